@@ -1,0 +1,1 @@
+"""What NeuralUnfolding and SkullRearrange share."""

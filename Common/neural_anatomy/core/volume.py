@@ -1,0 +1,57 @@
+"""A 3D image and its place in the patient."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+def transform_points(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Apply a 4x4 affine matrix to points of shape (..., 3)."""
+    return points @ matrix[:3, :3].T + matrix[:3, 3]
+
+
+@dataclass(frozen=True, eq=False)
+class Volume:
+    """`voxels` is indexed [k, j, i]. `ijk_to_lps` takes (i, j, k, 1) to LPS millimetres.
+
+    The grid may be oblique, sheared or left-handed.
+    """
+
+    voxels: np.ndarray
+    ijk_to_lps: np.ndarray
+
+    @property
+    def spacing(self) -> np.ndarray:
+        """Millimetres a voxel along i, j and k: the reverse of the array's axis order."""
+        return np.linalg.norm(self.ijk_to_lps[:3, :3], axis=0)
+
+    @property
+    def voxel_mm3(self) -> float:
+        return float(abs(np.linalg.det(self.ijk_to_lps[:3, :3])))
+
+    def to_lps(self, ijk: np.ndarray) -> np.ndarray:
+        return transform_points(self.ijk_to_lps, ijk)
+
+    def to_ijk(self, lps: np.ndarray) -> np.ndarray:
+        return transform_points(np.linalg.inv(self.ijk_to_lps), lps)
+
+    def with_voxels(self, voxels: np.ndarray) -> "Volume":
+        return Volume(voxels, self.ijk_to_lps)
+
+    def crop(self, box: tuple[slice, ...]) -> "Volume":
+        """A view of the voxels in `box` (k, j, i slices), each at its old place in the patient."""
+        ranges = [side.indices(size) for side, size in zip(box, self.voxels.shape, strict=False)]
+        start, _, step = np.array(ranges[::-1]).T
+        new_to_old = np.diag([*step, 1.0])
+        new_to_old[:3, 3] = start
+        return Volume(self.voxels[box], self.ijk_to_lps @ new_to_old)
+
+
+def bounding_box(mask: np.ndarray, margin: int | np.ndarray = 0) -> tuple[slice, ...]:
+    """The slices that hold a non-empty 3D mask, with a margin in voxels (k, j, i)."""
+    in_plane = mask.any(0)
+    filled = [np.flatnonzero(line) for line in (mask.any((1, 2)), in_plane.any(1), in_plane.any(0))]
+    return tuple(
+        slice(max(int(line[0] - extra), 0), min(int(line[-1] + extra) + 1, size))
+        for line, extra, size in zip(filled, np.broadcast_to(margin, 3), mask.shape, strict=True)
+    )

@@ -1,0 +1,38 @@
+"""Long jobs are generators: they yield progress, return a result, and stop when closed."""
+
+from collections.abc import Callable, Generator
+from dataclasses import dataclass
+from typing import TypeVar
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Progress:
+    stage: str
+    fraction: float  # of the whole job, 0 to 1
+    partial: object = None  # the result so far, where a job can show one
+
+
+Job = Generator[Progress, None, Result]
+
+
+def drain(job: Job[Result], on_progress: Callable[[Progress], object] | None = None) -> Result:
+    """Run a job to its end and return its result."""
+    while True:
+        try:
+            progress = next(job)
+        except StopIteration as finished:
+            return finished.value
+        if on_progress:
+            on_progress(progress)
+
+
+def portion(job: Job[Result], start: float, end: float) -> Job[Result]:
+    """Run a job as the part of a longer one between two fractions."""
+    while True:
+        try:
+            progress = next(job)
+        except StopIteration as finished:
+            return finished.value
+        yield Progress(progress.stage, start + (end - start) * progress.fraction, progress.partial)

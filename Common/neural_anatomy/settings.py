@@ -1,0 +1,42 @@
+"""Settings declare their default, range and help once, for flags, sliders and saved scenes."""
+
+from dataclasses import dataclass, field, fields
+from numbers import Integral, Real
+from typing import Any
+
+from neural_anatomy.errors import InputError
+
+DEVICES = ("auto", "cpu", "cuda")
+
+
+def setting(
+    default: Any,
+    description: str,
+    *,
+    limits: tuple[float, float] | None = None,
+    choices: tuple[Any, ...] | None = None,
+) -> Any:
+    """A dataclass field whose type is that of its default. Limits are inclusive."""
+    metadata = {"description": description, "limits": limits, "choices": choices}
+    return field(default=default, metadata=metadata)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Base of each stage's frozen settings. Values out of range are refused on construction."""
+
+    def __post_init__(self) -> None:
+        for declared in fields(self):
+            name, value = declared.name, getattr(self, declared.name)
+            limits, choices = declared.metadata["limits"], declared.metadata["choices"]
+            if choices and value not in choices:
+                listed = ", ".join(map(str, choices))
+                raise InputError(f"{name} must be one of {listed}, not {value!r}.")
+            whole = isinstance(declared.default, int)
+            if limits and not (
+                isinstance(value, Integral if whole else Real) and limits[0] <= value <= limits[1]
+            ):
+                kind = "a whole number" if whole else "a number"
+                raise InputError(
+                    f"{name} must be {kind} from {limits[0]:g} to {limits[1]:g}, not {value!r}."
+                )

@@ -1,0 +1,1 @@
+"""Flat images of curves through a scan."""

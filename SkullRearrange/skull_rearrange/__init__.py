@@ -1,0 +1,1 @@
+"""Cranial implants from a skull with a defect."""
