@@ -1,0 +1,77 @@
+"""What the commands share: flags made from settings, a progress bar, and one-line errors.
+
+Nothing heavy is imported here, so that `--help` answers at once.
+"""
+
+import argparse
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import fields
+from typing import Any, NoReturn, TypeVar
+
+from neural_anatomy.errors import InputError
+from neural_anatomy.progress import Job, Progress, Result, drain
+from neural_anatomy.settings import Settings
+
+SUCCESS = 0
+BAD_INPUT = 2
+CHECK_FAILED = 3  # the files were written, but must not be relied on
+INTERRUPTED = 130
+
+SomeSettings = TypeVar("SomeSettings", bound=Settings)
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message} (see --help).")
+
+
+def add_settings(parser: argparse.ArgumentParser, kind: type[Settings], title: str = "") -> None:
+    """Add a flag for each setting: `pixel_mm` becomes `--pixel-mm`."""
+    group = parser.add_argument_group(title) if title else parser
+    for declared in fields(kind):
+        default, limits = declared.default, declared.metadata["limits"]
+        options: dict[str, Any]
+        if isinstance(default, bool):
+            options = {"action": argparse.BooleanOptionalAction}
+        else:
+            options = {"type": type(default), "choices": declared.metadata["choices"]}
+            if not options["choices"]:
+                options["metavar"] = "TEXT" if isinstance(default, str) else "N"
+        notes = [f"{limits[0]:g} to {limits[1]:g}"] if limits else []
+        notes += [] if default == "" else [f"default: {default}"]
+        text = declared.metadata["description"] + (f" ({'; '.join(notes)})" if notes else "")
+        flag = "--" + declared.name.replace("_", "-")
+        group.add_argument(flag, default=default, help=text.replace("%", "%%"), **options)
+
+
+def settings_from(arguments: argparse.Namespace, kind: type[SomeSettings]) -> SomeSettings:
+    return kind(**{declared.name: getattr(arguments, declared.name) for declared in fields(kind)})
+
+
+def run_with_bar(job: Job[Result]) -> Result:
+    """Run a job to its end, with a progress bar where stderr is a terminal."""
+    from tqdm import tqdm
+
+    layout = "{percentage:3.0f}%|{bar:30}| {elapsed} {desc}"
+    with tqdm(total=1.0, bar_format=layout, leave=False, disable=None) as bar:
+
+        def show(progress: Progress) -> None:
+            bar.n = min(progress.fraction, 1.0)
+            bar.set_description_str(progress.stage)
+
+        return drain(job, show)
+
+
+def run_command(
+    parser: Parser, action: Callable[[argparse.Namespace], int], argv: Sequence[str] | None = None
+) -> int:
+    """Parse the arguments, call `action` with them, and return the exit status."""
+    try:
+        return action(parser.parse_args(argv))
+    except (InputError, OSError) as error:
+        print(f"{parser.prog}: error: {' '.join(str(error).splitlines())}", file=sys.stderr)
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        print(f"{parser.prog}: interrupted.", file=sys.stderr)
+        return INTERRUPTED
