@@ -1,6 +1,9 @@
 """Image files (NRRD, NIfTI, MetaImage) to volumes and back."""
 
+import gzip
 import math
+import os
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -25,13 +28,32 @@ def read_volume(path: str | Path) -> Volume:
             raise InputError(f"{path} is a {reader.GetDimension()}D image, not a 3D volume.")
         if math.prod(reader.GetSize()) * reader.GetNumberOfComponents() > MAX_VALUES:
             raise InputError(f"{path} is larger than the limit of 1024 x 1024 x 2048 voxels.")
+        if path.name.lower().endswith((".nii", ".nii.gz")):
+            _check_nifti_length(path, reader)
         image = reader.Execute()
-    except RuntimeError as error:
+    except (RuntimeError, EOFError, zlib.error) as error:
         raise InputError(f"{path} is damaged, or is not NRRD, NIfTI or MetaImage.") from error
     ijk_to_lps = np.eye(4)
     ijk_to_lps[:3, :3] = np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing()
     ijk_to_lps[:3, 3] = image.GetOrigin()
     return Volume(sitk.GetArrayFromImage(image), ijk_to_lps)
+
+
+def _check_nifti_length(path: Path, header: sitk.ImageFileReader) -> None:
+    """ITK reads a truncated NIfTI file without complaint, and makes up the missing voxels."""
+    offset, bits = (int(float(header.GetMetaData(key))) for key in ("vox_offset", "bitpix"))
+    counts = [int(header.GetMetaData(f"dim[{axis}]")) for axis in range(8)]
+    expected = offset + math.prod(counts[1 : counts[0] + 1]) * bits // 8
+    length = path.stat().st_size
+    if path.suffix.lower() == ".gz":
+        with path.open("rb") as file:
+            file.seek(-4, os.SEEK_END)
+            if int.from_bytes(file.read(), "little") == expected % 2**32:  # gzip's own count
+                return
+        with gzip.open(path) as unpacked:
+            length = unpacked.seek(0, os.SEEK_END)
+    if length < expected:
+        raise EOFError
 
 
 def read_scan(path: str | Path) -> Volume:
