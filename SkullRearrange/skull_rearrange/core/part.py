@@ -1,0 +1,60 @@
+"""What the shape and check stages return. Needs no torch."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from skull_rearrange.core.mesh import Mesh
+from skull_rearrange.core.repair import Defect, Repair
+from skull_rearrange.part_settings import ShapeSettings
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    mesh: Mesh
+    outward: np.ndarray  # the LPS unit vector along which the part is drawn out
+    undercut_mm3: float  # taken off so that it can be
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    value: float
+    limit: float
+    passed: bool
+    message: str  # what was measured, in one sentence
+
+
+@dataclass(frozen=True, eq=False)
+class Implant:
+    number: int  # of its defect, from 1
+    defect: Defect
+    part: Part
+    checks: tuple[Check, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    repair: Repair
+    implants: tuple[Implant, ...]  # one for each defect that can hold a part
+    settings: ShapeSettings
+
+    def passes(self, implant: Implant) -> bool:
+        return not self.repair.failures and all(check.passed for check in implant.checks)
+
+    @property
+    def failures(self) -> tuple[str, ...]:
+        """Every reason not to rely on this design. There is none for an intact skull."""
+        failed_checks = [
+            f"Implant {implant.number}: {check.message}"
+            for implant in self.implants
+            for check in implant.checks
+            if not check.passed
+        ]
+        with_parts = {implant.number for implant in self.implants}
+        without_parts = [
+            f"Defect {number} has no part: it is too narrow or too thin, or bone covers it."
+            for number in range(1, len(self.repair.defects) + 1)
+            if number not in with_parts
+        ]
+        return (*self.repair.failures, *failed_checks, *without_parts)

@@ -1,0 +1,144 @@
+"""preview.png: the skull with its parts from three sides, and a cut through each part's rim."""
+
+import textwrap
+
+import numpy as np
+from PIL import Image
+from scipy import linalg, ndimage
+
+from neural_anatomy.core.volume import Volume, bounding_box
+from neural_anatomy.files.drawing import (
+    BACKGROUND,
+    WARNING,
+    WHITE,
+    Colour,
+    draw_scale_bar,
+    draw_text,
+)
+from skull_rearrange.core.insertion import frame_around
+from skull_rearrange.core.mesh import Mesh
+from skull_rearrange.core.part import Design, Implant
+from skull_rearrange.files.sections import BONE, section_picture
+from skull_rearrange.files.shading import Cloud, mark_directions, shaded_view
+from skull_rearrange.jobs import grids
+
+PASSED: Colour = (70, 160, 235)
+NOTE: Colour = (250, 200, 90)
+TILE = 440  # pixels
+CUT_HEIGHT = 280
+LINE_HEIGHT = 22
+SKULL_STEP_MM = 1.0
+VIEW_PIXEL_MM = 0.75
+RIM_PIXEL_MM = 0.1
+LEFT, BACK, UP = np.eye(3)
+
+
+def draw_preview(design: Design, case_id: str = "") -> Image.Image:
+    # The head's frame without its scaling, so that shapes and lengths stay true.
+    to_head = linalg.polar(design.repair.lps_to_head[:3, :3])[0]
+    rows = [[_caption(design, case_id)], _three_views(design, to_head)]
+    rows += [_cuts(design, implant, to_head) for implant in design.implants]
+    page = Image.new("RGB", (3 * TILE, sum(row[0].height for row in rows)), BACKGROUND)
+    top = 0
+    for row in rows:
+        for column, picture in enumerate(row):
+            page.paste(picture, (column * TILE, top))
+        top += row[0].height
+    return page
+
+
+def _colour(design: Design, implant: Implant) -> Colour:
+    return PASSED if design.passes(implant) else WARNING
+
+
+def _caption(design: Design, case_id: str) -> Image.Image:
+    heading = "Research software, not a medical device."
+    notes = [(f"{case_id}.  {heading}" if case_id else heading, WHITE)]
+    if not design.repair.defects:
+        notes.append(("No defect was found.", WHITE))
+    for implant in design.implants:
+        text = (
+            f"Implant {implant.number}: {implant.defect.side}, "
+            f"{implant.defect.area_mm2 / 100:.1f} sq cm, {implant.part.mesh.volume_mm3() / 1000:.1f} ml, "
+            + ("checks passed." if design.passes(implant) else "FAILED.")
+        )
+        notes.append((text, _colour(design, implant)))
+    notes += [(failure, WARNING) for failure in design.failures]
+    notes += [(warning, NOTE) for warning in design.repair.warnings]
+    lines = [(line, colour) for text, colour in notes for line in textwrap.wrap(text, 150)]
+    picture = Image.new("RGB", (3 * TILE, LINE_HEIGHT * len(lines) + 16), BACKGROUND)
+    for row, (line, colour) in enumerate(lines):
+        draw_text(picture, (10, 8 + row * LINE_HEIGHT), line, colour=colour)
+    return picture
+
+
+def _skull_mesh(bone: Volume) -> Mesh:
+    bone = bone.crop(bounding_box(bone.voxels))
+    axes = linalg.polar(bone.ijk_to_lps[:3, :3])[0].T
+    grid = grids.grid_around(grids.corners(bone), axes, SKULL_STEP_MM, 3 * SKULL_STEP_MM)
+    sigma = np.maximum(0.8, 0.5 * bone.spacing[::-1] / SKULL_STEP_MM)
+    smooth = ndimage.gaussian_filter(grids.resample(bone, grid).voxels, sigma, truncate=2.5)
+    return grids.contour(grid.with_voxels(smooth), 0.45)
+
+
+def _three_views(design: Design, to_head: np.ndarray) -> list[Image.Image]:
+    meshes = [_skull_mesh(design.repair.bone), *(implant.part.mesh for implant in design.implants)]
+    colours = np.array([BONE, *(_colour(design, implant) for implant in design.implants)], np.uint8)
+    points = np.concatenate([mesh.vertices for mesh in meshes]) @ to_head.T
+    normals = np.concatenate([mesh.vertex_normals() for mesh in meshes]) @ to_head.T
+    low, high = np.array([(along.min(), along.max()) for along in points.T]).T
+    cloud = Cloud(
+        (points - (low + high) / 2).astype(np.float32),
+        normals.astype(np.float32),
+        colours.repeat([len(mesh.vertices) for mesh in meshes], 0),
+    )
+    side_mm = 1.2 * (high - low).max()
+    largest = to_head @ design.implants[0].part.outward if design.implants else LEFT - BACK
+    views = [
+        ("From the left", LEFT, UP) if largest[0] >= 0 else ("From the right", -LEFT, UP),
+        ("From behind", BACK, UP) if largest[1] > 0 else ("From the front", -BACK, UP),
+        ("From above", UP, -BACK),
+    ]
+    pictures = []
+    for title, eye, up in views:
+        picture = shaded_view(cloud, eye, up, side_mm, int(side_mm / VIEW_PIXEL_MM) + 2)
+        picture = picture.resize((TILE, TILE), Image.Resampling.BICUBIC)
+        _annotate(picture, title, np.cross(up, eye), up, side_mm / TILE, 50)
+        pictures.append(picture)
+    return pictures
+
+
+def _cuts(design: Design, implant: Implant, to_head: np.ndarray) -> list[Image.Image]:
+    """The whole cut between close-ups of its two ends. The part comes out towards the top."""
+    mesh, outward = implant.part.mesh, implant.part.outward
+    axes = frame_around(outward, mesh.vertices)[[0, 2, 1]]
+    outline = mesh.section(mesh.vertices.mean(0, dtype=float), axes[2]).reshape(-1, 3) @ axes.T
+    low, high = outline.min(0), outline.max(0)
+    ends = [outline[np.abs(outline[:, 0] - x) < 2].mean(0) for x in (low[0], high[0])]
+    whole_pixel_mm = ((high - low + 40)[:2] / (TILE, CUT_HEIGHT - 30)).max()
+    pictures = []
+    for title, centre, pixel_mm, bar_mm in (
+        ("Rim", ends[0], RIM_PIXEL_MM, 5),
+        (f"Cut through implant {implant.number}", (low + high) / 2, whole_pixel_mm, 20),
+        ("Rim", ends[1], RIM_PIXEL_MM, 5),
+    ):
+        colour, size = _colour(design, implant), (TILE - 8, CUT_HEIGHT)
+        picture = section_picture(
+            design.repair.bone, mesh, colour, centre @ axes, axes, pixel_mm, size
+        )
+        _annotate(picture, title, to_head @ axes[0], to_head @ axes[1], pixel_mm, bar_mm)
+        pictures.append(picture)
+    return pictures
+
+
+def _annotate(
+    picture: Image.Image,
+    title: str,
+    right: np.ndarray,
+    up: np.ndarray,
+    pixel_mm: float,
+    bar_mm: float,
+) -> None:
+    draw_text(picture, (10, 4), title, size=15)
+    mark_directions(picture, right, up)
+    draw_scale_bar(picture, pixel_mm, bar_mm)

@@ -1,0 +1,31 @@
+"""Distances to the patient's bone, finer than its voxels."""
+
+import numpy as np
+from scipy.spatial import cKDTree
+
+from neural_anatomy.core.volume import Volume
+from skull_rearrange.jobs import grids
+
+POINT_SPACING_MM = 0.7  # at most, on the surface
+
+
+class BoneSurface:
+    """The half level of the interpolated mask, within `reach_mm` of some LPS points."""
+
+    def __init__(self, bone: Volume, near: np.ndarray, reach_mm: float) -> None:
+        self.bone, self.reach_mm = bone, reach_mm
+        field = grids.padded(grids.crop_around(bone, near, reach_mm))
+        splits = np.ceil(field.spacing / POINT_SPACING_MM).astype(int)
+        if splits.max() > 1:
+            finer = field.ijk_to_lps @ np.diag([*1 / splits, 1])
+            field = grids.resample(
+                field, grids.empty_grid(field.voxels.shape * splits[::-1], finer)
+            )
+        self.points = grids.contour(field, 0.5).vertices
+        self._tree = cKDTree(self.points, balanced_tree=False, compact_nodes=False)
+
+    def signed_distance(self, points: np.ndarray) -> np.ndarray:
+        """Millimetres to the surface, negative inside bone, and at most the reach either way."""
+        distance = self._tree.query(points, distance_upper_bound=self.reach_mm)[0]
+        inside = grids.values_at(self.bone, points) > 0.5
+        return np.where(inside, -1, 1) * np.minimum(distance, self.reach_mm)

@@ -1,0 +1,108 @@
+"""Moving fields between grids, and marching cubes."""
+
+import itertools
+
+import numpy as np
+from scipy import ndimage
+from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
+from vtkmodules.vtkCommonCore import VTK_FLOAT
+from vtkmodules.vtkCommonDataModel import vtkImageData
+from vtkmodules.vtkCommonMath import vtkMatrix4x4
+from vtkmodules.vtkFiltersCore import vtkFlyingEdges3D
+from vtkmodules.vtkImagingCore import vtkImageReslice
+
+from neural_anatomy.core.volume import Volume
+from skull_rearrange.core.mesh import Mesh
+
+
+def grid_around(points: np.ndarray, axes: np.ndarray, step_mm: float, margin_mm: float) -> Volume:
+    """An empty grid that holds the points, with i, j and k along the unit rows of `axes`."""
+    along = points @ axes.T
+    low, high = along.min(0) - margin_mm, along.max(0) + margin_mm
+    ijk_to_lps = np.eye(4)
+    ijk_to_lps[:3] = axes.T @ np.column_stack([np.eye(3) * step_mm, low])
+    return empty_grid(np.ceil((high - low) / step_mm).astype(int)[::-1] + 1, ijk_to_lps)
+
+
+def empty_grid(shape: tuple[int, ...] | np.ndarray, ijk_to_lps: np.ndarray) -> Volume:
+    return Volume(np.broadcast_to(False, tuple(shape)), ijk_to_lps)
+
+
+def corners(volume: Volume) -> np.ndarray:
+    """The LPS centres of the eight corner voxels."""
+    ends = [(0, size - 1) for size in volume.voxels.shape[::-1]]
+    return volume.to_lps(np.array(list(itertools.product(*ends))))
+
+
+def crop_around(volume: Volume, points: np.ndarray, margin_mm: float) -> Volume:
+    """The voxels near some LPS points: at least one, even if the points lie outside."""
+    ijk, last = volume.to_ijk(points), np.array(volume.voxels.shape[::-1]) - 1
+    margin = margin_mm * np.linalg.norm(np.linalg.inv(volume.ijk_to_lps)[:3, :3], axis=1) + 1
+    low, high = (
+        end.clip(0, last).astype(int) for end in (ijk.min(0) - margin, ijk.max(0) + margin)
+    )
+    return volume.crop(tuple(map(slice, low[::-1], high[::-1] + 2)))
+
+
+def padded(volume: Volume, voxels: int | np.ndarray = 1) -> Volume:
+    """The volume inside a border of zeros, which is `voxels` wide along i, j and k."""
+    width, shift = np.broadcast_to(voxels, 3), np.eye(4)
+    shift[:3, 3] = -width
+    return Volume(np.pad(volume.voxels, width[::-1, None]), volume.ijk_to_lps @ shift)
+
+
+def voxel_centres(volume: Volume, where: np.ndarray) -> np.ndarray:
+    """The LPS points of the true voxels of `where`, in the order of `volume.voxels[where]`."""
+    kji = np.unravel_index(np.flatnonzero(where), where.shape)
+    return volume.to_lps(np.stack(kji[::-1], 1))
+
+
+def values_at(volume: Volume, points: np.ndarray) -> np.ndarray:
+    """Trilinear values at LPS points, and 0 outside."""
+    kji = volume.to_ijk(points).T[::-1]
+    return ndimage.map_coordinates(volume.voxels, kji, np.float32, order=1, mode="grid-constant")
+
+
+def resample(volume: Volume, grid: Volume) -> Volume:
+    """Trilinear float32 values on another grid, and 0 outside."""
+    matrix = vtkMatrix4x4()
+    matrix.DeepCopy((np.linalg.inv(volume.ijk_to_lps) @ grid.ijk_to_lps).ravel())
+    depth, height, width = grid.voxels.shape
+    source = _as_vtk(volume.voxels)
+    reslice = vtkImageReslice()
+    reslice.SetInputData(source)
+    reslice.SetResliceAxes(matrix)
+    reslice.SetInterpolationModeToLinear()
+    reslice.SetOutputScalarType(VTK_FLOAT)
+    reslice.SetOutputOrigin(0, 0, 0)
+    reslice.SetOutputSpacing(1, 1, 1)
+    reslice.SetOutputExtent(0, width - 1, 0, height - 1, 0, depth - 1)
+    reslice.Update()
+    values = vtk_to_numpy(reslice.GetOutput().GetPointData().GetScalars())
+    return grid.with_voxels(values.reshape(grid.voxels.shape))
+
+
+def contour(volume: Volume, level: float) -> Mesh:
+    """The surface around the values above `level`. It is open where they reach the border."""
+    source = _as_vtk(volume.voxels)
+    cubes = vtkFlyingEdges3D()
+    cubes.SetInputData(source)
+    cubes.SetValue(0, level)
+    cubes.ComputeNormalsOff()
+    cubes.ComputeScalarsOff()
+    cubes.Update()
+    surface = cubes.GetOutput()
+    if not surface.GetNumberOfPoints():
+        return Mesh(np.empty((0, 3), np.float32), np.empty((0, 3), int))
+    vertices = volume.to_lps(vtk_to_numpy(surface.GetPoints().GetData())).astype(np.float32)
+    triangles = vtk_to_numpy(surface.GetPolys().GetConnectivityArray()).reshape(-1, 3)
+    mirrored = np.linalg.det(volume.ijk_to_lps) < 0
+    return Mesh(vertices, np.array(triangles[:, ::-1] if mirrored else triangles))
+
+
+def _as_vtk(voxels: np.ndarray) -> vtkImageData:
+    voxels = voxels.view(np.uint8) if voxels.dtype == bool else voxels
+    image = vtkImageData()
+    image.SetDimensions(*voxels.shape[::-1])
+    image.GetPointData().SetScalars(numpy_to_vtk(np.ascontiguousarray(voxels).ravel()))
+    return image
