@@ -15,3 +15,9 @@ class RefineSettings(Settings):
     refine: str = setting(
         "learned", "how the coarse skull reaches full resolution", choices=("learned", "spline")
     )
+
+
+@dataclass(frozen=True)
+class TrainSettings(Settings):
+    minutes: float = setting(20.0, "how long to train, earlier runs included", limits=(0, 100_000))
+    device: str = setting("auto", "where to train", choices=DEVICES)

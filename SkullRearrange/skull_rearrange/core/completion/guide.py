@@ -1,0 +1,67 @@
+"""What the completion network is shown: the bone, its mirror image and the prior's estimate."""
+
+import torch
+
+from skull_rearrange.core.completion.grids import (
+    COARSE_SHAPE,
+    COARSE_TO_HEAD,
+    coarse_field,
+    constant,
+    grid_points,
+)
+from skull_rearrange.core.completion.prior import Posterior, ShapePrior
+from skull_rearrange.core.completion.rays import (
+    RayCaster,
+    Survey,
+    chart_places,
+    enlarge,
+    read_chart,
+)
+
+EDGE_MM = 0.8  # the standard deviation of a surface's blur on the coarse grid
+LEAST_DOUBT_MM = 0.05
+
+
+class Guide:
+    def __init__(self, mean_skull: torch.Tensor) -> None:
+        self.mean_skull = mean_skull
+        self.points = grid_points(COARSE_SHAPE, COARSE_TO_HEAD, mean_skull.device)
+        self.radius = self.points.norm(dim=-1)
+        self.places = chart_places(self.points)
+        self.caster = RayCaster(coarse_field(mean_skull))
+        self.prior = ShapePrior(mean_skull.device)
+
+    def survey(self, bone: torch.Tensor) -> Survey:
+        return self.caster.survey(coarse_field(bone))
+
+    def doubt(self, posterior: Posterior) -> torch.Tensor:
+        """On the chart: in proportion to the error expected of the finished outer surface."""
+        return self.prior.deviation(posterior) + LEAST_DOUBT_MM
+
+    def channels(self, bone: torch.Tensor, survey: Survey, spanned: torch.Tensor) -> torch.Tensor:
+        maps = enlarge(torch.cat([spanned, survey.known[None]]), 4)
+        outer, thickness, known = read_chart(maps, self.places)
+        outside = self.radius - outer
+        inside = -outside - thickness
+        shell = (ramp(-outside) - ramp(inside)).clamp(min=0)
+        # Heads are not symmetric, so slide the mirror image along each ray onto the prior's surface.
+        stretch = 1 + (outer.flip(-1) - outer) / self.radius.clamp(min=20)
+        twins = self.points * stretch[..., None] * constant([-1, 1, 1], bone.device)
+        mirrored = coarse_field(bone).at(twins)[0]
+        return torch.stack(
+            [
+                bone,
+                mirrored,
+                shell,
+                torch.tanh(outside / 6),
+                torch.tanh(inside / 6),
+                (shell - bone) * (1 - known.flip(-1)),
+                (shell - bone) * (1 - known),
+                self.mean_skull,
+            ]
+        )
+
+
+def ramp(depth_mm: torch.Tensor) -> torch.Tensor:
+    """The filled share of a coarse voxel that lies this far inside a flat surface."""
+    return torch.sigmoid(depth_mm * (1.7 / EDGE_MM))

@@ -1,0 +1,142 @@
+"""Training examples: a head, bent and moved, with a synthetic defect, coarse and in fine patches.
+
+Nothing here reads a value back from the device, so a GPU never waits for the host.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy.spatial.transform import Rotation
+from torch.nn import functional
+
+from skull_rearrange.core.completion.grids import (
+    COARSE_SHAPE,
+    COARSE_TO_HEAD,
+    FINE_MM,
+    Field,
+    blur,
+    coarse_field,
+    constant,
+    grid_points,
+    smooth_occupancy,
+    transform,
+)
+from skull_rearrange.core.completion.guide import Guide, ramp
+from skull_rearrange.core.completion.rays import VAULT_FLOOR, chart_directions, chart_places, read_chart
+from skull_rearrange.core.training.defects import DefectMaker
+from skull_rearrange.core.training.pack import Pack
+from skull_rearrange.core.training.population import Cohort
+
+PATCH = 72  # fine voxels
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    channels: torch.Tensor  # the completion network's input
+    lost: torch.Tensor  # (1, z, y, x)
+    weight: torch.Tensor  # zero where the truth is not on record
+    patch_centre: torch.Tensor  # (3,)
+    patch_bone: torch.Tensor  # (1, z, y, x)
+    patch_truth: torch.Tensor  # (2, z, y, x): the whole skull and the lost bone
+    patch_weight: torch.Tensor
+
+    def mirrored(self) -> "Example":
+        flipped = {name: values.flip(-1) for name, values in vars(self).items()}
+        centre = self.patch_centre * constant([-1, 1, 1], self.lost.device)
+        return Example(**flipped | {"patch_centre": centre})
+
+
+class ExampleMaker:
+    def __init__(self, pack: Pack, device: torch.device) -> None:
+        self.device = device
+        self.guide = Guide(constant(pack.mean_skull, device))
+        self.masks = [head.mask(device) for head in pack.heads]
+        self.to_head = pack.lps_to_head @ np.stack([head.ijk_to_lps for head in pack.heads])
+        self.smooth = list(map(smooth_occupancy, self.masks, self.to_head))
+        surveys = [
+            self.guide.survey(field.on_grid(COARSE_SHAPE, COARSE_TO_HEAD)) for field in self.smooth
+        ]
+        self.cohort = Cohort(surveys, self.guide.prior)
+        self.strangers = [self.cohort.without(index) for index in range(len(surveys))]
+        self.holes = [survey.holes() for survey in surveys]
+        rays = chart_directions(len(self.holes[0]), device)[0]
+        vault = rays[..., 2] > VAULT_FLOOR
+        self.whole = np.array([float(hole[vault].mean()) < 0.03 for hole in self.holes])
+        to_patch = np.diag([FINE_MM] * 3 + [1.0])
+        to_patch[:3, 3] = -FINE_MM * (PATCH - 1) / 2
+        self.patch_offsets = grid_points((PATCH,) * 3, to_patch, device)
+
+    def make(self, head: int, random: np.random.Generator) -> Example:
+        maker, points = DefectMaker(self.guide.points, random), self.guide.points
+        source = self._bend(maker, random)
+        wall = maker.any(box_share=0.27 if self.whole[head] else 0.03)
+        mask = self.masks[head].float()[None]
+        whole = self.smooth[head].at(source)[0]
+        seen_mask, seen = mask, whole
+        if random.random() < 0.12:
+            seen_mask = thick_slices(mask, int(random.integers(2, 5)))
+            seen = smooth_occupancy(seen_mask[0] > 0, self.to_head[head]).at(source)[0]
+        if random.random() < 0.25:  # a healed rim: round and thin
+            depth = blur(whole, (1 / 3,) * 3, 3)
+            peak = functional.max_pool3d(depth[None], 5, 1, 2)[0].clamp(min=0.05)
+            wall = wall - random.uniform(3, 14) * (1 - depth / peak).clamp(max=0.6)
+        scanned = self._scanned(random)
+        cut = ramp(-wall)
+        bone, lost = seen * (1 - cut) * scanned, whole * cut * scanned
+        hole = read_chart(self.holes[head][None], chart_places(source))[0]
+        weight = (1 - hole) * ((scanned > 0.5) | (wall > 0))
+        survey = self.guide.survey(bone)
+        spanned = self.guide.prior.span(survey, self.strangers[head])
+
+        # The patch goes on lost bone, most often at the rim.
+        appeal = (lost * weight * (1 + 2 * (wall > -5))).flatten().cumsum(0)
+        chosen = torch.searchsorted(appeal, appeal[-1:] * random.random())
+        centre = points.flatten(0, 2)[chosen.clamp(max=len(appeal) - 1)][0]
+        centre = centre + constant(random.uniform(-6, 6, 3), self.device)
+        fields = coarse_field(torch.stack([*source.unbind(-1), wall, scanned, weight]))
+        found = fields.at(self.patch_offsets + centre)
+        fine_source, (fine_wall, fine_scanned, fine_weight) = found[:3].movedim(0, -1), found[3:]
+        fine_whole, fine_seen = (
+            Field(values, self.to_head[head]).at(fine_source)[0] * (fine_scanned > 0.5)
+            for values in (mask, seen_mask)
+        )
+        # A real wall is made of voxels too.
+        grain = blur(torch.randn_like(fine_wall), (0.2,) * 3) * random.uniform(0, 0.6)
+        fine_cut = (0.5 - (fine_wall + grain) / FINE_MM).clamp(0, 1)
+        return Example(
+            self.guide.channels(bone, survey, spanned),
+            lost[None],
+            weight[None],
+            centre,
+            (fine_seen * (1 - fine_cut))[None],
+            torch.stack([fine_whole, fine_whole * fine_cut]),
+            (fine_weight > 0.99)[None].float(),
+        )
+
+    def _bend(self, maker: DefectMaker, random: np.random.Generator) -> torch.Tensor:
+        """For each coarse voxel, the place in the recorded head that it shows."""
+        flip = constant([-1, 1, 1], self.device)
+        bend = maker.noise(60, 3).movedim(0, -1)
+        symmetric = (bend + bend.flip(2) * flip) * random.uniform(0, 0.9)
+        lopsided = maker.noise(70, 3).movedim(0, -1) * random.uniform(0, 0.5)
+        # Alignment undoes the rest of a head's pose and size, to about this accuracy.
+        matrix = np.eye(4)
+        matrix[:3, :3] = Rotation.from_rotvec(random.normal(0, [0.04, 0.012, 0.012])).as_matrix()
+        matrix[:3, :3] *= np.exp(random.normal(0, 0.015, 3))
+        matrix[:3, 3] = random.normal(0, [0.7, 1.5, 1.5])
+        matrix[0] *= random.choice([-1, 1])
+        return transform(matrix, self.guide.points + symmetric + lopsided)
+
+    def _scanned(self, random: np.random.Generator) -> torch.Tensor:
+        """1 above the lower edge of a scan, which is no defect."""
+        floor = random.uniform(-75, -20) if random.random() < 0.2 else -200
+        _, y, z = self.guide.points.unbind(-1)
+        return ramp(z - floor - y * random.normal(-0.1, 0.15))
+
+
+def thick_slices(mask: torch.Tensor, factor: int) -> torch.Tensor:
+    """A float mask (1, k, j, i) as a scan with slices `factor` times as thick would give it."""
+    size = factor, 1, 1
+    thick = (functional.avg_pool3d(mask, size, size, ceil_mode=True) > 0.45).float()
+    return thick.repeat_interleave(factor, 1)[:, : mask.shape[1]].contiguous()

@@ -1,0 +1,134 @@
+"""Training both networks together, for a set time, from a state that can be saved and resumed."""
+
+import time
+from collections import deque
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from neural_anatomy.progress import Job, Progress
+from skull_rearrange.core.completion.grids import coarse_field
+from skull_rearrange.core.completion.model import Model, new_networks, place
+from skull_rearrange.core.completion.rays import OVERSAMPLING
+from skull_rearrange.core.training.examples import Example, ExampleMaker
+from skull_rearrange.core.training.optimiser import Optimiser
+from skull_rearrange.core.training.pack import Pack
+
+PEAK_RATE = 2e-3
+WARM_UP_STEPS = 100
+FRESH_EXAMPLES = 2  # a step; each is used once more, mirrored, since making one costs the most
+REPLAY_STEPS = 40
+HELD_OUT_EVERY = 10  # of the whole heads: they calibrate the uncertainty, and are never trained on
+DEFECTS_PER_HELD_OUT = 24
+SMALL_DEFECT_VOXELS = 3000  # keeps the loss of a small or absent defect in proportion
+
+
+class Trainer:
+    def __init__(self, pack: Pack, device: torch.device) -> None:
+        torch.manual_seed(0)
+        self.device = device
+        self.maker = ExampleMaker(pack, device)
+        self.networks = place(new_networks(), device)
+        self.optimiser = Optimiser(self.networks)
+        self.steps, self.seconds = 0, 0.0
+        self.held_out = np.flatnonzero(self.maker.whole)[HELD_OUT_EVERY - 1 :: HELD_OUT_EVERY]
+        self.shares = np.where(self.maker.whole, 1.5, 1.0)
+        self.shares[self.held_out] = 0
+
+    def state_dict(self) -> dict:
+        return {
+            "networks": self.networks.state_dict(),
+            "optimiser": self.optimiser.state_dict(),
+            "clock": (self.steps, self.seconds),
+        }
+
+    def load_state_dict(self, state: dict) -> None:
+        self.networks.load_state_dict(state["networks"])
+        self.optimiser.load_state_dict(state["optimiser"])
+        self.steps, self.seconds = state["clock"]
+
+    def train(self, seconds: float) -> Job[None]:
+        """Go on until the clock, which a saved state carries, reaches `seconds`."""
+        torch.backends.cudnn.benchmark = True
+        replay: deque[list[Example]] = deque()
+        while self.seconds < seconds:
+            start = time.perf_counter()
+            random = np.random.default_rng(self.steps)
+            heads = random.choice(len(self.shares), FRESH_EXAMPLES, p=self.shares / self.shares.sum())
+            fresh = [self.maker.make(head, random) for head in heads]
+            replay.append([example.mirrored() for example in fresh])
+            earlier = replay.popleft() if len(replay) > REPLAY_STEPS else replay[len(replay) // 2]
+            self._loss(fresh + earlier).backward()
+            self.steps += 1
+            ramps = self.steps / WARM_UP_STEPS, (1 - self.seconds / seconds) / 0.75, 1
+            self.optimiser.step(PEAK_RATE * min(ramps))
+            self.seconds += time.perf_counter() - start
+            yield Progress(f"Step {self.steps}", self.seconds / seconds)
+
+    def _predict(self, examples: list[Example]) -> tuple[torch.Tensor, torch.Tensor]:
+        channels = stack(examples, "channels")
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.device.type == "cuda"):
+            coarse = self.networks["complete"](channels)
+        shares = torch.cat([channels[:, :1], coarse.detach().sigmoid()], 1)
+        upsampled = [
+            coarse_field(values).at(self.maker.patch_offsets + example.patch_centre)
+            for values, example in zip(shares, examples, strict=True)
+        ]
+        patches = torch.cat([stack(examples, "patch_bone"), torch.stack(upsampled)], 1)
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.device.type == "cuda"):
+            fine = self.networks["rearrange"](channels_last(patches))
+        return coarse, fine
+
+    def _loss(self, examples: list[Example]) -> torch.Tensor:
+        coarse, fine = self._predict(examples)
+        lost, weight = stack(examples, "lost"), stack(examples, "weight")
+        errors = functional.binary_cross_entropy_with_logits(coarse, lost, weight, reduction="none")
+        sizes = (lost * weight).flatten(1).sum(1) + SMALL_DEFECT_VOXELS
+        fine_error = functional.binary_cross_entropy_with_logits(
+            fine, stack(examples, "patch_truth"), stack(examples, "patch_weight")
+        )
+        return (errors.flatten(1).sum(1) / sizes).mean() + 10 * fine_error
+
+    @torch.no_grad()
+    def assess(self, defects: int = DEFECTS_PER_HELD_OUT) -> dict[str, float]:
+        """Dice of each stage and the band's scale, on held-out heads where there are any."""
+        guide, overlaps, ratios = self.maker.guide, [], []
+        heads = self.held_out if len(self.held_out) else [0]
+        for seed, head in enumerate(np.repeat(heads, defects)):
+            example = self.maker.make(head, np.random.default_rng([1, seed]))
+            coarse, fine = self._predict([example])
+            if example.lost.sum() < SMALL_DEFECT_VOXELS / 3:
+                continue
+            overlaps.append(
+                [
+                    dice(coarse[0] > 0, example.lost > 0.5, example.weight),
+                    dice(fine[0, 1] > 0, example.patch_truth[1] > 0.5, example.patch_weight),
+                ]
+            )
+            bone = example.channels[0]
+            seen, found, true = (
+                guide.survey(bone + lost) for lost in (0, coarse[0, 0].sigmoid(), example.lost[0])
+            )
+            doubt = guide.doubt(guide.prior.condition(seen, self.maker.strangers[head]))
+            lost_rays = functional.avg_pool2d(seen.empty[None], OVERSAMPLING)[0] * true.known > 0.5
+            ratios.append(((found.maps - true.maps)[0].abs() / doubt)[lost_rays])
+        coarse_dice, patch_dice = np.mean(overlaps or [[0, 0]], axis=0)
+        band_scale = torch.cat([*ratios, torch.tensor([1.64], device=self.device)]).quantile(0.9)
+        return {"coarse_dice": coarse_dice, "patch_dice": patch_dice, "band": float(band_scale)}
+
+    def model(self, band_scale: float) -> Model:
+        mean_skull = self.maker.guide.mean_skull
+        return Model(self.networks, mean_skull, self.maker.cohort.summary(), band_scale)
+
+
+def channels_last(values: torch.Tensor) -> torch.Tensor:
+    return values.contiguous(memory_format=torch.channels_last_3d)
+
+
+def stack(examples: list[Example], name: str) -> torch.Tensor:
+    return channels_last(torch.stack([getattr(example, name) for example in examples]))
+
+
+def dice(found: torch.Tensor, true: torch.Tensor, weight: torch.Tensor) -> float:
+    return float(2 * (found * true * weight).sum() / (found * weight + true * weight).sum().add(1))
