@@ -10,7 +10,7 @@ MAX_CASE_ID_LENGTH = 40
 
 @dataclass(frozen=True)
 class ShapeSettings(Settings):
-    clearance_mm: float = setting(0.5, "gap kept between the part and the bone", limits=(0.2, 3.0))
+    clearance_mm: float = setting(0.5, "gap kept between the part and the bone", limits=(0.3, 3.0))
 
 
 @dataclass(frozen=True)

@@ -49,7 +49,7 @@ class Volume:
 
 def bounding_box(mask: np.ndarray, margin: int | np.ndarray = 0) -> tuple[slice, ...]:
     """The slices that hold a non-empty 3D mask, with a margin in voxels (k, j, i)."""
-    in_plane = mask.any(0)
+    in_plane = np.asarray(mask.any(0))
     filled = [np.flatnonzero(line) for line in (mask.any((1, 2)), in_plane.any(1), in_plane.any(0))]
     return tuple(
         slice(max(int(line[0] - extra), 0), min(int(line[-1] + extra) + 1, size))

@@ -81,5 +81,6 @@ def draw_legend(
 def draw_scale_bar(image: Image.Image, pixel_mm: float, length_mm: float) -> None:
     """A bar of a true length in the bottom left corner."""
     y = image.height - 10
-    ImageDraw.Draw(image).line([(10, y), (10 + length_mm / pixel_mm, y)], WHITE, 2)
+    bar = (9, y - 2, 10 + length_mm / pixel_mm, y + 1)
+    ImageDraw.Draw(image).rectangle(bar, WHITE, outline=BACKGROUND)
     draw_text(image, (10, y - 3), f"{length_mm:g} mm", size=13, anchor="ld")

@@ -19,7 +19,7 @@ class Part:
 @dataclass(frozen=True)
 class Check:
     name: str
-    value: float
+    value: float | None  # None where there was nothing to measure
     limit: float
     passed: bool
     message: str  # what was measured, in one sentence

@@ -3,7 +3,7 @@
 import textwrap
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageDraw
 from scipy import linalg, ndimage
 
 from neural_anatomy.core.volume import Volume, bounding_box
@@ -24,6 +24,7 @@ from skull_rearrange.jobs import grids
 
 PASSED: Colour = (70, 160, 235)
 NOTE: Colour = (250, 200, 90)
+BORDER: Colour = (70, 74, 82)
 TILE = 440  # pixels
 CUT_HEIGHT = 280
 LINE_HEIGHT = 22
@@ -57,11 +58,9 @@ def _caption(design: Design, case_id: str) -> Image.Image:
     if not design.repair.defects:
         notes.append(("No defect was found.", WHITE))
     for implant in design.implants:
-        text = (
-            f"Implant {implant.number}: {implant.defect.side}, "
-            f"{implant.defect.area_mm2 / 100:.1f} sq cm, {implant.part.mesh.volume_mm3() / 1000:.1f} ml, "
-            + ("checks passed." if design.passes(implant) else "FAILED.")
-        )
+        area, volume = implant.defect.area_mm2 / 100, implant.part.mesh.volume_mm3() / 1000
+        text = f"Implant {implant.number}: {implant.defect.side}, {area:.1f} sq cm, {volume:.1f} ml"
+        text += ", checks passed." if design.passes(implant) else ", FAILED."
         notes.append((text, _colour(design, implant)))
     notes += [(failure, WARNING) for failure in design.failures]
     notes += [(warning, NOTE) for warning in design.repair.warnings]
@@ -73,7 +72,7 @@ def _caption(design: Design, case_id: str) -> Image.Image:
 
 
 def _skull_mesh(bone: Volume) -> Mesh:
-    bone = bone.crop(bounding_box(bone.voxels))
+    bone = grids.binned(bone.crop(bounding_box(bone.voxels)), SKULL_STEP_MM)
     axes = linalg.polar(bone.ijk_to_lps[:3, :3])[0].T
     grid = grids.grid_around(grids.corners(bone), axes, SKULL_STEP_MM, 3 * SKULL_STEP_MM)
     sigma = np.maximum(0.8, 0.5 * bone.spacing[::-1] / SKULL_STEP_MM)
@@ -122,7 +121,7 @@ def _cuts(design: Design, implant: Implant, to_head: np.ndarray) -> list[Image.I
         (f"Cut through implant {implant.number}", (low + high) / 2, whole_pixel_mm, 20),
         ("Rim", ends[1], RIM_PIXEL_MM, 5),
     ):
-        colour, size = _colour(design, implant), (TILE - 8, CUT_HEIGHT)
+        colour, size = _colour(design, implant), (TILE, CUT_HEIGHT)
         picture = section_picture(
             design.repair.bone, mesh, colour, centre @ axes, axes, pixel_mm, size
         )
@@ -139,6 +138,7 @@ def _annotate(
     pixel_mm: float,
     bar_mm: float,
 ) -> None:
-    draw_text(picture, (10, 4), title, size=15)
+    ImageDraw.Draw(picture).rectangle((0, 0, *picture.size), outline=BORDER, width=2)
+    draw_text(picture, (10, 6), title, size=15)
     mark_directions(picture, right, up)
     draw_scale_bar(picture, pixel_mm, bar_mm)

@@ -14,18 +14,21 @@ class BoneSurface:
 
     def __init__(self, bone: Volume, near: np.ndarray, reach_mm: float) -> None:
         self.bone, self.reach_mm = bone, reach_mm
-        field = grids.padded(grids.crop_around(bone, near, reach_mm))
+        field = grids.padded(bone.crop(grids.box_around(bone, near, reach_mm)))
         splits = np.ceil(field.spacing / POINT_SPACING_MM).astype(int)
         if splits.max() > 1:
             finer = field.ijk_to_lps @ np.diag([*1 / splits, 1])
             field = grids.resample(
                 field, grids.empty_grid(field.voxels.shape * splits[::-1], finer)
             )
-        self.points = grids.contour(field, 0.5).vertices
-        self._tree = cKDTree(self.points, balanced_tree=False, compact_nodes=False)
+        points = grids.contour(field, 0.5).vertices
+        self._tree = cKDTree(points, balanced_tree=False, compact_nodes=False)
 
     def signed_distance(self, points: np.ndarray) -> np.ndarray:
         """Millimetres to the surface, negative inside bone, and at most the reach either way."""
-        distance = self._tree.query(points, distance_upper_bound=self.reach_mm)[0]
-        inside = grids.values_at(self.bone, points) > 0.5
-        return np.where(inside, -1, 1) * np.minimum(distance, self.reach_mm)
+        to_points = self._tree.query(points, distance_upper_bound=self.reach_mm)[0]
+        # Between the surface's points that overstates. There the mask's slope is the better
+        # guide: this is exact at the half level, and grows without bound where the mask is flat.
+        air = 1 - 2 * grids.values_at(self.bone, points)
+        by_slope = self.bone.spacing.max() / 2 * np.abs(air) / np.sqrt((1 - air**2).clip(1e-6))
+        return np.copysign(np.minimum(to_points, by_slope).clip(0, self.reach_mm), air)

@@ -17,23 +17,33 @@ MAX_JAM_MM = 0.1
 PATH_STEP_MM = 0.5
 MAX_EXTRA_GAP_MM = 1.0  # beyond the clearance
 RIM_PERCENTILE = 75
-COVERED_WITHIN_MM = 1.5  # beyond the clearance
+COVERED_WITHIN_MM = 1.0  # beyond the clearance
 MIN_COVERED_PERCENT = 90.0
-FAR_MM = 10.0  # distances are not measured beyond this
 SAMPLE_POINTS = 10_000
-NO_RIM = "The part does not meet the bone anywhere."
 
 
 def check_part(
     part: Part, defect: Defect, bone: Volume, settings: ShapeSettings
 ) -> tuple[Check, ...]:
-    surface = BoneSurface(bone, part.mesh.vertices, settings.clearance_mm + 1)
-    vertices = cKDTree(part.mesh.vertices, balanced_tree=False, compact_nodes=False)
+    mesh, clearance_mm = part.mesh, settings.clearance_mm
+    normals = mesh.vertex_normals()
+    tree = cKDTree(mesh.vertices, balanced_tree=False, compact_nodes=False)
+
+    def outside_mm(points: np.ndarray) -> np.ndarray:
+        points = _thinned(points)
+        distance, nearest = tree.query(points)
+        behind = ((points - mesh.vertices[nearest]) * normals[nearest]).sum(1) < 0
+        return np.where(behind, 0, distance)
+
+    lost = grids.voxel_centres(defect.missing, defect.missing.voxels > 0.5)
+    lost_surface = grids.contour(grids.padded(defect.missing), 0.5).vertices
+    rim = lost_surface[grids.values_at(bone, lost_surface) > 0.25]
     return (
-        check_solid(part.mesh),
-        _check_clearance(part.mesh, surface, settings.clearance_mm),
-        _check_insertion(part, bone),
-        *_check_fill(vertices, defect, bone, settings.clearance_mm),
+        check_solid(mesh),
+        _check_clearance(mesh, bone, clearance_mm),
+        _check_insertion(mesh.vertices[normals @ part.outward > -0.3], part.outward, bone),
+        _check_rim_gap(outside_mm(rim), clearance_mm),
+        _check_cover(outside_mm(lost), clearance_mm),
     )
 
 
@@ -43,17 +53,17 @@ def check_solid(mesh: Mesh) -> Check:
     return Check("solid", faults, 0, not faults, f"The mesh {verdict} one closed solid.")
 
 
-def _check_clearance(mesh: Mesh, surface: BoneSurface, clearance_mm: float) -> Check:
+def _check_clearance(mesh: Mesh, bone: Volume, clearance_mm: float) -> Check:
+    surface = BoneSurface(bone, mesh.vertices, clearance_mm + 1)
     nearest = float(surface.signed_distance(mesh.vertices).min())
     limit = clearance_mm - CLEARANCE_TOLERANCE_MM
     message = f"The part keeps {nearest:.2f} mm from the bone, and needs {limit:.2f} mm."
     return Check("clearance_mm", nearest, limit, nearest >= limit, message)
 
 
-def _check_insertion(part: Part, bone: Volume) -> Check:
-    moves = np.outer(np.arange(0, PATH_MM, PATH_STEP_MM), part.outward)
-    # Only the side that leads can run into anything.
-    leading = part.mesh.vertices[part.mesh.vertex_normals() @ part.outward > -0.3]
+def _check_insertion(leading: np.ndarray, outward: np.ndarray, bone: Volume) -> Check:
+    """Draw out the vertices that do not trail: only they can run into anything."""
+    moves = np.outer(np.arange(0, PATH_MM, PATH_STEP_MM), outward)
     suspects = _thinned(leading[meets_bone(bone, leading, moves)])
     depth = 0.0
     if len(suspects):
@@ -63,26 +73,20 @@ def _check_insertion(part: Part, bone: Volume) -> Check:
     return Check("insertion_mm", depth, MAX_JAM_MM, depth <= MAX_JAM_MM, message)
 
 
-def _check_fill(
-    vertices: cKDTree, defect: Defect, bone: Volume, clearance_mm: float
-) -> tuple[Check, Check]:
-    """How near the part comes to the missing bone's surface: at the rim, and all over."""
+def _check_rim_gap(gaps_mm: np.ndarray, clearance_mm: float) -> Check:
+    limit = clearance_mm + MAX_EXTRA_GAP_MM
+    if not len(gaps_mm):
+        return Check("rim_gap_mm", None, limit, False, "The part does not meet the bone anywhere.")
+    gap = float(np.percentile(gaps_mm, RIM_PERCENTILE))
+    message = f"The gap to the rim is {gap:.2f} mm, and may be {limit:.2f} mm."
+    return Check("rim_gap_mm", gap, limit, gap <= limit, message)
 
-    def distances(points: np.ndarray) -> np.ndarray:
-        return vertices.query(_thinned(points), distance_upper_bound=FAR_MM)[0].clip(0, FAR_MM)
 
-    wanted = grids.contour(grids.padded(defect.missing), 0.5).vertices
-    rim = wanted[grids.values_at(bone, wanted) > 0.25]
-    gap = float(np.percentile(distances(rim), RIM_PERCENTILE)) if len(rim) else FAR_MM
-    max_gap = clearance_mm + MAX_EXTRA_GAP_MM
-    gap_message = f"The gap to the rim is {gap:.2f} mm, and may be {max_gap:.2f} mm."
-    covered = 100 * float(np.mean(distances(wanted) <= clearance_mm + COVERED_WITHIN_MM))
-    needed = MIN_COVERED_PERCENT
-    covered_message = f"The part replaces {covered:.1f}% of the lost bone, and needs {needed:g}%."
-    return (
-        Check("rim_gap_mm", gap, max_gap, gap <= max_gap, gap_message if len(rim) else NO_RIM),
-        Check("covered_percent", covered, needed, covered >= needed, covered_message),
-    )
+def _check_cover(gaps_mm: np.ndarray, clearance_mm: float) -> Check:
+    covered = 100 * float(np.mean(gaps_mm <= clearance_mm + COVERED_WITHIN_MM))
+    limit = MIN_COVERED_PERCENT
+    message = f"The part replaces {covered:.1f}% of the lost bone, and must replace {limit:g}%."
+    return Check("covered_percent", covered, limit, covered >= limit, message)
 
 
 def _thinned(points: np.ndarray) -> np.ndarray:

@@ -31,10 +31,16 @@ def with_missing_bone(repair: Repair, mask: Volume) -> Repair:
             f"The mask of the missing bone has no island of {SMALLEST_DEFECT_MM3:g} cubic "
             "millimetres outside the bone."
         )
-    on_input_grid = grids.resample(mask.with_voxels(np.isin(labels, kept)), repair.bone)
-    missing_bone = repair.bone.with_voxels((on_input_grid.voxels > 0.5) & ~repair.bone.voxels)
+    missing_bone = _on_grid_of(repair.bone, mask.with_voxels(np.isin(labels, kept)))
     defects = tuple(_defect(labels == label, bone, repair.lps_to_head) for label in kept)
     return replace(repair, missing_bone=missing_bone, defects=defects)
+
+
+def _on_grid_of(bone: Volume, mask: Volume) -> Volume:
+    box = grids.box_around(bone, grids.corners(mask), 0)
+    voxels = np.zeros(bone.voxels.shape, bool)
+    voxels[box] = (grids.resample(mask, bone.crop(box)).voxels > 0.5) & ~bone.voxels[box]
+    return bone.with_voxels(voxels)
 
 
 def _defect(island: np.ndarray, bone: Volume, lps_to_head: np.ndarray) -> Defect:

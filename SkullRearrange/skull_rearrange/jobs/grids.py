@@ -1,6 +1,7 @@
 """Moving fields between grids, and marching cubes."""
 
 import itertools
+from functools import reduce
 
 import numpy as np
 from scipy import ndimage
@@ -34,14 +35,14 @@ def corners(volume: Volume) -> np.ndarray:
     return volume.to_lps(np.array(list(itertools.product(*ends))))
 
 
-def crop_around(volume: Volume, points: np.ndarray, margin_mm: float) -> Volume:
-    """The voxels near some LPS points: at least one, even if the points lie outside."""
+def box_around(volume: Volume, points: np.ndarray, margin_mm: float) -> tuple[slice, ...]:
+    """The slices of the voxels near some LPS points: at least one, even if the points lie outside."""
     ijk, last = volume.to_ijk(points), np.array(volume.voxels.shape[::-1]) - 1
     margin = margin_mm * np.linalg.norm(np.linalg.inv(volume.ijk_to_lps)[:3, :3], axis=1) + 1
     low, high = (
         end.clip(0, last).astype(int) for end in (ijk.min(0) - margin, ijk.max(0) + margin)
     )
-    return volume.crop(tuple(map(slice, low[::-1], high[::-1] + 2)))
+    return tuple(map(slice, low[::-1], high[::-1] + 2))
 
 
 def padded(volume: Volume, voxels: int | np.ndarray = 1) -> Volume:
@@ -49,6 +50,19 @@ def padded(volume: Volume, voxels: int | np.ndarray = 1) -> Volume:
     width, shift = np.broadcast_to(voxels, 3), np.eye(4)
     shift[:3, 3] = -width
     return Volume(np.pad(volume.voxels, width[::-1, None]), volume.ijk_to_lps @ shift)
+
+
+def binned(mask: Volume, step_mm: float) -> Volume:
+    """The share of true voxels in blocks of about `step_mm`, as float32."""
+    sizes = np.round(step_mm / mask.spacing).clip(1, 6).astype(int)  # so that a sum fits a byte
+    extra = -np.array(mask.voxels.shape) % sizes[::-1]
+    sums = np.pad(mask.voxels.view(np.uint8), np.column_stack([0 * extra, extra]))
+    for axis, size in enumerate(sizes[::-1]):
+        along = sums.swapaxes(0, axis)
+        sums = reduce(np.add, (along[start::size] for start in range(size))).swapaxes(0, axis)
+    to_fine = np.diag([*sizes, 1.0])
+    to_fine[:3, 3] = (sizes - 1) / 2
+    return Volume(sums * np.float32(1 / sizes.prod()), mask.ijk_to_lps @ to_fine)
 
 
 def voxel_centres(volume: Volume, where: np.ndarray) -> np.ndarray:

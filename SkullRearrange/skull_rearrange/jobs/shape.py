@@ -18,6 +18,7 @@ from skull_rearrange.jobs.bone_surface import BoneSurface
 from skull_rearrange.part_settings import ShapeSettings
 
 STEP_MM = 0.7
+STEP_PER_CLEARANCE = 1.4  # at most, or a spike of bone could slip between two grid points
 SMOOTHING_MM = 0.9
 SMOOTHING_VOXELS = 0.7  # of a coarse grid, whose terraces are wider
 BLUR_SLOPE = 0.4 / SMOOTHING_MM  # per mm, of a blurred step at its middle
@@ -34,14 +35,15 @@ def shape_part(defect: Defect, bone: Volume, settings: ShapeSettings) -> Part | 
     sample = np.random.default_rng(0).choice(inside, SAMPLE_POINTS)
     outward = best_direction(bone, sample)
     margin_mm = 3 * SMOOTHING_MM + defect.missing.spacing.max()
-    grid = grids.grid_around(inside, frame_around(outward, sample), STEP_MM, margin_mm)
+    step_mm = min(STEP_MM, STEP_PER_CLEARANCE * settings.clearance_mm)
+    grid = grids.grid_around(inside, frame_around(outward, sample), step_mm, margin_mm)
     body = grids.resample(smooth_body(defect), grid).voxels
     body = (body - 0.5) / BLUR_SLOPE
     seated, on_path = room_beside_bone(bone, grid.with_voxels(body), settings.clearance_mm)
     field = np.minimum(body, on_path)
     undercut_voxels = np.count_nonzero((body > 0) & (seated > 0) & (on_path <= 0))
     mesh = solid_mesh(grid.with_voxels(field))
-    return mesh and Part(mesh, outward, undercut_voxels * grid.voxel_mm3)
+    return Part(mesh, outward, undercut_voxels * grid.voxel_mm3) if mesh else None
 
 
 def smooth_body(defect: Defect) -> Volume:
@@ -68,15 +70,15 @@ def room_beside_bone(bone: Volume, body: Volume, clearance_mm: float) -> tuple[n
 
     Both are exact only near zero, and only in and above the body.
     """
-    depth, *across = body.voxels.shape
-    path = grids.empty_grid((depth + round(PATH_MM / STEP_MM), *across), body.ijk_to_lps)
-    reach_mm = clearance_mm + 1.5 * STEP_MM
+    (depth, *across), step_mm = body.voxels.shape, body.spacing[0]
+    path = grids.empty_grid((depth + round(PATH_MM / step_mm), *across), body.ijk_to_lps)
+    reach_mm = clearance_mm + 1.5 * step_mm
     touched = grids.resample(bone, path).voxels > 0
     swept = np.zeros(touched.shape, bool)
     swept[:depth] = dilate(body.voxels > 0, 1)
     for k in range(1, len(swept)):
         swept[k] |= swept[k - 1]
-    close = swept & dilate(touched, int(np.ceil(reach_mm / STEP_MM)))
+    close = swept & dilate(touched, int(np.ceil(reach_mm / step_mm)))
     seated = np.full(touched.shape, reach_mm - clearance_mm, np.float32)
     if close.any():
         points = grids.voxel_centres(path, close)

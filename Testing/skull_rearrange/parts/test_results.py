@@ -1,0 +1,92 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PIL import Image
+from vtkmodules.util.numpy_support import vtk_to_numpy
+from vtkmodules.vtkFiltersCore import vtkFeatureEdges
+from vtkmodules.vtkIOGeometry import vtkSTLReader
+
+from neural_anatomy.errors import InputError
+from neural_anatomy.files.volumes import read_volume
+from skull_rearrange.api import save
+from skull_rearrange.core.mesh import Mesh
+from skull_rearrange.files.preview import CUT_HEIGHT, PASSED, TILE, draw_preview
+from Testing.skull_rearrange.parts import shells
+
+
+def names(folder):
+    return {path.name for path in folder.iterdir()}
+
+
+def test_the_files_hold_the_design(a_design, tmp_path):
+    save(a_design, tmp_path)
+    assert names(tmp_path) == {"implant-1.stl", "missing-bone.nrrd", "preview.png", "report.json"}
+    part, missing = a_design.implants[0].part, a_design.repair.missing_bone
+    (entry,) = json.loads((tmp_path / "report.json").read_text())["implants"]
+    assert (entry["file"], entry["outward"]) == ("implant-1.stl", list(part.outward))
+    mask = read_volume(tmp_path / "missing-bone.nrrd")
+    np.testing.assert_array_equal(mask.voxels, missing.voxels)
+    np.testing.assert_allclose(mask.ijk_to_lps, missing.ijk_to_lps)
+
+    reader, edges = vtkSTLReader(), vtkFeatureEdges()
+    reader.SetFileName(str(tmp_path / "implant-1.stl"))
+    edges.SetInputConnection(reader.GetOutputPort())
+    edges.FeatureEdgesOff()
+    edges.Update()
+    assert edges.GetOutput().GetNumberOfCells() == 0
+    solid = reader.GetOutput()
+    triangles = vtk_to_numpy(solid.GetPolys().GetConnectivityArray()).reshape(-1, 3)
+    found = Mesh(vtk_to_numpy(solid.GetPoints().GetData()), triangles)
+    np.testing.assert_array_equal(
+        found.vertices[found.triangles], part.mesh.vertices[part.mesh.triangles]
+    )
+
+
+def test_a_failure_is_in_the_name_and_the_earlier_part_is_gone(a_design, tmp_path):
+    save(a_design, tmp_path)
+    doubtful = replace(a_design, repair=replace(a_design.repair, failures=("Not a skull.",)))
+    report = save(doubtful, tmp_path)
+    assert [path.name for path in tmp_path.glob("*.stl")] == ["implant-1-FAILED.stl"]
+    assert (report["passed"], report["failures"]) == (False, ("Not a skull.",))
+
+
+def test_an_intact_skull_has_no_implants(tmp_path):
+    report = save(shells.design(shells.repair(lambda points: points[..., 0] > 99)), tmp_path)
+    assert (report["passed"], report["implants"]) == (True, [])
+    assert names(tmp_path) == {"missing-bone.nrrd", "preview.png", "report.json"}
+
+
+@pytest.mark.parametrize(
+    ("case_id", "label"), [("007", "007"), ("症例 é", "症例 é"), ("../a:b", "_._a_b")]
+)
+def test_a_case_id_stays_text(a_design, tmp_path, case_id, label):
+    save(a_design, tmp_path, case_id=case_id)
+    assert f"{label}-implant-1.stl" in names(tmp_path)
+    assert json.loads((tmp_path / "report.json").read_bytes())["case_id"] == case_id
+
+
+@pytest.mark.parametrize("case_id", ["a\nb", "a" * 41])
+def test_a_case_id_that_fits_no_file_name_is_refused(a_design, tmp_path, case_id):
+    with pytest.raises(InputError, match="case_id"):
+        save(a_design, tmp_path, case_id=case_id)
+
+
+@pytest.mark.parametrize("grid", ["upright", "left-handed"])
+def test_the_preview_is_not_mirrored(grid):
+    """The part lies to the left, the front and the top."""
+    page = draw_preview(shells.design(shells.repair(axes=shells.GRIDS[grid])))
+    views = np.array(page, int)[-CUT_HEIGHT - TILE : -CUT_HEIGHT]
+    from_left, from_front, from_above = (
+        np.sign(np.argwhere(view[..., 2] > view[..., 0] + 40).mean(0) - TILE / 2).tolist()
+        for view in np.hsplit(views, 3)
+    )
+    assert (from_left, from_front, from_above) == ([-1, -1], [-1, 1], [-1, -1])  # down, right
+
+
+def test_the_cut_shows_the_wall_at_its_true_thickness(a_design, tmp_path):
+    save(a_design, tmp_path)
+    rim = np.array(Image.open(tmp_path / "preview.png"))[-CUT_HEIGHT:, :TILE]
+    column = (rim[:, TILE // 2 + 110] == PASSED).all(1)
+    assert column.sum() * 0.1 == pytest.approx(shells.OUTER - shells.INNER, abs=0.4)
