@@ -15,12 +15,8 @@ class BoneSurface:
     def __init__(self, bone: Volume, near: np.ndarray, reach_mm: float) -> None:
         self.bone, self.reach_mm = bone, reach_mm
         field = grids.padded(bone.crop(grids.box_around(bone, near, reach_mm)))
-        splits = np.ceil(field.spacing / POINT_SPACING_MM).astype(int)
-        if splits.max() > 1:
-            finer = field.ijk_to_lps @ np.diag([*1 / splits, 1])
-            field = grids.resample(
-                field, grids.empty_grid(field.voxels.shape * splits[::-1], finer)
-            )
+        if field.spacing.max() > POINT_SPACING_MM:
+            field = grids.resample(field, grids.finer_grid(field, POINT_SPACING_MM))
         points = grids.contour(field, 0.5).vertices
         self._tree = cKDTree(points, balanced_tree=False, compact_nodes=False)
 

@@ -5,14 +5,18 @@ from dataclasses import replace
 import numpy as np
 from scipy import ndimage
 
-from neural_anatomy.core.volume import Volume, bounding_box, transform_points
+from neural_anatomy.core.volume import Volume, bounding_box
 from neural_anatomy.errors import InputError
+from skull_rearrange.core.filters import dilate
 from skull_rearrange.core.repair import Defect, Repair
 from skull_rearrange.jobs import grids
+from skull_rearrange.jobs.measures import measured_defect
 
 SMALLEST_DEFECT_MM3 = 30.0  # smaller islands are stray brush strokes
 MARGIN_MM = 6.0
-MIDLINE_MM = 10.0  # a defect whose centre is this near the midline has no side
+STEP_MM = 0.7
+CHANGE_GAIN = 4  # a changed voxel rules up to three quarters of the way to its neighbours
+REACH_VOXELS = 5  # how far beyond its lost bone an earlier defect's fields are used
 
 
 def with_missing_bone(repair: Repair, mask: Volume) -> Repair:
@@ -32,7 +36,7 @@ def with_missing_bone(repair: Repair, mask: Volume) -> Repair:
             "millimetres outside the bone."
         )
     missing_bone = _on_grid_of(repair.bone, mask.with_voxels(np.isin(labels, kept)))
-    defects = tuple(_defect(labels == label, bone, repair.lps_to_head) for label in kept)
+    defects = tuple(_defect(repair, mask.with_voxels(labels == label)) for label in kept)
     return replace(repair, missing_bone=missing_bone, defects=defects)
 
 
@@ -43,24 +47,27 @@ def _on_grid_of(bone: Volume, mask: Volume) -> Volume:
     return bone.with_voxels(voxels)
 
 
-def _defect(island: np.ndarray, bone: Volume, lps_to_head: np.ndarray) -> Defect:
-    box = bounding_box(island, np.ceil(MARGIN_MM / bone.spacing[::-1]))
-    bone = bone.crop(box)
-    missing = bone.with_voxels(island[box].astype(np.float32))
-    completed = bone.with_voxels(np.maximum(missing.voxels, bone.voxels))
-    centre = grids.voxel_centres(missing, island[box]).mean(0)
-    leftward = transform_points(lps_to_head, centre)[0]
-    side = "midline" if abs(leftward) < MIDLINE_MM else "left" if leftward > 0 else "right"
-    volume_mm3 = np.count_nonzero(island) * bone.voxel_mm3
-    return Defect(missing, completed, _outer_area(missing, bone, lps_to_head), volume_mm3, side)
+def _defect(repair: Repair, island: Volume) -> Defect:
+    """Fields from the mask where the user changed it, and the earlier fields everywhere else.
 
+    Those are finer than any mask, which on thick slices would bring back the terraces.
+    """
+    island = island.crop(bounding_box(island.voxels, np.ceil(MARGIN_MM / island.spacing[::-1])))
+    grid = grids.finer_grid(island, STEP_MM)
 
-def _outer_area(missing: Volume, bone: Volume, lps_to_head: np.ndarray) -> float:
-    """The area of the face that looks away from the middle of the head, in square millimetres."""
-    smooth = missing.with_voxels(ndimage.gaussian_filter(missing.voxels, 0.8))  # terraces add area
-    mesh = grids.contour(smooth, 0.5)
-    places, areas = mesh.vertices[mesh.triangles[:, 0]], mesh.area_vectors()
-    faces_out = ((places - np.linalg.inv(lps_to_head)[:3, 3]) * areas).sum(1) > 0
-    return float(
-        np.linalg.norm(areas[faces_out & (grids.values_at(bone, places) < 0.1)], axis=1).sum()
+    def on_grid(volume: Volume) -> np.ndarray:
+        return grids.resample(volume, grid).voxels
+
+    changed = island.voxels ^ (grids.resample(repair.missing_bone, island).voxels > 0.5)
+    unchanged = (1 - CHANGE_GAIN * on_grid(island.with_voxels(changed))).clip(0)
+    unchanged *= on_grid(island.with_voxels(dilate(island.voxels, 1)))
+    missing = on_grid(island)
+    completed = np.minimum(missing + on_grid(repair.bone), 1)
+    for earlier in repair.defects:
+        reaches = earlier.missing.with_voxels(dilate(earlier.missing.voxels > 0.5, REACH_VOXELS))
+        share = unchanged * on_grid(reaches)
+        missing += share * (on_grid(earlier.missing) - missing)
+        completed += share * (on_grid(earlier.completed) - completed)
+    return measured_defect(
+        grid.with_voxels(missing), grid.with_voxels(completed), repair.lps_to_head
     )

@@ -29,6 +29,12 @@ def empty_grid(shape: tuple[int, ...] | np.ndarray, ijk_to_lps: np.ndarray) -> V
     return Volume(np.broadcast_to(False, tuple(shape)), ijk_to_lps)
 
 
+def finer_grid(volume: Volume, step_mm: float) -> Volume:
+    """An empty grid that splits the voxels evenly into steps of at most `step_mm`."""
+    splits = np.ceil(volume.spacing / step_mm - 1e-6).astype(int)
+    return empty_grid(volume.voxels.shape * splits[::-1], volume.ijk_to_lps / [*splits, 1])
+
+
 def corners(volume: Volume) -> np.ndarray:
     """The LPS centres of the eight corner voxels."""
     ends = [(0, size - 1) for size in volume.voxels.shape[::-1]]
@@ -36,7 +42,7 @@ def corners(volume: Volume) -> np.ndarray:
 
 
 def box_around(volume: Volume, points: np.ndarray, margin_mm: float) -> tuple[slice, ...]:
-    """The slices of the voxels near some LPS points: at least one, even if the points lie outside."""
+    """The slices of the voxels near some LPS points. They are never empty."""
     ijk, last = volume.to_ijk(points), np.array(volume.voxels.shape[::-1]) - 1
     margin = margin_mm * np.linalg.norm(np.linalg.inv(volume.ijk_to_lps)[:3, :3], axis=1) + 1
     low, high = (
