@@ -31,7 +31,7 @@ def read_volume(path: str | Path) -> Volume:
         if path.name.lower().endswith((".nii", ".nii.gz")):
             _check_nifti_length(path, reader)
         image = reader.Execute()
-    except (RuntimeError, EOFError, zlib.error) as error:
+    except (RuntimeError, EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise InputError(f"{path} is damaged, or is not NRRD, NIfTI or MetaImage.") from error
     ijk_to_lps = np.eye(4)
     ijk_to_lps[:3, :3] = np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing()
