@@ -30,7 +30,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         epilog="Exit status: 0 for success, 2 for bad input, 3 if a part failed a check.",
     )
     source = parser.add_mutually_exclusive_group(required=True)
-    source.add_argument("skull", nargs="?", type=Path, metavar="SKULL", help="a mask of the skull")
+    source.add_argument("skull", nargs="?", type=Path, metavar="SKULL", help="a mask, or a head CT")
     source.add_argument("--sample", action="store_true", help="repair the built-in skull")
     parser.add_argument(
         "-o", "--output", type=Path, required=True, metavar="DIR", help="the folder for the result"

@@ -62,6 +62,9 @@ def _caption(design: Design, case_id: str) -> Image.Image:
         text = f"Implant {implant.number}: {implant.defect.side}, {area:.1f} sq cm, {volume:.1f} ml"
         text += ", checks passed." if design.passes(implant) else ", FAILED."
         notes.append((text, _colour(design, implant)))
+    if gaps := design.repair.small_gaps:
+        listed = ", ".join(f"{gap.area_mm2 / 100:.1f} sq cm ({gap.side})" for gap in gaps)
+        notes.append((f"Small gaps that get no part: {listed}.", WHITE))
     notes += [(failure, WARNING) for failure in design.failures]
     notes += [(warning, NOTE) for warning in design.repair.warnings]
     lines = [(line, colour) for text, colour in notes for line in textwrap.wrap(text, 150)]

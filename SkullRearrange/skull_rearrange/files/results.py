@@ -10,6 +10,7 @@ from neural_anatomy.files.folders import result_folder
 from neural_anatomy.files.volumes import write_volume
 from neural_anatomy.settings import Settings
 from skull_rearrange.core.part import Design, Implant
+from skull_rearrange.core.repair import Defect
 from skull_rearrange.files.preview import draw_preview
 from skull_rearrange.files.stl import write_stl
 from skull_rearrange.part_settings import ExportSettings
@@ -36,6 +37,7 @@ def write_results(
         "failures": design.failures,
         "warnings": design.repair.warnings,
         "implants": [_describe(design, implant, export) for implant in design.implants],
+        "small_gaps": [_describe_defect(gap) for gap in design.repair.small_gaps],
         "settings": {name: value for stage in settings for name, value in asdict(stage).items()},
         "device": design.repair.device,
         "seconds": dict(seconds or {}),
@@ -54,15 +56,21 @@ def part_file_name(design: Design, implant: Implant, export: ExportSettings) -> 
     return "-".join(word for word in words if word) + ".stl"
 
 
+def _describe_defect(defect: Defect) -> dict[str, Any]:
+    return {
+        "side": defect.side,
+        "defect_area_mm2": defect.area_mm2,
+        "defect_volume_mm3": defect.volume_mm3,
+    }
+
+
 def _describe(design: Design, implant: Implant, export: ExportSettings) -> dict[str, Any]:
-    defect, part = implant.defect, implant.part
+    part = implant.part
     return {
         "file": part_file_name(design, implant, export),
         "passed": design.passes(implant),
         "outward": part.outward.tolist(),
-        "side": defect.side,
-        "defect_area_mm2": defect.area_mm2,
-        "defect_volume_mm3": defect.volume_mm3,
+        **_describe_defect(implant.defect),
         "part_volume_mm3": part.mesh.volume_mm3(),
         "undercut_mm3": part.undercut_mm3,
         "checks": [asdict(check) for check in implant.checks],

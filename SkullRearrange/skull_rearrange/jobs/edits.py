@@ -10,7 +10,7 @@ from neural_anatomy.errors import InputError
 from skull_rearrange.core.filters import dilate
 from skull_rearrange.core.repair import Defect, Repair
 from skull_rearrange.jobs import grids
-from skull_rearrange.jobs.measures import measured_defect
+from skull_rearrange.jobs.defects import describe_defect
 
 SMALLEST_DEFECT_MM3 = 30.0  # smaller islands are stray brush strokes
 MARGIN_MM = 6.0
@@ -68,6 +68,6 @@ def _defect(repair: Repair, island: Volume) -> Defect:
         share = unchanged * on_grid(reaches)
         missing += share * (on_grid(earlier.missing) - missing)
         completed += share * (on_grid(earlier.completed) - completed)
-    return measured_defect(
+    return describe_defect(
         grid.with_voxels(missing), grid.with_voxels(completed), repair.lps_to_head
     )
