@@ -83,7 +83,8 @@ def _check_rim_gap(gaps_mm: np.ndarray, clearance_mm: float) -> Check:
 
 
 def _check_cover(gaps_mm: np.ndarray, clearance_mm: float) -> Check:
-    covered = 100 * float(np.mean(gaps_mm <= clearance_mm + COVERED_WITHIN_MM))
+    share = np.mean(gaps_mm <= clearance_mm + COVERED_WITHIN_MM)
+    covered = int(1000 * share) / 10  # rounded down, so that a failure never reads as the limit
     limit = MIN_COVERED_PERCENT
     message = f"The part replaces {covered:.1f}% of the lost bone, and must replace {limit:g}%."
     return Check("covered_percent", covered, limit, covered >= limit, message)
