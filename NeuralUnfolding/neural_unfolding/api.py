@@ -1,0 +1,52 @@
+"""The Python interface. Everything is in LPS millimetres, and bad input raises InputError.
+
+result = unfold(read_scan("ct.nii.gz"), read_targets("ribs.mrk.json"))
+write_result(result, "ribs")
+"""
+
+from collections.abc import Callable, Sequence
+
+from neural_anatomy.core.volume import Volume
+from neural_anatomy.errors import InputError
+from neural_anatomy.files.volumes import read_scan
+from neural_anatomy.progress import Progress, drain
+from neural_unfolding.core.fit import Fit
+from neural_unfolding.core.phantom import chest_phantom
+from neural_unfolding.core.targets import Target
+from neural_unfolding.files.results import read_fit, write_result
+from neural_unfolding.files.targets import read_targets, write_targets
+from neural_unfolding.jobs.unfolding import Unfolding, apply_fit, unfolding_job
+from neural_unfolding.settings import ExportSettings, FitSettings, ReadoutSettings
+
+__all__ = [
+    "ExportSettings",
+    "Fit",
+    "FitSettings",
+    "InputError",
+    "ReadoutSettings",
+    "Target",
+    "Unfolding",
+    "Volume",
+    "apply_fit",
+    "chest_phantom",
+    "read_fit",
+    "read_scan",
+    "read_targets",
+    "unfold",
+    "write_result",
+    "write_targets",
+]
+
+
+def unfold(
+    volume: Volume,
+    targets: Sequence[Target],
+    fit_settings: FitSettings | None = None,
+    readout_settings: ReadoutSettings | None = None,
+    on_progress: Callable[[Progress], object] | None = None,
+) -> Unfolding:
+    """Fit a sheet through the targets, and read the volume out along it.
+
+    Look at the result's `review.warnings` before relying on its `image`.
+    """
+    return drain(unfolding_job(volume, targets, fit_settings, readout_settings), on_progress)

@@ -1,0 +1,146 @@
+"""Descent on one grid: L-BFGS, started afresh every few steps from a Gauss-Newton matrix."""
+
+from collections.abc import Generator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy import ndimage
+from torch import Tensor
+
+from neural_unfolding.core.fast.anchors import Anchors, Pull, Weights
+from neural_unfolding.core.fast.banded import BandedSystem
+from neural_unfolding.core.fast.membrane import Membrane
+from neural_unfolding.core.importance import importance
+from neural_unfolding.core.sheet import Sheet
+
+SLIDING_DRAG = 0.002  # nodes slide along the sheet almost freely
+LEAST_DAMPING = 1e-6
+LONGEST_STEP_CELLS = 1.5
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    coefficients: Tensor
+    energy: float
+    gradient: Tensor
+    pull: Pull
+
+
+def dot(first: Tensor, second: Tensor) -> float:
+    return float(torch.dot(first.ravel(), second.ravel()))
+
+
+class Level:
+    """A sheet on a fixed grid. Coefficients over `reach` from every node stay where they are."""
+
+    def __init__(
+        self,
+        sheet: Sheet,
+        places: np.ndarray,
+        anchors: Anchors,
+        device: torch.device,
+        reach: float = np.inf,
+    ) -> None:
+        self.anchors, self.places, self.home = anchors, places, places
+        self.membrane = Membrane(sheet, device)
+        self.coefficients = self.membrane.tensor(np.moveaxis(sheet.coefficients, -1, 0).copy())
+        empty = np.ones(sheet.coefficients.shape[:2], bool)
+        nearest = np.rint((places - sheet.origin) / sheet.cell + 1).clip(0, sheet.cells + 2)
+        empty[tuple(nearest.astype(int).T)] = False
+        free = ndimage.distance_transform_edt(empty) <= reach / sheet.cell + 2
+        self.system = BandedSystem(free, device)
+        self.damping = 1e-4
+        self.energy = np.inf
+        self.distances = np.full(len(places), np.inf)
+
+    @property
+    def sheet(self) -> Sheet:
+        return self._sheet(self.coefficients)
+
+    def drape(self, bending: float) -> None:
+        """Replace the sheet by the smoothest one that takes each place near to its node."""
+        graph, membrane = self.anchors.graph, self.membrane
+        stencil = membrane.point_stencils(self.places, graph.shares[:, None])
+        miss = self.sheet.points(self.places) - graph.points
+        indices, basis = self.sheet.support(self.places)
+        gradient = np.zeros((self.coefficients[0].numel(), 3))
+        np.add.at(gradient, indices, basis[:, 0, :, None] * (graph.shares[:, None] * miss)[:, None])
+        identity = torch.eye(3, device=stencil.device).view(9, 1, 1)
+        self._factor(stencil * identity, bending, LEAST_DAMPING / 10)
+        step = self.system.solve(membrane.tensor(gradient.T).reshape(self.coefficients.shape))
+        self.coefficients = self.coefficients - step
+
+    def descend(self, weights: Weights, steps: int) -> Generator[None, None, float]:
+        """Take a round of steps, with a pause after each. Returns the share of energy shed."""
+        distances = self.membrane.distances(self.places, self.anchors.graph.shares)
+        lengths = weights.distortion * importance(distances, weights.importance)
+        self.membrane.weigh(lengths, weights.bending)
+        state = first = self._evaluate(self.coefficients, self.places, weights)
+        self._factor(self._stencils(state, weights), weights.bending, self.damping)
+        history: list[tuple[Tensor, Tensor, float]] = []
+        for step in range(steps):
+            direction = self._direction(state.gradient, history)
+            longest = LONGEST_STEP_CELLS * self.membrane.cell
+            length = min(1.0, longest / (float(direction.abs().max()) + 1e-12))
+            slope = dot(direction, state.gradient)
+            for _ in range(4):
+                moved = state.coefficients + length * direction
+                tried = self._evaluate(moved, state.pull.places, weights)
+                if tried.energy < state.energy:
+                    break
+                excess = tried.energy - state.energy - slope * length
+                length *= max(0.15, -slope * length / (2 * excess + 1e-30))
+            else:
+                self.damping *= 4 if step == 0 else 1
+                break
+            if step == 0:
+                self.damping = max(self.damping * (0.3 if length == 1 else 3), LEAST_DAMPING)
+            change, turn = tried.coefficients - state.coefficients, tried.gradient - state.gradient
+            if (curvature := dot(change, turn)) > 1e-12:
+                history.append((change, turn, curvature))
+            state = tried
+            self.coefficients, self.places = state.coefficients, state.pull.places
+            yield
+        self.energy, self.distances = state.energy, state.pull.distances
+        return (first.energy - state.energy) / (first.energy + 1e-3)
+
+    def _sheet(self, coefficients: Tensor) -> Sheet:
+        values = np.ascontiguousarray(coefficients.cpu().numpy().transpose(1, 2, 0), float)
+        return Sheet(values, self.membrane.origin, self.membrane.cell)
+
+    def _evaluate(self, coefficients: Tensor, places: np.ndarray, weights: Weights) -> State:
+        pull = self.anchors.pull(self._sheet(coefficients), places, self.home, weights)
+        energy, gradient = self.membrane.evaluate(coefficients)
+        gradient += self.membrane.tensor(pull.gradient).view(gradient.shape)
+        return State(coefficients, float(energy) + pull.energy, gradient, pull)
+
+    def _stencils(self, state: State, weights: Weights) -> Tensor:
+        pull = state.pull
+        normals = np.cross(pull.frames[:, 1], pull.frames[:, 2])
+        normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-9
+        drag = SLIDING_DRAG + np.minimum(pull.distances / self.membrane.cell, 1) / 4
+        drag += weights.tether / (weights.tether + weights.target)
+        blocks = normals[:, None] * normals[..., None] + drag[:, None, None] * np.eye(3)
+        springs = blocks.reshape(-1, 9) * pull.weights[:, None]
+        stencils = self.membrane.stencils(state.coefficients)
+        return stencils.add_(self.membrane.point_stencils(pull.places, springs))
+
+    def _factor(self, stencils: Tensor, bending: float, damping: float) -> None:
+        stencils[::4] += self.membrane.smoothing_stencil(bending, damping)
+        diagonal = stencils[::4, ::4, 3::7]
+        for rounding in (1e-5, 1e-3, 1e-1, 10):
+            diagonal *= 1 + rounding
+            if self.system.factor(stencils):
+                return
+        raise RuntimeError("The fit's linear system is not finite.")
+
+    def _direction(self, gradient: Tensor, history: list[tuple[Tensor, Tensor, float]]) -> Tensor:
+        direction, shares = -gradient, []
+        for change, turn, curvature in reversed(history):
+            shares.append(dot(change, direction) / curvature)
+            direction.sub_(turn, alpha=shares[-1])
+        direction = self.system.solve(direction)
+        for change, turn, curvature in history:
+            direction.add_(change, alpha=shares.pop() - dot(turn, direction) / curvature)
+        return direction

@@ -1,0 +1,179 @@
+"""The schedule: try several layouts on a coarse grid, keep the best, and refine it."""
+
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+
+from neural_unfolding.core.fast.anchors import Anchors, Weights
+from neural_unfolding.core.fast.level import Level
+from neural_unfolding.core.fit import Fit
+from neural_unfolding.core.graph import build_graphs, carry, carry_all
+from neural_unfolding.core.layouts import find_crossings, flat_layouts
+from neural_unfolding.core.orientation import TREND_UNITS, trend, upright_turn
+from neural_unfolding.core.sheet import Sheet
+from neural_unfolding.core.targets import Target, length_unit
+from neural_unfolding.settings import FitSettings
+
+LAYOUT_NODES = (130, 2.5)  # how many, and their least spacing
+FIT_NODES = (900, 1.0)
+BORDER_UNITS = 14.0
+SMALLEST_CELL_UNITS = 1.5
+TARGET_WEIGHT = 10.0
+CHAIN_WEIGHT = 250.0
+TETHER_WEIGHT = 0.2  # holds the layout while the sheet is too soft to follow the curves
+BENDING_WEIGHT = 0.3
+DRAPE_BENDING = 30.0
+STARTS = 4
+CROSSING_HANDICAP = 0.5
+SPRAWL_HANDICAP = 4.0
+START_CELLS = 200
+START_FIRMNESS = (0.03, 0.05, 0.05)
+# Cells in each grid, and the firmness of each round on it: a sheet that is pulled at full
+# strength before it can follow the curves crumples.
+GRIDS = ((400, (0.1, 0.1, 0.2, 0.2)), (1000, (0.3, 0.5, 0.5, 0.5)))
+FINER_CELLS = (2600, 6500)
+STEPS = 6
+ROUNDS = 4
+SETTLED = 0.01  # the share of energy that a round sheds
+CLOSE_MEAN_UNITS = 0.09
+CLOSE_MOST_UNITS = 0.45
+
+Work = Generator[None, None, None]
+
+
+def grid_around(places: np.ndarray, cell: float) -> tuple[np.ndarray, np.ndarray, float]:
+    """The origin, cell counts and cell size that cover the places and a border."""
+    low, high = places.min(0) - BORDER_UNITS, places.max(0) + BORDER_UNITS
+    cells = np.maximum(np.ceil((high - low) / cell), 2).astype(int)
+    return (low + high - cells * cell) / 2, cells, cell
+
+
+def cell_for(places: np.ndarray, cells: int) -> float:
+    area = np.prod(np.ptp(places, axis=0) + 2 * BORDER_UNITS)
+    return max(float(np.sqrt(area / cells)), SMALLEST_CELL_UNITS)
+
+
+class FastSolver:
+    """Works about the targets' centre, in their length unit. `settings` may change at any pause."""
+
+    def __init__(
+        self, targets: Sequence[Target], settings: FitSettings, device: torch.device
+    ) -> None:
+        self.targets, self.settings, self.device = tuple(targets), settings, device
+        self.unit = length_unit(targets)
+        self.centre = np.concatenate([target.points for target in targets]).mean(0)
+        centred = [Target(t.name, t.points - self.centre, t.ordered) for t in targets]
+        self.coarse, self.graph = build_graphs(centred, self.unit, LAYOUT_NODES, FIT_NODES)
+        self.anchors = Anchors(self.graph)
+        self.level: Level | None = None
+        self.fraction = 0.0
+
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        """The matrices are too small to share out, and one thread gives one answer everywhere."""
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)
+        try:
+            with torch.inference_mode():
+                yield
+        finally:
+            torch.set_num_threads(threads)
+
+    def fit(self) -> Fit | None:
+        """The sheet so far, once there is an upright one."""
+        if self.level is None:
+            return None
+        return Fit(
+            self.level.sheet.scaled(self.unit, self.centre),
+            self.targets,
+            tuple(self.graph.split(self.graph.points * self.unit + self.centre)),
+            tuple(self.graph.split(self.level.places * self.unit)),
+            self.settings,
+            self.device.type,
+        )
+
+    def start(self) -> Iterator[None]:
+        """Fit from nothing."""
+        trials = []
+        for layout in (yield from flat_layouts(self.coarse))[:STARTS]:
+            level = self._drape(layout.places)
+            for firmness in START_FIRMNESS:
+                yield from level.descend(self._weights(firmness), STEPS)
+            # A soft sheet pays little for a crossing, and nothing for scattering the anatomy.
+            places = carry_all(self.targets, self.graph, level.places, self.coarse)
+            crossings = len(find_crossings(self.coarse, places))
+            handicap = (1 + CROSSING_HANDICAP * crossings) * (1 + SPRAWL_HANDICAP * layout.sprawl)
+            trials.append((level.energy * handicap, level))
+            self.fraction += 0.3 / STARTS
+        level = min(trials, key=lambda trial: trial[0])[1]
+        for cells, firmnesses in GRIDS:
+            level = self._refine(level, cells)
+            for firmness in firmnesses:
+                yield from level.descend(self._weights(firmness), STEPS)
+            self.fraction += 0.15
+        for cells in FINER_CELLS:
+            if self._is_close(level) or level.membrane.cell <= SMALLEST_CELL_UNITS:
+                yield from self._settle(level, 1)
+                break
+            level = self._refine(level, cells)
+            yield from self._settle(level, ROUNDS)
+            self.fraction += 0.15
+
+    def resume(self, earlier: Fit) -> Iterator[None]:
+        """Go on from a fit of the same targets, which may have moved. It does not turn."""
+        sheet = earlier.sheet.scaled(1 / self.unit, -self.centre / self.unit)
+        nodes = [(group - self.centre) / self.unit for group in earlier.nodes]
+        known = [group / self.unit for group in earlier.places]
+        others = self.graph.split(self.graph.points)
+        places = np.concatenate(list(map(carry, self.targets, nodes, known, others)))
+        spare = np.r_[places - sheet.origin, sheet.origin + sheet.cells * sheet.cell - places]
+        if spare.min() < 0.75 * BORDER_UNITS:
+            cell = max(sheet.cell, cell_for(places, FINER_CELLS[-1]))
+            sheet = sheet.regrid(*grid_around(places, cell), np.eye(2))
+        self.level = Level(sheet, places, self.anchors, self.device, BORDER_UNITS)
+        yield from self._settle(self.level, 3 * ROUNDS)
+
+    def _settle(self, level: Level, rounds: int) -> Work:
+        for _ in range(rounds):
+            if (yield from level.descend(self._weights(1), STEPS)) < SETTLED:
+                return
+
+    def _weights(self, firmness: float) -> Weights:
+        settings = self.settings
+        return Weights(
+            target=TARGET_WEIGHT * settings.target_weight * firmness,
+            tether=TETHER_WEIGHT * (1 - firmness) ** 8,
+            distortion=settings.distortion_weight,
+            chain=CHAIN_WEIGHT * settings.distortion_weight * firmness**0.25,
+            bending=BENDING_WEIGHT * settings.smoothness / firmness**0.4,
+            importance=settings.importance,
+        )
+
+    def _is_close(self, level: Level) -> bool:
+        mean, most = level.distances.mean(), np.percentile(level.distances, 99)
+        # A finer grid does not help a sheet that is only asked to pass nearby.
+        slack = max(1.0, FitSettings.target_weight / self.settings.target_weight) ** 0.5
+        return bool(mean < CLOSE_MEAN_UNITS * slack and most < CLOSE_MOST_UNITS * slack)
+
+    def _drape(self, layout: np.ndarray) -> Level:
+        places = carry_all(self.targets, self.coarse, layout, self.graph)
+        places -= places.mean(0)
+        places = places @ np.linalg.eigh(places.T @ places)[1][:, ::-1]
+        origin, cells, cell = grid_around(places, cell_for(places, START_CELLS))
+        sheet = Sheet(np.zeros((*(cells + 3), 3)), origin, cell)
+        level = Level(sheet, places, self.anchors, self.device)
+        level.drape(DRAPE_BENDING)
+        loose = np.repeat([not t.ordered for t in self.targets], np.diff(self.graph.starts))
+        if loose.any():  # these still lie in heaps, at the places of the layout's few nodes
+            places[loose] = level.sheet.project(self.graph.points[loose], places[loose], 3)
+        return level
+
+    def _refine(self, level: Level, cells: int) -> Level:
+        turn = upright_turn(trend(level.sheet, level.places, TREND_UNITS))
+        places = level.places @ turn
+        sheet = level.sheet.regrid(*grid_around(places, cell_for(places, cells)), turn)
+        reach = BORDER_UNITS if cells > GRIDS[0][0] else np.inf
+        self.level = Level(sheet, places, self.anchors, self.device, reach)
+        return self.level

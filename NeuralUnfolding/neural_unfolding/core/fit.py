@@ -1,0 +1,68 @@
+"""The result of a fit, by any method, and its stored form. It needs no torch."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from neural_anatomy.errors import InputError
+from neural_unfolding.core.sheet import Sheet
+from neural_unfolding.core.targets import Target
+from neural_unfolding.settings import FitSettings
+
+FORMAT = "neural-unfolding-fit"
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """An upright sheet from flat millimetres (down, right) to LPS, and the targets on it."""
+
+    sheet: Sheet
+    targets: tuple[Target, ...]
+    nodes: tuple[np.ndarray, ...]  # for each target, (n, 3) samples, evenly spaced on a curve
+    places: tuple[np.ndarray, ...]  # for each target, (n, 2) flat places of its nodes
+    settings: FitSettings
+    device: str  # where it ran
+
+    def to_stored(self) -> dict[str, Any]:
+        """Plain values that JSON holds without loss."""
+        return {
+            "format": FORMAT,
+            "version": FORMAT_VERSION,
+            "settings": asdict(self.settings),
+            "device": self.device,
+            "origin": self.sheet.origin.tolist(),
+            "cell": float(self.sheet.cell),
+            "coefficients": self.sheet.coefficients.tolist(),
+            "targets": [
+                {
+                    "name": target.name,
+                    "ordered": target.ordered,
+                    "points": target.points.tolist(),
+                    "nodes": nodes.tolist(),
+                    "places": places.tolist(),
+                }
+                for target, nodes, places in zip(self.targets, self.nodes, self.places, strict=True)
+            ],
+        }
+
+    @classmethod
+    def from_stored(cls, stored: Any) -> "Fit":
+        try:
+            if (stored["format"], stored["version"]) != (FORMAT, FORMAT_VERSION):
+                raise ValueError(f"it is version {stored['version']} of {stored['format']}")
+            coefficients, targets = np.array(stored["coefficients"], float), stored["targets"]
+            rows, columns, components = coefficients.shape
+            if min(rows, columns) < 4 or components != 3 or not np.isfinite(coefficients).all():
+                raise ValueError("its sheet is damaged")
+            return cls(
+                Sheet(coefficients, np.array(stored["origin"], float), float(stored["cell"])),
+                tuple(Target(t["name"], t["points"], t["ordered"]) for t in targets),
+                tuple(np.array(t["nodes"], float).reshape(-1, 3) for t in targets),
+                tuple(np.array(t["places"], float).reshape(len(t["nodes"]), 2) for t in targets),
+                FitSettings(**stored["settings"]),
+                stored["device"],
+            )
+        except (KeyError, TypeError, ValueError) as error:
+            raise InputError(f"This is not a saved fit that can be read: {error}.") from error

@@ -1,0 +1,122 @@
+"""The targets as a bounded number of nodes, with edges along curves and across junctions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import minimum_spanning_tree
+from scipy.spatial import cKDTree
+
+from neural_unfolding.core.targets import (
+    Target,
+    find_junctions,
+    interpolate,
+    resample,
+    step_lengths,
+)
+
+LOOSE_POINT_UNITS = 3.0  # a lone point counts as much as this length of curve
+LINKED_SPACINGS = 2.2  # loose nodes closer than this are taken to lie on one structure
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """Lengths are in the fit's unit. Nodes are grouped by target."""
+
+    points: np.ndarray  # (n, 3)
+    shares: np.ndarray  # (n,) the length of curve that each node stands for
+    edges: np.ndarray  # (e, 2) node indices
+    starts: np.ndarray  # where each target's nodes start, and then n
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.linalg.norm(np.subtract(*self.points[self.edges.T]), axis=1)
+
+    def split(self, values: np.ndarray) -> list[np.ndarray]:
+        return np.split(values, self.starts[1:-1])
+
+
+def carry(target: Target, nodes: np.ndarray, places: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Places for other samples of a target. On a curve, both sets must be evenly spaced."""
+    if target.ordered:
+        return interpolate(np.linspace(0, 1, len(others)), np.linspace(0, 1, len(nodes)), places)
+    return places[cKDTree(nodes).query(others)[1]]
+
+
+def carry_all(targets: Sequence[Target], old: Graph, places: np.ndarray, new: Graph) -> np.ndarray:
+    """Places for the nodes of another graph of the same targets."""
+    groups = old.split(old.points), old.split(places), new.split(new.points)
+    return np.concatenate(list(map(carry, targets, *groups)))
+
+
+def thin(points: np.ndarray, count: int) -> np.ndarray:
+    """At most `count` well-spread points, whatever their order."""
+    if len(points) > 20 * count:
+        cells = np.floor(points / (np.ptp(points, axis=0).max() / count + 1e-9)).astype(np.int64)
+        points = points[np.unique(cells, axis=0, return_index=True)[1]]
+        points = points[:: max(1, len(points) // (20 * count))]
+    gaps = np.linalg.norm(points - points.mean(0), axis=1) + np.ptp(points) + 1
+    chosen: list[np.ndarray] = []
+    while len(chosen) < count and gaps.max() > 0:
+        chosen.append(points[gaps.argmax()])
+        gaps = np.minimum(gaps, np.linalg.norm(points - chosen[-1], axis=1))
+    return np.array(chosen)
+
+
+def shortest_links(points: np.ndarray, reach: float) -> np.ndarray:
+    """(e, 2): the minimum spanning forest of the points, with no link longer than `reach`."""
+    gaps, nearest = cKDTree(points).query(points, 9, distance_upper_bound=reach)
+    rows, ranks = np.nonzero(np.isfinite(gaps) & (gaps > 0))
+    links = sparse.csr_matrix((gaps[rows, ranks], (rows, nearest[rows, ranks])), (len(points),) * 2)
+    return np.transpose(minimum_spanning_tree(links).nonzero())
+
+
+def covered_length(target: Target, unit: float) -> float:
+    """The length of curve that a target stands for, in units."""
+    if target.ordered:
+        return float(step_lengths(target.points).sum() / unit)
+    cells = np.unique(np.floor(target.points / unit), axis=0)
+    gaps = cKDTree(cells).query(cells, 2)[0][:, 1]
+    return float(np.minimum(gaps, LOOSE_POINT_UNITS).sum())
+
+
+def build_graphs(
+    targets: Sequence[Target], unit: float, *sizes: tuple[int, float]
+) -> tuple[Graph, ...]:
+    """A graph for each (rough number of nodes, least spacing)."""
+    junctions = find_junctions(targets, unit)
+    lengths = [covered_length(target, unit) for target in targets]
+
+    def build(spacing: float) -> Graph:
+        nodes = [
+            resample(t.points / unit, spacing)
+            if t.ordered
+            else thin(t.points / unit, int(np.ceil(length / spacing)))
+            for t, length in zip(targets, lengths, strict=True)
+        ]
+        starts = np.cumsum([0, *map(len, nodes)])
+        edges: set[tuple[int, int]] = set()
+        for target, start, end in zip(targets, starts, starts[1:], strict=False):
+            if target.ordered:
+                edges.update((node, node + 1) for node in range(start, end - 1))
+            else:
+                links = start + shortest_links(
+                    np.concatenate(nodes)[start:end], LINKED_SPACINGS * spacing
+                )
+                edges.update(map(tuple, links.tolist()))
+        for curve, end, other, share in junctions:
+            first = starts[curve] + end * (len(nodes[curve]) - 1)
+            second = starts[other] + round(share * (len(nodes[other]) - 1))
+            edges.add((min(first, second), max(first, second)))
+        shares = [
+            np.full(len(n), length / len(n)) for n, length in zip(nodes, lengths, strict=True)
+        ]
+        return Graph(
+            np.concatenate(nodes),
+            np.concatenate(shares),
+            np.array(sorted(edges), int).reshape(-1, 2),
+            starts,
+        )
+
+    return tuple(build(max(sum(lengths) / count, least)) for count, least in sizes)

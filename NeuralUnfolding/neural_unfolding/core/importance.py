@@ -1,0 +1,21 @@
+"""How much distortion counts at each distance from the targets."""
+
+import numpy as np
+
+REACH_UNITS = {"weak": 30.0, "strict": 10.0, "focused": 14.0}  # the paper's alpha
+FLOOR = 0.1  # the paper's beta
+VESSEL_UNITS = 3.3
+VESSEL_WEIGHT = 4.0
+SURROUND_WEIGHT = 0.15
+
+
+def importance(distances: np.ndarray, kind: str) -> np.ndarray:
+    """The paper's ramp. `focused` adds a ridge as wide as a vessel, to keep widths true."""
+    if kind == "none":
+        return np.ones_like(distances)
+    reach = REACH_UNITS[kind]
+    ramp = (np.maximum(reach - distances, 0) + FLOOR) / (reach + FLOOR)
+    if kind == "focused":
+        ridge = np.exp(-(np.minimum(distances / VESSEL_UNITS, 2.5) ** 4))
+        return SURROUND_WEIGHT * ramp + VESSEL_WEIGHT * ridge
+    return ramp

@@ -1,0 +1,69 @@
+"""How well an unfolding shows its targets: figures, marks and warnings."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from neural_anatomy.core.volume import Volume
+from neural_unfolding.core.fit import Fit
+from neural_unfolding.core.marks import FAULTS, Trace, find_folds, trace_targets
+from neural_unfolding.core.orientation import TREND_UNITS, edge_letters, trend
+from neural_unfolding.core.readout import PIXEL_MM, FlatImage
+from neural_unfolding.core.targets import length_unit
+
+ZONE_UNITS = 10.0
+VESSEL_UNITS = 3.0
+
+
+@dataclass(frozen=True, eq=False)
+class Review:
+    traces: tuple[Trace, ...]
+    folds: np.ndarray  # a mask of the image's pixels
+    letters: dict[str, str]  # the patient's direction at the top, bottom, left and right
+    figures: dict[str, float]
+
+    @property
+    def whole(self) -> bool:
+        """Whether the sheet holds every target, unbroken."""
+        return not any((t.faults["torn"] | t.faults["off"]).any() for t in self.traces)
+
+    @property
+    def warnings(self) -> list[str]:
+        warnings = []
+        for fault, words in FAULTS.items():
+            if names := [trace.target.name for trace in self.traces if trace.faults[fault].any()]:
+                warnings.append(f"Partly {words}: {', '.join(names)}.")
+        if self.folds.any():
+            warnings.append("The sheet folds where marked, and may show anatomy twice beside it.")
+        return warnings
+
+
+def measure(traces: tuple[Trace, ...], image: FlatImage, unit: float) -> dict[str, float]:
+    raster = image.raster
+    pixels = np.rint(raster.to_pixels(np.concatenate([trace.places for trace in traces])))
+    empty = np.ones(raster.shape, bool)
+    empty[tuple(pixels.clip(0, np.array(raster.shape) - 1).astype(int).T)] = False
+    apart = ndimage.distance_transform_edt(empty, sampling=raster.pixel)
+    zone = apart <= max(ZONE_UNITS * unit, raster.pixel)
+    errors = []
+    for points, near in ((image.positions, zone), (image.positions.swapaxes(0, 1), zone.T)):
+        both = near[1:] & near[:-1]
+        edges = np.linalg.norm(points[1:][both] - points[:-1][both], axis=-1)
+        errors.append(np.abs(edges / raster.pixel - 1) * PIXEL_MM)
+    distortion = np.concatenate(errors)
+    distances = np.concatenate([trace.distances for trace in traces])
+    widths = np.abs(image.distortion[apart <= VESSEL_UNITS * unit])
+    return {
+        "distance_mean_mm": float(distances.mean()),
+        "distance_max_mm": float(distances.max()),
+        "distortion_mean_mm": float(distortion.mean()),
+        "distortion_max_mm": float(distortion.max()),
+        "width_error_percent": float(np.percentile(widths, 95)),
+    }
+
+
+def review(fit: Fit, image: FlatImage, volume: Volume) -> Review:
+    unit, traces = length_unit(fit.targets), trace_targets(fit, volume)
+    letters = edge_letters(trend(fit.sheet, np.concatenate(fit.places), TREND_UNITS * unit))
+    return Review(traces, find_folds(fit, image.raster), letters, measure(traces, image, unit))

@@ -1,0 +1,152 @@
+"""The picture to judge an unfolding by: the flat image, and beside it curves and distortion."""
+
+import numpy as np
+from PIL import Image, ImageDraw
+from scipy import ndimage
+
+from neural_anatomy.files import drawing
+from neural_anatomy.files.drawing import Colour
+from neural_unfolding.core.marks import FAULTS
+from neural_unfolding.jobs.unfolding import Unfolding
+from neural_unfolding.settings import ExportSettings
+
+PANEL_PIXELS = 900
+NARROWEST_PANEL = 420
+FOOTER_PIXELS = 104
+GAP_PIXELS = 10
+DISTORTION_PERCENT = 25
+DISTORTION_COLOURS: tuple[Colour, ...] = ((40, 100, 225), (235, 235, 235), (220, 55, 40))
+OVERLAY_OPACITY = 0.55
+OUTSIDE: Colour = (34, 48, 72)
+CURVE: Colour = (0, 110, 60)
+FOLD: Colour = (0, 220, 220)
+FAULT_COLOURS: dict[str, Colour] = {
+    "outside": (150, 170, 255),
+    "width": (255, 230, 40),
+    "off": (255, 140, 0),
+    "torn": (255, 40, 200),
+}
+MARK_PIXELS = 11  # marks outline a stretch from this far, and leave the anatomy in view
+
+
+def grey_limits(unfolding: Unfolding, settings: ExportSettings) -> tuple[float, float]:
+    if settings.window:
+        return settings.level - settings.window / 2, settings.level + settings.window / 2
+    image = unfolding.image
+    values = image.values[image.inside] if image.inside.any() else image.values
+    low, high = np.percentile(values, (1, 99.9))
+    return float(low), float(high if high > low else max(values.max(), low + 1))
+
+
+def draw_marks(picture: Image.Image, unfolding: Unfolding) -> None:
+    """Outline each fold and each faulty stretch, on a picture of the whole image at any zoom."""
+    pixels = np.array(picture)
+    folds = np.array(Image.fromarray(unfolding.review.folds).resize(picture.size))
+    if folds.any():
+        pixels[ndimage.binary_dilation(folds, iterations=2) & ~folds] = FOLD
+    for rank, (fault, colour) in enumerate(FAULT_COLOURS.items()):
+        radius = MARK_PIXELS + 3 * rank  # so that two faults in one place both show
+        outline = Image.new("1", picture.size)
+        pen = ImageDraw.Draw(outline)
+        lines = [
+            _to_picture(picture, unfolding, trace.places[run])
+            for trace in unfolding.review.traces
+            for run in trace.stretches(fault)
+        ]
+        for reach, fill in ((radius, 1), (radius - 2, 0)):
+            for line in lines:
+                pen.line(line, fill, 2 * reach)
+                for x, y in line:
+                    pen.ellipse((x - reach, y - reach, x + reach, y + reach), fill)
+        pixels[np.array(outline)] = colour
+    picture.paste(Image.fromarray(pixels))
+
+
+def _to_picture(
+    picture: Image.Image, unfolding: Unfolding, places: np.ndarray
+) -> list[tuple[float, float]]:
+    raster = unfolding.image.raster
+    scaled = (raster.to_pixels(places) + 0.5) / raster.shape * picture.size[::-1] - 0.5
+    return [(x, y) for y, x in scaled.tolist()]
+
+
+def _draw_targets(picture: Image.Image, unfolding: Unfolding) -> None:
+    pen = ImageDraw.Draw(picture)
+    for trace in unfolding.review.traces:
+        line = _to_picture(picture, unfolding, trace.places)
+        if trace.target.ordered:
+            pen.line(line, CURVE, 2)
+        else:
+            for x, y in line:
+                pen.ellipse((x - 2, y - 2, x + 2, y + 2), CURVE)
+
+
+def _draw_key(picture: Image.Image, unfolding: Unfolding, top: int) -> None:
+    review = unfolding.review
+    key = [
+        (words, FAULT_COLOURS[fault])
+        for fault, words in FAULTS.items()
+        if any(trace.faults[fault].any() for trace in review.traces)
+    ]
+    key += [("fold", FOLD)] * bool(review.folds.any())
+    heading = "Outlined:" if key else "No stretch is torn, off the sheet or wrong in width."
+    left = float(GAP_PIXELS)
+    for words, colour in [(heading, drawing.WHITE), *key]:
+        drawing.draw_text(picture, (left, top + 8), words, size=14, colour=colour)
+        left += drawing.font(14).getlength(words) + 14
+    figures = review.figures
+    notes = (
+        f"Distance to the sheet: mean {figures['distance_mean_mm']:.2f} mm, "
+        f"most {figures['distance_max_mm']:.2f} mm",
+        "" if unfolding.image.inside.all() else "Slate blue is outside the scan.",
+        "Lengths are approximate. For research, not for diagnosis.",
+    )
+    for row, note in enumerate(filter(None, notes), start=1):
+        drawing.draw_text(picture, (GAP_PIXELS, top + 8 + 22 * row), note, size=14)
+
+
+def draw_preview(unfolding: Unfolding, settings: ExportSettings | None = None) -> Image.Image:
+    image = unfolding.image
+    rows, columns = image.raster.shape
+    zoom = PANEL_PIXELS / max(rows, columns)
+    width, height = max(round(columns * zoom), 1), max(round(rows * zoom), 1)
+
+    def resized(values: np.ndarray) -> np.ndarray:
+        plane = Image.fromarray(values.astype(np.float32))
+        return np.array(plane.resize((width, height), Image.Resampling.BILINEAR))
+
+    limits = grey_limits(unfolding, settings or ExportSettings())
+    grey = drawing.colourise(resized(image.values), limits, ((0, 0, 0), (255, 255, 255)))
+    grey[resized(image.inside) < 0.5] = OUTSIDE
+    scale = (-DISTORTION_PERCENT, DISTORTION_PERCENT)
+    tint = drawing.colourise(resized(image.distortion), scale, DISTORTION_COLOURS)
+    plain = Image.fromarray(grey)
+    overlay = Image.blend(plain, Image.fromarray(tint), OVERLAY_OPACITY)
+    _draw_targets(overlay, unfolding)
+
+    column = max(width, NARROWEST_PANEL) + GAP_PIXELS
+    preview = Image.new(
+        "RGB", (2 * column + GAP_PIXELS, height + FOOTER_PIXELS), drawing.BACKGROUND
+    )
+    pixel_mm, letters = image.raster.pixel / zoom, unfolding.review.letters
+    for index, panel in enumerate((plain, overlay)):
+        draw_marks(panel, unfolding)
+        drawing.draw_edge_letters(
+            panel,
+            left=letters["left"],
+            right=letters["right"],
+            top=letters["top"],
+            bottom=letters["bottom"],
+        )
+        drawing.draw_scale_bar(panel, pixel_mm, 10 ** np.floor(np.log10(width * pixel_mm / 3)))
+        preview.paste(panel, (GAP_PIXELS + index * column + (column - GAP_PIXELS - width) // 2, 0))
+    _draw_key(preview, unfolding, height)
+    right = 2 * column - 40
+    drawing.draw_legend(
+        preview,
+        (right - 280, height + 54, right, height + 68),
+        DISTORTION_COLOURS,
+        (f"-{DISTORTION_PERCENT}%", "0", f"+{DISTORTION_PERCENT}%"),
+        "Distortion: shrunk to magnified",
+    )
+    return preview

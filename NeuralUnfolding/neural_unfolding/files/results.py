@@ -1,0 +1,74 @@
+"""The result folder, and the saved fit in it."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from neural_anatomy.errors import InputError
+from neural_anatomy.files.folders import result_folder
+from neural_anatomy.files.volumes import write_volume
+from neural_unfolding.core.fit import Fit
+from neural_unfolding.core.marks import FAULTS, Trace
+from neural_unfolding.core.readout import Raster
+from neural_unfolding.files.preview import draw_preview
+from neural_unfolding.jobs.unfolding import Unfolding
+from neural_unfolding.settings import ExportSettings
+
+PREVIEW = "preview.png"
+
+
+def _describe(trace: Trace, raster: Raster) -> dict[str, Any]:
+    error = trace.length_error
+    return {
+        "name": trace.target.name,
+        "distance_mean_mm": trace.distances.mean(),
+        "distance_max_mm": trace.distances.max(),
+        "length_error_percent": None if error is None else 100 * error,
+        "marks": [
+            {
+                "fault": fault,
+                "ends_lps": trace.points[run][[0, -1]].round(3),
+                "ends_row_column": raster.to_pixels(trace.places[run][[0, -1]]).round(1),
+            }
+            for fault in FAULTS
+            for run in trace.stretches(fault)
+        ],
+    }
+
+
+def write_result(
+    unfolding: Unfolding, folder: str | Path, settings: ExportSettings | None = None
+) -> None:
+    """Write every file, or none."""
+    settings = settings or ExportSettings()
+    fit, image, review = unfolding.fit, unfolding.image, unfolding.review
+    report = {
+        "settings": asdict(fit.settings) | asdict(unfolding.settings) | asdict(settings),
+        "device": fit.device,
+        "seconds": unfolding.seconds,
+        "pixel_mm": image.raster.pixel,
+        "letters": review.letters,
+        "whole": review.whole,
+        "warnings": review.warnings,
+        "figures": review.figures,
+        "targets": [_describe(trace, image.raster) for trace in review.traces],
+    }
+    layers = {
+        "unfolded": image.values,
+        "positions": image.positions,
+        "distortion": image.distortion,
+    }
+    with result_folder(folder, report) as new:
+        for name, values in layers.items():
+            write_volume(image.raster.volume(values), new / f"{name}.nrrd")
+        draw_preview(unfolding, settings).save(new / PREVIEW, compress_level=3)
+        (new / "fit.json").write_text(json.dumps(fit.to_stored()), encoding="utf-8")
+
+
+def read_fit(path: str | Path) -> Fit:
+    """Read the fit.json of an earlier result."""
+    try:
+        return Fit.from_stored(json.loads(Path(path).read_bytes()))
+    except ValueError as error:
+        raise InputError(f"{path}: {error}") from error
