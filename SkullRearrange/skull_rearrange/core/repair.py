@@ -30,3 +30,4 @@ class Repair:
     device: str = "cpu"
     warnings: tuple[str, ...] = ()
     failures: tuple[str, ...] = ()  # reasons why no part from this scan may pass
+    small_gaps: tuple[Defect, ...] = ()  # such as burr holes: listed, but not in `missing_bone`

@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from scipy.spatial.transform import Rotation
 
-from skull_rearrange.core.completion.grids import COARSE_MM, Field, blur, coarse_field
+from skull_rearrange.core.completion.grids import Field, blur, coarse_field
+from skull_rearrange.core.head_frame import COARSE_MM
 
 # Bone that the population lacks, such as a jaw or a head holder, is this likely anywhere.
 OUTLIER_DENSITY = 0.02

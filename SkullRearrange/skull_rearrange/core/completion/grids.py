@@ -1,6 +1,5 @@
-"""The grids that the networks work on, and sampling between grids.
+"""Sampling and smoothing fields in torch.
 
-The head's frame has x to the left, y to the back and z up, in millimetres of the mean head.
 Tensors are indexed [channel, z, y, x], and points are (x, y, z).
 """
 
@@ -11,13 +10,8 @@ import torch
 from torch.nn import functional
 
 from neural_anatomy.core.volume import Volume, bounding_box
+from skull_rearrange.core.head_frame import COARSE_SHAPE, COARSE_TO_HEAD
 
-COARSE_MM = 2.0
-COARSE_SHAPE = (80, 112, 80)
-COARSE_TO_HEAD = np.array(
-    [[COARSE_MM, 0, 0, -79], [0, COARSE_MM, 0, -111], [0, 0, COARSE_MM, -79], [0, 0, 0, 1]]
-)
-FINE_MM = COARSE_MM / 3
 SMOOTH_VARIANCE_MM2 = 0.65
 
 

@@ -2,13 +2,7 @@
 
 import torch
 
-from skull_rearrange.core.completion.grids import (
-    COARSE_SHAPE,
-    COARSE_TO_HEAD,
-    coarse_field,
-    constant,
-    grid_points,
-)
+from skull_rearrange.core.completion.grids import coarse_field, constant, grid_points
 from skull_rearrange.core.completion.prior import Posterior, ShapePrior
 from skull_rearrange.core.completion.rays import (
     RayCaster,
@@ -17,6 +11,7 @@ from skull_rearrange.core.completion.rays import (
     enlarge,
     read_chart,
 )
+from skull_rearrange.core.head_frame import COARSE_SHAPE, COARSE_TO_HEAD
 
 EDGE_MM = 0.8  # the standard deviation of a surface's blur on the coarse grid
 LEAST_DOUBT_MM = 0.05
@@ -44,7 +39,7 @@ class Guide:
         outside = self.radius - outer
         inside = -outside - thickness
         shell = (ramp(-outside) - ramp(inside)).clamp(min=0)
-        # Heads are not symmetric, so slide the mirror image along each ray onto the prior's surface.
+        # Heads are not symmetric, so slide the mirror image along each ray onto the prior.
         stretch = 1 + (outer.flip(-1) - outer) / self.radius.clamp(min=20)
         twins = self.points * stretch[..., None] * constant([-1, 1, 1], bone.device)
         mirrored = coarse_field(bone).at(twins)[0]
@@ -55,9 +50,9 @@ class Guide:
                 shell,
                 torch.tanh(outside / 6),
                 torch.tanh(inside / 6),
-                (shell - bone) * (1 - known.flip(-1)),
-                (shell - bone) * (1 - known),
                 self.mean_skull,
+                shell * (1 - known.flip(-1)),
+                (shell - bone) * (1 - known),
             ]
         )
 

@@ -1,6 +1,6 @@
 """Everything that training produces, stored as plain arrays so that loading runs no code."""
 
-from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +10,7 @@ from torch import nn
 from neural_anatomy.errors import InputError
 from skull_rearrange.core.completion.networks import CompletionNetwork, RearrangementNetwork
 from skull_rearrange.core.completion.prior import Population
+from skull_rearrange.core.weights import Weights
 
 MODEL_VERSION = 1
 
@@ -22,12 +23,25 @@ def place(networks: nn.ModuleDict, device: torch.device) -> nn.ModuleDict:
     return networks.to(device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
 
 
+def exact_arithmetic() -> AbstractContextManager:
+    """Full float32 on a GPU too, so that it gives the CPU's result."""
+    return torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)
+
+
 @dataclass(frozen=True, eq=False)
 class Model:
     networks: nn.ModuleDict
     mean_skull: torch.Tensor
     population: Population
     band_scale: float  # half the 90% band of the outer surface, in units of `Guide.doubt`
+
+    def lost_share(self, channels: torch.Tensor) -> torch.Tensor:
+        """The mean of the network's answers for the head and for its mirror image."""
+        answers = [
+            self.networks["complete"](view[None].contiguous(memory_format=torch.channels_last_3d))
+            for view in (channels, channels.flip(-1))
+        ]
+        return (answers[0].sigmoid() + answers[1].sigmoid().flip(-1))[0, 0] / 2
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         tensors = {
@@ -38,10 +52,13 @@ class Model:
         arrays = {name: values.cpu().half().numpy() for name, values in tensors.items()}
         # Half precision would move a radius of 80 mm in steps of 0.06 mm.
         arrays["population.mean"] = self.population.mean.cpu().numpy()
-        return arrays | {"band_scale": np.array(self.band_scale), "version": np.array(MODEL_VERSION)}
+        return arrays | {
+            "band_scale": np.array(self.band_scale),
+            "version": np.array(MODEL_VERSION),
+        }
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray], device: torch.device) -> "Model":
+    def from_arrays(cls, arrays: Weights, device: torch.device) -> "Model":
         if arrays.get("version") != MODEL_VERSION:
             raise InputError("These are not SkullRearrange weights that this version can read.")
 

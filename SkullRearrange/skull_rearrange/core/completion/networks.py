@@ -53,13 +53,16 @@ class CompletionNetwork(nn.Module):
         self.stem = nn.Conv3d(COARSE_CHANNELS, 16, 3, padding=1)
         self.body = Autoencoder((16, 48, 64, 96, 96), ((0, 1), (1, 1), (1, 2), (1, 1), (1, 0)))
         self.head = nn.Conv3d(16, 1, 1)
+        for values in self.head.parameters():
+            nn.init.zeros_(values)
 
     def forward(self, channels: torch.Tensor) -> torch.Tensor:
         features = self.body(functional.silu(self.stem(channels)))
         with torch.autocast(channels.device.type, enabled=False):
             mixed = features.float().movedim(1, -1) @ self.head.weight.flatten(1).T
-        # Nearly every voxel is not lost bone, so start from that.
-        return (mixed + self.head.bias).movedim(-1, 1) * LOGIT_GAIN - 6
+        correction = (mixed + self.head.bias).movedim(-1, 1)
+        # The last channel is the prior's own answer.
+        return (correction + 2.5 * channels[:, -1:].clamp(min=0) - 1.5) * LOGIT_GAIN
 
 
 class RearrangementNetwork(nn.Module):

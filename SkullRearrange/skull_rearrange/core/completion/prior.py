@@ -13,13 +13,12 @@ from skull_rearrange.core.completion.rays import CHART, Survey, chart_directions
 
 VAULT_RADIUS_MM = 75.0
 IGNORED_VARIANCE_MM2 = 1e6
-# Rows: outer radius, thickness. They minimise the error across holes cut in left-out training heads.
-POPULATION_WEIGHT = (0.5, 0.5)
-LENGTHS_MM = (80.0, 25.0)
-SYMMETRIC_MM = ((1.5, 0.5), (0.7, 0.5))  # for each length
-ASYMMETRIC_MM = ((1.5, 0.3), (0.3, 0.3))
-NOISE_MM = (0.1, 0.2)
-ROUGHNESS_NOISE = (3.0, 3.0)  # mm of noise for each mm of local roughness
+# Rows: outer radius, thickness. Fitted to span holes cut in left-out training heads.
+POPULATION_WEIGHT = (1.5, 0.4)
+# Each smooth term: its length, and the deviations tied to the mirror image and free of it, in mm.
+SMOOTH_TERMS = (((40, 0.8, 0.4), (25, 0.55, 0.5)), ((400, 0.2, 0.15), (20, 0.45, 0.18)))
+NOISE_MM = (0.05, 0.07)
+ROUGHNESS_NOISE = (2.2, 7.0)  # mm of noise for each mm of local roughness
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,11 +58,10 @@ class ShapePrior:
             torch.cdist(rays, other, compute_mode="donot_use_mm_for_euclid_dist")
             for other in (rays, mirrored)
         )
-        for index, length in enumerate(LENGTHS_MM):
-            near, twin = matern(direct / length), matern(across / length)
-            for covariance, tied, free in zip(self.smooth, SYMMETRIC_MM, ASYMMETRIC_MM, strict=True):
-                covariance.add_(near, alpha=tied[index] ** 2 + free[index] ** 2)
-                covariance.add_(twin, alpha=tied[index] ** 2)
+        for covariance, terms in zip(self.smooth, SMOOTH_TERMS, strict=True):
+            for length, tied, free in terms:
+                covariance.add_(matern(direct / length), alpha=tied**2 + free**2)
+                covariance.add_(matern(across / length), alpha=tied**2)
 
     def span(self, survey: Survey, population: Population) -> torch.Tensor:
         """The likeliest outer radius and thickness along every ray, as (2, row, column)."""

@@ -59,6 +59,11 @@ class Survey:
     known: torch.Tensor  # 0/1: the ray crosses whole bone, clear of any rim
     empty: torch.Tensor  # 0/1 on the oversampled chart: the ray meets no bone
 
+    def vault_share(self) -> float:
+        """The share of the rays through the vault that meet bone."""
+        rays = chart_directions(CHART * OVERSAMPLING, self.empty.device)[0]
+        return 1 - float(self.empty[rays[..., 2] > VAULT_FLOOR].mean())
+
     def holes(self) -> torch.Tensor:
         """0/1 on the oversampled chart: in and beside any hole in the vault over 10 mm wide."""
         rays = chart_directions(CHART * OVERSAMPLING, self.empty.device)[0]

@@ -4,7 +4,8 @@ import numpy as np
 import torch
 from scipy.spatial.transform import Rotation
 
-from skull_rearrange.core.completion.grids import COARSE_MM, COARSE_SHAPE, constant, transform
+from skull_rearrange.core.completion.grids import constant, transform
+from skull_rearrange.core.head_frame import COARSE_MM, COARSE_SHAPE
 
 FAR_MM = 30.0
 MEAN_HALF_AXES_MM = np.array([64.0, 85.0, 64.0])

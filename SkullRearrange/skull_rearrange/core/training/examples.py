@@ -11,9 +11,6 @@ from scipy.spatial.transform import Rotation
 from torch.nn import functional
 
 from skull_rearrange.core.completion.grids import (
-    COARSE_SHAPE,
-    COARSE_TO_HEAD,
-    FINE_MM,
     Field,
     blur,
     coarse_field,
@@ -23,7 +20,8 @@ from skull_rearrange.core.completion.grids import (
     transform,
 )
 from skull_rearrange.core.completion.guide import Guide, ramp
-from skull_rearrange.core.completion.rays import VAULT_FLOOR, chart_directions, chart_places, read_chart
+from skull_rearrange.core.completion.rays import chart_places, read_chart
+from skull_rearrange.core.head_frame import COARSE_SHAPE, COARSE_TO_HEAD, FINE_MM
 from skull_rearrange.core.training.defects import DefectMaker
 from skull_rearrange.core.training.pack import Pack
 from skull_rearrange.core.training.population import Cohort
@@ -60,9 +58,7 @@ class ExampleMaker:
         self.cohort = Cohort(surveys, self.guide.prior)
         self.strangers = [self.cohort.without(index) for index in range(len(surveys))]
         self.holes = [survey.holes() for survey in surveys]
-        rays = chart_directions(len(self.holes[0]), device)[0]
-        vault = rays[..., 2] > VAULT_FLOOR
-        self.whole = np.array([float(hole[vault].mean()) < 0.03 for hole in self.holes])
+        self.whole = np.array([survey.vault_share() > 0.98 for survey in surveys])
         to_patch = np.diag([FINE_MM] * 3 + [1.0])
         to_patch[:3, 3] = -FINE_MM * (PATCH - 1) / 2
         self.patch_offsets = grid_points((PATCH,) * 3, to_patch, device)

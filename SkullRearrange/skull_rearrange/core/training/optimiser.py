@@ -1,4 +1,4 @@
-"""Muon for the inner convolutions and Adam for the rest: it needs far fewer steps than Adam alone."""
+"""Muon for the inner convolutions and Adam for the rest."""
 
 from collections import defaultdict
 
@@ -13,7 +13,7 @@ class Optimiser:
     def __init__(self, network: nn.Module) -> None:
         self.parameters = list(network.parameters())
         self.groups: dict[torch.Size, list[nn.Parameter]] = defaultdict(list)
-        others = []
+        others: list[nn.Parameter] = []
         for values in self.parameters:
             inner = values.ndim > 1 and min(values.shape[:2]) >= 16
             (self.groups[values.shape] if inner else others).append(values)
@@ -34,7 +34,9 @@ class Optimiser:
             updates = orthogonalise(gradient.lerp(velocity, MOMENTUM))
             size = 0.2 * max(updates.shape[1:]) ** 0.5  # as large as a step of Adam
             for values, update in zip(group, updates, strict=True):
-                values.mul_(1 - rate * WEIGHT_DECAY).sub_(update.view(values.shape), alpha=rate * size)
+                values.mul_(1 - rate * WEIGHT_DECAY).sub_(
+                    update.view(values.shape), alpha=rate * size
+                )
         for values in self.parameters:
             values.grad = None
 
@@ -47,7 +49,7 @@ class Optimiser:
 
 
 def orthogonalise(matrices: torch.Tensor) -> torch.Tensor:
-    """Bring every singular value near 1, by Newton-Schulz steps. Rows must not outnumber columns."""
+    """Bring every singular value of wide matrices near 1, by Newton-Schulz steps."""
     matrices = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)
     if matrices.is_cuda:
         matrices = matrices.bfloat16()

@@ -12,15 +12,9 @@ from neural_anatomy.core.volume import Volume
 from neural_anatomy.errors import InputError
 from neural_anatomy.progress import Job, Progress
 from skull_rearrange.core.completion.alignment import Aligner, bone_points
-from skull_rearrange.core.completion.grids import (
-    COARSE_SHAPE,
-    COARSE_TO_HEAD,
-    Field,
-    coarse_field,
-    grid_points,
-    smooth_occupancy,
-)
+from skull_rearrange.core.completion.grids import Field, coarse_field, grid_points, smooth_occupancy
 from skull_rearrange.core.completion.rays import RayCaster, chart_places, read_chart
+from skull_rearrange.core.head_frame import COARSE_SHAPE, COARSE_TO_HEAD
 
 PACK_VERSION = 1
 VERTEX_MM = 68.0  # above the origin

@@ -55,7 +55,9 @@ class Trainer:
         while self.seconds < seconds:
             start = time.perf_counter()
             random = np.random.default_rng(self.steps)
-            heads = random.choice(len(self.shares), FRESH_EXAMPLES, p=self.shares / self.shares.sum())
+            heads = random.choice(
+                len(self.shares), FRESH_EXAMPLES, p=self.shares / self.shares.sum()
+            )
             fresh = [self.maker.make(head, random) for head in heads]
             replay.append([example.mirrored() for example in fresh])
             earlier = replay.popleft() if len(replay) > REPLAY_STEPS else replay[len(replay) // 2]
@@ -66,9 +68,14 @@ class Trainer:
             self.seconds += time.perf_counter() - start
             yield Progress(f"Step {self.steps}", self.seconds / seconds)
 
+    def _fast_arithmetic(self) -> torch.autocast:
+        # Without the instructions for it, a processor is far slower in bfloat16.
+        native = self.device.type == "cuda" or torch.backends.cpu.get_cpu_capability() == "AVX512"
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=native)
+
     def _predict(self, examples: list[Example]) -> tuple[torch.Tensor, torch.Tensor]:
         channels = stack(examples, "channels")
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.device.type == "cuda"):
+        with self._fast_arithmetic():
             coarse = self.networks["complete"](channels)
         shares = torch.cat([channels[:, :1], coarse.detach().sigmoid()], 1)
         upsampled = [
@@ -76,7 +83,7 @@ class Trainer:
             for values, example in zip(shares, examples, strict=True)
         ]
         patches = torch.cat([stack(examples, "patch_bone"), torch.stack(upsampled)], 1)
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.device.type == "cuda"):
+        with self._fast_arithmetic():
             fine = self.networks["rearrange"](channels_last(patches))
         return coarse, fine
 
@@ -91,11 +98,11 @@ class Trainer:
         return (errors.flatten(1).sum(1) / sizes).mean() + 10 * fine_error
 
     @torch.no_grad()
-    def assess(self, defects: int = DEFECTS_PER_HELD_OUT) -> dict[str, float]:
+    def assess(self) -> dict[str, float]:
         """Dice of each stage and the band's scale, on held-out heads where there are any."""
         guide, overlaps, ratios = self.maker.guide, [], []
         heads = self.held_out if len(self.held_out) else [0]
-        for seed, head in enumerate(np.repeat(heads, defects)):
+        for seed, head in enumerate(np.repeat(heads, DEFECTS_PER_HELD_OUT)):
             example = self.maker.make(head, np.random.default_rng([1, seed]))
             coarse, fine = self._predict([example])
             if example.lost.sum() < SMALL_DEFECT_VOXELS / 3:

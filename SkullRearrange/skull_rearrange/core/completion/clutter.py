@@ -1,0 +1,40 @@
+"""Drains, wires and narrow plates that touch the rim, and so are not loose pieces."""
+
+from dataclasses import replace
+
+import torch
+from torch.nn import functional
+
+from skull_rearrange.core.completion.guide import Guide
+from skull_rearrange.core.completion.prior import Population
+from skull_rearrange.core.completion.rays import (
+    OVERSAMPLING,
+    VAULT_FLOOR,
+    Survey,
+    chart_directions,
+    grow,
+    read_chart,
+)
+
+# In cells of the oversampled chart, about 2.5 mm each.
+SHORTEST_CELLS = 3
+OVERLAP_CELLS = 8  # how far a strand is followed over the bone
+PROUD_MM = 2.0
+
+
+def find_strands(guide: Guide, survey: Survey, population: Population) -> torch.Tensor | None:
+    """On the coarse grid: around whatever is under 7 mm wide and reaches far into a hole."""
+    rays = chart_directions(len(survey.empty), survey.empty.device)[0]
+    solid = grow(1 - grow(survey.empty, 1), 1)
+    narrow = (1 - survey.empty) * (1 - solid)
+    strands = narrow * (1 - grow(solid, SHORTEST_CELLS)) * (rays[..., 2] > VAULT_FLOOR)
+    if not strands.any():
+        return None
+    for _ in range(SHORTEST_CELLS + 1):
+        strands = grow(strands, 1) * narrow
+    across, beside = grow(strands, 1) * (1 - solid), grow(strands, OVERLAP_CELLS)
+    known = survey.known * (1 - functional.max_pool2d(beside[None], OVERSAMPLING)[0])
+    outer = guide.prior.span(replace(survey, known=known), population)[:1]
+    height = guide.radius - read_chart(outer, guide.places)[0]
+    in_hole, over_bone = read_chart(torch.stack([across, beside]), guide.places) > 0.5
+    return in_hole & (height > -25) | over_bone & (height > PROUD_MM)

@@ -1,0 +1,126 @@
+"""The complete stage: find the skull and its pose, and estimate the lost bone at 2 mm."""
+
+import numpy as np
+import torch
+
+from neural_anatomy.core.devices import on_device
+from neural_anatomy.core.volume import Volume, bounding_box, transform_points
+from neural_anatomy.errors import InputError
+from neural_anatomy.progress import Job, Progress
+from skull_rearrange.core.coarse_skull import CoarseSkull
+from skull_rearrange.core.completion.alignment import POINTS, Aligner, Pose
+from skull_rearrange.core.completion.clutter import find_strands
+from skull_rearrange.core.completion.grids import smooth_occupancy, tight
+from skull_rearrange.core.completion.guide import Guide
+from skull_rearrange.core.completion.model import Model, exact_arithmetic
+from skull_rearrange.core.completion.rays import read_chart
+from skull_rearrange.core.filters import dilate
+from skull_rearrange.core.head_frame import COARSE_SHAPE, COARSE_TO_HEAD
+from skull_rearrange.core.weights import Weights
+from skull_rearrange.jobs import grids
+from skull_rearrange.jobs.bone import Pieces, bone_of, metal_in
+from skull_rearrange.settings import CompleteSettings
+
+SMALLEST_SKULL_MM3 = 30_000
+SIZES = (0.55, 1.35)  # of the mean adult head: from a newborn's to a very large one
+LEAST_LIKENESS = 0.42
+LEAST_VAULT_SHARE = 0.3
+LEAST_BASE_SHARE = 0.08
+METAL_FLOOR_MM = -30  # below this, teeth and the petrous bone may be as dense as metal
+
+
+def complete_skull(scan: Volume, settings: CompleteSettings, weights: Weights) -> Job[CoarseSkull]:
+    yield Progress("Finding the skull", 0)
+    dense = bone_of(scan)
+    mean_skull = torch.from_numpy(weights["mean_skull"]).float()
+    pieces = Pieces.of(dense)
+    skull, pose = _find_skull(pieces, Aligner(mean_skull))
+    placed = Volume(mean_skull.numpy(), pose.head_to_lps @ COARSE_TO_HEAD)
+    strays = pieces.strays(skull, placed, pose.lps_to_head)
+    foreign = [_take_out(dense, strays.with_voxels(dilate(strays.voxels, 1)))]
+    if (metal := metal_in(scan)) is not None:
+        foreign.append(_take_out(dense, scan.with_voxels(metal), pose))
+    del pieces, strays, metal
+
+    def run(device: torch.device) -> Job[CoarseSkull]:
+        yield Progress("Spanning the hole", 0.3)
+        model = Model.from_arrays(weights, device)
+        guide = Guide(model.mean_skull)
+        bone = _coarse_bone(dense, pose, device)
+        _check_skull_base(guide, bone)
+        survey = guide.survey(bone)
+        if (strands := find_strands(guide, survey, model.population)) is not None:
+            foreign.append(_take_out(dense, placed.with_voxels(strands.cpu().numpy())))
+            bone = _coarse_bone(dense, pose, device)
+            survey = guide.survey(bone)
+        if survey.vault_share() < LEAST_VAULT_SHARE:
+            raise InputError("Too little of the cranial vault is in the image to complete it.")
+        posterior = guide.prior.condition(survey, model.population)
+        band = read_chart(guide.doubt(posterior)[None], guide.places)[0] * model.band_scale
+        channels = guide.channels(bone, survey, posterior.maps)
+        del posterior, guide
+        yield Progress("Completing the skull", 0.5)
+        with exact_arithmetic():
+            lost = model.lost_share(channels)
+        fields = bone, lost, band * float(pose.size.mean())
+        bone_share, lost_share, uncertainty = (placed.with_voxels(f.cpu().numpy()) for f in fields)
+        points = np.concatenate(foreign)
+        return CoarseSkull(
+            dense, pose.lps_to_head, bone_share, lost_share, uncertainty, points, device.type
+        )
+
+    return (yield from on_device(settings.device, run))
+
+
+def _find_skull(pieces: Pieces, aligner: Aligner) -> tuple[int, Pose]:
+    """The largest piece that is a skull: a table or a head holder may be larger still."""
+    reasons = []
+    for label in np.argsort(-pieces.volumes_mm3)[:3]:
+        if (volume_mm3 := pieces.volumes_mm3[label]) < SMALLEST_SKULL_MM3:
+            reasons.append(f"its largest piece is only {volume_mm3 / 1000:.3g} cubic centimetres")
+            break
+        pose = aligner.align(pieces.points(label, POINTS))
+        if pose.likeness < LEAST_LIKENESS:
+            reasons.append("in no pose does it have a skull's shape")
+        elif not SIZES[0] < (size := pose.size.mean()) < SIZES[1]:
+            reasons.append(f"it is {size:.2g} times an adult's size, so check the voxel spacing")
+        else:
+            return int(label), pose
+    raise InputError(f"This is not a human skull: {reasons[0]}.")
+
+
+def _check_skull_base(guide: Guide, bone: torch.Tensor) -> None:
+    """Any hollow shell resembles a vault. One that reaches down to the base must have a base."""
+    height = guide.points[..., 2]
+    base = (guide.mean_skull > 0.5) & (guide.points[..., 0].abs() < 40) & (guide.radius < 62)
+    base &= height < -15
+    if (bone[height < height[base].min()] > 0.5).any() and bone[base].mean() < LEAST_BASE_SHARE:
+        raise InputError("This is not a human skull: it has a vault's shape, but no skull base.")
+
+
+def _take_out(bone: Volume, region: Volume, above_jaw_of: Pose | None = None) -> np.ndarray:
+    """Clear the bone within a region, in place, and return a sample of it as LPS points."""
+    if not region.voxels.any():
+        return np.empty((0, 3))
+    corners = grids.corners(region.crop(bounding_box(region.voxels)))
+    near = bone.crop(grids.box_around(bone, corners, 3))
+    taken = []
+    for k in range(len(near.voxels)):
+        plane = near.crop((slice(k, k + 1), slice(None), slice(None)))
+        points = grids.voxel_centres(plane, plane.voxels)
+        ijk = np.rint(region.to_ijk(points)).astype(int)
+        inside = ((ijk >= 0) & (ijk < region.voxels.shape[::-1])).all(1)
+        inside[inside] = region.voxels[tuple(ijk[inside].T[::-1])]
+        if above_jaw_of:
+            inside &= transform_points(above_jaw_of.lps_to_head, points)[:, 2] > METAL_FLOOR_MM
+        plane.voxels[plane.voxels.copy()] = ~inside
+        taken.append(points[inside][::4])
+    return np.concatenate(taken)
+
+
+def _coarse_bone(bone: Volume, pose: Pose, device: torch.device) -> torch.Tensor:
+    head = grids.empty_grid(COARSE_SHAPE, pose.head_to_lps @ COARSE_TO_HEAD)
+    near = tight(bone.crop(grids.box_around(bone, grids.corners(head), 0)))
+    mask = torch.from_numpy(near.voxels).to(device)
+    occupancy = smooth_occupancy(mask, pose.lps_to_head @ near.ijk_to_lps)
+    return occupancy.on_grid(COARSE_SHAPE, COARSE_TO_HEAD)[0]

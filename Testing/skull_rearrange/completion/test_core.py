@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+import torch
+
+from neural_anatomy.progress import drain
+from skull_rearrange.core.completion import rearrange
+from skull_rearrange.core.completion.grids import Field, coarse_field, smooth_occupancy
+from skull_rearrange.core.completion.guide import Guide, ramp
+from skull_rearrange.core.completion.model import Model
+from skull_rearrange.core.completion.rays import CHART, chart_directions, chart_places
+from skull_rearrange.core.weights import shipped_weights
+
+CPU = torch.device("cpu")
+
+
+@pytest.fixture(scope="module")
+def model():
+    return Model.from_arrays(shipped_weights(), CPU)
+
+
+@pytest.fixture(scope="module")
+def guide(model):
+    return Guide(model.mean_skull)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_field_returns_its_own_voxels_under_any_matrix(seed):
+    random = np.random.default_rng(seed)
+    matrix = np.vstack([np.eye(3, 4) + random.normal(0, 0.25, (3, 4)), [0, 0, 0, 1]])
+    values = torch.from_numpy(random.random((2, *random.integers(3, 9, 3)), np.float32))
+    assert torch.allclose(
+        Field(values, matrix).on_grid(values.shape[1:], matrix), values, atol=1e-4
+    )
+
+
+@pytest.mark.parametrize("spacing", [0.3, 0.45, 0.7, 1.2])
+def test_smoothing_leaves_a_surface_where_it_is(spacing):
+    mask = torch.zeros(41, 41, 41, dtype=torch.bool)
+    mask[:, :, :21] = True
+    field = smooth_occupancy(mask, np.diag([spacing] * 3 + [1]))
+    assert field.at(torch.tensor([20.5, 20, 20]) * spacing).item() == pytest.approx(0.5, abs=0.03)
+
+
+def test_the_chart_and_its_inverse_agree():
+    rays, inside = chart_directions(CHART, CPU)
+    line = (torch.arange(CHART) + 0.5) * 2 / CHART - 1
+    places = torch.stack(torch.meshgrid(line, line, indexing="xy"), -1)
+    assert torch.allclose(chart_places(rays * 70)[inside], places[inside], atol=1e-4)
+
+
+def test_rays_measure_a_shell(guide):
+    shell = ramp(70 - guide.radius) - ramp(64 - guide.radius)
+    outer, thickness = guide.caster.survey(coarse_field(shell)).maps[:, 22:34, 18:38]
+    assert (outer - 70).abs().max() < 0.25  # an eighth of a voxel
+    assert (thickness - 6).abs().max() < 0.3
+
+
+def test_the_prior_spans_a_hole_and_doubts_its_middle(guide, model):
+    bone = (model.mean_skull - 0.3).clamp(0, 0.3) / 0.3
+    hole = (guide.points - torch.tensor([30.0, 10, 55])).norm(dim=-1) < 40
+    whole, holed = guide.survey(bone), guide.survey(bone * ~hole)
+    posterior = guide.prior.condition(holed, model.population)
+    spanned = whole.known > holed.known
+    assert spanned.sum() > 150
+    assert (posterior.maps - whole.maps)[0][spanned].abs().mean() < 0.4
+    doubt = guide.doubt(posterior)
+    assert doubt[spanned].max() > 3 * doubt[holed.known > 0].median()
+
+
+def test_slabs_join_without_a_line(model, monkeypatch):
+    random = np.random.default_rng(0)
+    shares, bone = (
+        random.random((2, 41, 5, 6), np.float32),
+        random.random((123, 15, 18), np.float32),
+    )
+    at_once = drain(rearrange.rearrange(model, bone, shares))
+    monkeypatch.setattr(rearrange, "SLAB_VOXELS", 20 * 15 * 18)
+    assert np.abs(drain(rearrange.rearrange(model, bone, shares)) - at_once).max() < 1e-4
+
+
+def test_shipped_weights_are_plain_half_precision_arrays(model):
+    stored = shipped_weights()
+    assert all(stored[name].dtype == np.float16 for name in model.networks.state_dict())
+    assert all(np.array_equal(values, stored[name]) for name, values in model.to_arrays().items())
