@@ -17,6 +17,8 @@ from neural_unfolding.core.targets import (
 )
 
 LOOSE_POINT_UNITS = 3.0  # a lone point counts as much as this length of curve
+TIGHT_RADIUS_UNITS = 10.0
+MAX_SWEEP = 8.0
 LINKED_SPACINGS = 2.2  # loose nodes closer than this are taken to lie on one structure
 
 
@@ -48,6 +50,23 @@ def carry_all(targets: Sequence[Target], old: Graph, places: np.ndarray, new: Gr
     """Places for the nodes of another graph of the same targets."""
     groups = old.split(old.points), old.split(places), new.split(new.points)
     return np.concatenate(list(map(carry, targets, *groups)))
+
+
+def sweep(graph: Graph) -> float:
+    """How gently the targets bend, from 1 for cerebral vessels to about 6 for ribs."""
+    ends = np.r_[graph.edges, graph.edges[:, ::-1]]
+    spans = np.subtract(*graph.points[ends.T])
+    lengths = np.linalg.norm(spans, axis=1) + 1e-9
+    turns = np.zeros_like(graph.points)
+    np.add.at(turns, ends[:, 0], spans / lengths[:, None])
+    count = len(graph.points)
+    plain = np.bincount(ends[:, 0], minlength=count) == 2
+    steps = np.bincount(ends[:, 0], lengths / 2, count)[plain]
+    radius = (
+        steps.sum() / (np.linalg.norm(turns[plain], axis=1).sum() + 1e-9) if plain.any() else np.inf
+    )
+    size = float(np.linalg.norm(graph.points.std(0)))
+    return float(np.clip(min(radius, size) / TIGHT_RADIUS_UNITS, 1, MAX_SWEEP))
 
 
 def thin(points: np.ndarray, count: int) -> np.ndarray:

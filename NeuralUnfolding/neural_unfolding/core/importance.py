@@ -9,13 +9,16 @@ VESSEL_WEIGHT = 4.0
 SURROUND_WEIGHT = 0.15
 
 
-def importance(distances: np.ndarray, kind: str) -> np.ndarray:
-    """The paper's ramp. `focused` adds a ridge as wide as a vessel, to keep widths true."""
+def importance(distances: np.ndarray, kind: str, sweep: float = 1.0) -> np.ndarray:
+    """The paper's ramp. `focused` adds a ridge as wide as a vessel, to keep widths true.
+
+    Its ramp grows with `sweep`, since gentle curves leave room to keep their surroundings true.
+    """
     if kind == "none":
         return np.ones_like(distances)
-    reach = REACH_UNITS[kind]
+    reach = REACH_UNITS[kind] * (sweep**0.75 if kind == "focused" else 1)
     ramp = (np.maximum(reach - distances, 0) + FLOOR) / (reach + FLOOR)
     if kind == "focused":
         ridge = np.exp(-(np.minimum(distances / VESSEL_UNITS, 2.5) ** 4))
-        return SURROUND_WEIGHT * ramp + VESSEL_WEIGHT * ridge
+        return SURROUND_WEIGHT * sweep**0.5 * ramp + VESSEL_WEIGHT * ridge
     return ramp

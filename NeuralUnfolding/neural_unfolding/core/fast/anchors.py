@@ -27,6 +27,7 @@ class Weights:
     distortion: float
     bending: float
     importance: str
+    sweep: float
 
 
 @dataclass(frozen=True, eq=False)

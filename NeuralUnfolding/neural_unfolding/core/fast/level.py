@@ -59,7 +59,7 @@ class Level:
         return self._sheet(self.coefficients)
 
     def drape(self, bending: float) -> None:
-        """Replace the sheet by the smoothest one that takes each place near to its node."""
+        """Bend a flat sheet as little as will take each place near to its node."""
         graph, membrane = self.anchors.graph, self.membrane
         stencil = membrane.point_stencils(self.places, graph.shares[:, None])
         miss = self.sheet.points(self.places) - graph.points
@@ -74,7 +74,7 @@ class Level:
     def descend(self, weights: Weights, steps: int) -> Generator[None, None, float]:
         """Take a round of steps, with a pause after each. Returns the share of energy shed."""
         distances = self.membrane.distances(self.places, self.anchors.graph.shares)
-        lengths = weights.distortion * importance(distances, weights.importance)
+        lengths = weights.distortion * importance(distances, weights.importance, weights.sweep)
         self.membrane.weigh(lengths, weights.bending)
         state = first = self._evaluate(self.coefficients, self.places, weights)
         self._factor(self._stencils(state, weights), weights.bending, self.damping)

@@ -9,7 +9,8 @@ import torch
 from neural_unfolding.core.fast.anchors import Anchors, Weights
 from neural_unfolding.core.fast.level import Level
 from neural_unfolding.core.fit import Fit
-from neural_unfolding.core.graph import build_graphs, carry, carry_all
+from neural_unfolding.core.graph import build_graphs, carry, carry_all, sweep
+from neural_unfolding.core.guesses import nearest_plane
 from neural_unfolding.core.layouts import find_crossings, flat_layouts
 from neural_unfolding.core.orientation import TREND_UNITS, trend, upright_turn
 from neural_unfolding.core.sheet import Sheet
@@ -37,8 +38,8 @@ FINER_CELLS = (2600, 6500)
 STEPS = 6
 ROUNDS = 4
 SETTLED = 0.01  # the share of energy that a round sheds
-CLOSE_MEAN_UNITS = 0.09
-CLOSE_MOST_UNITS = 0.45
+CLOSE_MEAN_UNITS = 0.06
+CLOSE_MOST_UNITS = 0.35
 
 Work = Generator[None, None, None]
 
@@ -66,6 +67,7 @@ class FastSolver:
         self.centre = np.concatenate([target.points for target in targets]).mean(0)
         centred = [Target(t.name, t.points - self.centre, t.ordered) for t in targets]
         self.coarse, self.graph = build_graphs(centred, self.unit, LAYOUT_NODES, FIT_NODES)
+        self.sweep = sweep(self.graph)
         self.anchors = Anchors(self.graph)
         self.level: Level | None = None
         self.fraction = 0.0
@@ -114,7 +116,7 @@ class FastSolver:
                 yield from level.descend(self._weights(firmness), STEPS)
             self.fraction += 0.15
         for cells in FINER_CELLS:
-            if self._is_close(level) or level.membrane.cell <= SMALLEST_CELL_UNITS:
+            if self._is_close(level, cells) or level.membrane.cell <= SMALLEST_CELL_UNITS:
                 yield from self._settle(level, 1)
                 break
             level = self._refine(level, cells)
@@ -144,17 +146,19 @@ class FastSolver:
         settings = self.settings
         return Weights(
             target=TARGET_WEIGHT * settings.target_weight * firmness,
-            tether=TETHER_WEIGHT * (1 - firmness) ** 8,
+            tether=TETHER_WEIGHT * (1 - firmness) ** 8 / self.sweep**2,
             distortion=settings.distortion_weight,
-            chain=CHAIN_WEIGHT * settings.distortion_weight * firmness**0.25,
-            bending=BENDING_WEIGHT * settings.smoothness / firmness**0.4,
+            chain=CHAIN_WEIGHT * settings.distortion_weight * self.sweep * firmness**0.25,
+            bending=BENDING_WEIGHT * settings.smoothness * self.sweep**2.25 / firmness**0.4,
             importance=settings.importance,
+            sweep=self.sweep,
         )
 
-    def _is_close(self, level: Level) -> bool:
-        mean, most = level.distances.mean(), np.percentile(level.distances, 99)
+    def _is_close(self, level: Level, cells: int) -> bool:
+        mean, most = level.distances.mean(), np.percentile(level.distances, 99.8)
         # A finer grid does not help a sheet that is only asked to pass nearby.
         slack = max(1.0, FitSettings.target_weight / self.settings.target_weight) ** 0.5
+        slack *= 1.6 if cells == FINER_CELLS[-1] else 1  # the finest grid doubles the time
         return bool(mean < CLOSE_MEAN_UNITS * slack and most < CLOSE_MOST_UNITS * slack)
 
     def _drape(self, layout: np.ndarray) -> Level:
@@ -162,7 +166,8 @@ class FastSolver:
         places -= places.mean(0)
         places = places @ np.linalg.eigh(places.T @ places)[1][:, ::-1]
         origin, cells, cell = grid_around(places, cell_for(places, START_CELLS))
-        sheet = Sheet(np.zeros((*(cells + 3), 3)), origin, cell)
+        knots = (np.moveaxis(np.indices(cells + 3), 0, -1) - 1) * cell + origin
+        sheet = Sheet(knots @ nearest_plane(places, self.graph.points), origin, cell)
         level = Level(sheet, places, self.anchors, self.device)
         level.drape(DRAPE_BENDING)
         loose = np.repeat([not t.ordered for t in self.targets], np.diff(self.graph.starts))

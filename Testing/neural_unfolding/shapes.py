@@ -1,0 +1,62 @@
+"""Generated anatomy with known answers, in LPS millimetres."""
+
+import numpy as np
+
+from neural_anatomy.core.volume import Volume
+from neural_anatomy.progress import drain
+from neural_unfolding.api import Fit, FitSettings, Target
+from neural_unfolding.core.sheet import Sheet
+from neural_unfolding.core.targets import resample
+from neural_unfolding.jobs.fitting import Fitting
+
+CPU = FitSettings(device="cpu")
+RAMP = np.array([3.0, -2.0, 0.5])
+
+
+def fit(targets, settings=CPU):
+    return drain(Fitting(targets, settings).run())
+
+
+def line(name, *corners):
+    return Target(name, resample(np.array(corners, float), 0.5))
+
+
+def arches(radius=30.0):
+    """Three half circles on one cylinder, which a sheet can hold with no distortion."""
+    angle = np.linspace(-np.pi / 2, np.pi / 2, 90)
+    return [
+        Target(f"arch {n}", np.c_[radius * np.sin(angle), radius * np.cos(angle), 0 * angle + z])
+        for n, z in enumerate(radius * np.array([-0.5, 0, 0.5]))
+    ]
+
+
+def ring_with_branches():
+    """A closed, saddle-shaped loop with four branches that leave its plane."""
+    angle = np.linspace(0, 2 * np.pi, 161)
+    ring = np.c_[13 * np.cos(angle), 16 * np.sin(angle), 2 * np.cos(2 * angle)]
+    t = np.linspace(0, 1, 50)[:, None]
+    targets = [Target("ring", ring)]
+    for at, rise in ((20, 9), (60, 9), (100, -9), (140, -9)):
+        outward = ring[at] * [1, 1, 0] / np.linalg.norm(ring[at, :2])
+        targets.append(Target(f"branch {at}", ring[at] + 22 * t * outward + t**2 * [0, 0, rise]))
+    return targets
+
+
+def ramp_volume(half=60.0):
+    """Each voxel holds RAMP . position, on an oblique, left-handed grid."""
+    matrix = np.eye(4)
+    turn = np.array([[0.8, -0.6, 0], [0.6, 0.8, 0], [0, 0, -1]])
+    matrix[:3, :3] = turn * half / 20
+    matrix[:3, 3] = -matrix[:3, :3] @ np.full(3, 30)
+    empty = Volume(np.zeros((61, 61, 61)), matrix)
+    ijk = np.moveaxis(np.indices(empty.voxels.shape)[::-1], 0, -1)
+    return empty.with_voxels(empty.to_lps(ijk) @ RAMP)
+
+
+def made_fit(surface, targets, places):
+    """A fit that no solver made. `surface` takes (down, right) to (x, y, z)."""
+    knots = np.arange(-41.0, 42.0)
+    coefficients = np.stack(surface(*np.meshgrid(knots, knots, indexing="ij")), -1)
+    sheet = Sheet(coefficients, np.array([-40.0, -40.0]), 1.0)
+    nodes = tuple(target.points for target in targets)
+    return Fit(sheet, tuple(targets), nodes, tuple(places), CPU, "cpu")
