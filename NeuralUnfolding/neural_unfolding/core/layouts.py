@@ -18,6 +18,7 @@ from neural_unfolding.core.graph import Graph
 from neural_unfolding.core.guesses import guesses
 from neural_unfolding.core.targets import JUNCTION_UNITS
 
+MAX_PAIRS = 600_000
 PRESS_STEPS = 100
 SWING_STEPS = 50
 SWING_ROUNDS = 3
@@ -135,8 +136,10 @@ def swings(graph: Graph, layout: Layout) -> np.ndarray:
 def flat_layouts(graph: Graph) -> Generator[None, None, list[Layout]]:
     """Distinct layouts, best first. Pauses between steps."""
     press = Press(graph)
-    layouts = press.distinct((yield from press.flatten(guesses(graph), PRESS_STEPS)))
-    for _ in range(SWING_ROUNDS):
+    # Every target needs nodes of its own, so hundreds of targets leave room for few guesses.
+    room = max(1, MAX_PAIRS // len(graph.points) ** 2)
+    layouts = press.distinct((yield from press.flatten(guesses(graph)[:room], PRESS_STEPS)))
+    for _ in range(SWING_ROUNDS if room >= 4 * SWUNG_BRANCHES else 0):
         best = layouts[0]
         if not len(best.crossings) or not len(swung := swings(graph, best)):
             break

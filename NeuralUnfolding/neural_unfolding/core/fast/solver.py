@@ -22,13 +22,13 @@ FIT_NODES = (900, 1.0)
 BORDER_UNITS = 14.0
 SMALLEST_CELL_UNITS = 1.5
 TARGET_WEIGHT = 10.0
-CHAIN_WEIGHT = 250.0
+CHAIN_WEIGHT = 400.0
 TETHER_WEIGHT = 0.2  # holds the layout while the sheet is too soft to follow the curves
 BENDING_WEIGHT = 0.3
 DRAPE_BENDING = 30.0
 STARTS = 4
 CROSSING_HANDICAP = 0.5
-SPRAWL_HANDICAP = 4.0
+SPRAWL_HANDICAP = 6.0
 START_CELLS = 200
 START_FIRMNESS = (0.03, 0.05, 0.05)
 # Cells in each grid, and the firmness of each round on it: a sheet that is pulled at full
@@ -106,7 +106,7 @@ class FastSolver:
             # A soft sheet pays little for a crossing, and nothing for scattering the anatomy.
             places = carry_all(self.targets, self.graph, level.places, self.coarse)
             crossings = len(find_crossings(self.coarse, places))
-            handicap = (1 + CROSSING_HANDICAP * crossings) * (1 + SPRAWL_HANDICAP * layout.sprawl)
+            handicap = (1 + CROSSING_HANDICAP * crossings) * np.exp(SPRAWL_HANDICAP * layout.sprawl)
             trials.append((level.energy * handicap, level))
             self.fraction += 0.3 / STARTS
         level = min(trials, key=lambda trial: trial[0])[1]
