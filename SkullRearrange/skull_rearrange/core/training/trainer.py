@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
+from neural_anatomy.core.volume import bounding_box
 from neural_anatomy.progress import Job, Progress
 from skull_rearrange.core.completion.grids import coarse_field
 from skull_rearrange.core.completion.model import Model, new_networks, place
@@ -22,6 +23,11 @@ REPLAY_STEPS = 40
 HELD_OUT_EVERY = 10  # of the whole heads: they calibrate the uncertainty, and are never trained on
 DEFECTS_PER_HELD_OUT = 24
 SMALL_DEFECT_VOXELS = 3000  # keeps the loss of a small or absent defect in proportion
+WHOLE_HEAD_SHARE = 0.1  # of the CPU's examples: they teach that orbits and foramina are no defects
+WINDOW_STEP = 16  # the completion network halves its grid four times
+
+Box = tuple[slice, ...]  # over batch, channel, z, y and x
+EVERYWHERE: Box = (slice(None),)
 
 
 class Trainer:
@@ -61,7 +67,12 @@ class Trainer:
             fresh = [self.maker.make(head, random) for head in heads]
             replay.append([example.mirrored() for example in fresh])
             earlier = replay.popleft() if len(replay) > REPLAY_STEPS else replay[len(replay) // 2]
-            self._loss(fresh + earlier).backward()
+            batch = fresh + earlier
+            if self.device.type == "cuda":
+                self._loss(batch, EVERYWHERE).backward()
+            else:
+                for example in batch:
+                    (self._loss([example], window(example, random)) / len(batch)).backward()
             self.steps += 1
             ramps = self.steps / WARM_UP_STEPS, (1 - self.seconds / seconds) / 0.75, 1
             self.optimiser.step(PEAK_RATE * min(ramps))
@@ -73,11 +84,12 @@ class Trainer:
         native = self.device.type == "cuda" or torch.backends.cpu.get_cpu_capability() == "AVX512"
         return torch.autocast(self.device.type, torch.bfloat16, enabled=native)
 
-    def _predict(self, examples: list[Example]) -> tuple[torch.Tensor, torch.Tensor]:
+    def _predict(self, examples: list[Example], box: Box) -> tuple[torch.Tensor, torch.Tensor]:
         channels = stack(examples, "channels")
         with self._fast_arithmetic():
-            coarse = self.networks["complete"](channels)
-        shares = torch.cat([channels[:, :1], coarse.detach().sigmoid()], 1)
+            coarse = self.networks["complete"](channels_last(channels[box]))
+        shares = torch.cat([channels[:, :1], torch.zeros_like(channels[:, :1])], 1)
+        shares[:, 1:][box] = coarse.detach().sigmoid()
         upsampled = [
             coarse_field(values).at(self.maker.patch_offsets + example.patch_centre)
             for values, example in zip(shares, examples, strict=True)
@@ -87,9 +99,9 @@ class Trainer:
             fine = self.networks["rearrange"](channels_last(patches))
         return coarse, fine
 
-    def _loss(self, examples: list[Example]) -> torch.Tensor:
-        coarse, fine = self._predict(examples)
-        lost, weight = stack(examples, "lost"), stack(examples, "weight")
+    def _loss(self, examples: list[Example], box: Box) -> torch.Tensor:
+        coarse, fine = self._predict(examples, box)
+        lost, weight = stack(examples, "lost")[box], stack(examples, "weight")[box]
         errors = functional.binary_cross_entropy_with_logits(coarse, lost, weight, reduction="none")
         sizes = (lost * weight).flatten(1).sum(1) + SMALL_DEFECT_VOXELS
         fine_error = functional.binary_cross_entropy_with_logits(
@@ -104,7 +116,7 @@ class Trainer:
         heads = self.held_out if len(self.held_out) else [0]
         for seed, head in enumerate(np.repeat(heads, DEFECTS_PER_HELD_OUT)):
             example = self.maker.make(head, np.random.default_rng([1, seed]))
-            coarse, fine = self._predict([example])
+            coarse, fine = self._predict([example], EVERYWHERE)
             if example.lost.sum() < SMALL_DEFECT_VOXELS / 3:
                 continue
             overlaps.append(
@@ -127,6 +139,19 @@ class Trainer:
     def model(self, band_scale: float) -> Model:
         mean_skull = self.maker.guide.mean_skull
         return Model(self.networks, mean_skull, self.maker.cohort.summary(), band_scale)
+
+
+def window(example: Example, random: np.random.Generator) -> Box:
+    """Mostly just the defect and its rim, which costs a CPU a fifth of the whole head."""
+    lost = (example.lost[0] > 0.05).numpy()
+    if not lost.any() or random.random() < WHOLE_HEAD_SHARE:
+        return EVERYWHERE
+    box = [slice(None), slice(None)]
+    for side, size in zip(bounding_box(lost, 4), lost.shape, strict=True):
+        length = -((side.start - side.stop) // WINDOW_STEP) * WINDOW_STEP
+        start = random.integers(max(side.stop - length, 0), min(side.start, size - length) + 1)
+        box.append(slice(start, start + length))
+    return tuple(box)
 
 
 def channels_last(values: torch.Tensor) -> torch.Tensor:
