@@ -108,28 +108,38 @@ class Press:
         return [layout for layout, _ in kept]
 
 
-def branches(graph: Graph) -> list[tuple[int, np.ndarray]]:
-    """What hangs from each fork, as (the fork, a mask of nodes), smallest first."""
-    count, found = len(graph.points), []
+def _parts(graph: Graph, edges: np.ndarray) -> np.ndarray:
+    links = sparse.csr_matrix((np.ones(len(edges)), edges.T), (len(graph.points),) * 2)
+    return csgraph.connected_components(links, directed=False)[1]
+
+
+def movable(graph: Graph) -> list[tuple[int | None, np.ndarray]]:
+    """Branches as (their fork, a mask of nodes), and whole pieces with no fork. Smallest first."""
+    pieces = _parts(graph, graph.edges)
+    found: list[tuple[int | None, np.ndarray]] = []
+    if pieces.any():
+        found += [(None, pieces == piece) for piece in np.unique(pieces)]
     for fork in np.flatnonzero(np.bincount(graph.edges.ravel()) > 2):
         touching = (graph.edges == fork).any(1)
-        rest = graph.edges[~touching]
-        links = sparse.csr_matrix((np.ones(len(rest)), rest.T), (count, count))
-        parts = csgraph.connected_components(links, directed=False)[1]
+        parts = _parts(graph, graph.edges[~touching])
         for part in np.setdiff1d(parts[graph.edges[touching]], parts[fork]):
             found.append((int(fork), parts == part))
     return sorted(found, key=lambda branch: branch[1].sum())
 
 
 def swings(graph: Graph, layout: Layout) -> np.ndarray:
-    """The layout with one crossing branch turned or flipped about its fork, in several ways."""
+    """The layout with one crossing branch swung about its fork, or one piece pushed aside."""
     crossed = graph.edges[layout.crossings].ravel()
     flat, swung = layout.places @ [1, 1j], []
-    for fork, nodes in [b for b in branches(graph) if b[1][crossed].any()][:SWUNG_BRANCHES]:
-        arm = flat - flat[fork]
-        flipped = arm.conj() * np.exp(2j * np.angle(arm[nodes].mean()))
-        for moved in (arm * 1j, flipped * -1, arm * -1j, flipped):
-            swung.append(np.where(nodes, flat[fork] + moved, flat))
+    for fork, nodes in [b for b in movable(graph) if b[1][crossed].any()][:SWUNG_BRANCHES]:
+        if fork is None:
+            lengthwise = np.sqrt(((flat[nodes] - flat[nodes].mean()) ** 2).mean())
+            moves = [flat + lengthwise * way for way in (0.6j, -0.6j, 1.5j, -1.5j)]
+        else:
+            arm = flat - flat[fork]
+            flipped = arm.conj() * np.exp(2j * np.angle(arm[nodes].mean()))
+            moves = [flat[fork] + moved for moved in (arm * 1j, -flipped, arm * -1j, flipped)]
+        swung += [np.where(nodes, moved, flat) for moved in moves]
     return np.stack([np.real(swung), np.imag(swung)], -1)
 
 

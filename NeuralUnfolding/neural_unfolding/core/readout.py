@@ -35,9 +35,6 @@ class Raster:
         """(row, column) of flat places."""
         return (places - self.origin) / self.pixel
 
-    def to_places(self, pixels: np.ndarray) -> np.ndarray:
-        return pixels * self.pixel + self.origin
-
     def volume(self, values: np.ndarray) -> Volume:
         """One slice that an axial view shows upright. It has no place in the patient."""
         return Volume(values[None], np.diag([self.pixel, self.pixel, self.pixel, 1.0]))
