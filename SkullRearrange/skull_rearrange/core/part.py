@@ -1,12 +1,20 @@
 """What the shape and check stages return. Needs no torch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from skull_rearrange.core.mesh import Mesh
 from skull_rearrange.core.repair import Defect, Repair
 from skull_rearrange.part_settings import ShapeSettings
+
+
+@dataclass(frozen=True, eq=False)
+class EditedDefect(Defect):
+    """A defect from the user's own mask."""
+
+    # LPS points of lost bone that the user erased. The part does not close over them again.
+    erased: np.ndarray = field(default_factory=lambda: np.empty((0, 3)))
 
 
 @dataclass(frozen=True, eq=False)
