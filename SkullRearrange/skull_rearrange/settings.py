@@ -13,8 +13,11 @@ class CompleteSettings(Settings):
 @dataclass(frozen=True)
 class RefineSettings(Settings):
     refine: str = setting(
-        "learned", "how the coarse skull reaches full resolution", choices=("learned", "spline")
+        "learned",
+        "how the coarse skull reaches full resolution",
+        choices=("learned", "hash", "kdtree", "spline"),
     )
+    neighbourhood: int = setting(3, "voxels a side that hash and kdtree compare", choices=(3, 5))
 
 
 @dataclass(frozen=True)

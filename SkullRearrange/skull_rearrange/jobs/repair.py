@@ -14,7 +14,8 @@ def repair_skull(
     complete: CompleteSettings,
     refine: RefineSettings,
     weights: Weights | None = None,
+    template: Volume | None = None,
 ) -> Job[Repair]:
     weights = weights or shipped_weights()
     coarse = yield from portion(complete_skull(skull, complete, weights), 0, 0.65)
-    return (yield from portion(refine_skull(coarse, refine, weights), 0.65, 1))
+    return (yield from portion(refine_skull(coarse, refine, weights, template), 0.65, 1))

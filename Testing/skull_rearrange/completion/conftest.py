@@ -1,13 +1,16 @@
 import pytest
 
 from neural_anatomy.progress import drain
+from skull_rearrange.core.weights import shipped_weights
+from skull_rearrange.jobs.complete import complete_skull
+from skull_rearrange.jobs.refine import refine_skull
 from skull_rearrange.jobs.repair import repair_skull
 from skull_rearrange.jobs.sample import sample_skull, whole_sample_skull
 from skull_rearrange.settings import CompleteSettings, RefineSettings
 
 
-def repair(skull, refine="learned"):
-    return drain(repair_skull(skull, CompleteSettings("cpu"), RefineSettings(refine)))
+def repair(skull):
+    return drain(repair_skull(skull, CompleteSettings("cpu"), RefineSettings()))
 
 
 def dice(first, second):
@@ -30,5 +33,10 @@ def flap(whole, holed):
 
 
 @pytest.fixture(scope="session")
-def repaired(holed):
-    return repair(holed)
+def coarse(holed):
+    return drain(complete_skull(holed, CompleteSettings("cpu"), shipped_weights()))
+
+
+@pytest.fixture(scope="session")
+def repaired(coarse):
+    return drain(refine_skull(coarse, RefineSettings(), shipped_weights()))
