@@ -13,6 +13,7 @@ from neural_anatomy.progress import Progress, drain
 from neural_unfolding.core.fit import Fit
 from neural_unfolding.core.phantom import chest_phantom
 from neural_unfolding.core.targets import Target
+from neural_unfolding.files.masks import read_mask
 from neural_unfolding.files.results import read_fit, write_result
 from neural_unfolding.files.targets import read_targets, write_targets
 from neural_unfolding.jobs.unfolding import Unfolding, apply_fit, unfolding_job
@@ -30,6 +31,7 @@ __all__ = [
     "apply_fit",
     "chest_phantom",
     "read_fit",
+    "read_mask",
     "read_scan",
     "read_targets",
     "unfold",
@@ -44,9 +46,14 @@ def unfold(
     fit_settings: FitSettings | None = None,
     readout_settings: ReadoutSettings | None = None,
     on_progress: Callable[[Progress], object] | None = None,
+    *,
+    mask: Volume | None = None,
+    bone: Volume | None = None,
 ) -> Unfolding:
     """Fit a sheet through the targets, and read the volume out along it.
 
-    Look at the result's `review.warnings` before relying on its `image`.
+    `mask` is the organ for the mask loss, and `bone` is what the intensity loss leaves out.
+    Look at the result's `warnings` before relying on its `image`.
     """
-    return drain(unfolding_job(volume, targets, fit_settings, readout_settings), on_progress)
+    job = unfolding_job(volume, targets, fit_settings, readout_settings, mask, bone)
+    return drain(job, on_progress)

@@ -7,7 +7,7 @@ from neural_anatomy.settings import DEVICES, Settings, setting
 
 @dataclass(frozen=True)
 class FitSettings(Settings):
-    method: str = setting("fast", "how the sheet is fitted", choices=("fast",))
+    method: str = setting("fast", "how the sheet is fitted", choices=("fast", "paper"))
     device: str = setting("auto", "where the fit runs", choices=DEVICES)
     target_weight: float = setting(
         2.0, "how hard the sheet is pulled to the targets", limits=(0.001, 20)
@@ -15,11 +15,32 @@ class FitSettings(Settings):
     distortion_weight: float = setting(
         1.0, "how hard the sheet keeps its lengths", limits=(0.05, 20)
     )
-    smoothness: float = setting(1.0, "how hard the sheet resists bending", limits=(0.05, 100))
+    smoothness: float = setting(1.0, "fast: how hard the sheet resists bending", limits=(0.05, 100))
     importance: str = setting(
-        "focused",
-        "how much more lengths count near the targets",
-        choices=("focused", "strict", "weak", "none"),
+        "auto",
+        "how much more lengths count near the targets; auto is focused, or weak for paper",
+        choices=("auto", "focused", "strict", "weak", "none"),
+    )
+    image_loss: str = setting(
+        "none",
+        "what else the sheet seeks: voxels like those on the targets, or an organ's mask",
+        choices=("none", "intensity", "mask"),
+    )
+    image_weight: float = setting(1.0, "how hard the image loss pulls", limits=(0.01, 20))
+    second_sheet: bool = setting(False, "fit the marked curves again, on a sheet of their own")
+    steps: int = setting(5000, "paper: the most steps of descent", limits=(1, 100_000))
+    pairs: int = setting(50_000, "paper: point pairs in each step", limits=(100, 500_000))
+    sampler: str = setting(
+        "importance", "paper: where points are drawn", choices=("importance", "uniform", "hybrid")
+    )
+    regulariser: str = setting(
+        "multi-scale", "paper: the distortion loss", choices=("multi-scale", "fixed", "j1", "j2")
+    )
+    pair_distance: float = setting(
+        10.0, "paper: mm between the points of the fixed regulariser", limits=(0.1, 200)
+    )
+    stop_movement: float = setting(
+        0.01, "paper: stop once 100 steps move the sheet by fewer mm on average", limits=(0, 10)
     )
 
 

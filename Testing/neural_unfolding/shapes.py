@@ -42,6 +42,13 @@ def ring_with_branches():
     return targets
 
 
+def tangle():
+    """Three points, each joined to three others: no drawing of that is free of crossings."""
+    near = [(-15, -12, 0), (0, -12, 12), (15, -12, 0)]
+    far = [(-10, 12, 10), (0, 12, -8), (10, 12, 10)]
+    return [line(f"{a} to {b}", a, b) for a in near for b in far]
+
+
 def ramp_volume(half=60.0):
     """Each voxel holds RAMP . position, on an oblique, left-handed grid."""
     matrix = np.eye(4)

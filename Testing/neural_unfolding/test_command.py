@@ -9,7 +9,7 @@ from neural_anatomy.files.volumes import read_volume, write_volume
 from neural_unfolding import api
 from neural_unfolding.command import main
 
-from .shapes import RAMP, arches, line, ramp_volume
+from .shapes import RAMP, arches, ramp_volume, tangle
 
 
 def run(folder, targets, *options):
@@ -57,17 +57,45 @@ def test_the_files_agree_with_each_other_and_the_scan(tmp_path):
 
 
 def test_what_no_sheet_can_hold_is_marked_and_exits_with_3(tmp_path, capsys):
-    """Three points, each joined to three others: no drawing of that is free of crossings."""
-    near = [(-15, -12, 0), (0, -12, 12), (15, -12, 0)]
-    far = [(-10, 12, 10), (0, 12, -8), (10, 12, 10)]
-    assert run(tmp_path, [line(f"{a} to {b}", a, b) for a in near for b in far]) == 3
+    assert run(tmp_path, tangle()) == 3
     report = json.loads((tmp_path / "out" / "report.json").read_text())
     assert {"torn", "off"} & {mark["fault"] for t in report["targets"] for mark in t["marks"]}
     assert "warning" in capsys.readouterr().err
 
 
+def test_further_sheets_show_whole_what_the_first_breaks(tmp_path):
+    assert run(tmp_path, tangle(), "--second-sheet") == 0
+    report = json.loads((tmp_path / "out" / "report.json").read_text())
+    whole = {
+        target["name"]
+        for sheet in (report, *report["further_sheets"])
+        for target in sheet["targets"]
+        if not {"torn", "off"} & {mark["fault"] for mark in target["marks"]}
+    }
+    assert len(whole) == 9
+    assert len(api.read_fit(tmp_path / "out" / "fit-2.json").targets) < 9
+    assert (tmp_path / "out" / "unfolded-2.nrrd").exists()
+
+
+def test_a_mask_turns_its_loss_on_and_must_hold_the_label(tmp_path, capsys):
+    labels = ramp_volume().with_voxels((ramp_volume().voxels > 0).astype(np.uint8) * 7)
+    write_volume(labels, tmp_path / "labels.nrrd")
+    options = ("--mask", str(tmp_path / "labels.nrrd"), "--mask-label")
+    assert run(tmp_path, arches(), *options, "3") == 2
+    assert "the label 3" in capsys.readouterr().err
+    assert run(tmp_path, arches(), *options, "7") == 0
+    assert api.read_fit(tmp_path / "out" / "fit.json").settings.image_loss == "mask"
+
+
 @pytest.mark.parametrize(
-    "arguments", [[], ["no.nrrd"], ["no.nrrd", "no.mrk.json"], ["--sample", "--smoothness", "0"]]
+    "arguments",
+    [
+        [],
+        ["no.nrrd"],
+        ["no.nrrd", "no.mrk.json"],
+        ["--sample", "--smoothness", "0"],
+        ["--sample", "--image-loss", "mask"],
+    ],
 )
 def test_bad_input_gives_one_line_and_no_folder(tmp_path, capsys, arguments):
     assert main([*arguments, "-o", str(tmp_path / "out")]) == 2

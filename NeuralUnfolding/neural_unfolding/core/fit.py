@@ -24,6 +24,8 @@ class Fit:
     places: tuple[np.ndarray, ...]  # for each target, (n, 2) flat places of its nodes
     settings: FitSettings
     device: str  # where it ran
+    # The places before any setting was changed, to which the picture returns. None is `places`.
+    homes: np.ndarray | None = None
 
     def to_stored(self) -> dict[str, Any]:
         """Plain values that JSON holds without loss."""
@@ -32,6 +34,7 @@ class Fit:
             "version": FORMAT_VERSION,
             "settings": asdict(self.settings),
             "device": self.device,
+            "homes": None if self.homes is None else self.homes.tolist(),
             "origin": self.sheet.origin.tolist(),
             "cell": float(self.sheet.cell),
             "coefficients": self.sheet.coefficients.tolist(),
@@ -40,6 +43,7 @@ class Fit:
                     "name": target.name,
                     "ordered": target.ordered,
                     "points": target.points.tolist(),
+                    "bridged": target.bridged.tolist() if target.bridged.any() else [],
                     "nodes": nodes.tolist(),
                     "places": places.tolist(),
                 }
@@ -56,13 +60,15 @@ class Fit:
             rows, columns, components = coefficients.shape
             if min(rows, columns) < 4 or components != 3 or not np.isfinite(coefficients).all():
                 raise ValueError("its sheet is damaged")
+            nodes = sum(len(target["nodes"]) for target in targets)
             return cls(
                 Sheet(coefficients, np.array(stored["origin"], float), float(stored["cell"])),
-                tuple(Target(t["name"], t["points"], t["ordered"]) for t in targets),
+                tuple(Target(t["name"], t["points"], t["ordered"], t["bridged"]) for t in targets),
                 tuple(np.array(t["nodes"], float).reshape(-1, 3) for t in targets),
                 tuple(np.array(t["places"], float).reshape(len(t["nodes"]), 2) for t in targets),
                 FitSettings(**stored["settings"]),
                 stored["device"],
+                stored["homes"] and np.array(stored["homes"], float).reshape(nodes, 2),
             )
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"This is not a saved fit that can be read: {error}.") from error

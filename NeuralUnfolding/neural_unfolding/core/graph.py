@@ -8,6 +8,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial import cKDTree
 
+from neural_unfolding.core.ends import Ends, free_ends
 from neural_unfolding.core.targets import (
     Target,
     find_junctions,
@@ -30,13 +31,22 @@ class Graph:
     shares: np.ndarray  # (n,) the length of curve that each node stands for
     edges: np.ndarray  # (e, 2) node indices
     starts: np.ndarray  # where each target's nodes start, and then n
+    ends: Ends
 
     @property
     def lengths(self) -> np.ndarray:
         return np.linalg.norm(np.subtract(*self.points[self.edges.T]), axis=1)
 
+    @property
+    def end_nodes(self) -> np.ndarray:
+        return _end_nodes(self.ends, self.starts)
+
     def split(self, values: np.ndarray) -> list[np.ndarray]:
         return np.split(values, self.starts[1:-1])
+
+
+def _end_nodes(ends: Ends, starts: np.ndarray) -> np.ndarray:
+    return starts[ends.curves + ends.sides] - ends.sides
 
 
 def carry(target: Target, nodes: np.ndarray, places: np.ndarray, others: np.ndarray) -> np.ndarray:
@@ -105,6 +115,7 @@ def build_graphs(
 ) -> tuple[Graph, ...]:
     """A graph for each (rough number of nodes, least spacing)."""
     junctions = find_junctions(targets, unit)
+    ends = free_ends(targets, junctions, unit)
     lengths = [covered_length(target, unit) for target in targets]
 
     def build(spacing: float) -> Graph:
@@ -128,6 +139,7 @@ def build_graphs(
             first = starts[curve] + end * (len(nodes[curve]) - 1)
             second = starts[other] + round(share * (len(nodes[other]) - 1))
             edges.add((min(first, second), max(first, second)))
+        edges.update(map(tuple, _end_nodes(ends, starts)[ends.facing()].tolist()))
         shares = [
             np.full(len(n), length / len(n)) for n, length in zip(nodes, lengths, strict=True)
         ]
@@ -136,6 +148,7 @@ def build_graphs(
             np.concatenate(shares),
             np.array(sorted(edges), int).reshape(-1, 2),
             starts,
+            ends,
         )
 
     return tuple(build(max(sum(lengths) / count, least)) for count, least in sizes)

@@ -4,15 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
+from scipy.spatial import cKDTree
 
 from neural_anatomy.core.volume import Volume
 from neural_unfolding.core.fit import Fit
 from neural_unfolding.core.graph import carry, shortest_links
-from neural_unfolding.core.readout import Raster, is_inside, stretch_percent
+from neural_unfolding.core.readout import FlatImage, Raster, is_inside, stretch_percent
 from neural_unfolding.core.sheet import Sheet
 from neural_unfolding.core.targets import (
     JUNCTION_UNITS,
     Target,
+    arc_lengths,
     find_junctions,
     length_unit,
     resample,
@@ -28,6 +30,8 @@ WIDTH_PERCENT = 15.0
 WIDTH_UNITS = 1.0  # widths are checked this far to each side
 FOLD_UNITS = 1.0  # a sheet that turns by a right angle, or more, across twice this is folded
 FOLD_AREA = 0.25  # and so is one that shows less than this share of its area
+REPEAT_UNITS = 6.0  # a target that is also shown this far from its own place is shown twice
+MAX_REPEAT_SAMPLES = 40_000
 
 FAULTS = {
     "torn": "torn",
@@ -53,6 +57,18 @@ class Trace:
         if not self.target.ordered:
             return None
         return float(step_lengths(self.places).sum() / step_lengths(self.points).sum() - 1)
+
+    @property
+    def bridged(self) -> np.ndarray:
+        """A mask of the samples that span a gap in the anatomy."""
+        if not self.target.ordered:
+            return self.target.bridged
+        arc = arc_lengths(self.target.points)
+        return np.interp(np.linspace(0, arc[-1], len(self.points)), arc, self.target.bridged) > 0.5
+
+    @property
+    def whole(self) -> bool:
+        return not (self.faults["torn"] | self.faults["off"]).any()
 
     def stretches(self, fault: str) -> list[slice]:
         """The runs of samples with a fault. Each loose point is a run of its own."""
@@ -121,8 +137,29 @@ def find_folds(fit: Fit, raster: Raster) -> np.ndarray:
     folds = np.einsum("ijc,ijc->ij", normals, normals) < FOLD_AREA**2
     for mask, sheet in ((folds, normals), (folds.T, normals.swapaxes(0, 1))):
         mask[1:-1] |= np.einsum("ijc,ijc->ij", sheet[2:], sheet[:-2]) < 0
-    rows, columns = (
-        np.minimum((np.arange(size) + stride // 2) // stride, len(axis) - 1)
-        for size, axis in zip(raster.shape, axes, strict=True)
+    return _every_pixel(folds, stride, raster)
+
+
+def find_repeats(traces: tuple[Trace, ...], image: FlatImage, unit: float) -> np.ndarray:
+    """A mask of the pixels that show a target again, where it would look like another vessel."""
+    raster = image.raster
+    fewest = np.sqrt(np.prod(raster.shape) / MAX_REPEAT_SAMPLES)
+    stride = max(1, round(unit / raster.pixel), round(fewest))
+    points, places = (np.concatenate([getattr(t, n) for t in traces]) for n in ("points", "places"))
+    gaps, nearest = cKDTree(points).query(
+        image.positions[::stride, ::stride], distance_upper_bound=OFF_UNITS * unit
     )
-    return folds[np.ix_(rows, columns)]
+    repeats = np.isfinite(gaps)
+    at = raster.origin + np.argwhere(repeats) * stride * raster.pixel
+    astray = np.linalg.norm(at - places[nearest[repeats]], axis=1) > REPEAT_UNITS * unit
+    astray[astray] = cKDTree(places).query(at[astray])[0] > 2 * OFF_UNITS * unit
+    repeats[repeats.copy()] = astray
+    return _every_pixel(repeats, stride, raster)
+
+
+def _every_pixel(mask: np.ndarray, stride: int, raster: Raster) -> np.ndarray:
+    rows, columns = (
+        np.minimum((np.arange(size) + stride // 2) // stride, count - 1)
+        for size, count in zip(raster.shape, mask.shape, strict=True)
+    )
+    return mask[np.ix_(rows, columns)]

@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from neural_anatomy.core.volume import Volume
 from neural_unfolding.core.fit import Fit
-from neural_unfolding.core.marks import FAULTS, Trace, find_folds, trace_targets
+from neural_unfolding.core.marks import FAULTS, Trace, find_folds, find_repeats, trace_targets
 from neural_unfolding.core.orientation import TREND_UNITS, edge_letters, trend
 from neural_unfolding.core.readout import PIXEL_MM, FlatImage
 from neural_unfolding.core.targets import length_unit
@@ -22,11 +22,12 @@ class Review:
     folds: np.ndarray  # a mask of the image's pixels
     letters: dict[str, str]  # the patient's direction at the top, bottom, left and right
     figures: dict[str, float]
+    repeats: np.ndarray  # a mask of the pixels that show a target a second time
 
     @property
     def whole(self) -> bool:
         """Whether the sheet holds every target, unbroken."""
-        return not any((t.faults["torn"] | t.faults["off"]).any() for t in self.traces)
+        return all(trace.whole for trace in self.traces)
 
     @property
     def warnings(self) -> list[str]:
@@ -36,6 +37,8 @@ class Review:
                 warnings.append(f"Partly {words}: {', '.join(names)}.")
         if self.folds.any():
             warnings.append("The sheet folds where marked, and may show anatomy twice beside it.")
+        if self.repeats.any():
+            warnings.append("A target is shown a second time where marked.")
         return warnings
 
 
@@ -66,4 +69,5 @@ def measure(traces: tuple[Trace, ...], image: FlatImage, unit: float) -> dict[st
 def review(fit: Fit, image: FlatImage, volume: Volume) -> Review:
     unit, traces = length_unit(fit.targets), trace_targets(fit, volume)
     letters = edge_letters(trend(fit.sheet, np.concatenate(fit.places), TREND_UNITS * unit))
-    return Review(traces, find_folds(fit, image.raster), letters, measure(traces, image, unit))
+    folds, repeats = find_folds(fit, image.raster), find_repeats(traces, image, unit)
+    return Review(traces, folds, letters, measure(traces, image, unit), repeats)

@@ -1,5 +1,6 @@
 """A continuous sheet: a cubic B-spline from flat places (down, right) to points in the patient."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -61,7 +62,7 @@ class Sheet:
 
     def frames(self, places: np.ndarray) -> np.ndarray:
         """(n, 3, 3): each place's point, and the sheet's derivatives down and to the right."""
-        parts = (self.support(places[at : at + CHUNK]) for at in range(0, len(places), CHUNK))
+        parts = (self.support(places[at : at + CHUNK]) for at in range(0, len(places) or 1, CHUNK))
         rows = self.coefficients.reshape(-1, 3)
         return np.concatenate([weights @ rows.take(indices, 0) for indices, weights in parts])
 
@@ -94,10 +95,31 @@ class Sheet:
         self, origin: np.ndarray, cells: np.ndarray, cell: float, turn: np.ndarray
     ) -> "Sheet":
         """This surface on another grid, in flat places that are the old ones times `turn`."""
-        samples = [np.linspace(0, count, count + count // 2 + 4) for count in cells]
-        places = np.stack(np.meshgrid(*samples, indexing="ij"), -1) * cell + origin
-        points = self.points(places.reshape(-1, 2) @ turn.T).T.reshape(3, *places.shape[:2])
-        rows, columns = (
-            np.linalg.solve(matrix.T @ matrix, matrix.T) for matrix in map(basis, samples, cells)
-        )
-        return Sheet(np.moveaxis(rows @ points @ columns.T, 0, -1).copy(), origin, cell)
+        return sheet_through(lambda places: self.points(places @ turn.T), origin, cells, cell)
+
+
+def sheet_through(
+    surface: Callable[[np.ndarray], np.ndarray], origin: np.ndarray, cells: np.ndarray, cell: float
+) -> Sheet:
+    """The spline nearest to a surface, which takes places (n, 2) to points (n, 3)."""
+    samples = [np.linspace(0, count, count + count // 2 + 4) for count in cells]
+    places = np.stack(np.meshgrid(*samples, indexing="ij"), -1) * cell + origin
+    points = surface(places.reshape(-1, 2)).T.reshape(3, *places.shape[:2])
+    rows, columns = (
+        np.linalg.solve(matrix.T @ matrix, matrix.T) for matrix in map(basis, samples, cells)
+    )
+    return Sheet(np.moveaxis(rows @ points @ columns.T, 0, -1).copy(), origin, cell)
+
+
+def grid_around(
+    places: np.ndarray, cell: float, border: float
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """The origin, cell counts and cell size that cover the places and a border."""
+    low, high = places.min(0) - border, places.max(0) + border
+    cells = np.maximum(np.ceil((high - low) / cell), 2).astype(int)
+    return (low + high - cells * cell) / 2, cells, cell
+
+
+def normals_of(frames: np.ndarray) -> np.ndarray:
+    normals = np.cross(frames[:, 1], frames[:, 2])
+    return normals / (np.linalg.norm(normals, axis=1, keepdims=True) + 1e-9)

@@ -1,7 +1,7 @@
 """What the sheet must pass through: curves and unordered points, in LPS millimetres."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.interpolate import CubicSpline
@@ -27,6 +27,8 @@ class Target:
     name: str
     points: np.ndarray  # (n, 3)
     ordered: bool = True
+    # (n,) True at the points that span a gap in the anatomy. Left out, none does.
+    bridged: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))
 
     def __post_init__(self) -> None:
         points = np.array(self.points, float)
@@ -34,8 +36,15 @@ class Target:
             raise InputError(f"'{self.name}' needs points of shape (n, 3), not {points.shape}.")
         if not np.isfinite(points).all():
             raise InputError(f"'{self.name}' has a point that is not a finite number.")
+        bridged = np.array(self.bridged, bool)
+        if not np.any(bridged):
+            bridged = np.zeros(len(points), bool)
+        if bridged.shape != (len(points),):
+            raise InputError(f"'{self.name}' needs one bridged flag for each of its points.")
         if self.ordered:
-            points = points[np.r_[True, step_lengths(points) > 0]]
+            kept = np.r_[True, step_lengths(points) > 0]
+            points, bridged = points[kept], bridged[kept]
+        object.__setattr__(self, "bridged", bridged)
         object.__setattr__(self, "points", points)
         object.__setattr__(self, "ordered", bool(self.ordered and len(points) > 1))
 
@@ -70,6 +79,13 @@ def smooth_curve(points: np.ndarray, closed: bool) -> np.ndarray:
     spline = CubicSpline(knots, points, bc_type="periodic" if closed else "natural")
     steps = np.arange(SPLINE_STEPS * (len(points) - 1) + 1) / SPLINE_STEPS
     return spline(np.interp(steps, np.arange(len(points)), knots))
+
+
+def same_targets(old: Sequence[Target], new: Sequence[Target]) -> bool:
+    return len(old) == len(new) and all(
+        one.ordered == other.ordered and np.array_equal(one.points, other.points)
+        for one, other in zip(old, new, strict=True)
+    )
 
 
 def extent(targets: Sequence[Target]) -> float:

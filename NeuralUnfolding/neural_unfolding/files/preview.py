@@ -7,6 +7,7 @@ from scipy import ndimage
 from neural_anatomy.files import drawing
 from neural_anatomy.files.drawing import Colour
 from neural_unfolding.core.marks import FAULTS
+from neural_unfolding.core.targets import arc_lengths
 from neural_unfolding.jobs.unfolding import Unfolding
 from neural_unfolding.settings import ExportSettings
 
@@ -20,6 +21,8 @@ OVERLAY_OPACITY = 0.55
 OUTSIDE: Colour = (34, 48, 72)
 CURVE: Colour = (0, 110, 60)
 FOLD: Colour = (0, 220, 220)
+REPEAT: Colour = (150, 255, 90)
+DASH_PIXELS = 4
 FAULT_COLOURS: dict[str, Colour] = {
     "outside": (150, 170, 255),
     "width": (255, 230, 40),
@@ -39,11 +42,12 @@ def grey_limits(unfolding: Unfolding, settings: ExportSettings) -> tuple[float, 
 
 
 def draw_marks(picture: Image.Image, unfolding: Unfolding) -> None:
-    """Outline each fold and each faulty stretch, on a picture of the whole image at any zoom."""
+    """Outline folds, repeats and faulty stretches, on a picture of the whole image at any zoom."""
     pixels = np.array(picture)
-    folds = np.array(Image.fromarray(unfolding.review.folds).resize(picture.size))
-    if folds.any():
-        pixels[ndimage.binary_dilation(folds, iterations=2) & ~folds] = FOLD
+    for mask, colour in ((unfolding.review.folds, FOLD), (unfolding.review.repeats, REPEAT)):
+        if mask.any():
+            mask = np.array(Image.fromarray(mask).resize(picture.size))
+            pixels[ndimage.binary_dilation(mask, iterations=2) & ~mask] = colour
     for rank, (fault, colour) in enumerate(FAULT_COLOURS.items()):
         radius = MARK_PIXELS + 3 * rank  # so that two faults in one place both show
         outline = Image.new("1", picture.size)
@@ -75,7 +79,9 @@ def _draw_targets(picture: Image.Image, unfolding: Unfolding) -> None:
     for trace in unfolding.review.traces:
         line = _to_picture(picture, unfolding, trace.places)
         if trace.target.ordered:
-            pen.line(line, CURVE, 2)
+            gaps = trace.bridged & (arc_lengths(np.array(line)) // DASH_PIXELS % 2 == 1)
+            for (run,) in ndimage.find_objects(ndimage.label(~gaps)[0]):
+                pen.line(line[run], CURVE, 2)
         else:
             for x, y in line:
                 pen.ellipse((x - 2, y - 2, x + 2, y + 2), CURVE)
@@ -89,6 +95,7 @@ def _draw_key(picture: Image.Image, unfolding: Unfolding, top: int) -> None:
         if any(trace.faults[fault].any() for trace in review.traces)
     ]
     key += [("fold", FOLD)] * bool(review.folds.any())
+    key += [("shown twice", REPEAT)] * bool(review.repeats.any())
     heading = "Outlined:" if key else "No stretch is torn, off the sheet or wrong in width."
     left = float(GAP_PIXELS)
     for words, colour in [(heading, drawing.WHITE), *key]:
@@ -106,16 +113,30 @@ def _draw_key(picture: Image.Image, unfolding: Unfolding, top: int) -> None:
 
 
 def draw_preview(unfolding: Unfolding, settings: ExportSettings | None = None) -> Image.Image:
+    """A row for each sheet, all at one scale and in one window."""
+    limits = grey_limits(unfolding, settings or ExportSettings())
+    longest = max(max(s.image.raster.shape) * s.image.raster.pixel for s in unfolding.sheets)
+    rows = [_draw_sheet(sheet, limits, longest / PANEL_PIXELS) for sheet in unfolding.sheets]
+    size = max(row.width for row in rows), sum(row.height for row in rows)
+    preview, top = Image.new("RGB", size, drawing.BACKGROUND), 0
+    for number, row in enumerate(rows, start=1):
+        if unfolding.further:
+            drawing.draw_text(row, (GAP_PIXELS + 4, 4), f"Sheet {number} of {len(rows)}")
+        preview.paste(row, (0, top))
+        top += row.height
+    return preview
+
+
+def _draw_sheet(unfolding: Unfolding, limits: tuple[float, float], pixel_mm: float) -> Image.Image:
     image = unfolding.image
     rows, columns = image.raster.shape
-    zoom = PANEL_PIXELS / max(rows, columns)
+    zoom = image.raster.pixel / pixel_mm
     width, height = max(round(columns * zoom), 1), max(round(rows * zoom), 1)
 
     def resized(values: np.ndarray) -> np.ndarray:
         plane = Image.fromarray(values.astype(np.float32))
         return np.array(plane.resize((width, height), Image.Resampling.BILINEAR))
 
-    limits = grey_limits(unfolding, settings or ExportSettings())
     grey = drawing.colourise(resized(image.values), limits, ((0, 0, 0), (255, 255, 255)))
     grey[resized(image.inside) < 0.5] = OUTSIDE
     scale = (-DISTORTION_PERCENT, DISTORTION_PERCENT)
@@ -128,7 +149,7 @@ def draw_preview(unfolding: Unfolding, settings: ExportSettings | None = None) -
     preview = Image.new(
         "RGB", (2 * column + GAP_PIXELS, height + FOOTER_PIXELS), drawing.BACKGROUND
     )
-    pixel_mm, letters = image.raster.pixel / zoom, unfolding.review.letters
+    letters = unfolding.review.letters
     for index, panel in enumerate((plain, overlay)):
         draw_marks(panel, unfolding)
         drawing.draw_edge_letters(

@@ -37,33 +37,46 @@ def _describe(trace: Trace, raster: Raster) -> dict[str, Any]:
     }
 
 
-def write_result(
-    unfolding: Unfolding, folder: str | Path, settings: ExportSettings | None = None
-) -> None:
-    """Write every file, or none."""
-    settings = settings or ExportSettings()
-    fit, image, review = unfolding.fit, unfolding.image, unfolding.review
-    report = {
-        "settings": asdict(fit.settings) | asdict(unfolding.settings) | asdict(settings),
-        "device": fit.device,
-        "seconds": unfolding.seconds,
-        "pixel_mm": image.raster.pixel,
+def _describe_sheet(sheet: Unfolding) -> dict[str, Any]:
+    review, raster = sheet.review, sheet.image.raster
+    return {
+        "pixel_mm": raster.pixel,
         "letters": review.letters,
-        "whole": review.whole,
-        "warnings": review.warnings,
         "figures": review.figures,
-        "targets": [_describe(trace, image.raster) for trace in review.traces],
+        "targets": [_describe(trace, raster) for trace in review.traces],
     }
+
+
+def _write_sheet(sheet: Unfolding, folder: Path, suffix: str) -> None:
+    image = sheet.image
     layers = {
         "unfolded": image.values,
         "positions": image.positions,
         "distortion": image.distortion,
     }
+    for name, values in layers.items():
+        write_volume(image.raster.volume(values), folder / f"{name}{suffix}.nrrd")
+    (folder / f"fit{suffix}.json").write_text(json.dumps(sheet.fit.to_stored()), encoding="utf-8")
+
+
+def write_result(
+    unfolding: Unfolding, folder: str | Path, settings: ExportSettings | None = None
+) -> None:
+    """Write every file, or none. The files of a second sheet end in -2."""
+    settings, fit = settings or ExportSettings(), unfolding.fit
+    report = {
+        "settings": asdict(fit.settings) | asdict(unfolding.settings) | asdict(settings),
+        "device": fit.device,
+        "seconds": unfolding.seconds,
+        "whole": not unfolding.broken,
+        "warnings": unfolding.warnings,
+        **_describe_sheet(unfolding),
+        "further_sheets": [_describe_sheet(sheet) for sheet in unfolding.further],
+    }
     with result_folder(folder, report) as new:
-        for name, values in layers.items():
-            write_volume(image.raster.volume(values), new / f"{name}.nrrd")
+        for number, sheet in enumerate(unfolding.sheets, start=1):
+            _write_sheet(sheet, new, f"-{number}" if number > 1 else "")
         draw_preview(unfolding, settings).save(new / PREVIEW, compress_level=3)
-        (new / "fit.json").write_text(json.dumps(fit.to_stored()), encoding="utf-8")
 
 
 def read_fit(path: str | Path) -> Fit:

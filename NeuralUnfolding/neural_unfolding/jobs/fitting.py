@@ -9,21 +9,28 @@ import numpy as np
 import torch
 
 from neural_anatomy.core.devices import on_device
+from neural_anatomy.core.volume import Volume
 from neural_anatomy.progress import Job, Progress
 from neural_unfolding.core.fast.solver import FastSolver
 from neural_unfolding.core.fit import Fit
-from neural_unfolding.core.targets import Target, check_targets, extent
+from neural_unfolding.core.paper.solver import PaperSolver
+from neural_unfolding.core.reward import Images, check_images, make_reward
+from neural_unfolding.core.targets import Target, check_targets, extent, same_targets
 from neural_unfolding.settings import FitSettings
 
 SLICE_SECONDS = 0.05
 LONGEST_MOVE = 0.25  # of the targets' extent: a curve that moved farther is fitted afresh
 
+Request = tuple[tuple[Target, ...], FitSettings, Images | None]
+
 
 class Solver(Protocol):
     """A method. `start` and `resume` pause often, and only advance inside `working`."""
 
-    settings: FitSettings
     fraction: float
+
+    def adopt(self, settings: FitSettings) -> bool:
+        """Take new settings during `start`. True if the fit will then have met them."""
 
     def start(self) -> Iterator[None]: ...
     def resume(self, earlier: Fit) -> Iterator[None]: ...
@@ -31,13 +38,16 @@ class Solver(Protocol):
     def fit(self) -> Fit | None: ...
 
 
-SOLVERS: dict[str, Callable[[Sequence[Target], FitSettings, torch.device], Solver]] = {
-    "fast": FastSolver
+SOLVERS: dict[
+    str, Callable[[Sequence[Target], FitSettings, torch.device, Volume | None], Solver]
+] = {
+    "fast": FastSolver,
+    "paper": PaperSolver,
 }
 
 
 def can_resume(earlier: Fit, targets: Sequence[Target], settings: FitSettings) -> bool:
-    """Whether these are the earlier targets, at most edited, and the method is the same."""
+    """Whether these are the earlier targets, at most edited, and both fits are fast ones."""
 
     def outline(target: Target) -> np.ndarray:
         ends = target.points[[0, -1]] * target.ordered
@@ -45,13 +55,18 @@ def can_resume(earlier: Fit, targets: Sequence[Target], settings: FitSettings) -
 
     reach = LONGEST_MOVE * extent(earlier.targets)
     return (
-        settings.method == earlier.settings.method
+        settings.method == earlier.settings.method == "fast"
         and len(targets) == len(earlier.targets)
         and all(
             old.ordered == new.ordered and np.abs(outline(old) - outline(new)).max() < reach
             for old, new in zip(earlier.targets, targets, strict=True)
         )
     )
+
+
+def same_inputs(old: Request, new: Request) -> bool:
+    same_images = old[2] is new[2] or new[1].image_loss == "none"
+    return same_images and same_targets(old[0], new[0])
 
 
 def advance(solver: Solver, work: Iterator[None]) -> bool:
@@ -64,18 +79,30 @@ def advance(solver: Solver, work: Iterator[None]) -> bool:
 class Fitting:
     """A fit that goes on from where it is when its targets or settings change.
 
-    `update` may be called from any thread, during `run` or between runs.
+    `update` may be called from any thread, during `run` or between runs. `images` are needed only
+    for an image loss. The paper's method takes new weights as it runs, and otherwise starts again.
     """
 
     def __init__(
-        self, targets: Sequence[Target], settings: FitSettings, earlier: Fit | None = None
+        self,
+        targets: Sequence[Target],
+        settings: FitSettings,
+        earlier: Fit | None = None,
+        images: Images | None = None,
     ) -> None:
         self.fit = earlier
+        self._images = images
+        self._rewards: dict[tuple[Images | None, str], Volume | None] = {}
         self.update(targets, settings)
 
-    def update(self, targets: Sequence[Target], settings: FitSettings) -> None:
+    def update(
+        self, targets: Sequence[Target], settings: FitSettings, images: Images | None = None
+    ) -> None:
+        """Without `images`, the earlier ones stay."""
         check_targets(targets)
-        self._request = (tuple(targets), settings)
+        check_images(images or self._images, settings.image_loss)
+        self._images = images or self._images
+        self._request = (tuple(targets), settings, self._images)
 
     def run(self) -> Job[Fit]:
         """Fit until settled on the newest request. Each `partial` is the Fit so far, or None."""
@@ -83,19 +110,26 @@ class Fitting:
 
     def _run(self, device: torch.device) -> Job[Fit]:
         while True:
-            targets, settings = request = self._request
-            solver = SOLVERS[settings.method](targets, settings, device)
+            targets, settings, images = request = self._request
             earlier = self.fit if self.fit and can_resume(self.fit, targets, settings) else None
+            key = (images, settings.image_loss)
+            if not earlier or key not in self._rewards:
+                self._rewards = {key: make_reward(*key, targets)}
+            solver = SOLVERS[settings.method](targets, settings, device, self._rewards[key])
             work = solver.resume(earlier) if earlier else solver.start()
             while advance(solver, work):
                 partial = solver.fit()
                 if earlier:
                     self.fit = partial or earlier
                 yield Progress("Fitting the sheet", solver.fraction, partial)
-                newest = self._request[1]
-                if newest.method != settings.method or (earlier and self._request is not request):
+                if (newest := self._request) is request:
+                    continue
+                if earlier or newest[1].method != settings.method:
                     break
-                solver.settings = newest  # a first fit finishes before it takes new targets
+                if solver.adopt(newest[1]) and same_inputs(request, newest):
+                    request = newest
+                elif settings.method == "paper":  # a first fast fit finishes, and then resumes
+                    break
             else:
                 self.fit = solver.fit()
                 if self.fit and self._request is request:

@@ -1,6 +1,6 @@
 """Descent on one grid: L-BFGS, started afresh every few steps from a Gauss-Newton matrix."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,9 +10,10 @@ from torch import Tensor
 
 from neural_unfolding.core.fast.anchors import Anchors, Pull, Weights
 from neural_unfolding.core.fast.banded import BandedSystem
+from neural_unfolding.core.fast.lures import Lures, Springs
 from neural_unfolding.core.fast.membrane import Membrane
 from neural_unfolding.core.importance import importance
-from neural_unfolding.core.sheet import Sheet
+from neural_unfolding.core.sheet import Sheet, normals_of
 
 SLIDING_DRAG = 0.002  # nodes slide along the sheet almost freely
 LEAST_DAMPING = 1e-6
@@ -50,6 +51,7 @@ class Level:
         empty[tuple(nearest.astype(int).T)] = False
         free = ndimage.distance_transform_edt(empty) <= reach / sheet.cell + 2
         self.system = BandedSystem(free, device)
+        self.springs: Springs | None = None
         self.damping = 1e-4
         self.energy = np.inf
         self.distances = np.full(len(places), np.inf)
@@ -71,11 +73,14 @@ class Level:
         step = self.system.solve(membrane.tensor(gradient.T).reshape(self.coefficients.shape))
         self.coefficients = self.coefficients - step
 
-    def descend(self, weights: Weights, steps: int) -> Generator[None, None, float]:
+    def descend(
+        self, weights: Weights, steps: int, lures: Sequence[Lures] = ()
+    ) -> Generator[None, None, float]:
         """Take a round of steps, with a pause after each. Returns the share of energy shed."""
         distances = self.membrane.distances(self.places, self.anchors.graph.shares)
         lengths = weights.distortion * importance(distances, weights.importance, weights.sweep)
         self.membrane.weigh(lengths, weights.bending)
+        self.springs = Springs(self.sheet, lures) if lures else None
         state = first = self._evaluate(self.coefficients, self.places, weights)
         self._factor(self._stencils(state, weights), weights.bending, self.damping)
         history: list[tuple[Tensor, Tensor, float]] = []
@@ -110,21 +115,24 @@ class Level:
         return Sheet(values, self.membrane.origin, self.membrane.cell)
 
     def _evaluate(self, coefficients: Tensor, places: np.ndarray, weights: Weights) -> State:
-        pull = self.anchors.pull(self._sheet(coefficients), places, self.home, weights)
+        sheet = self._sheet(coefficients)
+        pull = self.anchors.pull(sheet, places, self.home, weights)
+        lured, forces = self.springs.evaluate(sheet) if self.springs else (0.0, 0.0)
         energy, gradient = self.membrane.evaluate(coefficients)
-        gradient += self.membrane.tensor(pull.gradient).view(gradient.shape)
-        return State(coefficients, float(energy) + pull.energy, gradient, pull)
+        gradient += self.membrane.tensor(pull.gradient + forces).view(gradient.shape)
+        return State(coefficients, float(energy) + pull.energy + lured, gradient, pull)
 
     def _stencils(self, state: State, weights: Weights) -> Tensor:
         pull = state.pull
-        normals = np.cross(pull.frames[:, 1], pull.frames[:, 2])
-        normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-9
+        normals = normals_of(pull.frames)
         drag = SLIDING_DRAG + np.minimum(pull.distances / self.membrane.cell, 1) / 4
         drag += weights.tether / (weights.tether + weights.target)
         blocks = normals[:, None] * normals[..., None] + drag[:, None, None] * np.eye(3)
-        springs = blocks.reshape(-1, 9) * pull.weights[:, None]
+        places, blocks = pull.places, blocks.reshape(-1, 9) * pull.weights[:, None]
+        if self.springs:
+            places, blocks = np.r_[places, self.springs.places], np.r_[blocks, self.springs.blocks]
         stencils = self.membrane.stencils(state.coefficients)
-        return stencils.add_(self.membrane.point_stencils(pull.places, springs))
+        return stencils.add_(self.membrane.point_stencils(places, blocks))
 
     def _factor(self, stencils: Tensor, bending: float, damping: float) -> None:
         stencils[::4] += self.membrane.smoothing_stencil(bending, damping)

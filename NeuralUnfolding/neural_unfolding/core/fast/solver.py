@@ -6,15 +6,17 @@ from contextlib import contextmanager
 import numpy as np
 import torch
 
+from neural_anatomy.core.volume import Volume
 from neural_unfolding.core.fast.anchors import Anchors, Weights
 from neural_unfolding.core.fast.level import Level
+from neural_unfolding.core.fast.lures import SEARCHES, image_lures, run_on_lures
 from neural_unfolding.core.fit import Fit
 from neural_unfolding.core.graph import build_graphs, carry, carry_all, sweep
 from neural_unfolding.core.guesses import nearest_plane
 from neural_unfolding.core.layouts import find_crossings, flat_layouts
 from neural_unfolding.core.orientation import TREND_UNITS, trend, upright_turn
-from neural_unfolding.core.sheet import Sheet
-from neural_unfolding.core.targets import Target, length_unit
+from neural_unfolding.core.sheet import Sheet, grid_around
+from neural_unfolding.core.targets import Target, length_unit, same_targets
 from neural_unfolding.settings import FitSettings
 
 LAYOUT_NODES = (130, 2.5)  # how many, and their least spacing
@@ -24,6 +26,7 @@ SMALLEST_CELL_UNITS = 1.5
 TARGET_WEIGHT = 10.0
 CHAIN_WEIGHT = 400.0
 TETHER_WEIGHT = 0.2  # holds the layout while the sheet is too soft to follow the curves
+HOME_WEIGHT = 0.05  # the same, under a slider, so that moving it back brings the picture back
 BENDING_WEIGHT = 0.3
 DRAPE_BENDING = 30.0
 STARTS = 4
@@ -44,13 +47,6 @@ CLOSE_MOST_UNITS = 0.35
 Work = Generator[None, None, None]
 
 
-def grid_around(places: np.ndarray, cell: float) -> tuple[np.ndarray, np.ndarray, float]:
-    """The origin, cell counts and cell size that cover the places and a border."""
-    low, high = places.min(0) - BORDER_UNITS, places.max(0) + BORDER_UNITS
-    cells = np.maximum(np.ceil((high - low) / cell), 2).astype(int)
-    return (low + high - cells * cell) / 2, cells, cell
-
-
 def cell_for(places: np.ndarray, cells: int) -> float:
     area = np.prod(np.ptp(places, axis=0) + 2 * BORDER_UNITS)
     return max(float(np.sqrt(area / cells)), SMALLEST_CELL_UNITS)
@@ -60,7 +56,11 @@ class FastSolver:
     """Works about the targets' centre, in their length unit. `settings` may change at any pause."""
 
     def __init__(
-        self, targets: Sequence[Target], settings: FitSettings, device: torch.device
+        self,
+        targets: Sequence[Target],
+        settings: FitSettings,
+        device: torch.device,
+        reward: Volume | None = None,
     ) -> None:
         self.targets, self.settings, self.device = tuple(targets), settings, device
         self.unit = length_unit(targets)
@@ -70,7 +70,18 @@ class FastSolver:
         self.sweep = sweep(self.graph)
         self.anchors = Anchors(self.graph)
         self.level: Level | None = None
+        self.homes: np.ndarray | None = None
         self.fraction = 0.0
+        self.reward, self.search = reward, SEARCHES.get(settings.image_loss)
+        if reward:
+            to_units = np.r_[np.c_[np.eye(3), -self.centre] / self.unit, [[0, 0, 0, 1]]]
+            self.reward = Volume(reward.voxels, to_units @ reward.ijk_to_lps)
+        self.reach = np.inf if reward else BORDER_UNITS  # how far from the nodes the sheet moves
+
+    def adopt(self, settings: FitSettings) -> bool:
+        """Lean towards new settings. They are only met by resuming, once there is a sheet."""
+        self.settings = settings
+        return False
 
     @contextmanager
     def working(self) -> Iterator[None]:
@@ -94,6 +105,7 @@ class FastSolver:
             tuple(self.graph.split(self.level.places * self.unit)),
             self.settings,
             self.device.type,
+            self.homes,
         )
 
     def start(self) -> Iterator[None]:
@@ -113,7 +125,7 @@ class FastSolver:
         for cells, firmnesses in GRIDS:
             level = self._refine(level, cells)
             for firmness in firmnesses:
-                yield from level.descend(self._weights(firmness), STEPS)
+                yield from self._descend(level, firmness)
             self.fraction += 0.15
         for cells in FINER_CELLS:
             if self._is_close(level, cells) or level.membrane.cell <= SMALLEST_CELL_UNITS:
@@ -133,24 +145,38 @@ class FastSolver:
         spare = np.r_[places - sheet.origin, sheet.origin + sheet.cells * sheet.cell - places]
         if spare.min() < 0.75 * BORDER_UNITS:
             cell = max(sheet.cell, cell_for(places, FINER_CELLS[-1]))
-            sheet = sheet.regrid(*grid_around(places, cell), np.eye(2))
-        self.level = Level(sheet, places, self.anchors, self.device, BORDER_UNITS)
+            sheet = sheet.regrid(*grid_around(places, cell, BORDER_UNITS), np.eye(2))
+        was_lured = earlier.settings.image_loss != "none"
+        reach = np.inf if was_lured else self.reach
+        self.level = Level(sheet, places, self.anchors, self.device, reach)
+        if same_targets(earlier.targets, self.targets):
+            self.homes = np.concatenate(earlier.places) if earlier.homes is None else earlier.homes
+            self.level.home = self.homes / self.unit
         yield from self._settle(self.level, 3 * ROUNDS)
 
     def _settle(self, level: Level, rounds: int) -> Work:
         for _ in range(rounds):
-            if (yield from level.descend(self._weights(1), STEPS)) < SETTLED:
+            if (yield from self._descend(level, 1)) < SETTLED:
                 return
+
+    def _descend(self, level: Level, firmness: float) -> Generator[None, None, float]:
+        sheet = level.sheet
+        lures = [run_on_lures(sheet, self.graph, level.places, firmness)]
+        if self.reward and self.search:
+            weight = self.settings.image_weight
+            lures.append(image_lures(sheet, level.places, self.reward, self.search, weight))
+        return level.descend(self._weights(firmness), STEPS, lures)
 
     def _weights(self, firmness: float) -> Weights:
         settings = self.settings
+        tether = TETHER_WEIGHT * (1 - firmness) ** 8 if self.homes is None else HOME_WEIGHT
         return Weights(
             target=TARGET_WEIGHT * settings.target_weight * firmness,
-            tether=TETHER_WEIGHT * (1 - firmness) ** 8 / self.sweep**2,
+            tether=tether / self.sweep**2,
             distortion=settings.distortion_weight,
             chain=CHAIN_WEIGHT * settings.distortion_weight * self.sweep * firmness**0.25,
             bending=BENDING_WEIGHT * settings.smoothness * self.sweep**2.25 / firmness**0.4,
-            importance=settings.importance,
+            importance="focused" if settings.importance == "auto" else settings.importance,
             sweep=self.sweep,
         )
 
@@ -165,7 +191,7 @@ class FastSolver:
         places = carry_all(self.targets, self.coarse, layout, self.graph)
         places -= places.mean(0)
         places = places @ np.linalg.eigh(places.T @ places)[1][:, ::-1]
-        origin, cells, cell = grid_around(places, cell_for(places, START_CELLS))
+        origin, cells, cell = grid_around(places, cell_for(places, START_CELLS), BORDER_UNITS)
         knots = (np.moveaxis(np.indices(cells + 3), 0, -1) - 1) * cell + origin
         sheet = Sheet(knots @ nearest_plane(places, self.graph.points), origin, cell)
         level = Level(sheet, places, self.anchors, self.device)
@@ -178,7 +204,9 @@ class FastSolver:
     def _refine(self, level: Level, cells: int) -> Level:
         turn = upright_turn(trend(level.sheet, level.places, TREND_UNITS))
         places = level.places @ turn
-        sheet = level.sheet.regrid(*grid_around(places, cell_for(places, cells)), turn)
-        reach = BORDER_UNITS if cells > GRIDS[0][0] else np.inf
+        sheet = level.sheet.regrid(
+            *grid_around(places, cell_for(places, cells), BORDER_UNITS), turn
+        )
+        reach = self.reach if cells > GRIDS[0][0] else np.inf
         self.level = Level(sheet, places, self.anchors, self.device, reach)
         return self.level

@@ -1,0 +1,28 @@
+"""The paper's geometric losses."""
+
+import torch
+from scipy.spatial import cKDTree
+from torch import Tensor
+
+
+def target_loss(samples: Tensor, targets: Tensor) -> Tensor:
+    """Equation 2: the mean squared distance from each target point to its nearest sample."""
+    found = samples.detach()
+    if found.is_cuda:
+        nearest = torch.cat([torch.cdist(part, found).argmin(1) for part in targets.split(512)])
+    else:
+        tree = cKDTree(found.numpy(), 64, compact_nodes=False, balanced_tree=False)
+        nearest = torch.from_numpy(tree.query(targets.numpy())[1])
+    return (samples[nearest] - targets).square().sum(1).mean()
+
+
+def pair_errors(plane: Tensor, sheet: Tensor) -> Tensor:
+    """Equation 4, before weights. Both are (2, pairs, 3)."""
+    return ((sheet[0] - sheet[1]).norm(dim=1) - (plane[0] - plane[1]).norm(dim=1)).square()
+
+
+def jacobian_errors(plane: Tensor, sheet: Tensor, kind: str) -> Tensor:
+    """`j1` keeps the field's volume, and `j2` only keeps it from turning inside out."""
+    rows = [torch.autograd.grad(sheet[..., c].sum(), plane, create_graph=True)[0] for c in range(3)]
+    volumes = (torch.linalg.cross(rows[0], rows[1]) * rows[2]).sum(-1).ravel()
+    return (1 - volumes).abs() if kind == "j1" else (-volumes).relu()

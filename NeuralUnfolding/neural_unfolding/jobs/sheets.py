@@ -1,0 +1,56 @@
+"""More sheets, for the targets that the first one cannot show truly."""
+
+from neural_anatomy.progress import Job, Progress, portion
+from neural_unfolding.core.fit import Fit
+from neural_unfolding.core.marks import trace_targets
+from neural_unfolding.core.reward import Images
+from neural_unfolding.core.targets import MIN_EXTENT_MM, Target, extent
+from neural_unfolding.jobs.fitting import Fitting
+
+MAX_FITS = 8
+MAX_FURTHER_SHEETS = 3
+
+
+def _misses(fit: Fit, images: Images) -> dict[Target, int]:
+    """How many samples of each broken target are torn or off the sheet."""
+    traces = trace_targets(fit, images.volume)
+    return {t.target: (t.faults["torn"] | t.faults["off"]).sum() for t in traces if not t.whole}
+
+
+def fit_marked(first: Fit, images: Images) -> Job[list[Fit]]:
+    """One sheet for all marked targets. Those that break each other there as well are parted."""
+    traces = trace_targets(first, images.volume)
+    broken = [trace.target for trace in traces if not trace.whole]
+    chosen = [
+        trace.target
+        for trace in traces
+        if (not trace.whole or trace.faults["width"].any()) and not trace.faults["outside"].all()
+    ]
+    fits: list[Fit] = []
+    for attempt in range(MAX_FITS):
+        if not chosen or extent(chosen) < MIN_EXTENT_MM or len(fits) == MAX_FURTHER_SHEETS:
+            break
+        fit = first
+        if len(chosen) < len(first.targets):
+            job = Fitting(chosen, first.settings, images=images).run()
+            # Partial sheets would replace the first one in a live view.
+            fit = yield from _unseen(portion(job, 1 - 0.5**attempt, 1 - 0.5 ** (attempt + 1)))
+        misses = _misses(fit, images)
+        if len(chosen) > 1 and attempt < MAX_FITS - 1 and (misses or fit is first):
+            spare = [target for target in chosen if target not in broken]
+            if not spare or not broken:  # the worst half of the culprits waits for the next sheet
+                culprits = sorted(misses or chosen, key=lambda target: -misses.get(target, 0))
+                spare = culprits[: max(1, len(culprits) // 2)]
+            chosen = [target for target in chosen if target not in spare]
+            continue
+        fits += [fit] * (fit is not first)
+        chosen = broken = [target for target in broken if target not in chosen]
+    return fits
+
+
+def _unseen(job: Job[Fit]) -> Job[Fit]:
+    while True:
+        try:
+            yield Progress("Fitting the marked curves again", next(job).fraction)
+        except StopIteration as finished:
+            return finished.value
