@@ -59,11 +59,15 @@ def refine_skull(
     )
 
 
-def _refine_hole(coarse: CoarseSkull, hole: Hole, refiner: Refiner) -> Job[Defect | None]:
-    bone_share, lost_share = coarse.bone_share.crop(hole.box), coarse.lost_share.crop(hole.box)
+def fine_grid(coarse: Volume) -> Volume:
     to_coarse = np.diag([1 / 3] * 3 + [1])
     to_coarse[:3, 3] = -1 / 3
-    grid = grids.empty_grid(3 * np.array(hole.region.shape), lost_share.ijk_to_lps @ to_coarse)
+    return grids.empty_grid(3 * np.array(coarse.voxels.shape), coarse.ijk_to_lps @ to_coarse)
+
+
+def _refine_hole(coarse: CoarseSkull, hole: Hole, refiner: Refiner) -> Job[Defect | None]:
+    bone_share, lost_share = coarse.bone_share.crop(hole.box), coarse.lost_share.crop(hole.box)
+    grid = fine_grid(lost_share)
     near_bone = coarse.bone.crop(grids.box_around(coarse.bone, grids.corners(grid), 1))
     bone = grids.resample(near_bone, grid).voxels
     shares = np.stack([bone_share.voxels, lost_share.voxels])

@@ -1,0 +1,170 @@
+"""The columns of the paper's Table 1, for each way to complete and refine a skull.
+
+    python Benchmarks/skull/table.py accuracy BASELINES.npz
+    python Benchmarks/skull/table.py cost BASELINES.npz
+
+Both print Markdown, and need the cases and the scorer in ../shared.
+"""
+
+import resource
+import runpy
+import subprocess
+import sys
+import time
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from paper_systems import complete, load_systems
+from scipy import ndimage
+from scipy.spatial import cKDTree
+
+from neural_anatomy.core.volume import Volume, bounding_box
+from neural_anatomy.files.volumes import read_scan
+from neural_anatomy.progress import drain
+from skull_rearrange.core.coarse_skull import CoarseSkull
+from skull_rearrange.core.completion.rearrange import upsample
+from skull_rearrange.core.filters import dilate
+from skull_rearrange.core.synthesis.matching import synthesise
+from skull_rearrange.core.synthesis.pyramid import resize, template_levels
+from skull_rearrange.core.weights import shipped_weights
+from skull_rearrange.jobs import grids
+from skull_rearrange.jobs.complete import complete_skull
+from skull_rearrange.jobs.refine import fine_grid, refine_skull
+from skull_rearrange.jobs.refiners import fine_template
+from skull_rearrange.settings import CompleteSettings, RefineSettings
+
+SHARED = Path(__file__).resolve().parents[3] / "shared"
+CASES = sorted((SHARED / "data/skulls/validation").iterdir())
+SCORER = runpy.run_path(str(SHARED / "score/implant.py"))
+OURS = ("learned", "spline", "hash", "kdtree")
+PAPERS = ("paper, spline", "paper, rearranged", "paper, patch-wise")
+SMOOTHING_MM = 0.9
+SMALLEST_IMPLANT_MM3 = 3000
+
+
+def estimate(row: str, coarse: CoarseSkull, baselines: Path) -> tuple[Volume, list[Volume]]:
+    """The missing bone on the input's grid, and the completed skull around it on the fine grid."""
+    if row in OURS:
+        repair = drain(refine_skull(coarse, RefineSettings(row), shipped_weights()))
+        return repair.missing_bone, [defect.completed for defect in repair.defects]
+    systems, grid = load_systems(baselines), fine_grid(coarse.bone_share)
+    bone = grids.resample(coarse.bone, grid).voxels
+    if row == "paper, patch-wise":
+        completed = systems["patch"](torch.from_numpy(bone)[None, None])[0, 0].numpy()
+    else:
+        shares = complete(systems, torch.from_numpy(coarse.bone_share.voxels)[None, None])[0]
+        if row == "paper, spline":
+            completed = resize(shares[0].numpy(), bone.shape, 3)
+        else:
+            completed = systems["rearrange"](upsample(shares)[None])[0, 0].numpy()
+    # The paper's clean-up: an opening, then the large pieces.
+    lost = (completed > 0.5) & (bone < 0.5)
+    labels = ndimage.label(dilate(~dilate(~lost, 2), 2))[0]
+    sizes = np.bincount(labels.ravel()) * grid.voxel_mm3
+    sizes[0] = 0
+    kept = (sizes >= max(min(sizes.max(), SMALLEST_IMPLANT_MM3), 1))[labels]
+    lost &= dilate(kept, 2)
+    missing = grids.resample(grid.with_voxels(lost), coarse.bone).voxels > 0.5
+    fields = [grid.with_voxels(completed).crop(bounding_box(lost, 8))] if lost.any() else []
+    return coarse.bone.with_voxels(missing & ~coarse.bone.voxels), fields
+
+
+def roughness(fields: list[Volume], missing: Volume) -> float:
+    """The scorer's roughness of the new surface, under one smoothing for every row."""
+    figures = []
+    for field in fields:
+        smooth = ndimage.gaussian_filter(field.voxels, SMOOTHING_MM / field.spacing[::-1])
+        mesh = grids.contour(field.with_voxels(smooth), 0.5)
+        points, normals = SCORER["surface"](mesh.vertices.astype(float), mesh.triangles)
+        inward = 0.7 * normals / np.linalg.norm(normals, axis=1)[:, None]
+        new = grids.values_at(missing.with_voxels(missing.voxels.view(np.uint8)), points - inward)
+        if (new > 0.5).sum() > 100:
+            old = np.vstack([points[new <= 0.5][::4], [1e6] * 3])
+            figures.append(SCORER["roughness"](points[new > 0.5], normals[new > 0.5], old))
+    return max(figures, default=np.nan)
+
+
+def skull_hausdorff(found: np.ndarray, true: np.ndarray, bone: Volume) -> float:
+    box = bounding_box(found | true, 12)
+    skulls = [(bone.voxels[box] | mask[box]) for mask in (found, true)]
+    shells = [skull & dilate(~skull, 1) for skull in skulls]
+    first, second, only_first, only_second = (
+        np.argwhere(mask) * bone.spacing[::-1]
+        for mask in (*shells, shells[0] & ~shells[1], shells[1] & ~shells[0])
+    )
+    there, back = cKDTree(second).query(only_first)[0], cKDTree(first).query(only_second)[0]
+    return max(there.max(initial=0), back.max(initial=0))
+
+
+def accuracy(baselines: Path) -> None:
+    results = defaultdict(list)
+    for case in CASES:
+        scan, true = read_scan(case / "defective.nii.gz"), read_scan(case / "implant.nii.gz")
+        coarse = drain(complete_skull(scan, CompleteSettings(), shipped_weights()))
+        bone, true = scan.voxels > 0, true.voxels > 0
+        for row in OURS + PAPERS:
+            missing, fields = estimate(row, coarse, baselines)
+            found = missing.voxels
+            figures = SCORER["overlap"](found, true, bone, scan.spacing[::-1])
+            skull = SCORER["dice"](bone | found, bone | true)
+            results[
+                "SkullFix" if case.name.startswith("skullfix") else "Other defects", row
+            ].append(
+                [
+                    *(skull, skull_hausdorff(found, true, replace(scan, voxels=bone))),
+                    *(figures[name] for name in ("dsc", "hd", "boundary_dsc", "hd95")),
+                    roughness(fields, missing),
+                ]
+            )
+        print(case.name, file=sys.stderr, flush=True)
+    print(
+        "| Defects | Method | Skull Dice | Skull HD | Implant Dice | Implant HD | Boundary Dice |",
+        end="",
+    )
+    print(" HD95 | Roughness |\n" + "| --- " * 9 + "|")
+    for (group, row), figures in results.items():
+        means = np.ma.masked_invalid(figures).mean(0).filled(np.nan)
+        cells = (
+            f"{mean:.{digits}f}" for mean, digits in zip(means, (3, 1, 3, 1, 3, 2, 4), strict=True)
+        )
+        print("", group, row, *cells, "", sep=" | ")
+
+
+def one_cost(baselines: Path, row: str) -> None:
+    scan = read_scan(CASES[-1] / "defective.nii.gz")
+    start = time.perf_counter()
+    coarse = drain(complete_skull(scan, CompleteSettings(), shipped_weights()))
+    middle = time.perf_counter()
+    estimate(row, coarse, baselines)
+    seconds = time.perf_counter() - (start if row in OURS else middle)
+    gib = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    print(f"| {row} | {seconds:.1f} | {gib:.2f} |")
+
+
+def cost(baselines: Path) -> None:
+    print("| Method | Seconds | Peak GiB |\n| --- | --- | --- |", flush=True)
+    for row in OURS + PAPERS:
+        subprocess.run([sys.executable, __file__, "one", baselines, row], check=True)
+    scan = read_scan(CASES[-1] / "defective.nii.gz")
+    coarse = drain(complete_skull(scan, CompleteSettings(), shipped_weights()))
+    template = fine_template(coarse.bone, coarse.lps_to_head)
+    shares = coarse.bone_share.voxels + coarse.lost_share.voxels
+    print("\n| Whole skull | Neighbourhood | Seconds, level 1 | Level 2 |\n" + "| --- " * 4 + "|")
+    for size in (3, 5):
+        start = time.perf_counter()
+        levels = template_levels(template, size)
+        preparing, seconds, mask = time.perf_counter() - start, [], shares
+        for keys, zoom in zip(levels, (1.5, 3), strict=True):
+            start = time.perf_counter()
+            enlarged = resize(mask, tuple(int(zoom * n) for n in shares.shape), 3) > 0.5
+            mask = synthesise(enlarged, keys, "hash").astype(np.float32)
+            seconds.append(time.perf_counter() - start)
+        print(f"| hash | {size} | {seconds[0]:.1f} | {seconds[1] + preparing:.1f} |")
+
+
+if __name__ == "__main__":
+    job = {"accuracy": accuracy, "cost": cost, "one": one_cost}[sys.argv[1]]
+    job(Path(sys.argv[2]), *sys.argv[3:])
