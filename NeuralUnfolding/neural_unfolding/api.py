@@ -5,35 +5,65 @@ write_result(result, "ribs")
 """
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
 
+from neural_anatomy.core.segmentation import Segment, Segmentation
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.errors import InputError
+from neural_anatomy.files.segmentations import read_segmentation
 from neural_anatomy.files.volumes import read_scan
 from neural_anatomy.progress import Progress, drain
+from neural_unfolding.core.centerlines.tracing import trace_clicks
+from neural_unfolding.core.curves import control_points
 from neural_unfolding.core.fit import Fit
-from neural_unfolding.core.phantom import chest_phantom
+from neural_unfolding.core.markups import Markup
+from neural_unfolding.core.phantom import chest_phantom, chest_segments
 from neural_unfolding.core.targets import Target
+from neural_unfolding.files.filing import Filing
 from neural_unfolding.files.masks import read_mask
 from neural_unfolding.files.results import read_fit, write_result
-from neural_unfolding.files.targets import read_targets, write_targets
+from neural_unfolding.files.targets import read_markups, read_targets, write_targets
+from neural_unfolding.jobs.centerlines import Centerlines, centerlines_job
+from neural_unfolding.jobs.reading import Reading, flat_map, preset_settings, turned
 from neural_unfolding.jobs.unfolding import Unfolding, apply_fit, unfolding_job
+from neural_unfolding.reading_settings import CenterlineSettings, FilingSettings, ViewSettings
 from neural_unfolding.settings import ExportSettings, FitSettings, ReadoutSettings
 
 __all__ = [
+    "CenterlineSettings",
+    "Centerlines",
     "ExportSettings",
+    "Filing",
+    "FilingSettings",
     "Fit",
     "FitSettings",
     "InputError",
+    "Markup",
+    "Reading",
     "ReadoutSettings",
+    "Segment",
+    "Segmentation",
     "Target",
     "Unfolding",
+    "ViewSettings",
     "Volume",
     "apply_fit",
     "chest_phantom",
+    "chest_segments",
+    "control_points",
+    "find_centerlines",
+    "flat_map",
+    "preset_settings",
+    "read_dicom_source",
     "read_fit",
+    "read_markups",
     "read_mask",
     "read_scan",
+    "read_segmentation",
     "read_targets",
+    "trace_clicks",
+    "turned",
     "unfold",
     "write_result",
     "write_targets",
@@ -57,3 +87,19 @@ def unfold(
     """
     job = unfolding_job(volume, targets, fit_settings, readout_settings, mask, bone)
     return drain(job, on_progress)
+
+
+def find_centerlines(
+    segmentation: Segmentation,
+    segments: Sequence[str] = (),
+    settings: CenterlineSettings | None = None,
+) -> Centerlines:
+    """Named curves through segments, chosen by name, pattern or value. Look at the `notes`."""
+    return drain(centerlines_job(segmentation, segments, settings))
+
+
+def read_dicom_source(path: str | Path) -> Sequence[Any]:
+    """The study that `Filing` files a DICOM export in, from a file or a folder of the scan."""
+    from neural_unfolding.files.dicom import read_source  # pydicom is slow to load
+
+    return read_source(path)

@@ -1,4 +1,4 @@
-"""neural-unfold: curves and a scan in, a flat image out."""
+"""neural-unfold: curves or segments and a scan in, a flat image out."""
 
 import argparse
 import sys
@@ -16,12 +16,28 @@ from neural_anatomy.command import (
     settings_from,
 )
 from neural_anatomy.errors import InputError
+from neural_unfolding.reading_settings import (
+    PRESETS,
+    CenterlineSettings,
+    FilingSettings,
+    ViewSettings,
+)
 from neural_unfolding.settings import ExportSettings, FitSettings, ReadoutSettings
 
 MASKS = {
     "mask": "the organ to show; it turns the mask loss on",
-    "bone": "what the intensity loss leaves out; on CT, bone is found without it",
+    "bone": "what the intensity loss and --hide-bone leave out; on CT, bone is found without it",
 }
+REPEATED = {
+    "segment": ("NAME", "segments to unfold: a name, a pattern such as '*rib*', or values, 92-115"),
+    "trace": ("FILE", "markups whose points are clicks along a vessel or rib, to trace"),
+    "overlay": ("FILE", "segments to draw in their colours"),
+    "overlay-segment": ("NAME", "which of those, as for --segment"),
+    "other": ("FILE", "another registered volume to read out on the same sheet"),
+    "markups": ("FILE", "markups in the patient, to show on the flat image"),
+    "flat-markups": ("FILE", "markups on the flat image of --fit, to map back and measure"),
+}
+NEEDS = {"flat_markups": "fit", "overlay_segment": "overlay"}
 
 
 def make_parser() -> Parser:
@@ -33,7 +49,12 @@ def make_parser() -> Parser:
     )
     parser.add_argument("volume", nargs="?", type=Path, metavar="VOLUME", help="a 3D image file")
     parser.add_argument(
-        "targets", nargs="*", type=Path, metavar="TARGET", help="curves or points (.mrk.json)"
+        "targets",
+        nargs="*",
+        type=Path,
+        metavar="TARGET",
+        help="curves or points (.mrk.json, .fcsv, .csv, .tsv), a centerline model (.vtp, .vtk), "
+        "or segments (a labelmap or .seg.nrrd)",
     )
     parser.add_argument(
         "-o", "--output", type=Path, required=True, metavar="DIR", help="the result folder"
@@ -48,43 +69,125 @@ def make_parser() -> Parser:
             metavar="N",
             help="a value in that file to use, once for each (default: all but 0)",
         )
+    parser.add_argument("--preset", choices=PRESETS, help="set the window, slab and view")
+    parser.add_argument(
+        "--fit", type=Path, metavar="FILE", help="use this fit.json, with no TARGET"
+    )
+    parser.add_argument(
+        "--dicom",
+        type=Path,
+        metavar="SOURCE",
+        help="also write DICOM, in this file's or folder's study",
+    )
+    for name, (kind, purpose) in REPEATED.items():
+        parser.add_argument(
+            f"--{name}",
+            type=Path if kind == "FILE" else str,
+            action="append",
+            default=[],
+            metavar=kind,
+            help=f"{purpose}; may be repeated",
+        )
+    add_settings(parser, CenterlineSettings, "centerlines from segments")
     add_settings(parser, FitSettings, "fit")
     add_settings(parser, ReadoutSettings, "read-out")
-    add_settings(parser, ExportSettings, "preview")
+    add_settings(parser, ViewSettings, "view")
+    add_settings(parser, ExportSettings, "window")
+    add_settings(parser, FilingSettings, "exports")
     return parser
+
+
+def check_combination(arguments: argparse.Namespace) -> None:
+    curves = arguments.targets or arguments.trace
+    if arguments.sample == bool(arguments.volume) or (
+        sum(map(bool, (arguments.sample, curves, arguments.fit))) != 1
+    ):
+        raise InputError("Give a VOLUME with either a TARGET, --trace or --fit, or else --sample.")
+    if arguments.mask and arguments.image_loss == "intensity":
+        raise InputError("--mask is for the mask loss, and only one image loss can be on.")
+    for flag, needed in NEEDS.items():
+        if getattr(arguments, flag) and not getattr(arguments, needed):
+            raise InputError(f"--{flag} needs --{needed}.".replace("_", "-"))
 
 
 def unfold(arguments: argparse.Namespace) -> int:
     fit, readout = settings_from(arguments, FitSettings), settings_from(arguments, ReadoutSettings)
-    export = settings_from(arguments, ExportSettings)
-    if arguments.volume if arguments.sample else not arguments.targets:
-        raise InputError("Give either a VOLUME and at least one TARGET, or --sample.")
+    view, export = settings_from(arguments, ViewSettings), settings_from(arguments, ExportSettings)
+    centerlines = settings_from(arguments, CenterlineSettings)
+    exports = settings_from(arguments, FilingSettings)
+    check_combination(arguments)
     if arguments.mask:
-        if fit.image_loss == "intensity":
-            raise InputError("--mask is for the mask loss, and only one image loss can be on.")
         fit = replace(fit, image_loss="mask")
 
     from neural_anatomy.files.folders import check_result_folder
     from neural_unfolding import api
-    from neural_unfolding.files.masks import read_mask
-    from neural_unfolding.files.results import PREVIEW
+    from neural_unfolding.files.filing import PICTURE
+    from neural_unfolding.files.results import PREVIEW, check_inputs_kept, check_same_image
+    from neural_unfolding.files.sources import Gathered, gather_targets
+    from neural_unfolding.jobs.centerlines import choose_segments
     from neural_unfolding.jobs.unfolding import unfolding_job
 
     check_result_folder(arguments.output)
+    given = [
+        v
+        for value in vars(arguments).values()
+        for v in (value if isinstance(value, list) else [value])
+    ]
+    check_inputs_kept([path for path in given if isinstance(path, Path)], arguments.output)
+    saved = arguments.fit and api.read_fit(arguments.fit)
     if arguments.sample:
         volume, targets = api.chest_phantom()
+        found = Gathered(targets, [], False)
     else:
-        targets = api.read_targets(*arguments.targets)
         volume = api.read_scan(arguments.volume)
-    mask = arguments.mask and read_mask(arguments.mask, arguments.mask_label)
-    bone = arguments.bone and read_mask(arguments.bone, arguments.bone_label)
-    result = run_with_bar(unfolding_job(volume, targets, fit, readout, mask, bone))
-    api.write_result(result, arguments.output, export)
+        sources = arguments.targets, arguments.segment, arguments.trace
+        found = run_with_bar(gather_targets(volume, *sources, centerlines))
+    if arguments.preset and not export.window:
+        export = api.preset_settings(arguments.preset, volume)[2]
+    overlay = None
+    if arguments.overlay:
+        overlay = api.read_segmentation(*arguments.overlay)
+        overlay = choose_segments(overlay, arguments.overlay_segment or ["*"])[0]
+    reading = api.Reading(
+        volume,
+        view,
+        overlay,
+        [api.read_scan(path) for path in arguments.other],
+        arguments.bone and api.read_mask(arguments.bone, arguments.bone_label),
+        api.read_markups(*arguments.markups),
+        api.read_markups(*arguments.flat_markups),
+        found.notes,
+    )
+    source = api.read_dicom_source(arguments.dicom) if arguments.dicom else []
+    if saved:
+        result = api.apply_fit(saved, volume, readout)
+    else:
+        mask = arguments.mask and api.read_mask(arguments.mask, arguments.mask_label)
+        result = run_with_bar(
+            unfolding_job(volume, found.targets, fit, readout, mask, reading.bone)
+        )
+    result = api.turned(result, volume, view.view)
+    if reading.flat_markups:
+        check_same_image(result, arguments.fit)
+    filing = api.Filing(exports, found.derived, source)
+    api.write_result(result, arguments.output, export, reading, filing)
+    for note in found.notes:
+        print(note)
     for warning in result.warnings:
         print(f"neural-unfold: warning: {warning}", file=sys.stderr)
-    print(f"Fitted in {result.seconds['fit']:.1f} s. Look at {arguments.output / PREVIEW}")
+    done = "Applied the fit." if saved else f"Fitted in {result.seconds['fit']:.1f} s."
+    print(f"{done} Look at {arguments.output / PREVIEW} and {PICTURE} beside it.")
     return CHECK_FAILED if result.broken else SUCCESS
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    return run_command(make_parser(), unfold, argv)
+    parser = make_parser()
+
+    def with_preset(arguments: argparse.Namespace) -> int:
+        """A preset changes the defaults, so flags still have the last word."""
+        if arguments.preset:
+            parser.set_defaults(**PRESETS[arguments.preset].settings)
+            arguments = parser.parse_args(argv)
+        return unfold(arguments)
+
+    return run_command(parser, with_preset, argv)

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import cKDTree
 
+from neural_anatomy.core.segmentation import Segment, Segmentation
 from neural_anatomy.core.volume import Volume
 from neural_unfolding.core.targets import Target, resample
 
@@ -11,6 +12,7 @@ VOXEL_MM = 1.5
 LOW_MM, HIGH_MM = np.array([-150, -112, -150]), np.array([150, 118, 95])
 AIR, LUNG, FAT, MUSCLE, MARROW, BONE = -1000, -820, -90, 45, 280, 950  # HU
 RIB_PAIRS = 9
+RIB_COLOURS = ((240, 200, 90), (110, 190, 240), (220, 130, 200))
 RIB_RADIUS_MM = 4.5
 FRACTURE = ("Right rib 5", 0.55, 3.0)  # which rib, where along it, and the gap in mm
 
@@ -31,6 +33,20 @@ def rib(number: int, side: int) -> np.ndarray:
 
 def chest_phantom() -> tuple[Volume, list[Target]]:
     """Nine pairs of ribs, with a 3 mm fracture in the fifth on the right."""
+    return _chest()[:2]
+
+
+def chest_segments() -> Segmentation:
+    """A segment for each rib of `chest_phantom`. The broken one is in two pieces."""
+    volume, targets, labels = _chest()
+    segments = (
+        Segment(target.name, value, 0, RIB_COLOURS[value % len(RIB_COLOURS)])
+        for value, target in enumerate(targets, start=1)
+    )
+    return Segmentation((volume.with_voxels(labels),), tuple(segments))
+
+
+def _chest() -> tuple[Volume, list[Target], np.ndarray]:
     targets = [
         Target(f"{name} rib {number}", rib(number, side))
         for name, side in (("Right", -1), ("Left", 1))
@@ -57,14 +73,18 @@ def chest_phantom() -> tuple[Volume, list[Target]]:
             site, along = dense[at], dense[at + 1] - dense[at - 1]
     wall = np.nonzero(np.abs(depth) < 2 * RIB_RADIUS_MM)
     points = np.transpose(wall[::-1]) * VOXEL_MM + LOW_MM
-    radii = cKDTree(np.concatenate(centres)).query(points, distance_upper_bound=6)[0].clip(0, 6)
+    radii, nearest = cKDTree(np.concatenate(centres)).query(points, distance_upper_bound=6)
+    radii = radii.clip(0, 6)
     bone = (0.5 + (RIB_RADIUS_MM - radii) / VOXEL_MM).clip(0, 1)
     across = np.abs((points - site) @ along) / np.linalg.norm(along)
     near = np.linalg.norm(points - site, axis=1) < 2 * RIB_RADIUS_MM
     bone[near] *= (0.5 + (across[near] - FRACTURE[2] / 2) / VOXEL_MM).clip(0, 1)
     voxels[wall] += bone * (np.interp(radii, (2, 3.2), (MARROW, BONE)) - voxels[wall])
+    labels = np.zeros(voxels.shape, np.uint8)
+    owners = np.searchsorted(np.cumsum([len(dense) for dense in centres]), nearest, "right")
+    labels[wall] = (owners + 1) * (bone > 0.75)
 
     voxels += np.random.default_rng(0).standard_normal(voxels.shape, np.float32) * 30
     matrix = np.diag([VOXEL_MM, VOXEL_MM, VOXEL_MM, 1.0])
     matrix[:3, 3] = LOW_MM
-    return Volume(ndimage.gaussian_filter(voxels, 0.5).astype(np.int16), matrix), targets
+    return Volume(ndimage.gaussian_filter(voxels, 0.5).astype(np.int16), matrix), targets, labels

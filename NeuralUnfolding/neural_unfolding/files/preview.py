@@ -7,7 +7,8 @@ from scipy import ndimage
 from neural_anatomy.files import drawing
 from neural_anatomy.files.drawing import Colour
 from neural_unfolding.core.marks import FAULTS
-from neural_unfolding.core.targets import arc_lengths
+from neural_unfolding.core.readout import FlatImage
+from neural_unfolding.core.targets import arc_lengths, length_unit
 from neural_unfolding.jobs.unfolding import Unfolding
 from neural_unfolding.settings import ExportSettings
 
@@ -29,6 +30,8 @@ FAULT_COLOURS: dict[str, Colour] = {
     "off": (255, 140, 0),
     "torn": (255, 40, 200),
 }
+WINDOW_UNITS = 15.0  # the automatic window suits what lies this near the targets
+AROUND = np.indices((7, 7)).reshape(2, -1).T / 3 - 1
 MARK_PIXELS = 11  # marks outline a stretch from this far, and leave the anatomy in view
 
 
@@ -36,8 +39,15 @@ def grey_limits(unfolding: Unfolding, settings: ExportSettings) -> tuple[float, 
     if settings.window:
         return settings.level - settings.window / 2, settings.level + settings.window / 2
     image = unfolding.image
-    values = image.values[image.inside] if image.inside.any() else image.values
-    low, high = np.percentile(values, (1, 99.9))
+    # Metal or air far from the targets must not flatten their contrast.
+    places = np.concatenate([trace.places for trace in unfolding.review.traces])
+    reach = WINDOW_UNITS * length_unit(unfolding.fit.targets)
+    around = places[:: len(places) // 4000 + 1, None] + reach * AROUND
+    pixels = np.rint(image.raster.to_pixels(around)).astype(int).reshape(-1, 2)
+    near = tuple(pixels.clip(0, np.array(image.raster.shape) - 1).T)
+    values = image.values[near][image.inside[near]] if image.inside[near].any() else image.values
+    low, high = np.percentile(values, (2, 99.7))
+    low, high = max(low - (high - low) / 5, values.min()), high + (high - low) / 10
     return float(low), float(high if high > low else max(values.max(), low + 1))
 
 
@@ -53,7 +63,7 @@ def draw_marks(picture: Image.Image, unfolding: Unfolding) -> None:
         outline = Image.new("1", picture.size)
         pen = ImageDraw.Draw(outline)
         lines = [
-            _to_picture(picture, unfolding, trace.places[run])
+            to_picture(picture, unfolding, trace.places[run])
             for trace in unfolding.review.traces
             for run in trace.stretches(fault)
         ]
@@ -66,7 +76,7 @@ def draw_marks(picture: Image.Image, unfolding: Unfolding) -> None:
     picture.paste(Image.fromarray(pixels))
 
 
-def _to_picture(
+def to_picture(
     picture: Image.Image, unfolding: Unfolding, places: np.ndarray
 ) -> list[tuple[float, float]]:
     raster = unfolding.image.raster
@@ -77,7 +87,7 @@ def _to_picture(
 def _draw_targets(picture: Image.Image, unfolding: Unfolding) -> None:
     pen = ImageDraw.Draw(picture)
     for trace in unfolding.review.traces:
-        line = _to_picture(picture, unfolding, trace.places)
+        line = to_picture(picture, unfolding, trace.places)
         if trace.target.ordered:
             gaps = trace.bridged & (arc_lengths(np.array(line)) // DASH_PIXELS % 2 == 1)
             for (run,) in ndimage.find_objects(ndimage.label(~gaps)[0]):
@@ -87,7 +97,30 @@ def _draw_targets(picture: Image.Image, unfolding: Unfolding) -> None:
                 pen.ellipse((x - 2, y - 2, x + 2, y + 2), CURVE)
 
 
-def _draw_key(picture: Image.Image, unfolding: Unfolding, top: int) -> None:
+def _resized(values: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    plane = Image.fromarray(values.astype(np.float32))
+    return np.array(plane.resize(size, Image.Resampling.BILINEAR))
+
+
+def grey_picture(
+    image: FlatImage, limits: tuple[float, float], size: tuple[int, int]
+) -> Image.Image:
+    shares = (_resized(image.values, size) - limits[0]) / (limits[1] - limits[0])
+    picture = Image.fromarray(np.rint(255 * shares.clip(0, 1)).astype(np.uint8)).convert("RGB")
+    picture.paste(OUTSIDE, mask=Image.fromarray(_resized(image.inside, size) < 0.9))
+    return picture
+
+
+def draw_scale(picture: Image.Image, pixel_mm: float) -> None:
+    """A scale bar in the bottom left corner. No one scale is true all over a flat image."""
+    length = 10 ** np.floor(np.log10(picture.width * pixel_mm / 3))
+    drawing.draw_scale_bar(picture, pixel_mm, length)
+    left = 14 + drawing.font(13).getlength(f"{length:g} mm")
+    drawing.draw_text(picture, (left, picture.height - 13), "(approximate)", size=13, anchor="ld")
+
+
+def marks_key(unfolding: Unfolding) -> list[tuple[str, Colour]]:
+    """The words that explain the outlines, each in its colour."""
     review = unfolding.review
     key = [
         (words, FAULT_COLOURS[fault])
@@ -97,11 +130,15 @@ def _draw_key(picture: Image.Image, unfolding: Unfolding, top: int) -> None:
     key += [("fold", FOLD)] * bool(review.folds.any())
     key += [("shown twice", REPEAT)] * bool(review.repeats.any())
     heading = "Outlined:" if key else "No stretch is torn, off the sheet or wrong in width."
+    return [(heading, drawing.WHITE), *key]
+
+
+def _draw_key(picture: Image.Image, unfolding: Unfolding, top: int) -> None:
     left = float(GAP_PIXELS)
-    for words, colour in [(heading, drawing.WHITE), *key]:
+    for words, colour in marks_key(unfolding):
         drawing.draw_text(picture, (left, top + 8), words, size=14, colour=colour)
         left += drawing.font(14).getlength(words) + 14
-    figures = review.figures
+    figures = unfolding.review.figures
     notes = (
         f"Distance to the sheet: mean {figures['distance_mean_mm']:.2f} mm, "
         f"most {figures['distance_max_mm']:.2f} mm",
@@ -133,15 +170,9 @@ def _draw_sheet(unfolding: Unfolding, limits: tuple[float, float], pixel_mm: flo
     zoom = image.raster.pixel / pixel_mm
     width, height = max(round(columns * zoom), 1), max(round(rows * zoom), 1)
 
-    def resized(values: np.ndarray) -> np.ndarray:
-        plane = Image.fromarray(values.astype(np.float32))
-        return np.array(plane.resize((width, height), Image.Resampling.BILINEAR))
-
-    grey = drawing.colourise(resized(image.values), limits, ((0, 0, 0), (255, 255, 255)))
-    grey[resized(image.inside) < 0.5] = OUTSIDE
+    plain = grey_picture(image, limits, (width, height))
     scale = (-DISTORTION_PERCENT, DISTORTION_PERCENT)
-    tint = drawing.colourise(resized(image.distortion), scale, DISTORTION_COLOURS)
-    plain = Image.fromarray(grey)
+    tint = drawing.colourise(_resized(image.distortion, plain.size), scale, DISTORTION_COLOURS)
     overlay = Image.blend(plain, Image.fromarray(tint), OVERLAY_OPACITY)
     _draw_targets(overlay, unfolding)
 
@@ -159,7 +190,7 @@ def _draw_sheet(unfolding: Unfolding, limits: tuple[float, float], pixel_mm: flo
             top=letters["top"],
             bottom=letters["bottom"],
         )
-        drawing.draw_scale_bar(panel, pixel_mm, 10 ** np.floor(np.log10(width * pixel_mm / 3)))
+        draw_scale(panel, pixel_mm)
         preview.paste(panel, (GAP_PIXELS + index * column + (column - GAP_PIXELS - width) // 2, 0))
     _draw_key(preview, unfolding, height)
     right = 2 * column - 40

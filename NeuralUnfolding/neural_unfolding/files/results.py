@@ -1,17 +1,22 @@
 """The result folder, and the saved fit in it."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from neural_anatomy.errors import InputError
-from neural_anatomy.files.folders import result_folder
-from neural_anatomy.files.volumes import write_volume
+from neural_anatomy.files.folders import REPORT, result_folder
+from neural_anatomy.files.volumes import read_volume, write_volume
 from neural_unfolding.core.fit import Fit
 from neural_unfolding.core.marks import FAULTS, Trace
 from neural_unfolding.core.readout import Raster
+from neural_unfolding.files.filing import Filing, file_reading
 from neural_unfolding.files.preview import draw_preview
+from neural_unfolding.jobs.reading import Reading
 from neural_unfolding.jobs.unfolding import Unfolding
 from neural_unfolding.settings import ExportSettings
 
@@ -54,17 +59,28 @@ def _write_sheet(sheet: Unfolding, folder: Path, suffix: str) -> None:
         "positions": image.positions,
         "distortion": image.distortion,
     }
+    if not image.inside.all():
+        layers["outside"] = ~image.inside
     for name, values in layers.items():
         write_volume(image.raster.volume(values), folder / f"{name}{suffix}.nrrd")
     (folder / f"fit{suffix}.json").write_text(json.dumps(sheet.fit.to_stored()), encoding="utf-8")
 
 
 def write_result(
-    unfolding: Unfolding, folder: str | Path, settings: ExportSettings | None = None
+    unfolding: Unfolding,
+    folder: str | Path,
+    settings: ExportSettings | None = None,
+    reading: Reading | None = None,
+    filing: Filing | None = None,
 ) -> None:
-    """Write every file, or none. The files of a second sheet end in -2."""
+    """Write every file, or none. The files of a second sheet end in -2.
+
+    A `reading` adds the labelled picture, and with it whatever `filing` asks for.
+    """
+    if filing and not reading:
+        raise InputError("Filing needs a Reading, which holds the volume.")
     settings, fit = settings or ExportSettings(), unfolding.fit
-    report = {
+    report: dict[str, Any] = {
         "settings": asdict(fit.settings) | asdict(unfolding.settings) | asdict(settings),
         "device": fit.device,
         "seconds": unfolding.seconds,
@@ -77,6 +93,11 @@ def write_result(
         for number, sheet in enumerate(unfolding.sheets, start=1):
             _write_sheet(sheet, new, f"-{number}" if number > 1 else "")
         draw_preview(unfolding, settings).save(new / PREVIEW, compress_level=3)
+        if reading:
+            filing = filing or Filing()
+            report["settings"] |= asdict(reading.view) | asdict(filing.settings)
+            report["notes"] = list(reading.notes)
+            report["markups"] = file_reading(unfolding, reading, filing, settings, new)
 
 
 def read_fit(path: str | Path) -> Fit:
@@ -85,3 +106,25 @@ def read_fit(path: str | Path) -> Fit:
         return Fit.from_stored(json.loads(Path(path).read_bytes()))
     except ValueError as error:
         raise InputError(f"{path}: {error}") from error
+
+
+def check_same_image(unfolding: Unfolding, fit_path: Path) -> None:
+    """Markups on the flat image beside a saved fit mean the same only if the pixels do."""
+    earlier = fit_path.with_name(fit_path.stem.replace("fit", "positions", 1) + ".nrrd")
+    old, new = read_volume(earlier).voxels[0], unfolding.image.positions
+    if old.shape != new.shape or not np.allclose(old, new, rtol=0, atol=0.01):
+        raise InputError(
+            f"The flat markups were placed on other pixels than these, going by {earlier}: "
+            "give the pixel and margin of that result, and no other view."
+        )
+
+
+def check_inputs_kept(inputs: Iterable[Path], folder: Path) -> None:
+    """Refuse to replace a result that holds an input. Call it after `check_result_folder`."""
+    if (folder / REPORT).exists():
+        replaced = json.loads((folder / REPORT).read_bytes())["files"]
+        for path in map(Path.resolve, inputs):
+            if path.name in replaced and path.parent == folder.resolve():
+                raise InputError(
+                    f"{path} is an input, and would be replaced: choose another folder."
+                )

@@ -1,0 +1,93 @@
+"""Labelmaps and 3D Slicer's .seg.nrrd files to segmentations."""
+
+import colorsys
+import re
+from dataclasses import replace
+from itertools import count, takewhile
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+
+from neural_anatomy.core.segmentation import Segment, Segmentation
+from neural_anatomy.core.volume import Volume, bounding_box
+from neural_anatomy.errors import InputError
+from neural_anatomy.files.volumes import read_volume
+
+IMAGE_ENDING = re.compile(r"(\.seg)?\.(nrrd|nhdr|nii|nii\.gz|mha|mhd)$", re.IGNORECASE)
+MAX_SEGMENTS = 500
+
+
+def read_segmentation(*paths: str | Path) -> Segmentation:
+    """The segments of all the files. A file with one unnamed label lends it its own name.
+
+    With several files, such as one mask for each rib, each is cropped to its content.
+    """
+    layers: list[Volume] = []
+    segments: list[Segment] = []
+    for path in map(Path, paths):
+        volume = read_volume(path)
+        planes = np.moveaxis(volume.voxels, 3, 0) if volume.voxels.ndim == 4 else [volume.voxels]
+        own = [volume.with_voxels(_as_labels(plane, path)) for plane in planes]
+        found = _described(path, len(own)) or _numbered(path, own, len(segments))
+        segments += [replace(segment, layer=segment.layer + len(layers)) for segment in found]
+        layers += map(_cropped, own) if len(paths) > 1 else own
+    if not segments:
+        raise InputError(f"{', '.join(map(str, paths))}: every voxel is 0, so there is no segment.")
+    return Segmentation(tuple(layers), tuple(segments))
+
+
+def _cropped(layer: Volume) -> Volume:
+    box = bounding_box(layer.voxels, 1) if layer.voxels.any() else (slice(0, 1),) * 3
+    part = layer.crop(box)
+    return part.with_voxels(part.voxels.copy())
+
+
+def _as_labels(voxels: np.ndarray, path: Path) -> np.ndarray:
+    if voxels.dtype.kind != "c" and voxels.min() >= 0 and voxels.max() < 2**32:
+        labels = voxels.astype(np.min_scalar_type(int(voxels.max())), order="C", copy=False)
+        if voxels.dtype.kind != "f" or np.array_equal(labels, voxels):
+            return labels
+    raise InputError(f"{path} is not a labelmap: it holds negative or fractional values, or NaN.")
+
+
+def _described(path: Path, layers: int) -> list[Segment]:
+    """The segments that Slicer lists in the header. Its older files give each a layer."""
+    reader = sitk.ImageFileReader()
+    reader.SetFileName(str(path))
+    reader.ReadImageInformation()
+    header = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
+    segments = []
+    try:
+        for index in takewhile(lambda n: f"Segment{n}_ID" in header, count()):
+            key = f"Segment{index}_"
+            name = header.get(key + "Name") or header[key + "ID"]
+            shares = header.get(key + "Color", "0.5 0.5 0.5").split()
+            red, green, blue = (round(255 * float(share)) for share in shares)
+            value = int(header.get(key + "LabelValue", 1))
+            layer = range(layers)[int(header.get(key + "Layer", index))]
+            name = name.encode(errors="replace").decode()
+            segments.append(Segment(name, value, layer, (red, green, blue)))
+    except (ValueError, IndexError) as error:
+        raise InputError(f"{path} has a damaged list of segments.") from error
+    return segments
+
+
+def _numbered(path: Path, layers: list[Volume], earlier: int) -> list[Segment]:
+    if len(layers) > 1:
+        raise InputError(f"{path} has several values a voxel, but names no segments.")
+    voxels = layers[0].voxels
+    values = sorted({int(v) for plane in voxels for v in np.unique(plane[plane > 0])})
+    if len(values) > MAX_SEGMENTS:
+        raise InputError(f"{path} holds {len(values)} different values: it is not a labelmap.")
+    stem = IMAGE_ENDING.sub("", path.name)
+    return [
+        Segment(f"Label {value}" if len(values) > 1 else stem, value, 0, _colour(earlier + value))
+        for value in values
+    ]
+
+
+def _colour(index: int) -> tuple[int, int, int]:
+    """Hues a golden angle apart, so that neighbouring values differ."""
+    red, green, blue = (round(255 * c) for c in colorsys.hsv_to_rgb(index * 0.382 % 1, 0.6, 0.95))
+    return red, green, blue

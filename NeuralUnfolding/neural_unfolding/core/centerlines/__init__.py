@@ -1,0 +1,1 @@
+"""Curves from masks and from clicks."""

@@ -1,0 +1,68 @@
+"""From paths of voxels to smooth curves through the centres of the cross-sections."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import ndimage
+from scipy.spatial import cKDTree
+
+from neural_unfolding.core.centerlines.voxels import Voxels
+from neural_unfolding.core.targets import arc_lengths, resample
+
+ROUNDS = 3
+SMOOTH_RADII, SMOOTH_VOXELS = 0.8, 1.2
+
+
+def _smooth(points: np.ndarray, sigma: float) -> np.ndarray:
+    """Gaussian smoothing that leaves the ends where they are. `sigma` is in points."""
+    pad = int(3 * sigma) + 1
+    padded = np.pad(points, ((pad, pad), (0, 0)), "reflect", reflect_type="odd")
+    return ndimage.gaussian_filter1d(padded, sigma, axis=0, truncate=3)[pad:-pad]
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + 1e-12)
+
+
+def centre(
+    voxels: Voxels, paths: Sequence[list[int]], reach: float, weights: np.ndarray | None = None
+) -> list[np.ndarray]:
+    """Each voxel within `reach` radii pulls the nearest curve sideways, towards itself."""
+    curves, limits, sigmas = [], [], []
+    for path in paths:
+        points, radii = voxels.points[path], voxels.radii[path]
+        arc = arc_lengths(points)
+        curve = resample(points, voxels.size)
+        width = max(SMOOTH_RADII * float(np.median(radii)), SMOOTH_VOXELS * voxels.coarsest)
+        sigmas.append(width / voxels.size)
+        curves.append(_smooth(curve, sigmas[-1]))
+        radii = np.interp(np.linspace(0, arc[-1], len(curve)), arc, radii)
+        limits.append(reach * ndimage.gaussian_filter1d(radii, sigmas[-1]) + voxels.coarsest)
+    limit, cuts = np.concatenate(limits), np.cumsum([len(curve) for curve in curves])[:-1]
+    for _ in range(ROUNDS):
+        points = np.concatenate(curves)
+        gaps, owner = cKDTree(points).query(voxels.points, distance_upper_bound=limit.max())
+        near = np.flatnonzero(gaps < np.r_[limit, 0][owner])
+        owner = owner[near]
+        tangents = unit(np.concatenate([np.gradient(curve, axis=0) for curve in curves]))[owner]
+        offsets = voxels.points[near] - points[owner]
+        offsets -= tangents * np.einsum("nc,nc->n", offsets, tangents)[:, None]
+        shares = np.ones(len(near)) if weights is None else weights[near]
+        columns = (shares, *(shares * offsets.T))
+        sums = np.transpose([np.bincount(owner, column, len(points)) for column in columns])
+        for index, own in enumerate(np.split(sums, cuts)):
+            own = ndimage.gaussian_filter1d(own, sigmas[index], axis=0, mode="constant")
+            curves[index] = _smooth(curves[index], sigmas[index]) + own[:, 1:] / (own[:, :1] + 1e-9)
+    return curves
+
+
+def run_out(voxels: Voxels, tree: cKDTree, curve: np.ndarray) -> np.ndarray:
+    """Carry a curve's last end straight on to where the mask ends."""
+    back = max(3, round(2 * voxels.radii[tree.query(curve[-1])[1]] / voxels.size))
+    heading = unit(curve[-1] - curve[max(len(curve) - 1 - back, 0)])
+    ahead = curve[-1] + heading * voxels.size * np.arange(1, 4 * back)[:, None] / 2
+    offsets = voxels.points[tree.query(ahead)[1]] - ahead
+    within = (np.linalg.norm(offsets, axis=1) < 0.7 * max(voxels.coarsest, voxels.size)) & (
+        offsets @ heading > -voxels.size / 2
+    )
+    return np.r_[curve, ahead[np.logical_and.accumulate(within)][-1:]]

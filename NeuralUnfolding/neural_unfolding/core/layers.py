@@ -1,0 +1,214 @@
+"""Layers parallel to the sheet, and slabs of them. Layers are kept, so scrolling reads few."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+from scipy import ndimage
+
+from neural_anatomy.core.segmentation import Segmentation
+from neural_anatomy.core.volume import Volume
+from neural_anatomy.errors import InputError
+from neural_anatomy.progress import Job, Progress
+from neural_unfolding.core.fit import Fit
+from neural_unfolding.core.mapping import normals_from
+from neural_unfolding.core.marks import FOLD_AREA
+from neural_unfolding.core.readout import (
+    FlatImage,
+    array_indices,
+    interpolate_voxels,
+    sample,
+    within,
+)
+from neural_unfolding.core.reward import BONE_HU
+from neural_unfolding.core.targets import length_unit, resample
+from neural_unfolding.reading_settings import ViewSettings
+
+KEPT_VALUES = 60_000_000
+MAX_VALUES = 500_000_000
+FAT_HU = -30
+BONE_RIM_MM = 1.5  # the blurred edge of bone has the values of a vessel
+SPARED_UNITS = 2.5  # nothing this near a curve is taken for bone: calcium there is a finding
+
+
+@dataclass(frozen=True, eq=False)
+class Slab:
+    """Arrays are indexed [row, column]."""
+
+    values: np.ndarray  # with the lowest value where there is nothing to show
+    inside: np.ndarray  # False where every layer is outside the scan
+    folds: np.ndarray  # where a layer has folded over, or nearly
+    depths: np.ndarray  # of its layers
+
+
+def in_hounsfield_units(volume: Volume) -> bool:
+    """MR and PET have no values well below zero, and a CT has fat or air."""
+    return bool(volume.voxels[::2, ::2, ::2].min() < FAT_HU)
+
+
+class Layers:
+    """One volume around one sheet. `bone` is non-zero on what `hide_bone` leaves out.
+
+    Layers are one voxel of the finest axis apart, or one pixel if that is more.
+    """
+
+    def __init__(
+        self,
+        fit: Fit,
+        image: FlatImage,
+        volume: Volume,
+        interpolation: str = "linear",
+        bone: Volume | None = None,
+    ) -> None:
+        self.fit, self.image, self.volume = fit, image, volume
+        self.interpolation, self.bone = interpolation, bone
+        self.step = max(image.raster.pixel, float(volume.spacing.min()))
+        keep = lru_cache(max(KEPT_VALUES // image.values.size, 4))
+        self.layer: Callable[[int], np.ndarray] = keep(self._read)
+        self._without_bone: Callable[[int], np.ndarray] = keep(self._remove_bone)
+
+    @cached_property
+    def normals(self) -> np.ndarray:
+        axes = self.image.raster.axes
+        down, right = (self.fit.sheet.grid(*axes, d).astype(np.float32) for d in ((1, 0), (0, 1)))
+        return normals_from(down, right)
+
+    def positions(self, depth: float) -> np.ndarray:
+        return (
+            self.image.positions + np.float32(depth) * self.normals
+            if depth
+            else self.image.positions
+        )
+
+    @cached_property
+    def _rays(self) -> tuple[np.ndarray, np.ndarray]:
+        start = array_indices(self.volume, self.image.positions)
+        step = array_indices(self.volume, self.image.positions + self.normals.astype(float)) - start
+        return start.astype(np.float32, order="C"), step.astype(np.float32, order="C")
+
+    def _read(self, index: int) -> np.ndarray:
+        """float32 values, NaN outside the scan."""
+        start, step = self._rays
+        kji = start + np.float32(index * self.step) * step
+        values = interpolate_voxels(self.volume, kji, self.interpolation)
+        return np.where(within(self.volume, kji), values.astype(np.float32), np.float32("nan"))
+
+    @cached_property
+    def _bends(self) -> tuple[np.ndarray, np.ndarray]:
+        """The least and the most by which lengths grow for each mm of depth."""
+        tangents, turns = (
+            np.gradient(a, axis=(0, 1)) for a in (self.image.positions, self.normals)
+        )
+        (e, f), (_, g), (a, b), (c, d) = (
+            [np.einsum("ijc,ijc->ij", one, other) for other in tangents]
+            for one in (*tangents, *turns)
+        )
+        area = np.maximum(e * g - f * f, 1e-20)
+        mean, product = (a * g + d * e - (b + c) * f) / (2 * area), (a * d - b * c) / area
+        spread = np.sqrt(np.maximum(mean.astype(float) ** 2 - product, 0)).astype(np.float32)
+        return mean - spread, mean + spread
+
+    def folds(self, nearest: float, farthest: float) -> np.ndarray:
+        """Where layers between two depths pass the sheet's centre of curvature, or come near."""
+        if not (nearest or farthest):
+            return np.zeros(self.image.raster.shape, bool)
+        least, most = self._bends
+        return np.minimum(least * max(farthest, 0), most * min(nearest, 0)) < FOLD_AREA - 1
+
+    @cached_property
+    def _bone_rule(self) -> tuple[float, np.ndarray]:
+        """The value above which a voxel is bone, and each pixel's distance from the curves."""
+        if self.bone is None and not in_hounsfield_units(self.volume):
+            raise InputError("Bone can be found only in a CT: give a labelmap of it.")
+        raster = self.image.raster
+        on_curves = sample(self.volume, np.concatenate(self.fit.nodes), "linear")[0]
+        places = [
+            resample(places, raster.pixel) if target.ordered else places
+            for target, places in zip(self.fit.targets, self.fit.places, strict=True)
+        ]
+        pixels = np.rint(raster.to_pixels(np.concatenate(places))).astype(int)
+        empty = np.ones(raster.shape, bool)
+        empty[tuple(pixels.clip(0, np.array(raster.shape) - 1).T)] = False
+        apart = ndimage.distance_transform_edt(empty, sampling=raster.pixel)
+        return max(BONE_HU, 1.2 * float(np.percentile(on_curves, 90))), apart
+
+    def _remove_bone(self, index: int) -> np.ndarray:
+        threshold, apart = self._bone_rule
+        reach = max(1, round(BONE_RIM_MM / self.step))
+        around = range(index - reach, index + reach + 1)
+        if self.bone is None:
+            dense = [self.layer(other) > threshold for other in around]
+        else:
+            reads = (sample(self.bone, self.positions(n * self.step), "nearest") for n in around)
+            dense = [(values != 0) & inside for values, inside in reads]
+        size = 2 * max(1, round(BONE_RIM_MM / self.image.raster.pixel)) + 1
+        bone = ndimage.maximum_filter(np.any(dense, axis=0), size)
+        spared = (SPARED_UNITS * length_unit(self.fit.targets)) ** 2 - (index * self.step) ** 2
+        return np.where(bone & (apart**2 > spared), np.float32("nan"), self.layer(index))
+
+    def indices(self, depth: float, thickness: float) -> range:
+        """The layers of a slab. Its middle is the layer nearest to `depth`."""
+        middle, half = round(depth / self.step), int(thickness / 2 / self.step + 0.5)
+        if (2 * half + 1) * self.image.values.size > MAX_VALUES:
+            raise InputError(
+                f"{2 * half + 1} layers of this image are over the limit of "
+                f"{MAX_VALUES // 10**6} million values: choose fewer mm, or a larger pixel."
+            )
+        return range(middle - half, middle + half + 1)
+
+    def prepare(self, reach: float) -> Job[None]:
+        """Read the layers up to `reach` mm to each side ahead of time, the nearest first."""
+        indices = sorted(self.indices(0, 2 * reach), key=abs)
+        for done, index in enumerate(indices[: KEPT_VALUES // self.image.values.size]):
+            yield Progress("Reading layers", done / len(indices))
+            self.layer(index)
+        self.folds(-reach, reach)
+
+    def slab(self, view: ViewSettings) -> Slab:
+        indices = self.indices(view.depth, view.slab)
+        read = self._without_bone if view.hide_bone else self.layer
+        inside = np.zeros(self.image.raster.shape, bool)
+        values = np.full(inside.shape, 0 if view.projection == "mean" else np.nan, np.float32)
+        counts = np.zeros(inside.shape, np.uint16)
+        for index in indices:
+            inside |= ~np.isnan(self.layer(index))
+            layer = read(index)
+            if view.projection == "mean":
+                known = ~np.isnan(layer)
+                np.add(values, layer, out=values, where=known)
+                counts += known
+            else:
+                (np.fmax if view.projection == "maximum" else np.fmin)(values, layer, out=values)
+        if view.projection == "mean":
+            values = np.where(counts, values / np.maximum(counts, 1), np.float32("nan"))
+        depths = np.array(indices) * self.step
+        return Slab(_filled(values), inside, self.folds(depths[0], depths[-1]) & inside, depths)
+
+    def depth_at(self, row: int, column: int, view: ViewSettings) -> float:
+        """The depth of what a slab shows at a pixel, so that a click lands on it."""
+        indices = self.indices(view.depth, view.slab)
+        read = self._without_bone if view.hide_bone else self.layer
+        order = sorted(indices, key=lambda index: abs(index - indices[len(indices) // 2]))
+        ray = np.array([read(index)[row, column] for index in order])
+        if view.projection == "mean" or np.isnan(ray).all():
+            return order[0] * self.step
+        return order[np.nanargmax(ray if view.projection == "maximum" else -ray)] * self.step
+
+    def stack(self, reach: float) -> Volume:
+        """The layers up to `reach` mm to each side, in flat coordinates."""
+        indices = self.indices(0, 2 * reach)
+        values = _filled(np.array([self.layer(index) for index in indices]))
+        return self.image.raster.stack(values, indices[0] * self.step, self.step)
+
+    def segments(self, segmentation: Segmentation, depth: float = 0.0) -> list[np.ndarray]:
+        """For each of the segmentation's layers, its labels at a depth, never interpolated."""
+        positions = self.positions(self.indices(depth, 0)[0] * self.step)
+        reads = (sample(layer, positions, "nearest") for layer in segmentation.layers)
+        return [labels * inside for labels, inside in reads]
+
+
+def _filled(values: np.ndarray) -> np.ndarray:
+    lowest = np.fmin.reduce(values, axis=None)
+    np.copyto(values, np.nan_to_num(lowest), where=np.isnan(values))
+    return values

@@ -1,0 +1,59 @@
+"""Where to write each curve's name. Everything is in (x, y) pixels of a picture."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial import cKDTree
+
+ANCHORS = 24
+SIDES = np.array([(0, -1), (0, 1), (1, 0), (-1, 0), (1, -1), (1, 1), (-1, -1), (-1, 1)])
+GAPS = np.array([0.7, 1.2, 2.0, 3.5])  # in heights of the text
+PADDING = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Tag:
+    corner: np.ndarray  # the text's top left
+    size: np.ndarray
+    anchor: np.ndarray  # on the curve, for a leader line
+
+    @property
+    def nearest(self) -> np.ndarray:
+        """The point of the text's box that is nearest to the anchor."""
+        return np.clip(self.anchor, self.corner, self.corner + self.size)
+
+
+def place_names(
+    lines: Sequence[np.ndarray], sizes: Sequence[tuple[float, float]], picture: tuple[int, int]
+) -> list[Tag | None]:
+    """A tag for each line of close points. None overlaps another; one with no room is None.
+
+    A name keeps clear of the curves if it can, and nearer to its own than to any other.
+    """
+    tree = cKDTree(np.concatenate(lines))
+    owners = np.repeat(np.arange(len(lines)), [len(line) for line in lines])
+    tags: list[Tag | None] = [None] * len(lines)
+    taken = np.empty((0, 2, 2))
+    for index in np.argsort([-np.ptp(line, axis=0).max() for line in lines], kind="stable"):
+        line, size = lines[index], np.array(sizes[index], float)
+        shares, sides, gaps = (
+            grid.ravel()
+            for grid in np.meshgrid(np.linspace(0, 1, ANCHORS), range(len(SIDES)), GAPS)
+        )
+        anchors = line[np.rint(shares * (len(line) - 1)).astype(int)]
+        low = anchors + SIDES[sides] * (size / 2 + size[1] * gaps[:, None]) - size / 2
+        high = low + size
+        clashes = (low[:, None] < taken[:, 1] + PADDING) & (high[:, None] > taken[:, 0] - PADDING)
+        free = (low >= 0).all(1) & (high <= picture).all(1) & ~clashes.all(2).any(1)
+        if not free.any():
+            continue
+        low, shares, gaps, anchors = low[free], shares[free], gaps[free], anchors[free]
+        probes = low[:, None] + size * np.c_[np.linspace(0.05, 0.95, 7), np.full(7, 0.5)]
+        room, nearest = tree.query(probes)
+        cover = (1.3 - room.min(1) / size[1]).clip(0)
+        foreign = (owners[nearest] != index).mean(1)
+        best = np.argmin(6 * cover + 2 * foreign + 0.7 * gaps + 0.5 * (1 - shares))
+        tags[index] = Tag(low[best], size, anchors[best])
+        taken = np.r_[taken, [[low[best], low[best] + size]]]
+    return tags

@@ -1,0 +1,85 @@
+"""VTK polydata files: centerline models in, and the sheet out."""
+
+from pathlib import Path
+
+import numpy as np
+from vtkmodules.util.numpy_support import numpy_to_vtk, numpy_to_vtkIdTypeArray
+from vtkmodules.vtkCommonCore import (
+    vtkLogger,
+    vtkOutputWindow,
+    vtkPoints,
+    vtkStringArray,
+    vtkStringOutputWindow,
+)
+from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkPolyData
+from vtkmodules.vtkIOLegacy import vtkPolyDataReader
+from vtkmodules.vtkIOXML import vtkXMLPolyDataReader, vtkXMLPolyDataWriter
+
+from neural_anatomy.errors import InputError
+from neural_unfolding.core.readout import FlatImage
+from neural_unfolding.core.targets import Target
+from neural_unfolding.files.markups import TO_LPS
+from neural_unfolding.jobs.models import model_targets
+
+MESH_POINTS = 300_000
+
+
+def read_model(path: Path) -> list[Target]:
+    """As in Slicer, a model is in LPS unless it says that it is in RAS."""
+    legacy = path.suffix.lower() == ".vtk"
+    reader = vtkPolyDataReader() if legacy else vtkXMLPolyDataReader()
+    reader.SetFileName(str(path))
+    # VTK reports a damaged file only in its log, and returns what it could read.
+    log, window = vtkStringOutputWindow(), vtkOutputWindow.GetInstance()
+    verbosity = vtkLogger.GetCurrentVerbosityCutoff()
+    vtkOutputWindow.SetInstance(log)
+    vtkLogger.SetStderrVerbosity(vtkLogger.VERBOSITY_OFF)
+    try:
+        reader.Update()
+    finally:
+        vtkOutputWindow.SetInstance(window)
+        vtkLogger.SetStderrVerbosity(verbosity)
+    if log.GetOutput():
+        raise InputError("it is damaged, or is not VTK polydata.")
+    model = reader.GetOutput()
+    space = model.GetFieldData().GetAbstractArray("SPACE")
+    header = str(reader.GetHeader()) if isinstance(reader, vtkPolyDataReader) else ""
+    ras = "SPACE=RAS" in header or (space and space.GetVariantValue(0).ToString() == "RAS")
+    return model_targets(model, path.stem, np.array(TO_LPS["RAS" if ras else "LPS"]))
+
+
+def write_sheet(image: FlatImage, path: str | Path) -> None:
+    """Triangles in LPS that face the viewer, with each point's value and place in the image."""
+    stride = int(np.ceil(np.sqrt(image.values.size / MESH_POINTS)))
+    rows, columns = (np.unique(np.r_[0:size:stride, size - 1]) for size in image.raster.shape)
+    picked = np.ix_(rows, columns)
+    index = np.arange(len(rows) * len(columns)).reshape(len(rows), -1)
+    a, b, c, d = index[:-1, :-1], index[1:, :-1], index[1:, 1:], index[:-1, 1:]
+    corners = np.stack([a, b, c, a, c, d], -1).ravel().astype(np.int64)
+    mesh, points, triangles = vtkPolyData(), vtkPoints(), vtkCellArray()
+    points.SetData(numpy_to_vtk(image.positions[picked].reshape(-1, 3), deep=True))
+    triangles.SetData(3, numpy_to_vtkIdTypeArray(corners, deep=True))
+    mesh.SetPoints(points)
+    mesh.SetPolys(triangles)
+    across = np.meshgrid((columns + 0.5) / (columns[-1] + 1), 1 - (rows + 0.5) / (rows[-1] + 1))
+    for name, values in (
+        ("Value", image.values[picked].ravel()),
+        ("Distortion", image.distortion[picked].ravel()),
+        ("Inside", image.inside[picked].ravel()),
+        ("TCoords", np.stack(across, -1).reshape(-1, 2)),
+    ):
+        array = numpy_to_vtk(values.astype(np.float32), deep=True)
+        array.SetName(name)
+        mesh.GetPointData().AddArray(array)
+    mesh.GetPointData().SetActiveScalars("Value")
+    mesh.GetPointData().SetActiveTCoords("TCoords")
+    space = vtkStringArray()
+    space.SetName("SPACE")
+    space.InsertNextValue("LPS")
+    mesh.GetFieldData().AddArray(space)
+    writer = vtkXMLPolyDataWriter()
+    writer.SetFileName(str(path))
+    writer.SetInputData(mesh)
+    writer.SetCompressionLevel(1)
+    if not writer.Write() or writer.GetErrorCode():
+        raise OSError(f"{path} could not be written.")

@@ -1,0 +1,194 @@
+"""The picture to read and to file: the flat image with names, segments, marks and a legend."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image, ImageDraw
+from scipy import ndimage
+
+from neural_anatomy.core.segmentation import Segmentation
+from neural_anatomy.files import drawing
+from neural_anatomy.files.drawing import Colour
+from neural_unfolding.core.markups import Markup
+from neural_unfolding.core.names import place_names
+from neural_unfolding.core.targets import arc_lengths
+from neural_unfolding.files.preview import (
+    DASH_PIXELS,
+    OUTSIDE,
+    draw_marks,
+    draw_scale,
+    grey_picture,
+    marks_key,
+    to_picture,
+)
+from neural_unfolding.jobs.unfolding import Unfolding
+from neural_unfolding.reading_settings import ViewSettings
+
+LEAST_PIXELS = 1100
+NARROWEST = 560
+BORDER = 30
+TEXT, LINE = 13, 20
+LONGEST_NAME = 40
+NAME: Colour = (255, 225, 150)
+BRIDGE: Colour = (70, 255, 140)
+MARKUP: Colour = (255, 120, 120)
+SEGMENT_OPACITY = 0.2
+
+Key = list[tuple[str, Colour]]
+
+
+def _one_line(name: str) -> str:
+    name = " ".join(name.split())
+    return name if len(name) <= LONGEST_NAME else name[: LONGEST_NAME - 3] + "..."
+
+
+def draw_names(picture: Image.Image, sheet: Unfolding) -> int:
+    """Write each target's name beside it, at any zoom. Returns how many found no room."""
+    return _draw_tags(picture, sheet, [(t.target.name, t.places) for t in sheet.review.traces])
+
+
+def _draw_tags(picture: Image.Image, sheet: Unfolding, named: list[tuple[str, np.ndarray]]) -> int:
+    names = [_one_line(name) for name, _ in named]
+    lines = [np.array(to_picture(picture, sheet, places)) for _, places in named]
+    sizes = [(drawing.font(TEXT).getlength(name) + 2, TEXT + 2.0) for name in names]
+    tags = place_names(lines, sizes, picture.size)
+    pen = ImageDraw.Draw(picture)
+    for tag in filter(None, tags):
+        # The leader stops short of the curve, where it could pass for a fracture.
+        pen.line([*tag.nearest, *(tag.anchor + 0.45 * (tag.nearest - tag.anchor))], NAME)
+    for name, place in zip(names, tags, strict=True):
+        if place:
+            drawing.draw_text(picture, tuple(place.corner), name, size=TEXT, colour=NAME)
+    return tags.count(None)
+
+
+def draw_bridges(picture: Image.Image, sheet: Unfolding) -> bool:
+    """Dash each stretch where a curve spans a gap. Returns whether there is one."""
+    pen, found = ImageDraw.Draw(picture), False
+    for trace in sheet.review.traces:
+        if trace.target.ordered and trace.bridged.any():
+            found, line = True, to_picture(picture, sheet, trace.places)
+            for (run,) in ndimage.find_objects(ndimage.label(trace.bridged)[0]):
+                ends = np.array(line[max(run.start - 1, 0) : run.stop + 1])
+                arc = arc_lengths(ends)
+                for start in np.arange(0, arc[-1], 1.5 * DASH_PIXELS):
+                    dash = [np.interp([start, start + DASH_PIXELS / 2], arc, c) for c in ends.T]
+                    pen.line(np.transpose(dash).ravel().tolist(), BRIDGE)
+    return found
+
+
+def draw_segments(
+    picture: Image.Image, segmentation: Segmentation, labels: Sequence[np.ndarray]
+) -> Key:
+    """Tint and outline the segments, given `Layers.segments`. Returns those that show."""
+    pixels, key = np.array(picture), []
+    rows, columns = (
+        ((np.arange(size) + 0.5) * count / size).astype(int)
+        for size, count in zip(pixels.shape, labels[0].shape, strict=False)
+    )
+    for index, layer in enumerate(labels):
+        present = np.unique(layer)
+        segments = [s for s in segmentation.segments if s.layer == index and s.value in present]
+        if not segments:
+            continue
+        segments.sort(key=lambda segment: segment.value)
+        layer = layer[np.ix_(rows, columns)]
+        values = np.array([segment.value for segment in segments])
+        chosen = np.isin(layer, values)
+        colours = np.array([s.colour for s in segments])[np.searchsorted(values, layer[chosen])]
+        edges = ndimage.minimum_filter(layer, 3) != ndimage.maximum_filter(layer, 3)
+        opacity = np.where(edges[chosen], 0.9, SEGMENT_OPACITY)[:, None]
+        pixels[chosen] = pixels[chosen] * (1 - opacity) + colours * opacity
+        key += [(_one_line(segment.name), segment.colour) for segment in segments]
+    picture.paste(Image.fromarray(pixels))
+    return key
+
+
+def describe_view(view: ViewSettings, depths: np.ndarray) -> str:
+    if len(depths) > 1:
+        words = f"{view.projection.capitalize()} of {depths[0]:+.1f} to {depths[-1]:+.1f} mm"
+    else:
+        words = f"Layer at {depths[0]:+.1f} mm" if depths[0] else "On the sheet"
+    return words + ", bone left out" * view.hide_bone
+
+
+def framed(
+    picture: Image.Image, sheet: Unfolding, legend: Sequence[Key]
+) -> tuple[Image.Image, tuple[int, int]]:
+    """The picture amid its letters, over its scale bar and legend, and its top left corner."""
+    width = max(picture.width + 2 * BORDER, NARROWEST)
+    words, y = [], picture.height + 2 * BORDER + LINE + 10
+    for key in filter(None, legend):
+        x = 10.0
+        for text, colour in key:
+            length = drawing.font(TEXT).getlength(text)
+            if x + length > width - 10 and x > 10:
+                x, y = 10.0, y + LINE
+            words.append(((x, y), text, colour))
+            x += length + 14
+        y += LINE
+    upper = Image.new(
+        "RGB", (picture.width + 2 * BORDER, picture.height + 2 * BORDER), drawing.BACKGROUND
+    )
+    upper.paste(picture, (BORDER, BORDER))
+    edges = sheet.review.letters
+    drawing.draw_edge_letters(
+        upper,
+        left=edges["left"],
+        right=edges["right"],
+        top=edges["top"],
+        bottom=edges["bottom"],
+        size=16,
+    )
+    page = Image.new("RGB", (width, y + 6), drawing.BACKGROUND)
+    strip = Image.new("RGB", (width, LINE + 10), drawing.BACKGROUND)
+    raster = sheet.image.raster
+    draw_scale(strip, raster.pixel * raster.shape[1] / picture.width)
+    left = (width - upper.width) // 2
+    page.paste(upper, (left, 0))
+    page.paste(strip, (0, upper.height))
+    for position, text, colour in words:
+        drawing.draw_text(page, position, text, size=TEXT, colour=colour)
+    return page, (left + BORDER, BORDER)
+
+
+def draw_picture(
+    sheet: Unfolding,
+    limits: tuple[float, float],
+    caption: str = "On the sheet",
+    *,
+    names: bool = True,
+    overlay: tuple[Segmentation, Sequence[np.ndarray]] | None = None,
+    markups: Sequence[tuple[str, Markup]] = (),
+) -> Image.Image:
+    """`sheet` may be `shown` as a slab. `markups` are in flat coordinates, each with its text."""
+    rows, columns = sheet.image.raster.shape
+    zoom = max(1, LEAST_PIXELS / max(rows, columns))
+    picture = grey_picture(sheet.image, limits, (round(columns * zoom), round(rows * zoom)))
+    segments = draw_segments(picture, *overlay) if overlay else []
+    draw_marks(picture, sheet)
+    notes: Key = [("Dashed: a bridged gap", BRIDGE)] * draw_bridges(picture, sheet)
+    if not sheet.image.inside.all():
+        red, green, blue = (3 * channel for channel in OUTSIDE)
+        notes.append(("Slate blue: outside the scan", (red, green, blue)))
+    named = [(t.target.name, t.places) for t in sheet.review.traces if names]
+    pen = ImageDraw.Draw(picture)
+    for text, markup in markups:
+        origin = sheet.image.raster.origin
+        places = origin + markup.target().points[:, 1::-1]
+        if markup.kind != "Fiducial":
+            pen.line(to_picture(picture, sheet, places), MARKUP)
+        for x, y in to_picture(picture, sheet, origin + markup.points[:, 1::-1]):
+            pen.ellipse((x - 6, y - 6, x + 6, y + 6), outline=MARKUP)
+        named.append((text, places))
+    if named and (hidden := _draw_tags(picture, sheet, named)):
+        notes.append((f"Names with no room: {hidden}", NAME))
+    window = f"Window {limits[1] - limits[0]:.4g}, level {sum(limits) / 2:.4g}"
+    closing = "Not for measurement. For research, not for diagnosis."
+    legend = [
+        [(caption, drawing.WHITE), (window, drawing.WHITE), *notes],
+        marks_key(sheet),
+        segments,
+        [(closing, drawing.WHITE)],
+    ]
+    return framed(picture, sheet, legend)[0]

@@ -1,0 +1,112 @@
+"""Slicer's tables of points (.fcsv, .csv and .tsv), also as spreadsheets save them again."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from neural_anatomy.errors import InputError
+from neural_unfolding.files.markups import TO_LPS
+
+SYSTEMS = {"0": "RAS", "RAS": "RAS", "1": "LPS", "LPS": "LPS"}
+NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
+HEAD_ROWS = 60
+FCSV_STATUS_COLUMN = 14  # Slicer writes it, but leaves it out of the list of columns
+PLACED = {
+    "defined": {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False},
+    "status": {"2": True, "0": False, "1": False, "3": False},
+}
+
+
+@dataclass(frozen=True)
+class Layout:
+    delimiter: str
+    line: int  # the header's
+    names: list[str]
+    axes: list[int]
+    system: str | None
+
+
+def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+    for cells in reader:
+        yield reader.line_num, [cell.strip() for cell in cells]
+
+
+def _layout(text: str) -> Layout:
+    for delimiter in ",;\t":
+        for line, cells in _rows("".join(text.splitlines(True)[:HEAD_ROWS]), delimiter):
+            names = [re.sub(r"^#\s*columns\s*=\s*", "", cell.lower()) for cell in cells]
+            for axes in ("lps", "ras", "xyz"):
+                if set(axes) <= set(names):
+                    if sum(map(names.count, axes)) > 3:
+                        raise InputError(f"line {line} names a coordinate twice.")
+                    system = None if axes == "xyz" else axes.upper()
+                    return Layout(delimiter, line, names, list(map(names.index, axes)), system)
+    raise InputError("no header names the columns l, p, s or r, a, s, as Slicer's tables do.")
+
+
+def _system(text: str, layout: Layout) -> str:
+    if stated := re.search(r"#\s*CoordinateSystem\s*=\s*(\w+)", text, re.IGNORECASE):
+        if stated[1].upper() not in SYSTEMS:
+            raise InputError(f"its coordinate system is {stated[1]}, not LPS or RAS.")
+        return SYSTEMS[stated[1].upper()]
+    if re.search(r"#\s*columns\s*=\s*label\b", text, re.IGNORECASE):
+        return "RAS"  # Slicer 3 knew no other
+    raise InputError(
+        f"x, y, z in line {layout.line} could be LPS or RAS: rename them l, p, s or r, a, s."
+    )
+
+
+def _is_placed(line: int, cells: list[str], names: list[str]) -> bool:
+    if "defined" in names:
+        kind, column = "defined", names.index("defined")
+    elif names[FCSV_STATUS_COLUMN - 1 : FCSV_STATUS_COLUMN] == ["associatednodeid"]:
+        kind, column = "status", FCSV_STATUS_COLUMN
+    else:
+        return True
+    value = "".join(cells[column : column + 1]).lower()
+    value = re.sub(r"[.,]0+$", "", value)
+    if value and value not in PLACED[kind]:
+        raise InputError(f"line {line} has '{value}' for whether its point is placed.")
+    return PLACED[kind].get(value, True)
+
+
+def parse_points(content: bytes) -> np.ndarray:
+    """The placed points, (n, 3) in LPS."""
+    text = content.decode("utf-8-sig", "replace")  # only labels can be other than ASCII
+    if "\0" in text:
+        raise InputError("it is not UTF-8 text: save it as CSV UTF-8.")
+    try:
+        layout = _layout(text)
+        rows = [
+            (line, cells) for line, cells in _rows(text, layout.delimiter) if line > layout.line
+        ]
+    except csv.Error as error:
+        raise InputError(f"it is not a valid table: {error}.") from error
+    system = layout.system or _system(text, layout)
+    # Slicer adds two columns to an .fcsv. More than that is a comma in a number or a label.
+    width = len(layout.names) + 2 * (layout.system is None)
+    numbers, marks = [], set()
+    for line, cells in rows:
+        found = ["".join(cells[axis : axis + 1]).replace("\u2212", "-") for axis in layout.axes]
+        if not any(cells) or (cells[0].startswith("#") and not all(map(NUMBER.fullmatch, found))):
+            continue
+        if any(cells[width:]):
+            raise InputError(f"line {line} has more cells than the header: check its commas.")
+        if [cell.lower() for cell in cells] == layout.names:
+            continue
+        if not _is_placed(line, cells, layout.names):
+            continue
+        for cell in found:
+            marks |= set(cell) & {".", ","}
+            if not NUMBER.fullmatch(cell) or len(marks) > 1:
+                raise InputError(
+                    f"line {line} has '{cell}' for a coordinate: write plain numbers, "
+                    "all with one kind of decimal mark."
+                )
+        numbers.append([float(cell.replace(",", ".")) for cell in found])
+    return np.reshape(numbers, (-1, 3)) * TO_LPS[system]

@@ -1,0 +1,99 @@
+"""Reading an unfolding: presets, views, slabs, other volumes and markups. It needs no torch."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+import numpy as np
+
+from neural_anatomy.core.segmentation import Segmentation
+from neural_anatomy.core.volume import Volume
+from neural_anatomy.errors import InputError
+from neural_unfolding.core.layers import Layers, in_hounsfield_units
+from neural_unfolding.core.mapping import FlatMap
+from neural_unfolding.core.markups import Markup
+from neural_unfolding.core.readout import is_inside
+from neural_unfolding.core.views import turn_to
+from neural_unfolding.jobs.unfolding import Unfolding, apply_fit
+from neural_unfolding.reading_settings import PRESETS, CenterlineSettings, ViewSettings
+from neural_unfolding.settings import ExportSettings
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """How an unfolding of `volume` is looked at, and what is shown with it."""
+
+    volume: Volume
+    view: ViewSettings = field(default_factory=ViewSettings)
+    overlay: Segmentation | None = None
+    others: Sequence[Volume] = ()  # registered to `volume`, on any grid
+    bone: Volume | None = None  # what `hide_bone` leaves out; on CT, None finds it
+    markups: Sequence[Markup] = ()  # in the patient
+    flat_markups: Sequence[Markup] = ()  # in the first sheet's flat coordinates
+    notes: Sequence[str] = ()  # for the report
+
+    def layers(self, sheet: Unfolding, other: Volume | None = None) -> Layers:
+        if other and not any(is_inside(other, nodes).any() for nodes in sheet.fit.nodes):
+            raise InputError("Another volume lies beside every target: register it to the scan.")
+        interpolation = sheet.settings.interpolation
+        return Layers(sheet.fit, sheet.image, other or self.volume, interpolation, self.bone)
+
+
+def preset_settings(
+    name: str, volume: Volume
+) -> tuple[CenterlineSettings, ViewSettings, ExportSettings]:
+    """A preset's settings for this scan. One that is not a CT keeps its automatic window."""
+    if name not in PRESETS:
+        raise InputError(f"preset must be one of {', '.join(PRESETS)}, not {name!r}.")
+    preset = PRESETS[name]
+
+    def own(kind: type) -> dict[str, Any]:
+        return {f.name: preset.settings[f.name] for f in fields(kind) if f.name in preset.settings}
+
+    is_ct = in_hounsfield_units(volume)
+    return (
+        CenterlineSettings(**own(CenterlineSettings)),
+        ViewSettings(**own(ViewSettings)),
+        ExportSettings(window=preset.window, level=preset.level) if is_ct else ExportSettings(),
+    )
+
+
+def turned(unfolding: Unfolding, volume: Volume, view: str) -> Unfolding:
+    """Every sheet as it is seen in one of ViewSettings' views."""
+    further = tuple(turned(sheet, volume, view) for sheet in unfolding.further)
+    fit = turn_to(unfolding.fit, view)
+    first = unfolding if fit is unfolding.fit else apply_fit(fit, volume, unfolding.settings)
+    return replace(first, seconds=unfolding.seconds, further=further)
+
+
+def shown(sheet: Unfolding, layers: Layers, view: ViewSettings) -> Unfolding:
+    """One sheet with a layer or slab for its image, and with that one's folds among its marks."""
+    slab = layers.slab(view)
+    return replace(
+        sheet,
+        image=replace(sheet.image, values=slab.values, inside=slab.inside),
+        review=replace(sheet.review, folds=sheet.review.folds | slab.folds),
+        further=(),
+    )
+
+
+def flat_map(sheet: Unfolding) -> FlatMap:
+    return FlatMap(sheet.fit.sheet, sheet.image.raster)
+
+
+def markup_in_patient(mapping: FlatMap, flat: Markup) -> Markup:
+    if not (on_image := mapping.on_image(flat.points)).all():
+        raise InputError(f"Point {on_image.argmin() + 1} of '{flat.name}' is off the flat image.")
+    return replace(flat, points=mapping.to_patient(flat.points))
+
+
+def markup_on_sheet(mapping: FlatMap, markup: Markup) -> tuple[Markup | None, int]:
+    """The markup in flat coordinates, and how many of its points no layer shows.
+
+    What is left of a markup that loses points is a point list, so that it measures nothing.
+    """
+    flat, seen = mapping.to_flat(markup.points)
+    if seen.all():
+        return replace(markup, points=flat), 0
+    rest = Markup(markup.name, "Fiducial", flat[seen]) if seen.any() else None
+    return rest, int(np.count_nonzero(~seen))

@@ -1,0 +1,62 @@
+"""The settings of the stages around a fit: finding curves, reading, and filing."""
+
+from dataclasses import dataclass, field
+
+from neural_anatomy.settings import Settings, setting
+
+
+@dataclass(frozen=True)
+class CenterlineSettings(Settings):
+    structure: str = setting(
+        "auto",
+        "a vessel keeps its branches and gaps, and a bone is one curve with its breaks bridged; "
+        "auto takes ribs for bones and the rest for vessels",
+        choices=("auto", "vessel", "bone"),
+    )
+    min_length: float = setting(
+        0.0, "mm below which a loose piece or an end branch gets no curve", limits=(0, 1000)
+    )
+
+
+@dataclass(frozen=True)
+class ViewSettings(Settings):
+    view: str = setting(
+        "auto",
+        "the side that the sheet is seen from",
+        choices=("auto", "front", "feet", "left", "fingers-up"),
+    )
+    depth: float = setting(0.0, "mm from the sheet, away from the viewer", limits=(-50, 50))
+    slab: float = setting(0.0, "thickness in mm; 0 is one layer", limits=(0, 60))
+    projection: str = setting(
+        "maximum", "what a slab shows", choices=("maximum", "minimum", "mean")
+    )
+    hide_bone: bool = setting(False, "leave bone out of a vessel slab")
+    names: bool = setting(True, "write each curve's name beside it")
+
+
+@dataclass(frozen=True)
+class FilingSettings(Settings):
+    stack: float = setting(
+        0.0, "also write the layers up to this many mm to each side", limits=(0, 50)
+    )
+    mesh: bool = setting(False, "also write the sheet as a mesh")
+
+
+@dataclass(frozen=True)
+class Preset:
+    """Values by setting name. The window and level are in HU, and apply only to a CT."""
+
+    window: float
+    level: float
+    settings: dict[str, str | float] = field(default_factory=dict)
+
+
+PRESETS = {
+    "ribs": Preset(1500, 450, {"structure": "bone", "view": "front", "slab": 0.0}),
+    "cerebral": Preset(700, 250, {"structure": "vessel", "view": "feet", "slab": 4.0}),
+    "hand": Preset(2000, 500, {"structure": "bone", "view": "fingers-up", "slab": 0.0}),
+    "abdominal": Preset(600, 150, {"structure": "vessel", "view": "front", "slab": 6.0}),
+    "airways": Preset(
+        1500, -600, {"structure": "vessel", "view": "front", "slab": 6.0, "projection": "minimum"}
+    ),
+}
