@@ -1,0 +1,238 @@
+"""What both panels do alike: follow the scene, and run tasks with progress and Cancel."""
+
+import logging
+import traceback
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import qt
+import slicer
+import vtk
+from slicer.i18n import tr as _
+
+from neural_anatomy.errors import InputError
+from neural_anatomy.panel.form import SettingsForm
+from neural_anatomy.panel.runner import Runner
+from neural_anatomy.progress import Progress
+from neural_anatomy.scene.nodes import Node
+from neural_anatomy.scene.parameters import Parameters
+from neural_anatomy.scene.tasks import Task
+
+ALARM_STYLE = "color: #d9342b; font-weight: bold"
+
+
+class Panel(slicer.util.VTKObservationMixin):
+    """The scene holds every choice. Handlers write to it, and `refresh` shows all of it again.
+
+    The .ui file must have applyButton, cancelButton, progressBar and statusLabel.
+    """
+
+    def __init__(self, uiPath: str, parameters: Parameters) -> None:
+        super().__init__()
+        self.widget = slicer.util.loadUI(uiPath)
+        self.ui = slicer.util.childWidgetVariables(self.widget)
+        self.parameters = parameters
+        self.form = SettingsForm(parameters, self.onEdited)
+        self.runner = Runner(self._onProgress, self._onResult, self._onError)
+        self.task: Task | None = None
+        self.isActive = False
+        self._afterwards: Callable[[Any], object] | None = None
+        self._isQuiet = self._wasEdited = False
+        self._notice = ("", False)  # of the last action, and whether it is an alarm
+        self._selectors: dict[str, Any] = {}
+        self._selected: dict[str, Node] = {}
+        self._watched: list[tuple[Node, int]] = []
+        self._refreshTimer = qt.QTimer()
+        self._refreshTimer.setSingleShot(True)
+        self._refreshTimer.connect("timeout()", self._refreshNow)
+        self.ui.cancelButton.connect("clicked()", self.cancel)
+        scene = slicer.mrmlScene
+        for event in (scene.StartCloseEvent, scene.StartImportEvent):
+            self.addObserver(scene, event, self._onSceneReplaced)
+        for event in (scene.NodeAddedEvent, scene.NodeRemovedEvent, scene.EndBatchProcessEvent):
+            self.follow(scene, event)
+
+    # What a panel supplies
+
+    def refresh(self) -> None:
+        """Show the scene's state in the panel's own widgets."""
+        raise NotImplementedError
+
+    def missing(self) -> str:
+        """What the user must do before Apply, or nothing."""
+        raise NotImplementedError
+
+    def summary(self) -> tuple[str, bool]:
+        """The state of the result in words, and whether it is an alarm."""
+        raise NotImplementedError
+
+    def followEdit(self) -> None:
+        """The user has changed something, and no task is running."""
+
+    def showPartial(self, partial: Any) -> None:
+        """A running job has a result so far."""
+
+    def forget(self) -> None:
+        """The scene is about to be closed, or another loaded."""
+
+    # Following the scene
+
+    def enter(self) -> None:
+        self.isActive = True
+        self._refreshNow()
+
+    def exit(self) -> None:
+        self.isActive = False
+
+    def cleanup(self) -> None:
+        self.isActive = False
+        self.removeObservers()
+        self._refreshTimer.stop()
+        self.runner.close()
+
+    def bindSelector(self, selector: Any, role: str, choose: Callable[[Node], object]) -> None:
+        def chosen(node: Node) -> None:
+            if not slicer.mrmlScene.IsBatchProcessing() and node is not self._selected.get(role):
+                self._selected[role] = node
+                self.cancel()
+                self.attempt(lambda: choose(node))
+
+        selector.setMRMLScene(slicer.mrmlScene)
+        selector.connect("currentNodeChanged(vtkMRMLNode*)", chosen)
+        self._selectors[role] = selector
+
+    def follow(self, node: Node, event: int) -> None:
+        """Refresh after this event from now on."""
+        if not self.hasObserver(node, event, self.refreshSoon):
+            self.addObserver(node, event, self.refreshSoon)
+
+    def watch(self, events: Iterable[tuple[Node, int]]) -> None:
+        """Take these events, and no others, as edits by the user."""
+        events = list(dict.fromkeys(events))
+        if events != self._watched:
+            for node, event in self._watched:
+                self.removeObserver(node, event, self.onEdited)
+            for node, event in events:
+                self.addObserver(node, event, self.onEdited)
+            self._watched = events
+
+    def onEdited(self, *_event: Any) -> None:
+        if not slicer.mrmlScene.IsBatchProcessing():
+            self._wasEdited, self._notice = True, ("", False)
+            self.refreshSoon()
+
+    def refreshSoon(self, *_event: Any) -> None:
+        """Many events make one refresh, after the change that caused them is whole."""
+        if self.isActive:
+            self._refreshTimer.start(0)
+
+    def _refreshNow(self) -> None:
+        if not self.isActive or slicer.mrmlScene.IsBatchProcessing():
+            return
+        self.follow(self.parameters.getNode(), vtk.vtkCommand.ModifiedEvent)
+        for role, selector in self._selectors.items():
+            wasBlocked = selector.blockSignals(True)
+            self._selected[role] = self.parameters.node(role)
+            selector.setCurrentNode(self._selected[role])
+            selector.blockSignals(wasBlocked)
+        self.form.refresh()
+        missing = self.missing()
+        try:
+            self.refresh()
+            self._takeEdit(missing)
+            status = self._notice if self._notice[0] else self.summary()
+        except InputError as error:
+            status = str(error), True
+        ui, busy = self.ui, self.runner.busy
+        ui.applyButton.enabled = not (missing or busy)
+        ui.applyButton.toolTip = missing or _("Make the result, or bring it up to date.")
+        ui.cancelButton.visible = ui.progressBar.visible = busy
+        if not busy:  # text that comes and goes would move the slider that is being dragged
+            ui.statusLabel.text = status[0] or missing
+            ui.statusLabel.styleSheet = ALARM_STYLE if status[1] else ""
+
+    def _takeEdit(self, missing: str) -> None:
+        if not self._wasEdited or missing:
+            return
+        if self.task is None:
+            self._wasEdited = False
+            self.followEdit()
+        elif self.task.steer:  # the edit stays noted, in case the job is past taking it
+            self.task.steer()
+
+    def _onSceneReplaced(self, *_event: Any) -> None:
+        self.cancel()
+        self.forget()
+
+    # Running tasks
+
+    def attempt(self, action: Callable[[], object], quiet: bool = False) -> None:
+        """Do something for the user, and tell them if it fails. A quiet failure opens no dialog."""
+        self._notice = ("", False)
+        try:
+            action()
+        except Exception as error:
+            self._report(error, quiet)
+        self.refreshSoon()
+
+    def start(
+        self,
+        makeTask: Callable[[], Task],
+        afterwards: Callable[[Any], object] | None = None,
+        quiet: bool = False,
+    ) -> None:
+        def begin() -> None:
+            task = makeTask()
+            self.task, self._afterwards, self._isQuiet = task, afterwards, quiet
+            self._wasEdited = False
+            self.ui.progressBar.value = 0
+            self.runner.start(task.job)
+
+        self.attempt(begin, quiet)
+
+    def cancel(self) -> None:
+        self.runner.cancel()
+        self.task, self._wasEdited, self._notice = None, False, ("", False)
+        self.refreshSoon()
+
+    def tell(self, text: str, alarm: bool = False) -> None:
+        self._notice = text, alarm
+
+    def askForFolder(self) -> str:
+        return qt.QFileDialog.getExistingDirectory(self.widget, _("Export to a folder"))
+
+    def _onProgress(self, progress: Progress) -> None:
+        self.ui.progressBar.value = round(100 * min(progress.fraction, 1))
+        self.ui.progressBar.setFormat(progress.stage)
+        if progress.partial is not None:
+            self.showPartial(progress.partial)
+
+    def _onResult(self, result: Any) -> None:
+        task, afterwards, self.task = self.task, self._afterwards, None
+        assert task
+
+        def finish() -> None:
+            with slicer.util.RenderBlocker():
+                committed = task.commit(result)
+            if afterwards:
+                afterwards(committed)
+
+        self.attempt(finish, self._isQuiet)
+
+    def _onError(self, error: BaseException) -> None:
+        self.task = None
+        self.refreshSoon()
+        self._report(error, self._isQuiet)
+
+    def _report(self, error: BaseException, quiet: bool) -> None:
+        self.tell(str(error) or type(error).__name__, alarm=True)
+        details = {}
+        if not isinstance(error, InputError | OSError):
+            details["detailedText"] = "".join(traceback.format_exception(error))
+            logging.error(details["detailedText"])
+        if not quiet:
+            slicer.util.errorDisplay(self._notice[0], textFormat=qt.Qt.PlainText, **details)
+
+
+def deviceName(device: str) -> str:
+    return _("the CPU") if device == "cpu" else _("the GPU")

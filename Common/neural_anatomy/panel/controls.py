@@ -1,0 +1,109 @@
+"""A widget for each kind of setting. Its range and default come from the setting's field."""
+
+import math
+from collections.abc import Callable
+from dataclasses import Field
+from typing import Any
+
+import ctk
+import qt
+
+STEPS_A_DECADE = 20
+
+
+class Control:
+    """`widget` goes in the form. `input` is the part of it that the user works."""
+
+    def __init__(self, widget: Any, signal: str, attribute: str) -> None:
+        self.widget = self.input = widget
+        self.signal, self._attribute = signal, attribute
+
+    def read(self) -> Any:
+        return getattr(self.input, self._attribute)
+
+    def show(self, value: Any) -> None:
+        if self.read() != value:
+            setattr(self.input, self._attribute, value)
+
+
+MakeControl = Callable[[Field], Control]
+
+
+class Choice(Control):
+    def __init__(self, field: Field) -> None:
+        super().__init__(qt.QComboBox(), "currentIndexChanged(int)", "currentIndex")
+        self._choices = field.metadata["choices"]
+        self.input.addItems([str(choice) for choice in self._choices])
+
+    def read(self) -> Any:
+        return self._choices[self.input.currentIndex]
+
+    def show(self, value: Any) -> None:
+        self.input.currentIndex = self._choices.index(value) if value in self._choices else -1
+
+
+class LogSlider(Control):
+    """For a weight, whose effect goes with its ratio to the default. The default is a step."""
+
+    def __init__(self, field: Field) -> None:
+        super().__init__(qt.QSlider(qt.Qt.Horizontal), "valueChanged(int)", "value")
+        self._limits = low, high = field.metadata["limits"]
+        self._unit = field.default or high / 10
+        self._least = low or self._unit / 100
+        self.input.setRange(math.floor(self._steps(low)), math.ceil(self._steps(high)))
+        self._number = qt.QLabel()
+        self._number.minimumWidth = 44
+        self.widget = qt.QWidget()
+        row = qt.QHBoxLayout(self.widget)
+        row.setContentsMargins(0, 0, 0, 0)
+        row.addWidget(self.input)
+        row.addWidget(self._number)
+
+    def _steps(self, value: float) -> float:
+        return STEPS_A_DECADE * math.log10(max(value, self._least) / self._unit)
+
+    def read(self) -> float:
+        low, high = self._limits
+        if self.input.value == self.input.minimum:
+            return float(low)
+        value = float(f"{self._unit * 10 ** (self.input.value / STEPS_A_DECADE):.3g}")
+        return float(min(max(value, low), high))
+
+    def show(self, value: float) -> None:
+        if self.read() != value:
+            self.input.value = round(self._steps(value))
+        self._number.text = f"{value:g}"
+
+
+def slider(field: Field) -> Control:
+    low, high = field.metadata["limits"]
+    widget = ctk.ctkSliderWidget()
+    widget.decimals = 2
+    widget.singleStep = 0.05 if high - low <= 5 else 0.5
+    widget.maximum = high
+    widget.minimum = low
+    return Control(widget, "valueChanged(double)", "value")
+
+
+def _number(field: Field) -> Control:
+    low, high = field.metadata["limits"] or (-1e9, 1e9)
+    if isinstance(field.default, int):
+        widget, signal = qt.QSpinBox(), "valueChanged(int)"
+        widget.setRange(int(low), int(min(high, 2**31 - 1)))
+    else:
+        widget, signal = qt.QDoubleSpinBox(), "valueChanged(double)"
+        widget.decimals = max(2, -math.floor(math.log10(low))) if low > 0 else 2
+        widget.singleStep = 0.1 if high - low <= 20 else 1.0
+        widget.setRange(low, high)
+    widget.keyboardTracking = False  # half a typed number is not a choice
+    return Control(widget, signal, "value")
+
+
+def plainControl(field: Field) -> Control:
+    if isinstance(field.default, bool):
+        return Control(qt.QCheckBox(), "toggled(bool)", "checked")
+    if field.metadata["choices"]:
+        return Choice(field)
+    if isinstance(field.default, str):
+        return Control(qt.QLineEdit(), "textChanged(QString)", "text")
+    return _number(field)

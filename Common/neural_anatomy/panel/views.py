@@ -1,0 +1,52 @@
+"""Pointing the application's ordinary views at a result."""
+
+import numpy as np
+import slicer
+from numpy.typing import ArrayLike
+
+from neural_anatomy.scene.nodes import FLIP, Node
+
+PATIENT_VIEWS = ("Red", "Green", "Yellow")
+PATIENT_VIEW_GROUP = 0
+
+
+def showInSlices(volumeNode: Node) -> None:
+    """Make a volume the one that the three slice views show, and fit those that change."""
+    manager = slicer.app.layoutManager()
+    isLabel = volumeNode.IsA("vtkMRMLLabelMapVolumeNode")
+    for name in PATIENT_VIEWS:
+        if (widget := manager and manager.sliceWidget(name)) is None:
+            continue
+        layers = widget.mrmlSliceCompositeNode()
+        if volumeNode.GetID() not in (layers.GetBackgroundVolumeID(), layers.GetLabelVolumeID()):
+            layers.SetBackgroundVolumeID(None if isLabel else volumeNode.GetID())
+            layers.SetLabelVolumeID(volumeNode.GetID() if isLabel else None)
+            widget.sliceLogic().FitSliceToAll()
+
+
+def jumpSlicesTo(lps: np.ndarray, centred: bool = False) -> None:
+    node = slicer.vtkMRMLSliceNode
+    mode = node.CenteredJumpSlice if centred else node.OffsetJumpSlice
+    node.JumpAllSlices(slicer.mrmlScene, *(lps * FLIP), mode, PATIENT_VIEW_GROUP)
+
+
+def lookAt(points: ArrayLike, side: np.ndarray) -> None:
+    """Fit (n, 3) LPS points into the first 3D view, seen from an LPS direction, head up."""
+    manager = slicer.app.layoutManager()
+    if manager is None or not manager.threeDViewCount:
+        return
+    view = manager.threeDWidget(0).threeDView()
+    viewNode, camera = view.mrmlViewNode(), view.cameraNode().GetCamera()
+    low, high = np.min(points, 0) * FLIP, np.max(points, 0) * FLIP
+    centre, radius = (low + high) / 2, np.linalg.norm(high - low) / 2
+    toward = side * FLIP / np.linalg.norm(side)
+    camera.SetFocalPoint(*centre)
+    camera.SetPosition(*(centre + toward * 0.8 * radius / np.sin(np.radians(15))))
+    camera.SetViewUp(*((0, 0, 1) if abs(toward[2]) < 0.95 else (0, 1, 0)))
+    camera.OrthogonalizeViewUp()
+    camera.SetParallelScale(radius)
+    viewNode.SetBoxVisible(False)
+    viewNode.SetAxisLabelsVisible(False)
+    if viewNode.GetOrientationMarkerType() == viewNode.OrientationMarkerTypeNone:
+        viewNode.SetOrientationMarkerType(viewNode.OrientationMarkerTypeCube)
+    view.cameraNode().ResetClippingRange()

@@ -1,0 +1,100 @@
+"""Volumes and segments, between nodes and `Volume`."""
+
+import numpy as np
+import slicer
+import vtk
+from vtk.util.numpy_support import numpy_to_vtk, vtk_to_numpy
+
+from neural_anatomy.core.volume import Volume, bounding_box
+from neural_anatomy.errors import InputError
+from neural_anatomy.scene.nodes import FLIP_MATRIX, Node, transformToWorld
+
+
+def _voxelsOf(image: Node) -> np.ndarray:
+    return vtk_to_numpy(image.GetPointData().GetScalars()).reshape(image.GetDimensions()[::-1])
+
+
+def _placed(image: Node, ijkToRAS: Node) -> Volume:
+    start = np.eye(4)
+    start[:3, 3] = image.GetExtent()[::2]
+    return Volume(_voxelsOf(image), FLIP_MATRIX @ slicer.util.arrayFromVTKMatrix(ijkToRAS) @ start)
+
+
+def _fromOriented(image: Node) -> Volume:
+    matrix = vtk.vtkMatrix4x4()
+    image.GetImageToWorldMatrix(matrix)
+    return _placed(image, matrix)
+
+
+def toOriented(volume: Volume) -> Node:
+    image = slicer.vtkOrientedImageData()
+    voxels = volume.voxels.view(np.uint8) if volume.voxels.dtype == bool else volume.voxels
+    image.SetDimensions(voxels.shape[::-1])
+    image.GetPointData().SetScalars(numpy_to_vtk(voxels.ravel(), deep=True))
+    image.SetImageToWorldMatrix(slicer.util.vtkMatrixFromArray(FLIP_MATRIX @ volume.ijk_to_lps))
+    return image
+
+
+def localVolume(node: Node) -> Volume:
+    """A view of a volume node's voxels, before its parent transforms."""
+    image = node.GetImageData()
+    if image is None or image.GetPointData().GetScalars() is None:
+        raise InputError(f"'{node.GetName()}' holds no image.")
+    if image.GetNumberOfScalarComponents() != 1:
+        raise InputError(f"'{node.GetName()}' has several values a voxel: choose a grey image.")
+    matrix = vtk.vtkMatrix4x4()
+    node.GetIJKToRASMatrix(matrix)
+    return _placed(image, matrix)
+
+
+def localSegment(node: Node, segmentID: str) -> Volume | None:
+    """A segment's mask, cropped to its content, before the parent transforms. None if empty."""
+    image = slicer.vtkOrientedImageData()
+    if not node.GetSegmentation().GetSegment(segmentID):
+        return None
+    if not node.CreateBinaryLabelmapRepresentation():
+        raise InputError(f"'{node.GetName()}' cannot be turned into a labelmap.")
+    if not node.GetBinaryLabelmapRepresentation(segmentID, image) or image.IsEmpty():
+        return None
+    whole = _fromOriented(image)
+    if not whole.voxels.any():
+        return None
+    content = whole.crop(bounding_box(whole.voxels))
+    return content.with_voxels(content.voxels != 0)
+
+
+def inWorld(volume: Volume, node: Node, isLabel: bool) -> Volume:
+    """A copy under the node's parent transforms. Only a non-linear one resamples the voxels."""
+    parent = node.GetParentTransformNode()
+    if parent is None or parent.IsTransformToWorldLinear():
+        matrix = vtk.vtkMatrix4x4()
+        slicer.vtkMRMLTransformNode.GetMatrixTransformBetweenNodes(parent, None, matrix)
+        moved = FLIP_MATRIX @ slicer.util.arrayFromVTKMatrix(matrix) @ FLIP_MATRIX
+        return Volume(volume.voxels.copy(), moved @ volume.ijk_to_lps)
+    image, outside = toOriented(volume), [float(volume.voxels.min())] * 4
+    slicer.vtkOrientedImageDataResample.TransformOrientedImage(
+        image, transformToWorld(node), False, False, not isLabel, outside
+    )
+    warped = _fromOriented(image)
+    return warped.with_voxels(warped.voxels.astype(volume.voxels.dtype))
+
+
+def writeVolume(node: Node, volume: Volume) -> None:
+    voxels = volume.voxels
+    if voxels.dtype == bool:
+        voxels = voxels.view(np.uint8)
+    elif voxels.dtype.itemsize == 8 and voxels.dtype.kind in "iu":  # Slicer shows no such image
+        voxels = voxels.astype(np.int32)
+    # A new image, since the views may still be reading the old one at its old size.
+    image = vtk.vtkImageData()
+    image.SetDimensions(voxels.shape[::-1])
+    image.GetPointData().SetScalars(numpy_to_vtk(voxels.ravel(), deep=True))
+    with slicer.util.NodeModify(node):
+        node.SetAndObserveTransformNodeID(None)
+        node.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(FLIP_MATRIX @ volume.ijk_to_lps))
+        node.SetAndObserveImageData(image)
+
+
+def setGreys(volumeNode: Node, limits: tuple[float, float]) -> None:
+    volumeNode.GetDisplayNode().SetAutoWindowLevel(False)
+    volumeNode.GetDisplayNode().SetWindowLevelMinMax(*limits)

@@ -1,0 +1,170 @@
+"""One input's result in the scene: its nodes, their folder, and what it was made from."""
+
+import json
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import slicer
+
+from neural_anatomy.errors import InputError
+from neural_anatomy.scene.nodes import Node, addNode, isPresent, itemOf
+
+FORMAT_VERSION = 1
+OWNER = "NeuralAnatomy.ResultOf"  # on a record: the tool that made it
+CHECKSUM = "NeuralAnatomy.Checksum"  # on an output: its content as we wrote it
+FOLDER = "NeuralAnatomy.Folder"
+
+
+def isOutput(node: Node) -> bool:
+    return node.GetAttribute(CHECKSUM) is not None
+
+
+def _checksum(node: Node) -> str:
+    """Of the content that a user can edit, in a form that saving and loading keeps."""
+    content = b""
+    if node.IsA("vtkMRMLVolumeNode") and node.GetImageData():
+        content = slicer.util.arrayFromVolume(node).tobytes()
+    elif node.IsA("vtkMRMLModelNode") and node.GetMesh() and node.GetMesh().GetNumberOfPoints():
+        points = slicer.util.arrayFromModelPoints(node).astype(np.float32) + 0  # no minus zero
+        content = points.tobytes() + str(node.GetMesh().GetNumberOfCells()).encode()
+    return str(zlib.crc32(content))
+
+
+class Result:
+    """A hidden record node, whose references follow the nodes through saving and loading."""
+
+    def __init__(self, record: Node) -> None:
+        self.record = record
+
+    @classmethod
+    def find(cls, tool: str, inputNode: Node, key: str = "") -> "Result | None":
+        """`key` tells apart the results of one node, such as those of its segments."""
+        for record in slicer.util.getNodesByClass("vtkMRMLScriptedModuleNode"):
+            if (
+                inputNode is not None
+                and record.GetAttribute(OWNER) == tool
+                and record.GetNodeReference("Input") is inputNode
+                and record.GetParameter("key") == key
+                and record.GetParameter("version") == str(FORMAT_VERSION)
+                and record.GetNodeReference("Stored") is not None
+            ):
+                return cls(record)
+        return None
+
+    @classmethod
+    def open(cls, tool: str, inputNode: Node, key: str = "") -> "Result":
+        """The input's result, made if there is none."""
+        if not isPresent(inputNode):
+            raise InputError("The input was deleted during the run, so nothing was changed.")
+        if found := cls.find(tool, inputNode, key):
+            return found
+        record = addNode("vtkMRMLScriptedModuleNode", f"{tool} result")
+        record.SetAttribute(OWNER, tool)
+        record.SetParameter("key", key)
+        record.SetParameter("version", str(FORMAT_VERSION))
+        record.SetNodeReferenceID("Input", inputNode.GetID())
+        return cls(record)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Result) and other.record is self.record
+
+    def __getitem__(self, name: str) -> Any:
+        """A note about the result, or None."""
+        return json.loads(self.record.GetParameter(name) or "null")
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        self.record.SetParameter(name, json.dumps(value))
+
+    def node(self, role: str) -> Node:
+        return self.record.GetNodeReference(role)
+
+    def isEdited(self, role: str) -> bool:
+        node = self.node(role)
+        return node is not None and node.GetAttribute(CHECKSUM) != _checksum(node)
+
+    @contextmanager
+    def writing(
+        self, role: str, className: str, name: str, style: Callable[[Node], object] | None = None
+    ) -> Iterator[Node]:
+        """Give the node to fill. One that the user has edited is kept, and a new one is made.
+
+        `style` sets up a new node only, so that the user's colours and windows last.
+        """
+        if self.isEdited(role):
+            self.release(role)
+        node = self.node(role)
+        isNew = node is None
+        if isNew:
+            node = addNode(className, f"{self.node('Input').GetName()} {name}")
+            slicer.mrmlScene.GetSubjectHierarchyNode().SetItemParent(itemOf(node), self._folder())
+            self.record.SetNodeReferenceID(role, node.GetID())
+        yield node
+        if isNew and style:
+            style(node)
+        node.SetAttribute(CHECKSUM, _checksum(node))
+
+    def release(self, role: str) -> None:
+        """Leave a node to the user, hidden so that it is not taken for the new result."""
+        node = self.node(role)
+        node.SetName(f"{node.GetName()} (edited)")
+        node.RemoveAttribute(CHECKSUM)
+        if not node.IsA("vtkMRMLVolumeNode"):
+            node.SetDisplayVisibility(False)
+        self.record.RemoveNodeReferenceIDs(role)
+
+    def discard(self, role: str) -> None:
+        if self.isEdited(role):
+            self.release(role)
+        elif node := self.node(role):
+            slicer.mrmlScene.RemoveNode(node)
+
+    def store(self, name: str, text: str) -> None:
+        """Keep the result's stored form. Slicer saves no hidden node's data, so this one shows."""
+        with self.writing("Stored", "vtkMRMLTextNode", name) as node:
+            node.SetForceCreateStorageNode(node.CreateStorageNodeAlways)
+            node.SetText(text)
+        self["storedChecksum"] = zlib.crc32(text.encode())
+
+    def _folder(self) -> int:
+        """The folder of the other outputs, or a new one beside the input."""
+        hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
+        for index in range(self.record.GetNumberOfNodeReferenceRoles()):
+            role = self.record.GetNthNodeReferenceRole(index)
+            if (node := self.node(role)) and node.GetAttribute(CHECKSUM) and role != "Input":
+                parent = hierarchy.GetItemParent(itemOf(node))
+                if hierarchy.GetItemAttribute(parent, FOLDER):
+                    return parent
+        source, tool = self.node("Input"), self.record.GetAttribute(OWNER)
+        beside = hierarchy.GetItemParent(itemOf(source))
+        folder = hierarchy.CreateFolderItem(beside, f"{source.GetName()} {tool}")
+        hierarchy.SetItemAttribute(folder, FOLDER, tool)
+        return folder
+
+
+class Stored:
+    """Parses a result's stored form once, and keeps the newest in memory."""
+
+    def __init__(self, parse: Callable[[str], Any]) -> None:
+        self._parse = parse
+        self.clear()
+
+    def clear(self) -> None:
+        self._key: object = None
+        self._value: Any = None
+
+    def keep(self, result: Result, value: Any) -> None:
+        self._key, self._value = (result, result["storedChecksum"]), value
+
+    def get(self, result: Result) -> Any:
+        if self._key != (result, result["storedChecksum"]):
+            node = result.node("Stored")
+            try:
+                self.keep(result, self._parse(node.GetText()))
+            except ValueError as error:
+                raise InputError(
+                    f"'{node.GetName()}' cannot be read: delete it, and apply again."
+                ) from error
+        return self._value

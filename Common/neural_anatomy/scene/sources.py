@@ -1,0 +1,99 @@
+"""Reading an input once for each change of it, and telling whether a result still matches it."""
+
+import zlib
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import slicer
+import vtk
+
+from neural_anatomy.core.volume import Volume
+from neural_anatomy.errors import InputError
+from neural_anatomy.scene.images import inWorld, localSegment, localVolume
+from neural_anatomy.scene.nodes import Node, toWorld
+
+SEGMENT_MARGIN_MM = 35.0  # room beside a segment for what is made from it
+SAME_PLACE_MM = 0.01
+PROBES = np.moveaxis(np.indices((4, 4, 4)), 0, -1).reshape(-1, 3) / 3
+
+
+class Source:
+    """A volume node or one segment, as it is now. Get it from `Sources`."""
+
+    def __init__(self, node: Node, segmentID: str) -> None:
+        self.node, self.segmentID = node, segmentID
+        self.isLabel = bool(segmentID or node.IsA("vtkMRMLLabelMapVolumeNode"))
+        # The content and its place in the world, in plain values that outlast the session.
+        self.fingerprint = self._fingerprint()
+
+    def _local(self) -> Volume | None:
+        if self.segmentID:
+            return localSegment(self.node, self.segmentID)
+        return localVolume(self.node)
+
+    @cached_property
+    def volume(self) -> Volume:
+        """A copy in world coordinates, which a job may read on another thread."""
+        local = self._local()
+        if local is None:
+            raise InputError(f"The segment in '{self.node.GetName()}' is empty.")
+        if self.segmentID:
+            margin = np.ceil(SEGMENT_MARGIN_MM / local.spacing).astype(int)
+            shift = np.eye(4)
+            shift[:3, 3] = -margin
+            voxels = np.pad(local.voxels, margin[::-1, None].repeat(2, 1))
+            local = Volume(voxels, local.ijk_to_lps @ shift)
+        return inWorld(local, self.node, self.isLabel)
+
+    def _fingerprint(self) -> dict[str, Any]:
+        local = self._local()
+        if local is None:
+            return {"checksum": None, "probes": []}
+        if np.linalg.det(local.ijk_to_lps) < 0:  # Slicer reverses such a volume on loading it
+            local = local.crop((slice(None, None, -1), slice(None), slice(None)))
+        checksum = 0
+        for plane in local.voxels:
+            checksum = zlib.crc32(plane.tobytes(), checksum)
+        probes = local.to_lps(PROBES * (np.array(local.voxels.shape[::-1]) - 1))
+        return {"checksum": checksum, "probes": toWorld(self.node, probes).round(4).tolist()}
+
+    def matches(self, fingerprint: dict[str, Any]) -> bool:
+        own = self.fingerprint
+        return own["checksum"] == fingerprint["checksum"] and np.allclose(
+            own["probes"], fingerprint["probes"], rtol=0, atol=SAME_PLACE_MM
+        )
+
+
+def _stamp(node: Node, segmentID: str) -> tuple[Any, ...]:
+    """Cheap to get, and different after any change of content or place."""
+    matrix = vtk.vtkMatrix4x4()
+    if segmentID:
+        segmentation = node.GetSegmentation()
+        segment = segmentation.GetSegment(segmentID)
+        data = segment and segment.GetRepresentation(segmentation.GetSourceRepresentationName())
+    else:
+        data = node.GetImageData()
+        node.GetIJKToRASMatrix(matrix)
+    parents, parent = [], node.GetParentTransformNode()
+    while parent:
+        parents.append((parent, parent.GetTransformToWorldMTime()))
+        parent = parent.GetParentTransformNode()
+    place = slicer.util.arrayFromVTKMatrix(matrix).tolist()
+    return node, segmentID, data and data.GetMTime(), place, parents
+
+
+class Sources:
+    """Keeps the newest Source in each role."""
+
+    def __init__(self) -> None:
+        self._kept: dict[str, tuple[tuple[Any, ...], Source]] = {}
+
+    def get(self, role: str, node: Node, segmentID: str = "") -> Source:
+        stamp = _stamp(node, segmentID)
+        if role not in self._kept or self._kept[role][0] != stamp:
+            self._kept[role] = stamp, Source(node, segmentID)
+        return self._kept[role][1]
+
+    def clear(self) -> None:
+        self._kept.clear()

@@ -1,0 +1,100 @@
+# To bring these two lists up to date: python -m Testing.host.packaging
+set(MODULE_PYTHON_SCRIPTS
+  NeuralUnfolding.py
+  neural_unfolding/__init__.py
+  neural_unfolding/api.py
+  neural_unfolding/command.py
+  neural_unfolding/core/__init__.py
+  neural_unfolding/core/centerlines/__init__.py
+  neural_unfolding/core/centerlines/bones.py
+  neural_unfolding/core/centerlines/centring.py
+  neural_unfolding/core/centerlines/ribs.py
+  neural_unfolding/core/centerlines/skeleton.py
+  neural_unfolding/core/centerlines/tracing.py
+  neural_unfolding/core/centerlines/vessels.py
+  neural_unfolding/core/centerlines/voxels.py
+  neural_unfolding/core/curves.py
+  neural_unfolding/core/ends.py
+  neural_unfolding/core/fast/__init__.py
+  neural_unfolding/core/fast/anchors.py
+  neural_unfolding/core/fast/banded.py
+  neural_unfolding/core/fast/level.py
+  neural_unfolding/core/fast/lures.py
+  neural_unfolding/core/fast/membrane.py
+  neural_unfolding/core/fast/solver.py
+  neural_unfolding/core/fit.py
+  neural_unfolding/core/graph.py
+  neural_unfolding/core/guesses.py
+  neural_unfolding/core/importance.py
+  neural_unfolding/core/layers.py
+  neural_unfolding/core/layouts.py
+  neural_unfolding/core/mapping.py
+  neural_unfolding/core/marks.py
+  neural_unfolding/core/markups.py
+  neural_unfolding/core/names.py
+  neural_unfolding/core/orientation.py
+  neural_unfolding/core/paper/__init__.py
+  neural_unfolding/core/paper/field.py
+  neural_unfolding/core/paper/losses.py
+  neural_unfolding/core/paper/sampling.py
+  neural_unfolding/core/paper/solver.py
+  neural_unfolding/core/phantom.py
+  neural_unfolding/core/readout.py
+  neural_unfolding/core/review.py
+  neural_unfolding/core/reward.py
+  neural_unfolding/core/sheet.py
+  neural_unfolding/core/targets.py
+  neural_unfolding/core/trunks.py
+  neural_unfolding/core/views.py
+  neural_unfolding/files/__init__.py
+  neural_unfolding/files/dicom.py
+  neural_unfolding/files/filing.py
+  neural_unfolding/files/markups.py
+  neural_unfolding/files/masks.py
+  neural_unfolding/files/models.py
+  neural_unfolding/files/picture.py
+  neural_unfolding/files/point_tables.py
+  neural_unfolding/files/preview.py
+  neural_unfolding/files/results.py
+  neural_unfolding/files/sources.py
+  neural_unfolding/files/targets.py
+  neural_unfolding/jobs/__init__.py
+  neural_unfolding/jobs/centerlines.py
+  neural_unfolding/jobs/fitting.py
+  neural_unfolding/jobs/models.py
+  neural_unfolding/jobs/reading.py
+  neural_unfolding/jobs/sheets.py
+  neural_unfolding/jobs/unfolding.py
+  neural_unfolding/panel/__init__.py
+  neural_unfolding/panel/flat_view.py
+  neural_unfolding/panel/layout.py
+  neural_unfolding/panel/pointer.py
+  neural_unfolding/panel/target_list.py
+  neural_unfolding/panel/unfolding.py
+  neural_unfolding/reading_settings.py
+  neural_unfolding/scene/__init__.py
+  neural_unfolding/scene/atlas.py
+  neural_unfolding/scene/colours.py
+  neural_unfolding/scene/outputs.py
+  neural_unfolding/scene/pictures.py
+  neural_unfolding/scene/request.py
+  neural_unfolding/scene/targets.py
+  neural_unfolding/scene/workflow.py
+  neural_unfolding/settings.py
+  )
+
+set(MODULE_PYTHON_RESOURCES
+  Resources/Icons/NeuralUnfolding.png
+  Resources/UI/NeuralUnfolding.ui
+  )
+
+slicerMacroBuildScriptedModule(
+  NAME NeuralUnfolding
+  SCRIPTS ${MODULE_PYTHON_SCRIPTS}
+  RESOURCES ${MODULE_PYTHON_RESOURCES}
+  WITH_GENERIC_TESTS
+  )
+
+if(BUILD_TESTING)
+  slicer_add_python_unittest(SCRIPT NeuralUnfolding.py)
+endif()

@@ -1,0 +1,79 @@
+"""Writing a picture to the nodes of a result."""
+
+import numpy as np
+import slicer
+import vtk
+
+from neural_anatomy.scene.images import setGreys, writeVolume
+from neural_anatomy.scene.models import polyData, writeModel
+from neural_anatomy.scene.nodes import Node
+from neural_anatomy.scene.results import Result
+from neural_unfolding.core.marks import FAULTS
+from neural_unfolding.jobs.unfolding import Unfolding
+from neural_unfolding.scene.colours import styleDistortion, styleMarks
+from neural_unfolding.scene.pictures import Picture, sheetMesh
+
+SCALAR_VOLUME = "vtkMRMLScalarVolumeNode"
+SHEET_VALUES = "Scan"
+
+
+def writePicture(result: Result, picture: Picture) -> None:
+    def styleImage(node: Node) -> None:
+        setGreys(node, picture.greys)
+        node.GetDisplayNode().SetInterpolate(picture.unfolding.settings.interpolation == "linear")
+
+    def styleSheet(node: Node) -> None:
+        display = node.GetDisplayNode()
+        display.SetAndObserveColorNodeID("vtkMRMLColorTableNodeGrey")
+        display.SetActiveScalar(SHEET_VALUES, vtk.vtkAssignAttribute.POINT_DATA)
+        display.SetScalarRangeFlag(display.UseManualScalarRange)
+        display.SetScalarRange(*picture.greys)
+        display.SetScalarVisibility(True)
+        display.SetBackfaceCulling(False)
+        display.SetBackfaceColorHSVOffset(0, 0, 0)
+
+    for role, kind, name, volume, style in (
+        ("Image", SCALAR_VOLUME, "unfolded", picture.image, styleImage),
+        ("Distortion", SCALAR_VOLUME, "distortion", picture.distortion, styleDistortion),
+        ("Marks", "vtkMRMLLabelMapVolumeNode", "marks", picture.marks, styleMarks),
+    ):
+        with result.writing(role, kind, name, style) as node:
+            writeVolume(node, volume)
+    vertices, triangles, values = sheetMesh(picture.unfolding)
+    with result.writing("Sheet", "vtkMRMLModelNode", "sheet", styleSheet) as node:
+        writeModel(node, polyData(vertices, triangles, **{SHEET_VALUES: values}))
+    with result.writing("Table", "vtkMRMLTableNode", "curves") as node:
+        _writeTable(node, picture.unfolding)
+    result.store("fit", picture.stored)
+    result["letters"] = picture.letters
+    result["warnings"] = picture.unfolding.warnings
+    result["isWhole"] = not picture.unfolding.broken
+    result["device"] = picture.unfolding.fit.device
+
+
+def _writeTable(node: Node, unfolding: Unfolding) -> None:
+    rows = [
+        (trace.target.name + (f" (sheet {number})" if number > 1 else ""), trace)
+        for number, sheet in enumerate(unfolding.sheets, 1)
+        for trace in sheet.review.traces
+    ]
+    traces = [trace for _name, trace in rows]
+    lengths = [np.nan if t.length_error is None else 100 * t.length_error for t in traces]
+    columns = {
+        "Curve": [name for name, _trace in rows],
+        "Mean, mm": [round(trace.distances.mean(), 2) for trace in traces],
+        "Most, mm": [round(trace.distances.max(), 2) for trace in traces],
+        "Length, %": [round(error, 2) for error in lengths],
+        "Marks": [", ".join(w for f, w in FAULTS.items() if t.faults[f].any()) for t in traces],
+    }
+    table = vtk.vtkTable()
+    for title, cells in columns.items():
+        column = vtk.vtkStringArray() if isinstance(cells[0], str) else vtk.vtkDoubleArray()
+        column.SetName(title)
+        for cell in cells:
+            column.InsertNextValue(cell)
+        table.AddColumn(column)
+    with slicer.util.NodeModify(node):
+        node.SetAndObserveTable(table)
+        node.SetUseColumnTitleAsColumnHeader(True)
+        node.SetLocked(True)

@@ -1,0 +1,72 @@
+"""Markups nodes as targets, and targets as markups nodes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import slicer
+
+from neural_anatomy.errors import InputError
+from neural_anatomy.scene.nodes import FLIP, Node, addNode, itemOf
+from neural_anatomy.scene.sources import SAME_PLACE_MM
+from neural_unfolding.core.targets import Target
+
+KINDS = ("vtkMRMLMarkupsCurveNode", "vtkMRMLMarkupsLineNode", "vtkMRMLMarkupsFiducialNode")
+
+
+def isTarget(node: Node) -> bool:
+    return any(node.IsA(kind) for kind in KINDS) and not node.GetHideFromEditors()
+
+
+def isBeingPlaced(node: Node) -> bool:
+    """Whether a point follows the mouse. It is part of the curve, but not yet of the anatomy."""
+    return node.GetNumberOfDefinedControlPoints(True) > node.GetNumberOfDefinedControlPoints(False)
+
+
+def targetsFrom(nodes: Sequence[Node]) -> list[Target]:
+    """In world coordinates, along the curves that Slicer draws. Empty markups are left out."""
+    return [_target(node) for node in nodes if node.GetNumberOfDefinedControlPoints()]
+
+
+def _target(node: Node) -> Target:
+    if isBeingPlaced(node):
+        raise InputError(f"Finish placing the points of '{node.GetName()}'.")
+    if node.IsA("vtkMRMLMarkupsCurveNode") and node.GetNumberOfDefinedControlPoints() > 1:
+        points = slicer.util.arrayFromMarkupsCurvePoints(node, world=True)
+        if node.GetCurveClosed():
+            points = np.r_[points, points[:1]]
+    else:
+        points = np.array(
+            [
+                node.GetNthControlPointPositionWorld(index)
+                for index in range(node.GetNumberOfControlPoints())
+                if node.GetNthControlPointPositionStatus(index) == node.PositionDefined
+            ]
+        )
+    return Target(node.GetName(), points * FLIP, not node.IsA("vtkMRMLMarkupsFiducialNode"))
+
+
+def areAlike(old: Sequence[Target], new: Sequence[Target]) -> bool:
+    """The same but for the rounding that saving a scene brings."""
+    return len(old) == len(new) and all(
+        one.ordered == other.ordered
+        and one.points.shape == other.points.shape
+        and np.abs(one.points - other.points).max() < SAME_PLACE_MM
+        for one, other in zip(old, new, strict=True)
+    )
+
+
+def addTargets(targets: Sequence[Target], folderName: str) -> list[Node]:
+    """A node for each target, with its points as control points, in a new folder."""
+    hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
+    folder = hierarchy.CreateFolderItem(hierarchy.GetSceneItemID(), folderName)
+    nodes = []
+    for target in targets:
+        node = addNode(KINDS[0] if target.ordered else KINDS[2], target.name)
+        slicer.util.updateMarkupsControlPointsFromArray(node, target.points * FLIP)
+        display = node.GetDisplayNode()
+        display.SetPropertiesLabelVisibility(False)
+        display.SetPointLabelsVisibility(False)
+        display.SetGlyphScale(1.5)
+        hierarchy.SetItemParent(itemOf(node), folder)
+        nodes.append(node)
+    return nodes

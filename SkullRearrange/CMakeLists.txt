@@ -1,0 +1,106 @@
+# To bring these two lists up to date: python -m Testing.host.packaging
+set(MODULE_PYTHON_SCRIPTS
+  SkullRearrange.py
+  skull_rearrange/__init__.py
+  skull_rearrange/api.py
+  skull_rearrange/command.py
+  skull_rearrange/core/__init__.py
+  skull_rearrange/core/coarse_skull.py
+  skull_rearrange/core/completion/__init__.py
+  skull_rearrange/core/completion/alignment.py
+  skull_rearrange/core/completion/clutter.py
+  skull_rearrange/core/completion/grids.py
+  skull_rearrange/core/completion/guide.py
+  skull_rearrange/core/completion/model.py
+  skull_rearrange/core/completion/networks.py
+  skull_rearrange/core/completion/prior.py
+  skull_rearrange/core/completion/rays.py
+  skull_rearrange/core/completion/rearrange.py
+  skull_rearrange/core/filters.py
+  skull_rearrange/core/head_frame.py
+  skull_rearrange/core/mesh.py
+  skull_rearrange/core/part.py
+  skull_rearrange/core/parts/__init__.py
+  skull_rearrange/core/parts/chart.py
+  skull_rearrange/core/parts/insertion.py
+  skull_rearrange/core/parts/triangles.py
+  skull_rearrange/core/repair.py
+  skull_rearrange/core/synthesis/__init__.py
+  skull_rearrange/core/synthesis/keys.py
+  skull_rearrange/core/synthesis/matching.py
+  skull_rearrange/core/synthesis/pyramid.py
+  skull_rearrange/core/training/__init__.py
+  skull_rearrange/core/training/defects.py
+  skull_rearrange/core/training/examples.py
+  skull_rearrange/core/training/optimiser.py
+  skull_rearrange/core/training/pack.py
+  skull_rearrange/core/training/population.py
+  skull_rearrange/core/training/trainer.py
+  skull_rearrange/core/weights.py
+  skull_rearrange/files/__init__.py
+  skull_rearrange/files/colour_maps.py
+  skull_rearrange/files/figures.py
+  skull_rearrange/files/inputs.py
+  skull_rearrange/files/page.py
+  skull_rearrange/files/preview.py
+  skull_rearrange/files/results.py
+  skull_rearrange/files/sections.py
+  skull_rearrange/files/shading.py
+  skull_rearrange/files/stl.py
+  skull_rearrange/files/stored.py
+  skull_rearrange/files/training_run.py
+  skull_rearrange/files/training_set.py
+  skull_rearrange/jobs/__init__.py
+  skull_rearrange/jobs/bone.py
+  skull_rearrange/jobs/complete.py
+  skull_rearrange/jobs/defects.py
+  skull_rearrange/jobs/design.py
+  skull_rearrange/jobs/edits.py
+  skull_rearrange/jobs/grids.py
+  skull_rearrange/jobs/holes.py
+  skull_rearrange/jobs/parts/__init__.py
+  skull_rearrange/jobs/parts/bone_surface.py
+  skull_rearrange/jobs/parts/check.py
+  skull_rearrange/jobs/parts/decimate.py
+  skull_rearrange/jobs/parts/extras.py
+  skull_rearrange/jobs/parts/information.py
+  skull_rearrange/jobs/parts/options.py
+  skull_rearrange/jobs/parts/outer_surface.py
+  skull_rearrange/jobs/parts/rays.py
+  skull_rearrange/jobs/parts/seat.py
+  skull_rearrange/jobs/parts/shape.py
+  skull_rearrange/jobs/pipeline.py
+  skull_rearrange/jobs/refine.py
+  skull_rearrange/jobs/refiners.py
+  skull_rearrange/jobs/repair.py
+  skull_rearrange/jobs/sample.py
+  skull_rearrange/panel/__init__.py
+  skull_rearrange/panel/implants.py
+  skull_rearrange/panel/views.py
+  skull_rearrange/part_settings.py
+  skull_rearrange/scene/__init__.py
+  skull_rearrange/scene/choice.py
+  skull_rearrange/scene/missing_bone.py
+  skull_rearrange/scene/outputs.py
+  skull_rearrange/scene/workflow.py
+  skull_rearrange/settings.py
+  skull_rearrange/train_command.py
+  )
+
+set(MODULE_PYTHON_RESOURCES
+  Resources/Icons/SkullRearrange.png
+  Resources/UI/SkullRearrange.ui
+  skull_rearrange/weights/LICENSE.txt
+  skull_rearrange/weights/skull-model.npz
+  )
+
+slicerMacroBuildScriptedModule(
+  NAME SkullRearrange
+  SCRIPTS ${MODULE_PYTHON_SCRIPTS}
+  RESOURCES ${MODULE_PYTHON_RESOURCES}
+  WITH_GENERIC_TESTS
+  )
+
+if(BUILD_TESTING)
+  slicer_add_python_unittest(SCRIPT SkullRearrange.py)
+endif()

@@ -1,0 +1,142 @@
+"""The Skull Rearrange module.
+
+Slicer may run this file before Common is on Python's path, so the packages are imported late.
+"""
+
+from typing import Any
+
+from slicer.i18n import tr as _
+from slicer.i18n import translate
+from slicer.ScriptedLoadableModule import (
+    ScriptedLoadableModule,
+    ScriptedLoadableModuleLogic,
+    ScriptedLoadableModuleTest,
+    ScriptedLoadableModuleWidget,
+)
+
+
+class SkullRearrange(ScriptedLoadableModule):
+    def __init__(self, parent: Any) -> None:
+        super().__init__(parent)
+        parent.title = _("Skull Rearrange")
+        parent.categories = [translate("qSlicerAbstractCoreModule", "Neural Anatomy")]
+        parent.dependencies = ["NeuralAnatomyCommon"]
+        parent.contributors = ["The NeuralAnatomy project"]
+        # The module finder searches this text.
+        parent.helpText = _(
+            "<p>Completes a skull that has a defect, and designs a printable implant for it. "
+            "Choose the skull's segment, its labelmap or a head CT, and click Apply.</p>"
+            "<p>This is research software, not a medical device.</p>"
+            "<p>Keywords: cranioplasty, implant, craniectomy, skull reconstruction, "
+            "3D printing.</p>"
+        )
+        parent.acknowledgementText = _(
+            "The method follows Li, Pepe, Gsaxner, Jin and Egger, <i>Learning to Rearrange Voxels "
+            "in Binary Segmentation Masks for Smooth Manifold Triangulation</i>. Its authors had "
+            "no part in this module. The weights are made from SkullFix (Kodym et al., 2021) and "
+            "CQ500 (Chilamkurthy et al., 2018), and are under CC BY-NC-SA 4.0, which does not "
+            "allow commercial use."
+        )
+
+
+class SkullRearrangeWidget(ScriptedLoadableModuleWidget):
+    def setup(self) -> None:
+        from skull_rearrange.panel.implants import ImplantPanel
+
+        super().setup()
+        self.logic = SkullRearrangeLogic()
+        self.panel = ImplantPanel(self.resourcePath("UI/SkullRearrange.ui"), self.logic.workflow)
+        self.layout.addWidget(self.panel.widget)
+        self.enter()  # Reload does not call it
+
+    def enter(self) -> None:
+        self.panel.enter()
+
+    def exit(self) -> None:
+        self.panel.exit()
+
+    def cleanup(self) -> None:
+        self.panel.cleanup()
+
+
+class SkullRearrangeLogic(ScriptedLoadableModuleLogic):
+    """Everything that the panel does, on the panel's own choices. Bad input raises InputError."""
+
+    def __init__(self) -> None:
+        from skull_rearrange.scene.workflow import Workflow
+
+        super().__init__()
+        self.workflow = Workflow(self.getParameterNode)
+
+    def loadSample(self) -> Any:
+        """Add and choose a mask of a skull with one defect, and return its node."""
+        return self.workflow.sampleTask().run()
+
+    def designImplants(self, skullNode: Any, segmentID: str = "", **settings: Any) -> Any:
+        """Choose a segmentation's segment, a labelmap or a CT, and `rebuild`."""
+        self.workflow.switchTo(skullNode, segmentID)
+        return self.rebuild(**settings)
+
+    def rebuild(self, **settings: Any) -> Any:
+        """Run each stage whose input has changed. Corrections to the missing bone are used.
+
+        Settings are named like the command's flags, and the others stay as they are. The result's
+        `node(role)` gives "MissingBone", "Bone", and "Implant1" and so on, by defect.
+        """
+        from neural_anatomy.panel.torch_setup import requireTorch
+
+        self.workflow.parameters.update(**settings)
+        return self.workflow.designTask(requireTorch).run()
+
+    def design(self) -> Any:
+        """The library's Design, with every defect, its part and its checks."""
+        return self.workflow.design()
+
+    def leaveOut(self, *defectNumbers: int) -> None:
+        """Make no implant for these defects, counted from 1, and one for each of the others."""
+        self.workflow.leaveOut(defectNumbers)
+
+    def show(self) -> None:
+        """Turn the slices and the 3D view to the first implant."""
+        from skull_rearrange.panel.views import showResult
+
+        showResult(self.workflow)
+
+    def export(self, folder: str, **settings: Any) -> dict[str, Any]:
+        """Write the files that the command writes, and return the report."""
+        self.workflow.parameters.update(**settings)
+        return self.workflow.exportTask(folder).run()
+
+
+class SkullRearrangeTest(ScriptedLoadableModuleTest):
+    """Adds the sample to the scene. It needs no network, and deletes nothing."""
+
+    def runTest(self, **_options: Any) -> None:
+        self.test_implantFillsTheSampleDefect()
+
+    def test_implantFillsTheSampleDefect(self) -> None:
+        import numpy as np
+
+        from neural_anatomy.scene.models import worldMesh
+        from skull_rearrange.core.mesh import Mesh
+        from skull_rearrange.jobs.grids import values_at
+        from skull_rearrange.jobs.sample import sample_skull, whole_sample_skull
+
+        logic = SkullRearrangeLogic()
+        logic.workflow.parameters.reset()
+        result = logic.designImplants(logic.loadSample())
+        logic.show()
+        self.assertEqual([defect.side for defect in logic.design().repair.defects], ["left"])
+        self.assertEqual(logic.design().failures, ())
+        mesh, holed, whole = (
+            Mesh(*worldMesh(result.node("Implant1"))),
+            sample_skull(),
+            whole_sample_skull(),
+        )
+        lost = holed.with_voxels(whole.voxels & ~holed.voxels)
+        self.assertEqual(mesh.bad_edges(), 0)
+        self.assertAlmostEqual(mesh.volume_mm3() / lost.voxels.sum() / lost.voxel_mm3, 1, delta=0.3)
+        self.assertLess(values_at(holed, mesh.vertices).max(), 0.5, "The implant enters bone.")
+        centre = lost.to_lps(np.argwhere(lost.voxels).mean(0)[::-1])
+        self.assertLess(np.linalg.norm(mesh.vertices.mean(0) - centre), 4.0)
+        self.delayDisplay(_("Test passed"))

@@ -1,0 +1,41 @@
+"""Turning the application's views, and Segment Editor, to a result."""
+
+import numpy as np
+import slicer
+
+from neural_anatomy.panel.views import jumpSlicesTo, lookAt, showInSlices
+from neural_anatomy.scene.models import worldMesh
+from neural_anatomy.scene.nodes import Node
+from skull_rearrange.scene import missing_bone
+from skull_rearrange.scene.workflow import Workflow
+
+FROM_THE_FRONT = np.array([0.4, -1.0, 0.3])
+
+
+def showSkull(node: Node) -> None:
+    if node.IsA("vtkMRMLSegmentationNode"):
+        node = node.GetNodeReference(node.GetReferenceImageGeometryReferenceRole())
+    if node is not None:
+        showInSlices(node)
+
+
+def showResult(workflow: Workflow) -> None:
+    result, implants = workflow.existing(), workflow.chosenDesign().implants
+    manager, layouts = slicer.app.layoutManager(), slicer.vtkMRMLLayoutNode
+    if manager and manager.layout >= layouts.SlicerLayoutCustomView:
+        manager.setLayout(layouts.SlicerLayoutFourUpView)
+    showSkull(result.node("Input"))
+    if bone := result.node("Bone"):
+        lookAt(worldMesh(bone)[0], implants[0].part.outward if implants else FROM_THE_FRONT)
+    if implants:
+        vertices = implants[0].part.mesh.vertices
+        jumpSlicesTo(vertices[np.linalg.norm(vertices - vertices.mean(0), axis=1).argmin()])
+
+
+def openSegmentEditor(workflow: Workflow) -> None:
+    segmentation, volume = workflow.existing().node(missing_bone.ROLE), workflow.editorVolume()
+    slicer.util.selectModule("SegmentEditor")
+    editor = slicer.util.getModuleWidget("SegmentEditor").editor
+    editor.setSegmentationNode(segmentation)
+    editor.setSourceVolumeNode(volume)
+    editor.setCurrentSegmentID(missing_bone.SEGMENT_ID)

@@ -1,0 +1,50 @@
+"""The design as the user has it in the scene: less the defects left out, with parts as they lie."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+
+from neural_anatomy.scene.sources import SAME_PLACE_MM
+from skull_rearrange.core.mesh import Mesh
+from skull_rearrange.core.part import Check, Design, Implant
+from skull_rearrange.jobs.defects import missing_bone_mask
+
+CHANGED = "It was moved or edited in the scene after its checks, which no longer hold."
+
+
+def keptNumbers(design: Design, leftOut: Collection[int]) -> list[int]:
+    return [number for number in range(1, len(design.repair.defects) + 1) if number not in leftOut]
+
+
+def without(design: Design, leftOut: Collection[int]) -> Design:
+    """The other defects and their implants, numbered from 1 again. The mask is not touched."""
+    kept = keptNumbers(design, leftOut)
+    implants = tuple(
+        replace(implant, number=1 + kept.index(implant.number))
+        for implant in design.implants
+        if implant.number in kept
+    )
+    defects = tuple(design.repair.defects[number - 1] for number in kept)
+    return replace(design, repair=replace(design.repair, defects=defects), implants=implants)
+
+
+def withOwnMask(design: Design) -> Design:
+    """The design with a mask of the missing bone of its own defects alone."""
+    repair = design.repair
+    mask = missing_bone_mask(repair.bone, repair.defects)
+    return replace(design, repair=replace(repair, missing_bone=mask))
+
+
+def asItLies(implant: Implant, mesh: Mesh) -> Implant:
+    """The implant with its model's mesh. One that is not the checked mesh fails."""
+    checked = implant.part.mesh
+    if (mesh.vertices.shape, mesh.triangles.shape) == (
+        checked.vertices.shape,
+        checked.triangles.shape,
+    ) and np.abs(mesh.vertices - checked.vertices).max() < SAME_PLACE_MM:
+        return implant
+    if mesh.volume_mm3() < 0:  # a mirror turns a mesh inside out
+        mesh = Mesh(mesh.vertices, mesh.triangles[:, ::-1])
+    checks = (*implant.checks, Check("unchanged", None, 0, False, CHANGED))
+    return replace(implant, part=replace(implant.part, mesh=mesh), checks=checks)

@@ -1,0 +1,100 @@
+import json
+
+import numpy as np
+import pytest
+import slicer
+
+from neural_anatomy.errors import InputError
+from neural_anatomy.scene.models import worldMesh
+from neural_anatomy.scene.nodes import addNode
+from neural_unfolding.core.targets import Target
+from neural_unfolding.scene.targets import addTargets, targetsFrom
+from Testing.slicer_modules import scenes
+
+
+@pytest.fixture
+def logic(host):
+    return host.logic("NeuralUnfolding")
+
+
+@pytest.mark.parametrize("addTransform", [None, scenes.addTurn, scenes.addWarp])
+def test_each_curve_shows_its_own_voxels(logic, addTransform):
+    scan, arcs = scenes.addRamp(), scenes.addArcs()
+    values = scenes.curvePoints(arcs[0])[::10] @ scenes.SLOPE
+    if addTransform:
+        transform = addTransform()
+        for node in (scan, *arcs):
+            node.SetAndObserveTransformNodeID(transform.GetID())
+    result = logic.unfold(scan, scenes.folderOf(arcs[0]))
+    sheet = worldMesh(result.node("Sheet"))[0] * scenes.FLIP
+    for point, value in zip(scenes.curvePoints(arcs[0])[::10], values, strict=True):
+        flat = logic.patientToFlat(point)
+        assert logic.flatToPatient(flat) == pytest.approx(point, abs=0.3)
+        assert scenes.valueAt(result.node("Image"), flat) == pytest.approx(value, abs=6)
+        assert np.linalg.norm(sheet - point, axis=1).min() < 1
+    assert logic.patientToFlat((0, -60, 0)) is None
+    assert logic.flatToPatient((0, 0, 0)) is None
+
+
+def test_only_placed_points_count_and_a_closed_curve_closes(host):
+    points, loop = (
+        addNode(f"vtkMRMLMarkups{kind}Node", kind) for kind in ("Fiducial", "ClosedCurve")
+    )
+    for node in (points, loop):
+        slicer.util.updateMarkupsControlPointsFromArray(node, 10 * np.eye(3))
+    points.UnsetNthControlPointPosition(1)
+    loose, closed = targetsFrom([points, loop, addNode("vtkMRMLMarkupsCurveNode", "Empty")])
+    assert not loose.ordered and loose.points.tolist() == [[-10, 0, 0], [0, 0, 10]]
+    assert closed.ordered and (closed.points[0] == closed.points[-1]).all()
+
+
+def test_results_stay_with_their_volume_and_edits_are_kept(host, logic, tmp_path):
+    hierarchy, arcs = host.scene.GetSubjectHierarchyNode(), scenes.addArcs()
+    first, second = scenes.addRamp(), scenes.addRamp()
+    second.SetName(first.GetName())
+    patient = hierarchy.CreateSubjectItem(hierarchy.GetSceneItemID(), "Patient")
+    hierarchy.SetItemParent(hierarchy.CreateItem(patient, second), patient)
+    one = logic.unfold(first, arcs)
+    before = scenes.pixels(one.node("Image"))
+    two = logic.unfold(second, arcs[:2])
+    assert np.array_equal(scenes.pixels(one.node("Image")), before)
+    folders = {scenes.folderOf(two.node(role)) for role in ("Image", "Sheet", "Table", "Stored")}
+    assert [hierarchy.GetItemParent(folder) for folder in folders] == [patient]
+
+    count, image, fit = (
+        len(scenes.savedNodes()),
+        two.node("Image"),
+        logic.workflow.atlas().pages[0].fit,
+    )
+    assert logic.adjust(pixel=1.0).node("Image") is image and image.GetSpacing()[0] == 1
+    assert logic.workflow.atlas().pages[0].fit is fit, "a new pixel size needs no new fit"
+    assert len(scenes.savedNodes()) == count
+
+    slicer.util.arrayFromVolume(image)[0, 3, 3] = 12345
+    assert logic.adjust(pixel=0.8).node("Image") is not image
+    assert scenes.pixels(image)[3, 3] == 12345 and image.GetName().endswith("(edited)")
+
+    logic.export(tmp_path / "out")
+    report = json.loads((tmp_path / "out" / "report.json").read_text())
+    assert report["pixel_mm"] == 0.8 and len(report["targets"]) == 2
+    second.SetAndObserveTransformNodeID(scenes.addTurn().GetID())
+    with pytest.raises(InputError, match="moved"):
+        logic.export(tmp_path / "stale")
+    with pytest.raises(InputError, match="is a result"):
+        logic.unfold(one.node("Image"), arcs)
+
+
+def test_curves_that_no_sheet_holds_are_marked_and_get_a_second(logic):
+    along = np.linspace(-25, 25, 5)[:, None]
+    axes = [Target(f"Axis {n}", along * axis) for n, axis in enumerate(np.eye(3))]
+    axes.append(Target("Diagonal", along * [0.6, 0.6, 0.6]))
+    scan, nodes = scenes.addRamp(), addTargets(axes, "Star")
+    result = logic.unfold(scan, nodes, second_sheet=True)
+    assert result["warnings"] and scenes.pixels(result.node("Marks")).max() > 2
+    atlas = logic.workflow.atlas()
+    assert len(atlas.pages) > 1
+    matrix = atlas.volume([np.zeros(page.raster.shape) for page in atlas.pages])
+    rows, columns = atlas.pages[1].raster.shape
+    flat = matrix.to_lps(np.array([atlas.starts[1] + columns // 2, rows // 2, 0])) * scenes.FLIP
+    value = scenes.valueAt(result.node("Image"), flat)
+    assert logic.flatToPatient(flat) @ scenes.SLOPE == pytest.approx(value, abs=0.1)
