@@ -111,9 +111,12 @@ def covered_length(target: Target, unit: float) -> float:
 
 
 def build_graphs(
-    targets: Sequence[Target], unit: float, *sizes: tuple[int, float]
+    targets: Sequence[Target], unit: float, *sizes: tuple[int, float], span_gaps: bool = True
 ) -> tuple[Graph, ...]:
-    """A graph for each (rough number of nodes, least spacing)."""
+    """A graph for each (rough number of nodes, least spacing).
+
+    `span_gaps` links the ends that face each other, so that an occlusion keeps its length.
+    """
     junctions = find_junctions(targets, unit)
     ends = free_ends(targets, junctions, unit)
     lengths = [covered_length(target, unit) for target in targets]
@@ -139,7 +142,8 @@ def build_graphs(
             first = starts[curve] + end * (len(nodes[curve]) - 1)
             second = starts[other] + round(share * (len(nodes[other]) - 1))
             edges.add((min(first, second), max(first, second)))
-        edges.update(map(tuple, _end_nodes(ends, starts)[ends.facing()].tolist()))
+        if span_gaps:
+            edges.update(map(tuple, _end_nodes(ends, starts)[ends.facing()].tolist()))
         shares = [
             np.full(len(n), length / len(n)) for n, length in zip(nodes, lengths, strict=True)
         ]

@@ -5,8 +5,8 @@ import numpy as np
 REACH_UNITS = {"weak": 30.0, "strict": 10.0, "focused": 14.0}  # the paper's alpha
 FLOOR = 0.1  # the paper's beta
 VESSEL_UNITS = 3.3
-VESSEL_WEIGHT = 4.0
-SURROUND_WEIGHT = 0.15
+VESSEL_WEIGHT = 6.0
+SURROUND_WEIGHT = 0.3
 
 
 def importance(distances: np.ndarray, kind: str, sweep: float = 1.0) -> np.ndarray:

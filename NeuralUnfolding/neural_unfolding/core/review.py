@@ -69,5 +69,6 @@ def measure(traces: tuple[Trace, ...], image: FlatImage, unit: float) -> dict[st
 def review(fit: Fit, image: FlatImage, volume: Volume) -> Review:
     unit, traces = length_unit(fit.targets), trace_targets(fit, volume)
     letters = edge_letters(trend(fit.sheet, np.concatenate(fit.places), TREND_UNITS * unit))
-    folds, repeats = find_folds(fit, image.raster), find_repeats(traces, image, unit)
+    folds = find_folds(fit, image.raster) & image.inside
+    repeats = find_repeats(traces, image, unit)
     return Review(traces, folds, letters, measure(traces, image, unit), repeats)

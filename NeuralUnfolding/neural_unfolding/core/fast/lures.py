@@ -4,36 +4,24 @@ Each is a set of springs that act along the sheet's normal, and are set anew for
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage, sparse
+from scipy import sparse
 from scipy.spatial import cKDTree
 
 from neural_anatomy.core.volume import Volume
 from neural_unfolding.core.ends import RUN_ON_UNITS
 from neural_unfolding.core.graph import Graph
-from neural_unfolding.core.reward import values_at
 from neural_unfolding.core.sheet import Sheet, normals_of
 
 RUN_ON_STEP = 2.0
-RUN_ON_WEIGHT = 0.3
-RUN_ON_GIVE = 1.0  # a run-on that the sheet misses by much more than this is let go
+RUN_ON_WEIGHT = 1.0
+RUN_ON_GIVE = 2.0  # a run-on that the sheet misses by much more than this is let go
 CLEARANCE_UNITS = 4.0  # springs fade out this near to a curve, which they must not move
-SEARCH_STEPS = 12  # to each side of the sheet
-MAX_LURES = 3000
-
-
-@dataclass(frozen=True)
-class Search:
-    """How an image loss looks across the sheet."""
-
-    reach: float
-    blur: float
-    weight: float
-
-
-SEARCHES = {"intensity": Search(9.0, 3.0, 0.3), "mask": Search(24.0, 12.0, 0.02)}
+MAX_LURES = 2000
+# For each image loss, the distance beyond which its pull fades, and that pull per unit of volume.
+SEARCHES = {"intensity": (3.0, 0.3), "mask": (10.0, 0.003)}
+MOST_PULL = 0.5  # per unit length of curve, however much is rewarded
 
 Lures = tuple[np.ndarray, np.ndarray, np.ndarray]  # flat places, goals, and stiffnesses
 
@@ -77,33 +65,31 @@ def run_on_lures(sheet: Sheet, graph: Graph, places: np.ndarray, weight: float) 
     return at, goals, weights / (1 + (misses / RUN_ON_GIVE) ** 2)
 
 
-def image_lures(
-    sheet: Sheet, places: np.ndarray, reward: Volume, search: Search, weight: float
-) -> Lures:
-    """The image loss, blurred along the normal so that it reaches what the sheet has yet to cut.
+class Quarry:
+    """What an image loss rewards, as points that each draw the nearest part of the sheet.
 
-    Each spring is the quadratic that touches that loss from above: a step of mean shift.
+    The paper sums the reward over the sheet, which reaches only what the sheet already cuts and
+    pays for showing a vessel twice. Summed over the voxels, it does neither.
     """
-    step = sheet.cell / 2
-    down, right = (
-        start + step * (np.arange(2 * cells) + 0.5)
-        for start, cells in zip(sheet.origin, sheet.cells, strict=True)
-    )
-    points = sheet.grid(down, right)
-    normals = np.cross(sheet.grid(down, right, (1, 0)), sheet.grid(down, right, (0, 1)))
-    normals /= np.linalg.norm(normals, axis=-1, keepdims=True) + 1e-9
-    offsets = np.linspace(-search.reach, search.reach, 2 * SEARCH_STEPS + 1)
-    found = values_at(reward, points[:, :, None] + offsets[:, None] * normals[:, :, None])
-    pulls = found / (1 + (offsets / search.blur) ** 2) ** 2 * (offsets[1] - offsets[0])
-    mass = pulls.sum(-1)
-    goals = points + normals * (pulls @ offsets / (mass + 1e-9))[..., None]
 
-    empty = np.ones(mass.shape, bool)
-    nearest = ((places - sheet.origin) / step).clip(0, 2 * sheet.cells - 1).astype(int)
-    empty[tuple(nearest.T)] = False
-    room = np.minimum(ndimage.distance_transform_edt(empty, step) / CLEARANCE_UNITS, 1)
-    weights = weight * search.weight * step**2 * mass / search.blur * room**2
-    chosen = np.nonzero(weights > 0.01 * weights.max())
-    stride = len(chosen[0]) // MAX_LURES + 1
-    rows, columns = (index[::stride] for index in chosen)
-    return np.c_[down[rows], right[columns]], goals[rows, columns], stride * weights[rows, columns]
+    def __init__(self, reward: Volume, image_loss: str, centre: np.ndarray, unit: float) -> None:
+        self.blur, self.weight = SEARCHES[image_loss]
+        found = np.flatnonzero(reward.voxels > 0.5)
+        chosen = np.random.default_rng(0).choice(found, min(len(found), MAX_LURES), replace=False)
+        ijk = np.transpose(np.unravel_index(chosen, reward.voxels.shape)[::-1])
+        self.points = (reward.to_lps(ijk) - centre) / unit
+        self.weight *= reward.voxel_mm3 / unit**3 * len(found) / max(len(chosen), 1)
+
+    def lures(self, sheet: Sheet, graph: Graph, places: np.ndarray, weight: float) -> Lures:
+        down, right = (
+            start + sheet.cell * np.arange(cells + 1)
+            for start, cells in zip(sheet.origin, sheet.cells, strict=True)
+        )
+        nearest = cKDTree(sheet.grid(down, right).reshape(-1, 3)).query(self.points)[1]
+        at = np.c_[down[nearest // len(right)], right[nearest % len(right)]]
+        at = sheet.project(self.points, at, 1)
+        misses = np.linalg.norm(sheet.points(at) - self.points, axis=1)
+        room = np.minimum(cKDTree(places).query(at)[0] / CLEARANCE_UNITS, 1)
+        weights = self.weight * room**4 / (1 + (misses / self.blur) ** 2) ** 1.5
+        weights *= min(1.0, MOST_PULL * graph.shares.sum() / (weights.sum() + 1e-9))
+        return at, self.points, weight * weights

@@ -7,13 +7,14 @@ import numpy as np
 import torch
 
 from neural_anatomy.core.volume import Volume
+from neural_unfolding.core.ends import RUN_ON_UNITS
 from neural_unfolding.core.fast.anchors import Anchors, Weights
 from neural_unfolding.core.fast.level import Level
-from neural_unfolding.core.fast.lures import SEARCHES, image_lures, run_on_lures
+from neural_unfolding.core.fast.lures import Quarry, run_on_lures
 from neural_unfolding.core.fit import Fit
-from neural_unfolding.core.graph import build_graphs, carry, carry_all, sweep
+from neural_unfolding.core.graph import Graph, build_graphs, carry, carry_all, sweep
 from neural_unfolding.core.guesses import nearest_plane
-from neural_unfolding.core.layouts import find_crossings, flat_layouts
+from neural_unfolding.core.layouts import Layout, find_crossings, flat_layouts
 from neural_unfolding.core.orientation import TREND_UNITS, trend, upright_turn
 from neural_unfolding.core.sheet import Sheet, grid_around
 from neural_unfolding.core.targets import Target, length_unit, same_targets
@@ -23,14 +24,14 @@ LAYOUT_NODES = (130, 2.5)  # how many, and their least spacing
 FIT_NODES = (900, 1.0)
 BORDER_UNITS = 14.0
 SMALLEST_CELL_UNITS = 1.5
-TARGET_WEIGHT = 10.0
-CHAIN_WEIGHT = 400.0
+TARGET_WEIGHT = 11.0
+CHAIN_WEIGHT = 1000.0
 TETHER_WEIGHT = 0.2  # holds the layout while the sheet is too soft to follow the curves
-HOME_WEIGHT = 0.05  # the same, under a slider, so that moving it back brings the picture back
+HOME_WEIGHT = 3.0  # the same, under a slider, so that moving it back brings the picture back
 BENDING_WEIGHT = 0.3
 DRAPE_BENDING = 30.0
 STARTS = 4
-CROSSING_HANDICAP = 0.5
+CROSSING_HANDICAP = 2.0
 SPRAWL_HANDICAP = 6.0
 START_CELLS = 200
 START_FIRMNESS = (0.03, 0.05, 0.05)
@@ -65,17 +66,12 @@ class FastSolver:
         self.targets, self.settings, self.device = tuple(targets), settings, device
         self.unit = length_unit(targets)
         self.centre = np.concatenate([target.points for target in targets]).mean(0)
-        centred = [Target(t.name, t.points - self.centre, t.ordered) for t in targets]
-        self.coarse, self.graph = build_graphs(centred, self.unit, LAYOUT_NODES, FIT_NODES)
+        self._take(*self._graphs(span_gaps=True))
         self.sweep = sweep(self.graph)
-        self.anchors = Anchors(self.graph)
         self.level: Level | None = None
         self.homes: np.ndarray | None = None
         self.fraction = 0.0
-        self.reward, self.search = reward, SEARCHES.get(settings.image_loss)
-        if reward:
-            to_units = np.r_[np.c_[np.eye(3), -self.centre] / self.unit, [[0, 0, 0, 1]]]
-            self.reward = Volume(reward.voxels, to_units @ reward.ijk_to_lps)
+        self.quarry = reward and Quarry(reward, settings.image_loss, self.centre, self.unit)
         self.reach = np.inf if reward else BORDER_UNITS  # how far from the nodes the sheet moves
 
     def adopt(self, settings: FitSettings) -> bool:
@@ -111,7 +107,7 @@ class FastSolver:
     def start(self) -> Iterator[None]:
         """Fit from nothing."""
         trials = []
-        for layout in (yield from flat_layouts(self.coarse))[:STARTS]:
+        for layout in (yield from self._layouts())[:STARTS]:
             level = self._drape(layout.places)
             for firmness in START_FIRMNESS:
                 yield from level.descend(self._weights(firmness), STEPS)
@@ -142,6 +138,9 @@ class FastSolver:
         known = [group / self.unit for group in earlier.places]
         others = self.graph.split(self.graph.points)
         places = np.concatenate(list(map(carry, self.targets, nodes, known, others)))
+        gaps = self.graph.end_nodes[self.graph.ends.facing()]
+        if (np.linalg.norm(np.subtract(*places[gaps.T]), axis=1) > 1.5 * RUN_ON_UNITS).any():
+            self._take(*self._graphs(span_gaps=False))
         spare = np.r_[places - sheet.origin, sheet.origin + sheet.cells * sheet.cell - places]
         if spare.min() < 0.75 * BORDER_UNITS:
             cell = max(sheet.cell, cell_for(places, FINER_CELLS[-1]))
@@ -154,6 +153,24 @@ class FastSolver:
             self.level.home = self.homes / self.unit
         yield from self._settle(self.level, 3 * ROUNDS)
 
+    def _graphs(self, span_gaps: bool) -> tuple[Graph, ...]:
+        centred = [Target(t.name, t.points - self.centre, t.ordered) for t in self.targets]
+        return build_graphs(centred, self.unit, LAYOUT_NODES, FIT_NODES, span_gaps=span_gaps)
+
+    def _take(self, coarse: Graph, graph: Graph) -> None:
+        self.coarse, self.graph, self.anchors = coarse, graph, Anchors(graph)
+
+    def _layouts(self) -> Generator[None, None, list[Layout]]:
+        """A gap between two ends is given up where keeping it would make curves cross."""
+        layouts = yield from flat_layouts(self.coarse)
+        if len(layouts[0].crossings) and len(self.graph.ends.facing()):
+            graphs = self._graphs(span_gaps=False)
+            parted = yield from flat_layouts(graphs[0])
+            if len(parted[0].crossings) < len(layouts[0].crossings):
+                self._take(*graphs)
+                return parted
+        return layouts
+
     def _settle(self, level: Level, rounds: int) -> Work:
         for _ in range(rounds):
             if (yield from self._descend(level, 1)) < SETTLED:
@@ -162,9 +179,9 @@ class FastSolver:
     def _descend(self, level: Level, firmness: float) -> Generator[None, None, float]:
         sheet = level.sheet
         lures = [run_on_lures(sheet, self.graph, level.places, firmness)]
-        if self.reward and self.search:
+        if self.quarry:
             weight = self.settings.image_weight
-            lures.append(image_lures(sheet, level.places, self.reward, self.search, weight))
+            lures.append(self.quarry.lures(sheet, self.graph, level.places, weight))
         return level.descend(self._weights(firmness), STEPS, lures)
 
     def _weights(self, firmness: float) -> Weights:
@@ -175,7 +192,7 @@ class FastSolver:
             tether=tether / self.sweep**2,
             distortion=settings.distortion_weight,
             chain=CHAIN_WEIGHT * settings.distortion_weight * self.sweep * firmness**0.25,
-            bending=BENDING_WEIGHT * settings.smoothness * self.sweep**2.25 / firmness**0.4,
+            bending=BENDING_WEIGHT * settings.smoothness * self.sweep**2.6 / firmness**0.4,
             importance="focused" if settings.importance == "auto" else settings.importance,
             sweep=self.sweep,
         )
