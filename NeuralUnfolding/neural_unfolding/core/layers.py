@@ -26,6 +26,7 @@ from neural_unfolding.core.targets import length_unit, resample
 from neural_unfolding.reading_settings import ViewSettings
 
 KEPT_VALUES = 60_000_000
+KEPT_GRIDS = 4
 MAX_VALUES = 500_000_000
 FAT_HU = -30
 BONE_RIM_MM = 1.5  # the blurred edge of bone has the values of a vessel
@@ -64,6 +65,7 @@ class Layers:
         self.fit, self.image, self.volume = fit, image, volume
         self.interpolation, self.bone = interpolation, bone
         self.step = max(image.raster.pixel, float(volume.spacing.min()))
+        self._rays = lru_cache(KEPT_GRIDS)(self._make_rays)
         keep = lru_cache(max(KEPT_VALUES // image.values.size, 4))
         self.layer: Callable[[int], np.ndarray] = keep(self._read)
         self._without_bone: Callable[[int], np.ndarray] = keep(self._remove_bone)
@@ -74,25 +76,28 @@ class Layers:
         down, right = (self.fit.sheet.grid(*axes, d).astype(np.float32) for d in ((1, 0), (0, 1)))
         return normals_from(down, right)
 
-    def positions(self, depth: float) -> np.ndarray:
-        return (
-            self.image.positions + np.float32(depth) * self.normals
-            if depth
-            else self.image.positions
+    def _make_rays(self, volume: Volume) -> tuple[np.ndarray, np.ndarray]:
+        """Each pixel's array indices in a volume, and how they change from layer to layer."""
+        start = array_indices(volume, self.image.positions)
+        step = self.normals @ np.linalg.inv(volume.ijk_to_lps[:3, :3]).T[:, ::-1] * self.step
+        return start.astype(np.float32, order="C"), np.moveaxis(step, -1, 0).astype(
+            np.float32, order="C"
         )
 
-    @cached_property
-    def _rays(self) -> tuple[np.ndarray, np.ndarray]:
-        start = array_indices(self.volume, self.image.positions)
-        step = array_indices(self.volume, self.image.positions + self.normals.astype(float)) - start
-        return start.astype(np.float32, order="C"), step.astype(np.float32, order="C")
+    def _sample(
+        self, volume: Volume, index: int, interpolation: str
+    ) -> tuple[np.ndarray, np.ndarray]:
+        start, step = self._rays(volume)
+        kji = start + np.float32(index) * step
+        return interpolate_voxels(volume, kji, interpolation), within(volume, kji)
 
     def _read(self, index: int) -> np.ndarray:
         """float32 values, NaN outside the scan."""
-        start, step = self._rays
-        kji = start + np.float32(index * self.step) * step
-        values = interpolate_voxels(self.volume, kji, self.interpolation)
-        return np.where(within(self.volume, kji), values.astype(np.float32), np.float32("nan"))
+        values, inside = self._sample(self.volume, index, self.interpolation)
+        return np.where(inside, values.astype(np.float32), np.float32("nan"))
+
+    def _labels(self, labelmap: Volume, index: int) -> np.ndarray:
+        return np.multiply(*self._sample(labelmap, index, "nearest"))
 
     @cached_property
     def _bends(self) -> tuple[np.ndarray, np.ndarray]:
@@ -140,8 +145,7 @@ class Layers:
         if self.bone is None:
             dense = [self.layer(other) > threshold for other in around]
         else:
-            reads = (sample(self.bone, self.positions(n * self.step), "nearest") for n in around)
-            dense = [(values != 0) & inside for values, inside in reads]
+            dense = [self._labels(self.bone, other) != 0 for other in around]
         size = 2 * max(1, round(BONE_RIM_MM / self.image.raster.pixel)) + 1
         bone = ndimage.maximum_filter(np.any(dense, axis=0), size)
         spared = (SPARED_UNITS * length_unit(self.fit.targets)) ** 2 - (index * self.step) ** 2
@@ -203,9 +207,7 @@ class Layers:
 
     def segments(self, segmentation: Segmentation, depth: float = 0.0) -> list[np.ndarray]:
         """For each of the segmentation's layers, its labels at a depth, never interpolated."""
-        positions = self.positions(self.indices(depth, 0)[0] * self.step)
-        reads = (sample(layer, positions, "nearest") for layer in segmentation.layers)
-        return [labels * inside for labels, inside in reads]
+        return [self._labels(layer, round(depth / self.step)) for layer in segmentation.layers]
 
 
 def _filled(values: np.ndarray) -> np.ndarray:

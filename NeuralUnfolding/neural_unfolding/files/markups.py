@@ -16,6 +16,7 @@ SCHEMA = (
 )
 TO_LPS = {"LPS": (1, 1, 1), "RAS": (-1, -1, 1)}
 TO_MM = {"nm": 1e-6, "um": 1e-3, "mm": 1.0, "cm": 10.0, "m": 1e3, "[in_i]": 25.4}  # UCUM codes
+STATUSES = ("defined", "undefined", "preview", "missing")
 BRIDGED = "bridged"  # the description of a control point that spans a gap
 
 
@@ -39,6 +40,9 @@ def _markup(stored: dict[str, Any], fallback_name: str) -> Markup | None:
         raise InputError(
             f"'{name}' is in {system} {units}, and only LPS or RAS in {', '.join(TO_MM)} is read."
         )
+    for point in stored.get("controlPoints", []):
+        if (status := point.get("positionStatus", "defined")) not in STATUSES:
+            raise InputError(f"'{name}' has a point with the unknown positionStatus {status!r}.")
     placed = [
         point
         for point in stored.get("controlPoints", [])

@@ -11,7 +11,7 @@ from neural_anatomy.core.segmentation import Segment, Segmentation
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.errors import InputError
 from neural_anatomy.progress import Job, Progress
-from neural_unfolding.core.centerlines.bones import bone_curve, chain
+from neural_unfolding.core.centerlines.bones import bone_curve, chain, is_partly_missed
 from neural_unfolding.core.centerlines.ribs import is_rib, name_ribs
 from neural_unfolding.core.centerlines.vessels import join_touching, vessel_curves
 from neural_unfolding.core.centerlines.voxels import Voxels, voxels_of
@@ -109,9 +109,12 @@ def centerlines_job(
                 "remove its islands, or raise min_length."
             )
         if bone:
+            lines = [bone_curve(piece) for piece in pieces]
+            if any(map(is_partly_missed, pieces, lines)):
+                notes.append(f"'{segment.name}' is not one long bone, and much of it has no curve.")
             numbered = any(letter.isdigit() for letter in segment.name)
             gap = ONE_BONE_GAP_MM if numbered else MANY_BONES_GAP_MM
-            chains = chain([bone_curve(piece) for piece in pieces], gap)
+            chains = chain(lines, gap)
             for name, (points, bridged) in zip(
                 _names(segment.name, len(chains)), chains, strict=True
             ):

@@ -11,13 +11,21 @@ from neural_unfolding.core.centerlines.voxels import Voxels
 from neural_unfolding.core.targets import resample, step_lengths
 
 REACH_RADII = 3.0  # ribs are flat
+STIFFNESS = 1.7  # thick slices leave steps along a rib
 HEADING_POINTS = 8
 
 
 def bone_curve(piece: Voxels) -> np.ndarray:
-    (curve,) = centre(piece, [trunk(piece)], REACH_RADII)
+    (curve,) = centre(piece, [trunk(piece)], REACH_RADII, STIFFNESS)
     tree = cKDTree(piece.points)
     return resample(run_out(piece, tree, run_out(piece, tree, curve)[::-1]), piece.size)
+
+
+def is_partly_missed(piece: Voxels, curve: np.ndarray) -> bool:
+    """Whether a tenth of the bone lies far from its curve, as when two ribs are fused."""
+    reach = REACH_RADII * piece.radii.max() + 2 * piece.coarsest
+    gaps = cKDTree(curve).query(piece.points, distance_upper_bound=reach)[0]
+    return bool(np.isinf(gaps).mean() > 0.1)
 
 
 def _follows(before: np.ndarray, after: np.ndarray) -> bool:

@@ -10,7 +10,7 @@ from neural_unfolding.core.centerlines.voxels import Voxels
 from neural_unfolding.core.targets import arc_lengths, resample
 
 ROUNDS = 3
-SMOOTH_RADII, SMOOTH_VOXELS = 0.8, 1.2
+SMOOTH_RADII, SMOOTH_VOXELS = 1.0, 1.5
 
 
 def _smooth(points: np.ndarray, sigma: float) -> np.ndarray:
@@ -25,7 +25,11 @@ def unit(vectors: np.ndarray) -> np.ndarray:
 
 
 def centre(
-    voxels: Voxels, paths: Sequence[list[int]], reach: float, weights: np.ndarray | None = None
+    voxels: Voxels,
+    paths: Sequence[list[int]],
+    reach: float,
+    stiffness: float = 1.0,
+    weights: np.ndarray | None = None,
 ) -> list[np.ndarray]:
     """Each voxel within `reach` radii pulls the nearest curve sideways, towards itself."""
     curves, limits, sigmas = [], [], []
@@ -34,12 +38,14 @@ def centre(
         arc = arc_lengths(points)
         curve = resample(points, voxels.size)
         width = max(SMOOTH_RADII * float(np.median(radii)), SMOOTH_VOXELS * voxels.coarsest)
-        sigmas.append(width / voxels.size)
-        curves.append(_smooth(curve, sigmas[-1]))
+        sigmas.append(stiffness * width / voxels.size)
+        curves.append(curve)
         radii = np.interp(np.linspace(0, arc[-1], len(curve)), arc, radii)
         limits.append(reach * ndimage.gaussian_filter1d(radii, sigmas[-1]) + voxels.coarsest)
     limit, cuts = np.concatenate(limits), np.cumsum([len(curve) for curve in curves])[:-1]
     for _ in range(ROUNDS):
+        # Smoothing cuts the bends, and the smoothed pull then gives them back.
+        curves = list(map(_smooth, curves, sigmas))
         points = np.concatenate(curves)
         gaps, owner = cKDTree(points).query(voxels.points, distance_upper_bound=limit.max())
         near = np.flatnonzero(gaps < np.r_[limit, 0][owner])
@@ -52,7 +58,7 @@ def centre(
         sums = np.transpose([np.bincount(owner, column, len(points)) for column in columns])
         for index, own in enumerate(np.split(sums, cuts)):
             own = ndimage.gaussian_filter1d(own, sigmas[index], axis=0, mode="constant")
-            curves[index] = _smooth(curves[index], sigmas[index]) + own[:, 1:] / (own[:, :1] + 1e-9)
+            curves[index] = curves[index] + own[:, 1:] / (own[:, :1] + 1e-9)
     return curves
 
 
@@ -61,8 +67,7 @@ def run_out(voxels: Voxels, tree: cKDTree, curve: np.ndarray) -> np.ndarray:
     back = max(3, round(2 * voxels.radii[tree.query(curve[-1])[1]] / voxels.size))
     heading = unit(curve[-1] - curve[max(len(curve) - 1 - back, 0)])
     ahead = curve[-1] + heading * voxels.size * np.arange(1, 4 * back)[:, None] / 2
-    offsets = voxels.points[tree.query(ahead)[1]] - ahead
-    within = (np.linalg.norm(offsets, axis=1) < 0.7 * max(voxels.coarsest, voxels.size)) & (
-        offsets @ heading > -voxels.size / 2
-    )
-    return np.r_[curve, ahead[np.logical_and.accumulate(within)][-1:]]
+    gaps, nearest = tree.query(ahead)
+    passed = nearest[np.logical_and.accumulate(gaps < 0.87 * voxels.coarsest)]
+    reach = ((voxels.points[passed] - curve[-1]) @ heading).max(initial=0)
+    return np.r_[curve, [curve[-1] + reach * heading]] if reach else curve

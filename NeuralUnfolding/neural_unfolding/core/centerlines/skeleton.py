@@ -12,8 +12,9 @@ from neural_unfolding.core.centerlines.voxels import Voxels, spread, walk_back
 from neural_unfolding.core.targets import arc_lengths
 
 # A stump as long as its parent's diameter ends three radii from the parent's axis.
-BRANCH_RADII = 2.4
+BRANCH_RADII = 2.6
 BRANCH_VOXELS = 1.5  # and roughness of the wall is no branch
+TWIG_RADII = 1.3
 SEAM_DETOUR, LOOP_DETOUR = 1.5, 2.2
 HEADING_VOXELS = 8
 CHUNK = 500
@@ -129,13 +130,32 @@ def _closures(voxels: Voxels, paths: list[list[int]], taken: np.ndarray) -> list
     ]
 
 
-def _curves(voxels: Voxels, paths: list[list[int]]) -> list[list[int]]:
-    """Regroup paths so that at each fork the straightest, thickest pair runs on as one curve."""
-    around: dict[int, list[int]] = defaultdict(list)
-    edges = _edges(paths)
+def _neighbours(edges: list[tuple[int, int]]) -> dict[int, list[int]]:
+    around = defaultdict(list)
     for one, other in edges:
         around[one].append(other)
         around[other].append(one)
+    return around
+
+
+def _without_twigs(voxels: Voxels, edges: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    """A path that joins another just short of its end leaves a twig that stays in the vessel."""
+    around, cut = _neighbours(edges), set()
+    for tip in [voxel for voxel, ways in around.items() if len(ways) == 1]:
+        way = [tip, around[tip][0]]
+        while len(around[way[-1]]) == 2:
+            way.append(sum(around[way[-1]]) - way[-2])
+        longest = TWIG_RADII * voxels.radii[way[-1]] + voxels.size
+        if len(around[way[-1]]) > 2 and arc_lengths(voxels.points[way])[-1] < longest:
+            around[way[-1]].remove(way[-2])
+            cut.update(way[:-1])
+    return [edge for edge in edges if cut.isdisjoint(edge)]
+
+
+def _curves(voxels: Voxels, paths: list[list[int]]) -> list[list[int]]:
+    """Regroup paths so that at each fork the straightest, thickest pair runs on as one curve."""
+    edges = _without_twigs(voxels, _edges(paths))
+    around = _neighbours(edges)
 
     def heading(fork: int, first: int) -> tuple[np.ndarray, float]:
         way = [fork, first]

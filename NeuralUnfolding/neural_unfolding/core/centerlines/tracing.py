@@ -122,7 +122,7 @@ def _leg(
     if len(dark):
         search.radii[path] = cKDTree(points[dark], balanced_tree=False).query(points[path])[0]
     weights = (own.clip(0, 1) - level).clip(0) * (own <= ceiling)
-    (curve,) = centre(search, [path], 1.0, weights + 1e-6)
+    (curve,) = centre(search, [path], 1.0, weights=weights + 1e-6)
     return curve, own[path][cKDTree(points[path]).query(curve)[1]] < level / 2
 
 
