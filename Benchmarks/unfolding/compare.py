@@ -17,7 +17,7 @@ from neural_unfolding.core.reward import values_at
 
 MESH_MM = {"cow-01": 0.5, "hand-01": 1.0, "pancreas-01": 1.0, "ribs-01": 2.0}
 PAPER = {"method": "paper", "steps": 1500, "pairs": 5000}
-ABLATED = {"method": "paper", "steps": 800, "pairs": 2500}
+ABLATED = {"method": "paper", "steps": 600, "pairs": 2000}
 EARLY = {"method": "paper", "steps": 500, "pairs": 500}
 ABLATIONS: dict[str, dict[str, Any]] = {
     "`paper`": ABLATED,

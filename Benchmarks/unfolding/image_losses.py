@@ -11,8 +11,8 @@ from neural_unfolding import api
 from neural_unfolding.core.reward import values_at
 
 IS_PAPER = sys.argv[1:] == ["paper"]
-METHOD = {"method": "paper", "steps": 800, "pairs": 2500} if IS_PAPER else {}
-PAPER_REMOVED = ("R-MCA", "L-Pcom")
+METHOD = {"method": "paper", "steps": 600, "pairs": 2000} if IS_PAPER else {}
+PAPER_REMOVED = ("R-ICA", "R-MCA", "L-Pcom")
 
 
 def both(volume, targets, loss, mask=None) -> list[api.Unfolding]:

@@ -1,6 +1,7 @@
 """Generated anatomy with known answers, in LPS millimetres."""
 
 import numpy as np
+from scipy.spatial import cKDTree
 
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.progress import drain
@@ -58,6 +59,27 @@ def ramp_volume(half=60.0):
     empty = Volume(np.zeros((61, 61, 61)), matrix)
     ijk = np.moveaxis(np.indices(empty.voxels.shape)[::-1], 0, -1)
     return empty.with_voxels(empty.to_lps(ijk) @ RAMP)
+
+
+def painted(centres, radii, half=36.0, voxel=0.5):
+    """How much of each voxel is inside balls with these centres, on a grid about the origin."""
+    size = round(2 * half / voxel)
+    matrix = np.r_[np.c_[voxel * np.eye(3), np.full(3, -half)], [[0, 0, 0, 1]]]
+    volume = Volume(np.zeros((size,) * 3, np.float32), matrix)
+    radii = np.broadcast_to(radii, len(centres))
+    reach = int(radii.max() / voxel) + 2
+    around = np.moveaxis(np.indices((2 * reach + 1,) * 3), 0, -1).reshape(-1, 3) - reach
+    for centre, radius in zip(centres, radii, strict=True):
+        ijk = (np.rint(volume.to_ijk(centre)).astype(int) + around).clip(0, size - 1)
+        inside = 0.5 + (radius - np.linalg.norm(volume.to_lps(ijk) - centre, axis=1)) / voxel
+        at = tuple(ijk.T[::-1])
+        volume.voxels[at] = np.maximum(volume.voxels[at], inside.clip(0, 1))
+    return volume
+
+
+def distances_to(result, points):
+    """From each point to the nearest pixel of the image."""
+    return cKDTree(result.image.positions.reshape(-1, 3)).query(points)[0]
 
 
 def made_fit(surface, targets, places):

@@ -116,7 +116,7 @@ def test_new_weights_change_the_fit_and_the_old_ones_bring_it_back(ring):
     before, during, after = (reviewed(f).figures["distance_mean_mm"] for f in (ring, loose, back))
     assert during > 5 * before
     assert after < 1.3 * before
-    assert moved(ring, back) < 0.5
+    assert moved(ring, back) < 0.1
 
 
 @pytest.mark.parametrize("resumed", [False, True])

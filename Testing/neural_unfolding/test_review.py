@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from neural_unfolding.api import InputError, ReadoutSettings, Target, apply_fit
-from neural_unfolding.files.preview import FAULT_COLOURS, FOLD, draw_preview
+from neural_unfolding.files.preview import FAULT_COLOURS, FOLD, REPEAT, draw_preview
 
 from .shapes import RAMP, fit, line, made_fit, ramp_volume
 
@@ -97,3 +97,19 @@ def test_what_lies_outside_the_scan_is_marked_or_refused():
 def test_too_many_pixels_are_refused():
     with pytest.raises(InputError, match="larger pixel"):
         unfolded(coronal, pixel=0.001)
+
+
+def test_a_curve_that_is_shown_twice_is_marked_at_its_second_showing():
+    turn = 20 / (2 * np.pi)  # a tube, which comes round again 20 mm down the image
+    result = apply_fit(
+        made_fit(
+            lambda d, r: (r, turn * (1 - np.cos(d / turn)), -turn * np.sin(d / turn)),
+            [CURVE],
+            [ALONG],
+        ),
+        ramp_volume(),
+        ReadoutSettings(margin=25),
+    )
+    rows = result.image.raster.axes[0][result.review.repeats.any(1)]
+    assert len(rows) and np.abs(rows) == pytest.approx(20, abs=1.6)
+    assert shows(result, REPEAT)

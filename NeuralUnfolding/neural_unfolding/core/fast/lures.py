@@ -9,19 +9,14 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial import cKDTree
 
-from neural_anatomy.core.volume import Volume
 from neural_unfolding.core.ends import RUN_ON_UNITS
 from neural_unfolding.core.graph import Graph
+from neural_unfolding.core.quarry import CLEARANCE_UNITS, Quarry
 from neural_unfolding.core.sheet import Sheet, normals_of
 
 RUN_ON_STEP = 2.0
 RUN_ON_WEIGHT = 1.0
 RUN_ON_GIVE = 2.0  # a run-on that the sheet misses by much more than this is let go
-CLEARANCE_UNITS = 4.0  # springs fade out this near to a curve, which they must not move
-MAX_LURES = 2000
-# For each image loss, the distance beyond which its pull fades, and that pull per unit of volume.
-SEARCHES = {"intensity": (3.0, 0.3), "mask": (10.0, 0.003)}
-MOST_PULL = 0.5  # per unit length of curve, however much is rewarded
 
 Lures = tuple[np.ndarray, np.ndarray, np.ndarray]  # flat places, goals, and stiffnesses
 
@@ -65,31 +60,21 @@ def run_on_lures(sheet: Sheet, graph: Graph, places: np.ndarray, weight: float) 
     return at, goals, weights / (1 + (misses / RUN_ON_GIVE) ** 2)
 
 
-class Quarry:
-    """What an image loss rewards, as points that each draw the nearest part of the sheet.
-
-    The paper sums the reward over the sheet, which reaches only what the sheet already cuts and
-    pays for showing a vessel twice. Summed over the voxels, it does neither.
-    """
-
-    def __init__(self, reward: Volume, image_loss: str, centre: np.ndarray, unit: float) -> None:
-        self.blur, self.weight = SEARCHES[image_loss]
-        found = np.flatnonzero(reward.voxels > 0.5)
-        chosen = np.random.default_rng(0).choice(found, min(len(found), MAX_LURES), replace=False)
-        ijk = np.transpose(np.unravel_index(chosen, reward.voxels.shape)[::-1])
-        self.points = (reward.to_lps(ijk) - centre) / unit
-        self.weight *= reward.voxel_mm3 / unit**3 * len(found) / max(len(chosen), 1)
-
-    def lures(self, sheet: Sheet, graph: Graph, places: np.ndarray, weight: float) -> Lures:
-        down, right = (
-            start + sheet.cell * np.arange(cells + 1)
-            for start, cells in zip(sheet.origin, sheet.cells, strict=True)
-        )
-        nearest = cKDTree(sheet.grid(down, right).reshape(-1, 3)).query(self.points)[1]
-        at = np.c_[down[nearest // len(right)], right[nearest % len(right)]]
-        at = sheet.project(self.points, at, 1)
-        misses = np.linalg.norm(sheet.points(at) - self.points, axis=1)
-        room = np.minimum(cKDTree(places).query(at)[0] / CLEARANCE_UNITS, 1)
-        weights = self.weight * room**4 / (1 + (misses / self.blur) ** 2) ** 1.5
-        weights *= min(1.0, MOST_PULL * graph.shares.sum() / (weights.sum() + 1e-9))
-        return at, self.points, weight * weights
+def image_lures(
+    sheet: Sheet,
+    graph: Graph,
+    places: np.ndarray,
+    weight: float,
+    quarry: Quarry,
+    centre: np.ndarray,
+) -> Lures:
+    """The sheet's points are measured from `centre`."""
+    goals = quarry.points - centre
+    down, right = (
+        start + sheet.cell * np.arange(cells + 1)
+        for start, cells in zip(sheet.origin, sheet.cells, strict=True)
+    )
+    nearest = cKDTree(sheet.grid(down, right).reshape(-1, 3)).query(goals)[1]
+    at = sheet.project(goals, np.c_[down[nearest // len(right)], right[nearest % len(right)]], 1)
+    misses = np.linalg.norm(sheet.points(at) - goals, axis=1)
+    return at, goals, weight * quarry.weights(misses, at, places, graph.shares.sum())

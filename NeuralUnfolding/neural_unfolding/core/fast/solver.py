@@ -10,12 +10,13 @@ from neural_anatomy.core.volume import Volume
 from neural_unfolding.core.ends import RUN_ON_UNITS
 from neural_unfolding.core.fast.anchors import Anchors, Weights
 from neural_unfolding.core.fast.level import Level
-from neural_unfolding.core.fast.lures import Quarry, run_on_lures
+from neural_unfolding.core.fast.lures import image_lures, run_on_lures
 from neural_unfolding.core.fit import Fit
 from neural_unfolding.core.graph import Graph, build_graphs, carry, carry_all, sweep
 from neural_unfolding.core.guesses import nearest_plane
 from neural_unfolding.core.layouts import Layout, find_crossings, flat_layouts
 from neural_unfolding.core.orientation import TREND_UNITS, trend, upright_turn
+from neural_unfolding.core.quarry import Quarry
 from neural_unfolding.core.sheet import Sheet, grid_around
 from neural_unfolding.core.targets import Target, length_unit, same_targets
 from neural_unfolding.settings import FitSettings
@@ -71,7 +72,7 @@ class FastSolver:
         self.level: Level | None = None
         self.homes: np.ndarray | None = None
         self.fraction = 0.0
-        self.quarry = reward and Quarry(reward, settings.image_loss, self.centre, self.unit)
+        self.quarry = reward and Quarry(reward, settings.image_loss, self.unit)
         self.reach = np.inf if reward else BORDER_UNITS  # how far from the nodes the sheet moves
 
     def adopt(self, settings: FitSettings) -> bool:
@@ -180,8 +181,8 @@ class FastSolver:
         sheet = level.sheet
         lures = [run_on_lures(sheet, self.graph, level.places, firmness)]
         if self.quarry:
-            weight = self.settings.image_weight
-            lures.append(self.quarry.lures(sheet, self.graph, level.places, weight))
+            weight, centre = self.settings.image_weight, self.centre / self.unit
+            lures.append(image_lures(sheet, self.graph, level.places, weight, self.quarry, centre))
         return level.descend(self._weights(firmness), STEPS, lures)
 
     def _weights(self, firmness: float) -> Weights:

@@ -1,4 +1,4 @@
-"""The paper's network, and volumes that it can be fitted to. Places are on the PCA axes, in mm."""
+"""The paper's network, and the volume that weighs it. Places are on the PCA axes, in mm."""
 
 import numpy as np
 import torch
@@ -39,10 +39,10 @@ class Field(nn.Module):
 
 
 class Lookup:
-    """Differentiable trilinear values of a volume, with its edge values running on beyond it."""
+    """Trilinear values of a volume, with its edge values running on beyond it."""
 
-    def __init__(self, volume: Volume, to_lps: np.ndarray, device: torch.device) -> None:
-        matrix = np.linalg.inv(volume.ijk_to_lps) @ to_lps
+    def __init__(self, volume: Volume, device: torch.device) -> None:
+        matrix = np.linalg.inv(volume.ijk_to_lps)
         matrix = matrix[:3] * 2 / (np.array(volume.voxels.shape[::-1])[:, None] - 1)
         self.matrix = torch.tensor(matrix, dtype=torch.float32, device=device)
         self.voxels = torch.tensor(volume.voxels, dtype=torch.float32, device=device)[None, None]

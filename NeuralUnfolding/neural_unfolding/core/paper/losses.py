@@ -5,15 +5,15 @@ from scipy.spatial import cKDTree
 from torch import Tensor
 
 
-def target_loss(samples: Tensor, targets: Tensor) -> Tensor:
-    """Equation 2: the mean squared distance from each target point to its nearest sample."""
+def nearest_samples(samples: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+    """Equation 2, before its mean: each target point's nearest sample, and squared distance."""
     found = samples.detach()
     if found.is_cuda:
         nearest = torch.cat([torch.cdist(part, found).argmin(1) for part in targets.split(512)])
     else:
         tree = cKDTree(found.numpy(), 64, compact_nodes=False, balanced_tree=False)
         nearest = torch.from_numpy(tree.query(targets.numpy())[1])
-    return (samples[nearest] - targets).square().sum(1).mean()
+    return nearest, (samples[nearest] - targets).square().sum(1)
 
 
 def pair_errors(plane: Tensor, sheet: Tensor) -> Tensor:

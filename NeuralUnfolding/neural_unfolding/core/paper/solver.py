@@ -19,13 +19,13 @@ from neural_unfolding.core.importance import REACH_UNITS, importance
 from neural_unfolding.core.orientation import TREND_UNITS, trend, upright_turn
 from neural_unfolding.core.paper import losses, sampling
 from neural_unfolding.core.paper.field import Field, Lookup
+from neural_unfolding.core.quarry import Quarry
 from neural_unfolding.core.sheet import Sheet, grid_around, sheet_through
 from neural_unfolding.core.targets import Target, extent, length_unit
 from neural_unfolding.settings import FitSettings
 
 NODES = (3500, 0.5)  # how many target points, and their least spacing
 LEARNING_RATE = 1e-3
-IMAGE_WEIGHT = 1e-3 * 50_000  # the paper weighs a sum over its samples, and this a mean
 BORDER_UNITS = 14.0
 DISTANCE_CELLS = 96
 MAP_STEPS = 10  # between updates of the importance map
@@ -61,11 +61,10 @@ class PaperSolver:
         self.size = np.maximum(2 * np.ptp(self.nodes[:, :2], axis=0), 2 * (reach + BORDER_UNITS))
         scale = normalisation(extent(targets) / self.unit)
         self.field = Field(scale, torch.Generator().manual_seed(0)).to(device)
-        self.importance = Lookup(self._importance_volume(), np.eye(4), device)
-        self.reward = None
-        if reward:  # a border of zeros, since the look-up runs on with the edge values
-            shifted = reward.ijk_to_lps @ (np.eye(4) - np.outer([1, 1, 1, 0], [0, 0, 0, 1]))
-            self.reward = Lookup(Volume(np.pad(reward.voxels, 1), shifted), self.to_lps, device)
+        self.importance = Lookup(self._importance_volume(), device)
+        self.quarry = reward and Quarry(reward, settings.image_loss, self.unit)
+        sought = (self.quarry.points - centre) @ axes.T if self.quarry else np.zeros((0, 3))
+        self.goals = self._tensor(np.r_[self.nodes, sought])
         self.fraction = 0.0
         self._shown: tuple[float, Fit | None] = (0.0, None)
 
@@ -85,7 +84,7 @@ class PaperSolver:
     def start(self) -> Iterator[None]:
         random, steps = np.random.default_rng(0), self.settings.steps
         optimiser = torch.optim.Adam(self.field.parameters(), LEARNING_RATE)
-        nodes, watched = self._tensor(self.nodes), None
+        watched = None
         for step in range(steps):
             self.fraction = step / steps
             if step % STOP_STEPS == 0:
@@ -98,7 +97,7 @@ class PaperSolver:
                 weights = self.importance(coarse).cpu().numpy()
             optimiser.param_groups[0]["lr"] = LEARNING_RATE * np.cos(self.fraction * np.pi / 2) ** 2
             optimiser.zero_grad()
-            self._loss(nodes, weights, random).backward()
+            self._loss(weights, random).backward()
             optimiser.step()
             yield
         self.fraction = 1.0
@@ -112,7 +111,7 @@ class PaperSolver:
             self._shown = (time.perf_counter() + PARTIAL_SECONDS, shown)
         return self._shown[1]
 
-    def _loss(self, nodes: Tensor, weights: np.ndarray, random: np.random.Generator) -> Tensor:
+    def _loss(self, weights: np.ndarray, random: np.random.Generator) -> Tensor:
         settings = self.settings
         first = self.size * sampling.draw_shares(
             settings.sampler, settings.pairs, self.fraction, weights, random
@@ -127,10 +126,15 @@ class PaperSolver:
             plane = self._plane(np.stack([first, sampling.draw_partners(first, apart, random)]))
             sheet = self.field(plane)
             errors = losses.pair_errors(plane, sheet)
-        loss = settings.target_weight * losses.target_loss(sheet.flatten(0, 1), nodes)
+        nearest, squares = losses.nearest_samples(sheet.flatten(0, 1), self.goals)
+        count = len(self.nodes)
+        loss = settings.target_weight * squares[:count].mean()
         loss += settings.distortion_weight * (self.importance(sheet[0].detach()) * errors).mean()
-        if self.reward:
-            loss += IMAGE_WEIGHT * settings.image_weight * (1 - self.reward(sheet[0])).mean()
+        if self.quarry:
+            places = plane.detach().flatten(0, 1)[nearest, :2].cpu().numpy()
+            misses, length = squares[count:].detach().sqrt().cpu().numpy(), self.graph.shares.sum()
+            pulls = self.quarry.weights(misses, places[count:], places[:count], length)
+            loss += settings.image_weight * self._tensor(pulls / length) @ squares[count:]
         return loss
 
     def _importance_volume(self) -> Volume:
