@@ -28,6 +28,7 @@ set(MODULE_PYTHON_SCRIPTS
   neural_anatomy/scene/images.py
   neural_anatomy/scene/models.py
   neural_anatomy/scene/nodes.py
+  neural_anatomy/scene/observer.py
   neural_anatomy/scene/parameters.py
   neural_anatomy/scene/results.py
   neural_anatomy/scene/sources.py

@@ -39,6 +39,7 @@ set(MODULE_PYTHON_SCRIPTS
   neural_unfolding/core/paper/sampling.py
   neural_unfolding/core/paper/solver.py
   neural_unfolding/core/phantom.py
+  neural_unfolding/core/quarry.py
   neural_unfolding/core/readout.py
   neural_unfolding/core/review.py
   neural_unfolding/core/reward.py

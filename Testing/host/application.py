@@ -85,10 +85,12 @@ class Host:
 
     def catchErrors(self):
         """Exceptions in Qt slots and VTK observers end in the hook. Returns the earlier one."""
-        earlier = sys.excepthook
-        sys.excepthook = lambda *error: self.errors.append(
-            "".join(traceback.format_exception(*error))
-        )
+
+        def catch(*error):
+            self.errors.append("".join(traceback.format_exception(*error)))
+            print(self.errors[-1], file=sys.stderr)
+
+        earlier, sys.excepthook = sys.excepthook, catch
         return earlier
 
     def _makeScene(self):
@@ -114,6 +116,16 @@ class Host:
             logic.SetMRMLScene(scene)
             application.SetModuleLogic(name, logic)
             setattr(slicer.modules, name.lower(), SimpleNamespace(logic=lambda own=logic: own))
+
+        scene.AddObserver(scene.NodeAddedEvent, self._addToHierarchy)
+
+    @vtk.calldata_type(vtk.VTK_OBJECT)
+    def _addToHierarchy(self, scene, _event, node):
+        """The application's subject hierarchy plugins do this for each data node."""
+        isData = node.IsA("vtkMRMLStorableNode") and not node.GetHideFromEditors()
+        if isData and not scene.IsImporting():
+            hierarchy = scene.GetSubjectHierarchyNode()
+            hierarchy.CreateItem(hierarchy.GetSceneItemID(), node)
 
     def _provideQt(self):
         def qtName(name):

@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 import slicer
+import vtk
 from PyQt5.QtCore import Qt
 
 from neural_anatomy.core.volume import transform_points
@@ -132,6 +133,11 @@ def test_a_transformed_ct_and_the_users_edits(host, skull, tmp_path):
     assert moved.vertices.min(0) == pytest.approx(meshOf(model).vertices.min(0), abs=0.06)
 
     model.HardenTransform()
+    coarser = vtk.vtkQuadricDecimation()
+    coarser.SetInputData(model.GetPolyData())
+    coarser.Update()
+    model.SetAndObservePolyData(coarser.GetOutput())
+    assert logic.export(tmp_path / "b")["implants"][0]["file"] == "implant-1-FAILED.stl"
     missing = result.node("MissingBone")
     eraseAbove(missing, localSegment(missing, "MissingBone").to_lps(np.full(3, 20))[2])
     edits = meshOf(model).vertices, localSegment(missing, "MissingBone").voxels

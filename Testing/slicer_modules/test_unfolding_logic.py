@@ -66,8 +66,11 @@ def test_results_stay_with_their_volume_and_edits_are_kept(host, logic, tmp_path
         two.node("Image"),
         logic.workflow.atlas().pages[0].fit,
     )
+    arcs[0].SetName("Renamed")
+    assert not logic.workflow.isCurrent()
     assert logic.adjust(pixel=1.0).node("Image") is image and image.GetSpacing()[0] == 1
-    assert logic.workflow.atlas().pages[0].fit is fit, "a new pixel size needs no new fit"
+    assert logic.workflow.atlas().pages[0].fit.sheet is fit.sheet, "neither needs a new fit"
+    assert two.node("Table").GetCellText(0, 0) == "Renamed"
     assert len(scenes.savedNodes()) == count
 
     slicer.util.arrayFromVolume(image)[0, 3, 3] = 12345

@@ -49,12 +49,12 @@ def test_apply_says_what_is_missing_and_curves_are_ticked_singly_or_by_folder(ho
     assert says("Choose a volume") and not ui.cancelButton.isVisibleTo(panel.widget)
     ui.volumeSelector.setCurrentNode(scenes.addRamp())
     arcs, others = scenes.addArcs(), scenes.addArcs("Others")
-    assert says("Tick") and ui.targetList.count == 8
-    ui.targetList.item(0).setCheckState(Qt.Checked)
-    ui.targetList.item(6).setCheckState(Qt.Checked)
+    assert says("Tick") and ui.targetList.count == 9
+    ui.targetList.item(1).setCheckState(Qt.Checked)
+    ui.targetList.item(7).setCheckState(Qt.Checked)
     host.settle(panel)
     assert panel.parameters.nodes("Targets") == [*arcs, others[1]]
-    assert ui.targetList.item(4).checkState() == Qt.PartiallyChecked and ui.applyButton.enabled
+    assert ui.targetList.item(5).checkState() == Qt.PartiallyChecked and ui.applyButton.enabled
 
     assert not controls["image_weight"].input.enabled
     controls["image_loss"].input.currentText = "mask"
@@ -86,7 +86,7 @@ def test_from_the_sample_to_a_fracture_in_the_scan(host, tmp_path):
     x, y = flat.pixelOf(points[20])
     between = flat.pixelOf(points[20] + (0, 9, 0))
     assert np.ptp(picture[y, x]) == 0 and picture[y, x, 0] > 20 + picture[between[1], between[0], 0]
-    legend = picture[:40].reshape(-1, 3)
+    legend = picture[:, -30:].reshape(-1, 3)
     assert (legend[:, 0] - legend[:, 2]).max() > 150 < (legend[:, 2] - legend[:, 0]).max()
 
     flat.mouse(points[darkest])

@@ -14,7 +14,8 @@ from neural_anatomy.errors import InputError
 from neural_anatomy.panel.form import SettingsForm
 from neural_anatomy.panel.runner import Runner
 from neural_anatomy.progress import Progress
-from neural_anatomy.scene.nodes import Node
+from neural_anatomy.scene.nodes import Node, isPresent
+from neural_anatomy.scene.observer import Observer
 from neural_anatomy.scene.parameters import Parameters
 from neural_anatomy.scene.tasks import Task
 
@@ -41,7 +42,7 @@ class Panel(slicer.util.VTKObservationMixin):
         self._notice = ("", False)  # of the last action, and whether it is an alarm
         self._selectors: dict[str, Any] = {}
         self._selected: dict[str, Node] = {}
-        self._watched: list[tuple[Node, int]] = []
+        self._followed, self._watched = Observer(self.refreshSoon), Observer(self.onEdited)
         self._refreshTimer = qt.QTimer()
         self._refreshTimer.setSingleShot(True)
         self._refreshTimer.connect("timeout()", self._refreshNow)
@@ -50,7 +51,7 @@ class Panel(slicer.util.VTKObservationMixin):
         for event in (scene.StartCloseEvent, scene.StartImportEvent):
             self.addObserver(scene, event, self._onSceneReplaced)
         for event in (scene.NodeAddedEvent, scene.NodeRemovedEvent, scene.EndBatchProcessEvent):
-            self.follow(scene, event)
+            self.addObserver(scene, event, self.refreshSoon)
 
     # What a panel supplies
 
@@ -87,6 +88,8 @@ class Panel(slicer.util.VTKObservationMixin):
     def cleanup(self) -> None:
         self.isActive = False
         self.removeObservers()
+        for observer in (self._followed, self._watched):
+            observer.keep(lambda _node, _event: False)
         self._refreshTimer.stop()
         self.runner.close()
 
@@ -102,19 +105,15 @@ class Panel(slicer.util.VTKObservationMixin):
         self._selectors[role] = selector
 
     def follow(self, node: Node, event: int) -> None:
-        """Refresh after this event from now on."""
-        if not self.hasObserver(node, event, self.refreshSoon):
-            self.addObserver(node, event, self.refreshSoon)
+        """Refresh after this event, for as long as the node is in the scene."""
+        self._followed.add(node, event)
 
     def watch(self, events: Iterable[tuple[Node, int]]) -> None:
         """Take these events, and no others, as edits by the user."""
-        events = list(dict.fromkeys(events))
-        if events != self._watched:
-            for node, event in self._watched:
-                self.removeObserver(node, event, self.onEdited)
-            for node, event in events:
-                self.addObserver(node, event, self.onEdited)
-            self._watched = events
+        wanted = set(events)
+        self._watched.keep(lambda node, event: (node, event) in wanted)
+        for node, event in wanted:
+            self._watched.add(node, event)
 
     def onEdited(self, *_event: Any) -> None:
         if not slicer.mrmlScene.IsBatchProcessing():
@@ -129,6 +128,7 @@ class Panel(slicer.util.VTKObservationMixin):
     def _refreshNow(self) -> None:
         if not self.isActive or slicer.mrmlScene.IsBatchProcessing():
             return
+        self._followed.keep(lambda node, _event: isPresent(node))
         self.follow(self.parameters.getNode(), vtk.vtkCommand.ModifiedEvent)
         for role, selector in self._selectors.items():
             wasBlocked = selector.blockSignals(True)
@@ -140,7 +140,7 @@ class Panel(slicer.util.VTKObservationMixin):
         try:
             self.refresh()
             self._takeEdit(missing)
-            status = self._notice if self._notice[0] else self.summary()
+            status = self._notice if self._notice[0] or self.runner.busy else self.summary()
         except InputError as error:
             status = str(error), True
         ui, busy = self.ui, self.runner.busy

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import Field
-from typing import Any
+from typing import Any, cast
 
 import ctk
 import qt
@@ -48,7 +48,7 @@ class LogSlider(Control):
     def __init__(self, field: Field) -> None:
         super().__init__(qt.QSlider(qt.Qt.Horizontal), "valueChanged(int)", "value")
         self._limits = low, high = field.metadata["limits"]
-        self._unit = field.default or high / 10
+        self._unit: float = cast(float, field.default) or high / 10
         self._least = low or self._unit / 100
         self.input.setRange(math.floor(self._steps(low)), math.ceil(self._steps(high)))
         self._number = qt.QLabel()

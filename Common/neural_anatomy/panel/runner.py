@@ -43,7 +43,8 @@ class Runner:
     def cancel(self) -> None:
         """No callback follows. The step under way still runs to its end, unheeded."""
         if self._job is not None:
-            self._job, self._step = None, self._worker.submit(self._job.close)
+            self._step = self._worker.submit(self._job.close)
+            self._job = None
 
     def close(self) -> None:
         self.cancel()

@@ -1,21 +1,31 @@
 """The rows of the list of curves: the subject hierarchy, less all that holds no target."""
 
 import slicer
+from slicer.i18n import tr as _
 
 from neural_anatomy.panel.checklist import Row
 from neural_anatomy.scene.nodes import childItems
 from neural_unfolding.scene.targets import isTarget
 
 
-def targetRows(item: int | None = None, depth: int = 0) -> list[Row]:
+def targetRows() -> list[Row]:
+    rows = _rowsUnder(slicer.mrmlScene.GetSubjectHierarchyNode().GetSceneItemID(), 0)
+    return [_heading(_("All"), rows, 0), *rows] if sum(not r.depth for r in rows) > 1 else rows
+
+
+def _heading(name: str, below: list[Row], depth: int) -> Row:
+    members = tuple(dict.fromkeys(node for row in below for node in row.members))
+    return Row(f"{name} ({len(members)})", members, depth)
+
+
+def _rowsUnder(item: int, depth: int) -> list[Row]:
     hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
     rows = []
-    for child in childItems(hierarchy.GetSceneItemID() if item is None else item):
-        node, below = hierarchy.GetItemDataNode(child), targetRows(child, depth + 1)
+    for child in childItems(item):
+        node, below = hierarchy.GetItemDataNode(child), _rowsUnder(child, depth + 1)
         if node and isTarget(node):
             rows.append(Row(node.GetName(), (node,), depth))
         elif below:
-            members = tuple(dict.fromkeys(node for row in below for node in row.members))
-            rows.append(Row(f"{hierarchy.GetItemName(child)} ({len(members)})", members, depth))
+            rows.append(_heading(hierarchy.GetItemName(child), below, depth))
         rows += below
     return rows

@@ -75,7 +75,8 @@ class UnfoldingPanel(Panel):
         if self.parameters.node("Volume") is None:
             layers = slicer.mrmlScene.GetSingletonNode("Red", "vtkMRMLSliceCompositeNode")
             if layers and layers.GetBackgroundVolumeID():
-                self.workflow.switchTo(slicer.mrmlScene.GetNodeByID(layers.GetBackgroundVolumeID()))
+                shown = slicer.mrmlScene.GetNodeByID(layers.GetBackgroundVolumeID())
+                self.attempt(lambda: self.workflow.switchTo(shown), quiet=True)
         super().enter()
 
     def forget(self) -> None:

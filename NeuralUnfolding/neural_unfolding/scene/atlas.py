@@ -45,7 +45,7 @@ class Page:
     @cached_property
     def _search(self) -> tuple[np.ndarray, cKDTree]:
         stride = -(-max(self.raster.shape) // SEARCH_SAMPLES)
-        axes = [axis[::stride] for axis in self.raster.axes]
+        axes = self.raster.axes[0][::stride], self.raster.axes[1][::stride]
         places = np.stack(np.meshgrid(*axes, indexing="ij"), -1).reshape(-1, 2)
         return places, cKDTree(self.fit.sheet.grid(*axes).reshape(-1, 3))
 

@@ -40,12 +40,11 @@ def styleDistortion(volumeNode: Node) -> None:
     setGreys(volumeNode, scale)
     legend = slicer.vtkSlicerColorLogic.AddDefaultColorLegendDisplayNode(volumeNode)
     legend.SetSaveWithScene(volumeNode.GetSaveWithScene())
-    legend.SetTitleText("Shrunk or magnified, %")
-    legend.SetLabelFormat("%+.1f")
-    legend.SetNumberOfLabels(5)
-    legend.SetOrientation(legend.Horizontal)
-    legend.SetSize(0.12, 0.45)  # across the bar, and along it
-    legend.SetPosition(0.5, 0.01)
+    legend.SetTitleText("Distortion, %")
+    legend.SetLabelFormat("%+.0f")
+    legend.SetNumberOfLabels(3)
+    legend.SetSize(0.04, 0.2)  # the text is scaled to fill it
+    legend.SetPosition(0.995, 0.03)
 
 
 def styleMarks(labelNode: Node) -> None:

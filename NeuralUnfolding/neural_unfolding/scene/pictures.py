@@ -9,16 +9,16 @@ from neural_anatomy.core.volume import Volume
 from neural_unfolding.core.fit import Fit
 from neural_unfolding.core.readout import choose_raster, read_out
 from neural_unfolding.core.targets import length_unit
-from neural_unfolding.files.preview import FAULT_COLOURS, FOLD, OUTSIDE, grey_limits
+from neural_unfolding.files.preview import FAULT_COLOURS, FOLD, OUTSIDE, REPEAT, grey_limits
 from neural_unfolding.jobs.unfolding import Unfolding
 from neural_unfolding.scene.atlas import Atlas, Page, placeToLps
 from neural_unfolding.settings import ExportSettings, ReadoutSettings
 
-DRAFT_PIXELS = 50_000
+DRAFT_PIXELS = 35_000
 MESH_SAMPLES = 250  # along the longer side of a sheet
 MARK_UNITS = 4.0  # a mark's outline keeps this far from its curve
 # Label values count from 1 in this order. Where marks overlap, the later one shows.
-MARK_COLOURS = {"beyond the scan": OUTSIDE, "fold": FOLD, **FAULT_COLOURS}
+MARK_COLOURS = {"beyond the scan": OUTSIDE, "fold": FOLD, "shown twice": REPEAT, **FAULT_COLOURS}
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +69,7 @@ def _marks(sheet: Unfolding) -> np.ndarray:
     labels = np.zeros(raster.shape, np.uint8)
     labels[~sheet.image.inside] = 1 + names.index("beyond the scan")
     labels[sheet.review.folds] = 1 + names.index("fold")
+    labels[sheet.review.repeats] = 1 + names.index("shown twice")
     reach = max(MARK_UNITS * length_unit(sheet.fit.targets) / raster.pixel, 2)
     for fault in FAULT_COLOURS:
         places = np.concatenate([t.places[t.faults[fault]] for t in sheet.review.traces])

@@ -1,6 +1,7 @@
 """Markups nodes as targets, and targets as markups nodes."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 import slicer
@@ -8,9 +9,10 @@ import slicer
 from neural_anatomy.errors import InputError
 from neural_anatomy.scene.nodes import FLIP, Node, addNode, itemOf
 from neural_anatomy.scene.sources import SAME_PLACE_MM
-from neural_unfolding.core.targets import Target
+from neural_unfolding.core.targets import MAX_TARGETS, Target
 
-KINDS = ("vtkMRMLMarkupsCurveNode", "vtkMRMLMarkupsLineNode", "vtkMRMLMarkupsFiducialNode")
+CURVE, POINT_LIST = "vtkMRMLMarkupsCurveNode", "vtkMRMLMarkupsFiducialNode"
+KINDS = (CURVE, "vtkMRMLMarkupsLineNode", POINT_LIST)
 
 
 def isTarget(node: Node) -> bool:
@@ -24,13 +26,22 @@ def isBeingPlaced(node: Node) -> bool:
 
 def targetsFrom(nodes: Sequence[Node]) -> list[Target]:
     """In world coordinates, along the curves that Slicer draws. Empty markups are left out."""
-    return [_target(node) for node in nodes if node.GetNumberOfDefinedControlPoints()]
+    return [
+        _target(node.GetName(), _points(node).tobytes(), not node.IsA(POINT_LIST))
+        for node in nodes
+        if node.GetNumberOfDefinedControlPoints()
+    ]
 
 
-def _target(node: Node) -> Target:
+@lru_cache(MAX_TARGETS)  # every refresh asks for all of them, and at most one has changed
+def _target(name: str, points: bytes, ordered: bool) -> Target:
+    return Target(name, np.frombuffer(points).reshape(-1, 3) * FLIP, ordered)
+
+
+def _points(node: Node) -> np.ndarray:
     if isBeingPlaced(node):
         raise InputError(f"Finish placing the points of '{node.GetName()}'.")
-    if node.IsA("vtkMRMLMarkupsCurveNode") and node.GetNumberOfDefinedControlPoints() > 1:
+    if node.IsA(CURVE) and node.GetNumberOfDefinedControlPoints() > 1:
         points = slicer.util.arrayFromMarkupsCurvePoints(node, world=True)
         if node.GetCurveClosed():
             points = np.r_[points, points[:1]]
@@ -42,7 +53,7 @@ def _target(node: Node) -> Target:
                 if node.GetNthControlPointPositionStatus(index) == node.PositionDefined
             ]
         )
-    return Target(node.GetName(), points * FLIP, not node.IsA("vtkMRMLMarkupsFiducialNode"))
+    return points.astype(float)
 
 
 def areAlike(old: Sequence[Target], new: Sequence[Target]) -> bool:
@@ -61,7 +72,7 @@ def addTargets(targets: Sequence[Target], folderName: str) -> list[Node]:
     folder = hierarchy.CreateFolderItem(hierarchy.GetSceneItemID(), folderName)
     nodes = []
     for target in targets:
-        node = addNode(KINDS[0] if target.ordered else KINDS[2], target.name)
+        node = addNode(CURVE if target.ordered else POINT_LIST, target.name)
         slicer.util.updateMarkupsControlPointsFromArray(node, target.points * FLIP)
         display = node.GetDisplayNode()
         display.SetPropertiesLabelVisibility(False)

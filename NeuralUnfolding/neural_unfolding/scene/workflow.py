@@ -124,6 +124,7 @@ class Workflow:
         return (
             result is not None
             and result["settings"] == request.settings
+            and result["names"] == [target.name for target in request.targets]
             and self.fitMatches(request)
             and self.scanMatches(result)
             and all(result.node(role) for role in OUTPUTS)
@@ -161,6 +162,7 @@ class Workflow:
             result["maskSegmentID"] = request.mask.segmentID
             result["mask"] = request.mask.fingerprint
         result["scan"], result["settings"] = request.scan.fingerprint, request.settings
+        result["names"] = [target.name for target in request.targets]
         result["isResumed"] = isResumed
         self._stored.keep(result, picture.atlas)
         return result

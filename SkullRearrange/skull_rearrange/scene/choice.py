@@ -47,4 +47,4 @@ def asItLies(implant: Implant, mesh: Mesh) -> Implant:
     if mesh.volume_mm3() < 0:  # a mirror turns a mesh inside out
         mesh = Mesh(mesh.vertices, mesh.triangles[:, ::-1])
     checks = (*implant.checks, Check("unchanged", None, 0, False, CHANGED))
-    return replace(implant, part=replace(implant.part, mesh=mesh), checks=checks)
+    return replace(implant, part=replace(implant.part, mesh=mesh), checks=checks, measures={})

@@ -205,5 +205,6 @@ def _shaping(earlier: Design, corrected: Volume | None, shape: ShapeSettings) ->
     if corrected:
         yield Progress("Reading the missing bone", 0.0)
         repair = with_missing_bone(repair, corrected)
-    design = yield from portion(design_parts(repair, shape), 0.2, 0.9)
+    job = design_parts(repair, shape, earlier.trims, earlier.soft_tissue)
+    design = yield from portion(job, 0.2, 0.9)
     return outputs.prepare(design, withBone=False)
