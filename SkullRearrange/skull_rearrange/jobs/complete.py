@@ -62,6 +62,8 @@ def complete_skull(scan: Volume, settings: CompleteSettings, weights: Weights) -
         yield Progress("Completing the skull", 0.5)
         with exact_arithmetic():
             lost = model.lost_share(channels)
+        if not lost.isfinite().all():  # which would otherwise read as an intact skull
+            raise InputError("The skull could not be completed: the estimate is not finite.")
         fields = bone, lost, band * float(pose.size.mean())
         bone_share, lost_share, uncertainty = (placed.with_voxels(f.cpu().numpy()) for f in fields)
         points = np.concatenate(foreign)

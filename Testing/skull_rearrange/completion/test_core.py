@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 
+from neural_anatomy.errors import InputError
 from neural_anatomy.progress import drain
 from skull_rearrange.core.completion import rearrange
 from skull_rearrange.core.completion.grids import Field, coarse_field, smooth_occupancy
@@ -76,6 +77,12 @@ def test_slabs_join_without_a_line(model, monkeypatch):
     at_once = drain(rearrange.rearrange(model, bone, shares))
     monkeypatch.setattr(rearrange, "SLAB_VOXELS", 20 * 15 * 18)
     assert np.abs(drain(rearrange.rearrange(model, bone, shares)) - at_once).max() < 1e-4
+
+
+def test_damaged_weights_are_refused():
+    damaged = {**shipped_weights(), "complete.head.bias": np.array([np.nan])}
+    with pytest.raises(InputError, match="damaged"):
+        Model.from_arrays(damaged, CPU)
 
 
 def test_shipped_weights_are_plain_half_precision_arrays(model):

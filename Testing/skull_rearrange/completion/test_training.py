@@ -33,6 +33,13 @@ def test_the_optimiser_learns_a_known_map():
     assert error < 0.01
 
 
+def test_a_gradient_that_is_not_finite_spoils_no_weight():
+    network = torch.nn.Conv3d(16, 16, 1)
+    network(torch.full((1, 16, 2, 2, 2), torch.nan)).sum().backward()
+    Optimiser(network).step(0.01)
+    assert all(values.isfinite().all() for values in network.parameters())
+
+
 def test_training_from_a_folder_resumes_and_writes_usable_weights(whole, tmp_path, monkeypatch):
     monkeypatch.setattr(trainer, "FRESH_EXAMPLES", 1)
     monkeypatch.setattr(trainer, "DEFECTS_PER_HELD_OUT", 1)

@@ -61,6 +61,8 @@ class Model:
     def from_arrays(cls, arrays: Weights, device: torch.device) -> "Model":
         if arrays.get("version") != MODEL_VERSION:
             raise InputError("These are not SkullRearrange weights that this version can read.")
+        if not all(np.isfinite(values).all() for values in arrays.values()):
+            raise InputError("The weights are damaged: they hold NaN or infinite values.")
 
         def tensor(name: str) -> torch.Tensor:
             return torch.from_numpy(arrays[name]).float().to(device)

@@ -15,6 +15,13 @@ class Residual(nn.Module):
         nn.init.zeros_(self.second.weight)
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
+        # On a grid no wider than the kernel, the CPU's bfloat16 gradients hold stray memory.
+        if min(features.shape[2:]) <= 3:
+            with torch.autocast(features.device.type, enabled=False):
+                return self._add_detail(features.float())
+        return self._add_detail(features)
+
+    def _add_detail(self, features: torch.Tensor) -> torch.Tensor:
         return self.second(functional.silu(self.first(features))).add_(features)
 
 

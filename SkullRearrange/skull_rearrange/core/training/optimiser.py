@@ -26,6 +26,9 @@ class Optimiser:
     @torch.no_grad()
     def step(self, rate: float) -> None:
         nn.utils.clip_grad_norm_(self.parameters, 2.0)
+        # One value that is not finite makes them all so in clipping: such a step then adds nothing.
+        for values in self.parameters:
+            values.grad.nan_to_num_(0, 0, 0)  # type: ignore[union-attr]
         self.adam.param_groups[0]["lr"] = rate
         self.adam.step()
         for group, velocity in zip(self.groups.values(), self.velocities, strict=True):
