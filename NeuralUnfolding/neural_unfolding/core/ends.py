@@ -26,7 +26,9 @@ class Ends:
         spans = self.points - self.points[:, None]
         gaps = np.linalg.norm(spans, axis=-1)
         ahead = np.einsum("ijc,ic->ij", spans, self.headings) > FACING_COSINE * gaps
-        return np.argwhere(np.triu(ahead & ahead.T & (gaps <= RUN_ON_UNITS)))
+        gaps[~(ahead & ahead.T)] = np.inf
+        nearest = gaps <= gaps.min(1, keepdims=True, initial=RUN_ON_UNITS)
+        return np.argwhere(np.triu(nearest & nearest.T))
 
 
 def free_ends(

@@ -117,6 +117,7 @@ def trace_targets(fit: Fit, volume: Volume) -> tuple[Trace, ...]:
             "outside": ~is_inside(volume, points),
         }
         traces.append(Trace(target, points, places, distances, faults))
+        faults["off"] &= ~traces[-1].bridged  # a gap has nothing to miss
     for curve, end, other, share in find_junctions(fit.targets, unit):
         ends = [
             (traces[curve], -end),

@@ -11,8 +11,8 @@ from neural_anatomy.core.volume import Volume
 
 MAX_POINTS = 2000
 # For each image loss, the distance beyond which its pull fades, and that pull per unit of volume.
-SEARCHES = {"intensity": (3.0, 0.3), "mask": (10.0, 0.003)}
-MOST_PULL = 0.5  # per unit length of curve, however much is rewarded
+SEARCHES = {"intensity": (3.0, 0.7), "mask": (10.0, 0.006)}
+MOST_PULL = 1.2  # per unit length of curve, however much is rewarded
 CLEARANCE_UNITS = 4.0  # a pull fades out this near to a curve, which it must not move
 
 

@@ -40,6 +40,7 @@ START_FIRMNESS = (0.03, 0.05, 0.05)
 # strength before it can follow the curves crumples.
 GRIDS = ((400, (0.1, 0.1, 0.2, 0.2)), (1000, (0.3, 0.5, 0.5, 0.5)))
 FINER_CELLS = (2600, 6500)
+FINEST_PULL = 2.0  # targets that need the finest grid would be missed at the usual pull
 STEPS = 6
 ROUNDS = 4
 SETTLED = 0.01  # the share of energy that a round sheds
@@ -187,9 +188,13 @@ class FastSolver:
 
     def _weights(self, firmness: float) -> Weights:
         settings = self.settings
+        is_finest = self.level and self.level.sheet.cells.prod() > 0.8 * FINER_CELLS[-1]
         tether = TETHER_WEIGHT * (1 - firmness) ** 8 if self.homes is None else HOME_WEIGHT
         return Weights(
-            target=TARGET_WEIGHT * settings.target_weight * firmness,
+            target=TARGET_WEIGHT
+            * settings.target_weight
+            * firmness
+            * (FINEST_PULL if is_finest else 1),
             tether=tether / self.sweep**2,
             distortion=settings.distortion_weight,
             chain=CHAIN_WEIGHT * settings.distortion_weight * self.sweep * firmness**0.25,

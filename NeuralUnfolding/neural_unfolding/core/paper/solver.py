@@ -26,6 +26,7 @@ from neural_unfolding.settings import FitSettings
 
 NODES = (3500, 0.5)  # how many target points, and their least spacing
 LEARNING_RATE = 1e-3
+IMAGE_WEIGHT = 0.5
 BORDER_UNITS = 14.0
 DISTANCE_CELLS = 96
 MAP_STEPS = 10  # between updates of the importance map
@@ -134,7 +135,12 @@ class PaperSolver:
             places = plane.detach().flatten(0, 1)[nearest, :2].cpu().numpy()
             misses, length = squares[count:].detach().sqrt().cpu().numpy(), self.graph.shares.sum()
             pulls = self.quarry.weights(misses, places[count:], places[:count], length)
-            loss += settings.image_weight * self._tensor(pulls / length) @ squares[count:]
+            loss += (
+                IMAGE_WEIGHT
+                * settings.image_weight
+                * self._tensor(pulls / length)
+                @ squares[count:]
+            )
         return loss
 
     def _importance_volume(self) -> Volume:
