@@ -64,6 +64,12 @@ def test_what_is_no_labelmap_is_refused(tmp_path, value, cause):
         read_segmentation(save(tmp_path / "a.nrrd", labels(value, dtype=np.float32)))
 
 
+def test_an_8_bit_scan_is_no_labelmap(tmp_path):
+    scan = np.random.default_rng(0).integers(0, 255, (9, 9, 9), np.uint8)
+    with pytest.raises(InputError, match="not a labelmap"):
+        read_segmentation(save(tmp_path / "a.nrrd", scan))
+
+
 def test_slicers_own_files(shared):
     one, two, many = (
         read_segmentation(shared / f"data/slicer-files/{name}.seg.nrrd")

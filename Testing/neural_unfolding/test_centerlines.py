@@ -128,7 +128,7 @@ def test_rib_values_are_named_only_if_they_lie_like_ribs():
 
 
 def test_an_empty_segment_is_refused():
-    with pytest.raises(api.InputError, match="'other'.*empty"):
+    with pytest.raises(api.InputError, match=r"'other'.*empty"):
         api.find_centerlines(segmented(paint((TRUNK, 1)), "vessel", "other"), ["other"])
 
 
@@ -145,7 +145,7 @@ def test_clicks_that_nothing_joins_are_refused():
     scan = scan_of(paint((TRUNK, 1.5), (np.add(TRUNK, (0, 20, 0)), 1.5)), (40, 350))
     with pytest.raises(api.InputError, match="clicks 2 and 3"):
         api.trace_clicks(scan, [(-20, 0, 0), (0, 0, 0), (0, 20, 0)])
-    with pytest.raises(api.InputError, match="Click 2 .* outside"):
+    with pytest.raises(api.InputError, match=r"Click 2 .* outside"):
         api.trace_clicks(scan, [(0, 0, 0), (0, 0, 90)])
 
 

@@ -208,6 +208,11 @@ def test_a_displaced_fracture_in_a_real_rib_is_shown_found_and_measured(shared):
     assert np.linalg.norm(mapping.to_patient(click) - (site - (0, 0, 2.5))) < 1
     length = mapping.measure(api.Markup("rib", "Curve", flat[::-1][::4]))["length_mm"]
     assert length == pytest.approx(step_lengths(trace.points).sum(), rel=0.02)
-    ends = np.flatnonzero(trace.bridged)[[0, -1]] + (-1, 1)
-    across = np.linalg.svd(np.diff(trace.places[ends[0] - 12 : ends[0]], axis=0))[2][1]
-    assert abs(np.subtract(*trace.places[ends]) @ across) > 3.5
+
+    along /= np.linalg.norm(along)
+    ends = trace.points[np.flatnonzero(trace.bridged)[[0, -1]] + (-1, 1)]
+    assert np.linalg.norm(np.cross(ends - (site, site - (0, 0, 5)), along), axis=1).max() < 1
+    axis = whole.points[middle + np.array([-6, -2, 2])] - np.outer((0, 0, 1), (0, 0, 5))
+    before, after = np.diff(mapping.to_flat(axis)[0] * (1, 1, 0), axis=0)
+    step = np.linalg.norm(np.cross(before, after)) / np.linalg.norm(before)
+    assert step == pytest.approx(np.linalg.norm(np.cross((0, 0, 5), along)), abs=0.5)

@@ -15,7 +15,7 @@ from neural_anatomy.errors import InputError
 from neural_anatomy.files.volumes import read_volume
 
 IMAGE_ENDING = re.compile(r"(\.seg)?\.(nrrd|nhdr|nii|nii\.gz|mha|mhd)$", re.IGNORECASE)
-MAX_SEGMENTS = 500
+FEW_SEGMENTS, MAX_SEGMENTS = 30, 500
 
 
 def read_segmentation(*paths: str | Path) -> Segmentation:
@@ -78,13 +78,20 @@ def _numbered(path: Path, layers: list[Volume], earlier: int) -> list[Segment]:
         raise InputError(f"{path} has several values a voxel, but names no segments.")
     voxels = layers[0].voxels
     values = sorted({int(v) for plane in voxels for v in np.unique(plane[plane > 0])})
-    if len(values) > MAX_SEGMENTS:
-        raise InputError(f"{path} holds {len(values)} different values: it is not a labelmap.")
+    if len(values) > MAX_SEGMENTS or (len(values) > FEW_SEGMENTS and _is_speckled(voxels)):
+        raise InputError(f"{path} holds {len(values)} mingled values: it is not a labelmap.")
     stem = IMAGE_ENDING.sub("", path.name)
     return [
         Segment(f"Label {value}" if len(values) > 1 else stem, value, 0, _colour(earlier + value))
         for value in values
     ]
+
+
+def _is_speckled(voxels: np.ndarray) -> bool:
+    """In an 8-bit scan, unlike a labelmap, most voxels differ from the next one."""
+    rows = voxels[::3, ::3]
+    both = (rows[..., 1:] > 0) & (rows[..., :-1] > 0)
+    return bool(np.count_nonzero(both & (rows[..., 1:] != rows[..., :-1])) > both.sum() / 2)
 
 
 def _colour(index: int) -> tuple[int, int, int]:

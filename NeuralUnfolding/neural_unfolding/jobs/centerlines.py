@@ -19,7 +19,7 @@ from neural_unfolding.core.readout import sample
 from neural_unfolding.core.targets import MAX_TARGETS, Target, step_lengths
 from neural_unfolding.reading_settings import CenterlineSettings
 
-MAX_VOXELS = 3_000_000
+MAX_VOXELS = 2_000_000  # about 4 GB
 SPECK_VOXELS = 5  # a loose piece shorter than this many voxels has no direction
 ONE_BONE_GAP_MM = 50.0
 MANY_BONES_GAP_MM = 15.0  # less than the spine between two ribs' heads

@@ -43,7 +43,7 @@ def centre(
         radii = np.interp(np.linspace(0, arc[-1], len(curve)), arc, radii)
         limits.append(reach * ndimage.gaussian_filter1d(radii, sigmas[-1]) + voxels.coarsest)
     limit, cuts = np.concatenate(limits), np.cumsum([len(curve) for curve in curves])[:-1]
-    for _ in range(ROUNDS):
+    for _ in range(int(np.ceil(ROUNDS * stiffness))):  # the ends of a stiff curve settle slowly
         # Smoothing cuts the bends, and the smoothed pull then gives them back.
         curves = list(map(_smooth, curves, sigmas))
         points = np.concatenate(curves)
