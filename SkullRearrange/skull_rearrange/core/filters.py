@@ -16,3 +16,13 @@ def dilate(values: np.ndarray, reach: int | np.ndarray) -> np.ndarray:
             for target, origin in _shifts(axis, distance):
                 np.maximum(values[target], source[origin], out=values[target])
     return values
+
+
+def dilate_round(values: np.ndarray, radius: float) -> np.ndarray:
+    """The maximum within a ball, whose radius is in voxels."""
+    reach = int(radius)
+    padded, result = np.pad(values, reach, "edge"), values.copy()
+    for corner in np.argwhere(np.ones((2 * reach + 1,) * 3)):
+        if np.linalg.norm(corner - reach) <= radius:
+            np.maximum(result, padded[tuple(map(slice, corner, corner + values.shape))], out=result)
+    return result

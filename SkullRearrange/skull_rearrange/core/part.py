@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from neural_anatomy.core.volume import Volume
 from skull_rearrange.core.mesh import Mesh
 from skull_rearrange.core.repair import Defect, Repair
 from skull_rearrange.part_settings import ShapeSettings
@@ -22,6 +23,9 @@ class Part:
     mesh: Mesh
     outward: np.ndarray  # the LPS unit vector along which the part is drawn out
     undercut_mm3: float  # taken off so that it can be
+    ijk_to_lps: np.ndarray = field(default_factory=lambda: np.eye(4))  # of marching cubes' grid
+    holes: np.ndarray = field(default_factory=lambda: np.empty((0, 2, 3)))  # centres and axes
+    undercut: Mesh | None = None  # what was taken off, in any number of pieces
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,8 @@ class Implant:
     defect: Defect
     part: Part
     checks: tuple[Check, ...]
+    # Millimetres at each vertex of the part, or NaN. See files/colour_maps.py.
+    measures: dict[str, np.ndarray] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +52,8 @@ class Design:
     repair: Repair
     implants: tuple[Implant, ...]  # one for each defect that can hold a part
     settings: ShapeSettings
+    trims: tuple[np.ndarray, ...] = ()  # closed curves, as LPS points
+    soft_tissue: Volume | None = None  # bool, from the CT: all that is denser than air
 
     def passes(self, implant: Implant) -> bool:
         return not self.repair.failures and all(check.passed for check in implant.checks)

@@ -1,6 +1,7 @@
 """preview.png: the skull with its parts from three sides, and a cut through each part's rim."""
 
 import textwrap
+from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -15,12 +16,14 @@ from neural_anatomy.files.drawing import (
     draw_scale_bar,
     draw_text,
 )
-from skull_rearrange.core.insertion import frame_around
 from skull_rearrange.core.mesh import Mesh
-from skull_rearrange.core.part import Design, Implant
-from skull_rearrange.files.sections import BONE, section_picture
+from skull_rearrange.core.part import Design, Implant, Part
+from skull_rearrange.core.parts.insertion import frame_around
+from skull_rearrange.files.figures import centre_of
+from skull_rearrange.files.sections import BONE, TAKEN_OFF, section_picture
 from skull_rearrange.files.shading import Cloud, mark_directions, shaded_view
 from skull_rearrange.jobs import grids
+from skull_rearrange.jobs.edits import open_gaps
 
 PASSED: Colour = (70, 160, 235)
 NOTE: Colour = (250, 200, 90)
@@ -31,21 +34,35 @@ LINE_HEIGHT = 22
 SKULL_STEP_MM = 1.0
 VIEW_PIXEL_MM = 0.75
 RIM_PIXEL_MM = 0.1
+ARROW_MM = 25.0
 LEFT, BACK, UP = np.eye(3)
 
 
-def draw_preview(design: Design, case_id: str = "") -> Image.Image:
-    # The head's frame without its scaling, so that shapes and lengths stay true.
-    to_head = linalg.polar(design.repair.lps_to_head[:3, :3])[0]
-    rows = [[_caption(design, case_id)], _three_views(design, to_head)]
-    rows += [_cuts(design, implant, to_head) for implant in design.implants]
-    page = Image.new("RGB", (3 * TILE, sum(row[0].height for row in rows)), BACKGROUND)
-    top = 0
-    for row in rows:
-        for column, picture in enumerate(row):
-            page.paste(picture, (column * TILE, top))
-        top += row[0].height
-    return page
+@dataclass(frozen=True, eq=False)
+class Pictures:
+    """Rows of three tiles, which the preview and the report share."""
+
+    views: Image.Image
+    cuts: tuple[Image.Image, ...]  # one row for each implant
+
+    @classmethod
+    def of(cls, design: Design) -> "Pictures":
+        to_head = head_axes(design)
+        cuts = (_joined(_cuts(design, implant, to_head), 1) for implant in design.implants)
+        return cls(_joined(_three_views(design, to_head), 1), tuple(cuts))
+
+
+def head_axes(design: Design) -> np.ndarray:
+    """The head's frame without its scaling, so that shapes and lengths stay true."""
+    return linalg.polar(design.repair.lps_to_head[:3, :3])[0]
+
+
+def draw_preview(design: Design, pictures: Pictures, case_id: str = "") -> Image.Image:
+    return _joined([_caption(design, case_id), pictures.views, *pictures.cuts], 0)
+
+
+def _joined(pictures: list[Image.Image], axis: int) -> Image.Image:
+    return Image.fromarray(np.concatenate([np.asarray(picture) for picture in pictures], axis))
 
 
 def _colour(design: Design, implant: Implant) -> Colour:
@@ -53,8 +70,7 @@ def _colour(design: Design, implant: Implant) -> Colour:
 
 
 def _caption(design: Design, case_id: str) -> Image.Image:
-    heading = "Research software, not a medical device."
-    notes = [(f"{case_id}.  {heading}" if case_id else heading, WHITE)]
+    notes = [(case_id, WHITE), ("Research software, not a medical device.", WHITE)]
     if not design.repair.defects:
         notes.append(("No defect was found.", WHITE))
     for implant in design.implants:
@@ -62,8 +78,8 @@ def _caption(design: Design, case_id: str) -> Image.Image:
         text = f"Implant {implant.number}: {implant.defect.side}, {area:.1f} sq cm, {volume:.1f} ml"
         text += ", checks passed." if design.passes(implant) else ", FAILED."
         notes.append((text, _colour(design, implant)))
-    if gaps := design.repair.small_gaps:
-        listed = ", ".join(f"{gap.area_mm2 / 100:.1f} sq cm ({gap.side})" for gap in gaps)
+    if gaps := open_gaps(design.repair):
+        listed = ", ".join(f"{n} ({gap.side}, {gap.area_mm2:.0f} sq mm)" for n, gap in gaps.items())
         notes.append((f"Small gaps that get no part: {listed}.", WHITE))
     notes += [(failure, WARNING) for failure in design.failures]
     notes += [(warning, NOTE) for warning in design.repair.warnings]
@@ -105,6 +121,19 @@ def _three_views(design: Design, to_head: np.ndarray) -> list[Image.Image]:
     for title, eye, up in views:
         picture = shaded_view(cloud, eye, up, side_mm, int(side_mm / VIEW_PIXEL_MM) + 2)
         picture = picture.resize((TILE, TILE), Image.Resampling.BICUBIC)
+        to_screen = np.array([np.cross(up, eye), -up]) * TILE / side_mm
+        for number, gap in open_gaps(design.repair).items():
+            place = to_head @ centre_of(gap) - (low + high) / 2
+            if place @ eye > 0:
+                x, y = to_screen @ place + TILE / 2
+                draw_text(picture, (x + 10, y - 10), str(number), colour=NOTE, anchor="mm")
+        for implant in design.implants:
+            if (outward := to_head @ implant.part.outward) @ eye > 0:
+                tip = to_head @ _summit(implant.part) - (low + high) / 2
+                _arrow(
+                    picture,
+                    *(to_screen @ end + TILE / 2 for end in (tip + ARROW_MM * outward, tip)),
+                )
         _annotate(picture, title, np.cross(up, eye), up, side_mm / TILE, 50)
         pictures.append(picture)
     return pictures
@@ -126,11 +155,37 @@ def _cuts(design: Design, implant: Implant, to_head: np.ndarray) -> list[Image.I
     ):
         colour, size = _colour(design, implant), (TILE, CUT_HEIGHT)
         picture = section_picture(
-            design.repair.bone, mesh, colour, centre @ axes, axes, pixel_mm, size
+            design.repair.bone,
+            mesh,
+            implant.part.undercut,
+            colour,
+            centre @ axes,
+            axes,
+            pixel_mm,
+            size,
         )
         _annotate(picture, title, to_head @ axes[0], to_head @ axes[1], pixel_mm, bar_mm)
         pictures.append(picture)
+    _arrow(pictures[1], np.array([TILE - 30, 12]), np.array([TILE - 30, 52]))
+    draw_text(pictures[1], (TILE - 40, 14), "Way in", size=13, anchor="ra")
+    note = (TILE - 10, CUT_HEIGHT - 8), "Undercuts taken off"
+    draw_text(pictures[1], *note, size=13, colour=TAKEN_OFF, anchor="rd")
     return pictures
+
+
+def _summit(part: Part) -> np.ndarray:
+    """The vertex over the part's middle."""
+    offsets = part.mesh.vertices - part.mesh.vertices.mean(0)
+    aside_mm = np.linalg.norm(np.cross(offsets, part.outward), axis=1)
+    return part.mesh.vertices[(offsets @ part.outward - 3 * aside_mm).argmax()]
+
+
+def _arrow(picture: Image.Image, tail: np.ndarray, tip: np.ndarray) -> None:
+    back = 10 * (tail - tip) / max(np.linalg.norm(tail - tip), 1e-6)
+    across = np.array([-back[1], back[0]]) / 2
+    draw = ImageDraw.Draw(picture)
+    draw.line([*tail, *(tip + back / 2)], WHITE, 3)
+    draw.polygon([*tip, *(tip + back + across), *(tip + back - across)], WHITE, BACKGROUND)
 
 
 def _annotate(

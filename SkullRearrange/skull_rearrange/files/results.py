@@ -1,4 +1,4 @@
-"""The files of one result: the mask, an STL for each part, the preview and the report."""
+"""The files of one result: the masks, the STLs, the preview and the reports."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -10,12 +10,17 @@ from neural_anatomy.files.folders import result_folder
 from neural_anatomy.files.volumes import write_volume
 from neural_anatomy.settings import Settings
 from skull_rearrange.core.part import Design, Implant
-from skull_rearrange.core.repair import Defect
-from skull_rearrange.files.preview import draw_preview
+from skull_rearrange.files.figures import defect_figures, implant_figures
+from skull_rearrange.files.page import write_pages
+from skull_rearrange.files.preview import Pictures, draw_preview
 from skull_rearrange.files.stl import write_stl
+from skull_rearrange.jobs.edits import open_gaps
+from skull_rearrange.jobs.parts.decimate import mesh_for_export
+from skull_rearrange.jobs.parts.extras import Extra, bone_print, mould
 from skull_rearrange.part_settings import ExportSettings
 
 PREVIEW = "preview.png"
+PAGE = "report.pdf"
 
 
 def write_results(
@@ -24,54 +29,71 @@ def write_results(
     export: ExportSettings,
     earlier_settings: Sequence[Settings] = (),
     seconds: Mapping[str, float] | None = None,
+    sources: Mapping[str, str] | None = None,
 ) -> dict[str, Any]:
     """Write the result whole or not at all, and return its report.
 
-    `earlier_settings` and `seconds` are only recorded: those of the stages that made the design.
+    The last three are only recorded: the settings and times of the stages that made the design,
+    and a word on each other input that they took, which must not be its path.
     """
-    settings = (*earlier_settings, design.settings)
-    report = {
+    repair, stages = design.repair, (*earlier_settings, design.settings)
+    settings = {name: value for stage in stages for name, value in asdict(stage).items()}
+    report: dict[str, Any] = {
         "tool": "skull-rearrange",
         "case_id": export.case_id,
-        "passed": not design.failures,
+        "passed": False,
         "failures": design.failures,
-        "warnings": design.repair.warnings,
-        "implants": [_describe(design, implant, export) for implant in design.implants],
-        "small_gaps": [_describe_defect(gap) for gap in design.repair.small_gaps],
-        "settings": {name: value for stage in settings for name, value in asdict(stage).items()},
-        "device": design.repair.device,
+        "warnings": repair.warnings,
+        "implants": [],
+        "small_gaps": [
+            {"number": number, **defect_figures(gap)} for number, gap in open_gaps(repair).items()
+        ],
+        "settings": {**settings, "trim_curves": len(design.trims), **(sources or {})},
+        "device": repair.device,
         "seconds": dict(seconds or {}),
     }
     with result_folder(folder, report) as staging:
-        write_volume(design.repair.missing_bone, staging / "missing-bone.nrrd")
+        write_volume(repair.missing_bone, staging / "missing-bone.nrrd")
+        completed = repair.bone.with_voxels(repair.bone.voxels | repair.missing_bone.voxels)
+        write_volume(completed, staging / "completed-skull.nrrd")
+        del completed
         for implant in design.implants:
-            write_stl(implant.part.mesh, staging / part_file_name(design, implant, export))
-        draw_preview(design, export.case_id).save(staging / PREVIEW, compress_level=3)
+            _write_implant(design, implant, export, staging, report)
+        report["passed"] = not report["failures"]
+        pictures = Pictures.of(design)
+        draw_preview(design, pictures, export.case_id).save(staging / PREVIEW, compress_level=3)
+        write_pages(design, pictures, report, staging / PAGE)
     return report
 
 
+def _write_implant(
+    design: Design, implant: Implant, export: ExportSettings, folder: Path, report: dict[str, Any]
+) -> None:
+    name = part_file_name(design, implant, export)
+    write_stl(mesh_for_export(implant.part), folder / name)
+    entry = {"file": name, **implant_figures(design, implant), "extras": []}
+    report["implants"].append(entry)
+    if design.settings.hole_mm and not len(implant.part.holes):
+        warning = f"Implant {implant.number} has no room for a hole that far from its rim."
+        report["warnings"] += (warning,)
+    extras: list[Extra | None] = [*mould(design, implant)] if export.mould else []
+    extras += [bone_print(design, implant)] if export.bone_print else []
+    for extra in filter(None, extras):
+        faults = [check.message for check in extra.checks if not check.passed]
+        report["failures"] += tuple(f"{extra.name} {implant.number}: {fault}" for fault in faults)
+        # A mould casts the part's faults, while the bone is sound whatever the part is like.
+        passed = not faults and (extra.name == "bone" or design.passes(implant))
+        name = _file_name(export, extra.name, implant.number, passed)
+        write_stl(extra.mesh, folder / name)
+        checks = [asdict(check) for check in extra.checks]
+        entry["extras"].append({"file": name, "passed": passed, "checks": checks})
+
+
 def part_file_name(design: Design, implant: Implant, export: ExportSettings) -> str:
+    return _file_name(export, "implant", implant.number, design.passes(implant))
+
+
+def _file_name(export: ExportSettings, kind: str, number: int, passed: bool) -> str:
     label = re.sub(r'[\\/:*?"<>|]|^[.\- ]', "_", export.case_id)
-    words = (label, "implant", str(implant.number), "" if design.passes(implant) else "FAILED")
+    words = (label, kind, str(number), "" if passed else "FAILED")
     return "-".join(word for word in words if word) + ".stl"
-
-
-def _describe_defect(defect: Defect) -> dict[str, Any]:
-    return {
-        "side": defect.side,
-        "defect_area_mm2": defect.area_mm2,
-        "defect_volume_mm3": defect.volume_mm3,
-    }
-
-
-def _describe(design: Design, implant: Implant, export: ExportSettings) -> dict[str, Any]:
-    part = implant.part
-    return {
-        "file": part_file_name(design, implant, export),
-        "passed": design.passes(implant),
-        "outward": part.outward.tolist(),
-        **_describe_defect(implant.defect),
-        "part_volume_mm3": part.mesh.volume_mm3(),
-        "undercut_mm3": part.undercut_mm3,
-        "checks": [asdict(check) for check in implant.checks],
-    }

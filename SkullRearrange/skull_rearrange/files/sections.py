@@ -6,14 +6,18 @@ from PIL import Image
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.files.drawing import BACKGROUND, Colour
 from skull_rearrange.core.mesh import Mesh
+from skull_rearrange.core.parts.chart import inside_outline
 from skull_rearrange.jobs import grids
 
 BONE: Colour = (232, 222, 200)
+OVERLAP: Colour = (255, 0, 255)
+TAKEN_OFF: Colour = (240, 170, 40)
 
 
 def section_picture(
     bone: Volume,
     mesh: Mesh,
+    taken_off: Mesh | None,
     colour: Colour,
     centre: np.ndarray,
     axes: np.ndarray,
@@ -27,18 +31,13 @@ def section_picture(
     to_lps[:3, 3] = centre - to_lps[:3, :2] @ (width / 2, height / 2)
     plane = grids.empty_grid((1, height, width), to_lps)
     in_bone = grids.resample(bone, plane).voxels[0] > 0.5
-    in_part = _inside_outline(plane.to_ijk(mesh.section(centre, axes[2])), height, width)
-    picture = Image.fromarray(in_bone + 2 * in_part.view(np.uint8))
-    picture.putpalette([*BACKGROUND, *BONE, *colour, 255, 0, 255])  # magenta where they overlap
+
+    def inside(solid: Mesh) -> np.ndarray:
+        return inside_outline(plane.to_ijk(solid.section(centre, axes[2])), height, width)
+
+    shades = in_bone + 2 * inside(mesh).view(np.uint8)
+    if taken_off:
+        shades[inside(taken_off) & (shades == 0)] = 4
+    picture = Image.fromarray(shades)
+    picture.putpalette([*BACKGROUND, *BONE, *colour, *OVERLAP, *TAKEN_OFF])
     return picture.convert("RGB").reduce(2)
-
-
-def _inside_outline(segments: np.ndarray, height: int, width: int) -> np.ndarray:
-    """The pixels that have an odd number of segments to their left."""
-    (x0, x1), (y0, y1) = segments.T[:2]
-    rows = np.arange(height)[:, None]
-    row, crossed = np.nonzero((y0 <= rows) != (y1 <= rows))
-    x = x0[crossed] + (x1 - x0)[crossed] * (row - y0[crossed]) / (y1 - y0)[crossed]
-    crossings = np.zeros((height, width + 1), np.uint8)
-    np.add.at(crossings, (row, np.ceil(x).clip(0, width).astype(int)), 1)
-    return crossings.cumsum(1, dtype=np.uint8)[:, :width] % 2 == 1

@@ -21,7 +21,7 @@ class Cloud:
 
 
 def shaded_view(
-    cloud: Cloud, eye: np.ndarray, up: np.ndarray, side_mm: float, pixels: int
+    cloud: Cloud, eye: np.ndarray, up: np.ndarray, side_mm: float, pixels: int, contrast: float = 1
 ) -> Image.Image:
     """A square picture centred on the origin, as seen from the unit direction `eye`."""
     to_screen = np.array([np.cross(up, eye), -up, -eye], np.float32)
@@ -41,6 +41,7 @@ def shaded_view(
     lit = (cloud.normals[facing] @ (LIGHT @ to_screen)).clip(0)
     # Dimming with depth sets the far side of the skull apart where a hole shows it.
     brightness = (0.25 + 0.7 * lit + 0.1 * lit**20) * np.interp(depth, (0, side_mm / 3), (1, 0.45))
+    brightness = 1 + contrast * (brightness - 1)
     shades = (cloud.colours[facing].T * brightness)[:, seen]
     total = np.bincount(covered, weights, pixels**2)[:, None]
     sums = np.stack([np.bincount(covered, weights * shade, pixels**2) for shade in shades], 1)

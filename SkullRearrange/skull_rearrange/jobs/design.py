@@ -1,20 +1,55 @@
 """From a repaired skull to checked parts. Needs no torch, and never completes the skull again."""
 
+from collections.abc import Sequence
+
+import numpy as np
+
+from neural_anatomy.core.volume import Volume
+from neural_anatomy.errors import InputError
 from neural_anatomy.progress import Job, Progress
 from skull_rearrange.core.part import Design, Implant
 from skull_rearrange.core.repair import Repair
-from skull_rearrange.jobs.check import check_part
-from skull_rearrange.jobs.shape import shape_part
+from skull_rearrange.jobs.parts.check import check_part
+from skull_rearrange.jobs.parts.information import information
+from skull_rearrange.jobs.parts.options import kept_map
+from skull_rearrange.jobs.parts.seat import Seat, seat_of
+from skull_rearrange.jobs.parts.shape import Material, shape_part
 from skull_rearrange.part_settings import ShapeSettings
 
 
-def design_parts(repair: Repair, settings: ShapeSettings) -> Job[Design]:
-    implants, count = [], len(repair.defects)
-    for number, defect in enumerate(repair.defects, 1):
-        yield Progress(f"Shaping implant {number}", (number - 1) / count)
-        part = shape_part(defect, repair.bone, settings)
-        if part:
-            yield Progress(f"Checking implant {number}", (number - 0.4) / count)
-            checks = check_part(part, defect, repair.bone, settings)
-            implants.append(Implant(number, defect, part, checks))
-    return Design(repair, tuple(implants), settings)
+def design_parts(
+    repair: Repair,
+    settings: ShapeSettings,
+    trims: Sequence[np.ndarray] = (),
+    soft_tissue: Volume | None = None,
+) -> Job[Design]:
+    """`trims` are closed curves as LPS points, and `soft_tissue` comes from `soft_tissue_of`.
+
+    Each Part is yielded as the `partial` of a step before it is checked. Calling this again with
+    the same Repair is quicker.
+    """
+    yield Progress("Finding the way in", 0)
+    seats = [seat_of(defect, repair) for defect in repair.defects]
+    trims = tuple(_checked_curve(curve, number, seats) for number, curve in enumerate(trims, 1))
+    implants, share = [], 0.7 / max(len(seats), 1)
+    for number, (defect, seat) in enumerate(zip(repair.defects, seats, strict=True), 1):
+        yield Progress(f"Shaping implant {number}", 0.3 + share * (number - 1))
+        material = seat and Material.of(seat, settings, trims)
+        if material and (part := shape_part(material, repair.bone)):
+            yield Progress(f"Checking implant {number}", 0.3 + share * (number - 0.5), part)
+            surface = material.seat.surface
+            checks, measures = check_part(part, repair.bone, surface, material.kept, settings)
+            measures |= information(part, material, defect, repair, soft_tissue)
+            implants.append(Implant(number, defect, part, checks, measures))
+    return Design(repair, tuple(implants), settings, trims, soft_tissue)
+
+
+def _checked_curve(curve: np.ndarray, number: int, seats: list[Seat | None]) -> np.ndarray:
+    curve = np.array(curve, float)
+    if curve.shape[1:] != (3,) or len(curve) < 3 or not np.isfinite(curve).all():
+        raise InputError(f"Trim curve {number} needs at least three points in space.")
+    if not any(
+        (kept_map(seat.surface, [curve])[seat.surface.hole] < 0).any() for seat in seats if seat
+    ):
+        raise InputError(f"Trim curve {number} does not cross any part.")
+    return curve

@@ -1,5 +1,6 @@
-"""Taking the user's own mask as the missing bone."""
+"""The user's changes to a repair: a mask of their own, and small gaps to fill."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,9 +9,10 @@ from scipy import ndimage
 from neural_anatomy.core.volume import Volume, bounding_box
 from neural_anatomy.errors import InputError
 from skull_rearrange.core.filters import dilate
+from skull_rearrange.core.part import EditedDefect
 from skull_rearrange.core.repair import Defect, Repair
 from skull_rearrange.jobs import grids
-from skull_rearrange.jobs.defects import describe_defect
+from skull_rearrange.jobs.defects import describe_defect, missing_bone_mask
 
 SMALLEST_DEFECT_MM3 = 30.0  # smaller islands are stray brush strokes
 MARGIN_MM = 6.0
@@ -36,8 +38,44 @@ def with_missing_bone(repair: Repair, mask: Volume) -> Repair:
             "millimetres outside the bone."
         )
     missing_bone = _on_grid_of(repair.bone, mask.with_voxels(np.isin(labels, kept)))
-    defects = tuple(_defect(repair, mask.with_voxels(labels == label)) for label in kept)
+    erased = _erased(repair, missing_bone)
+    defects = tuple(_defect(repair, mask.with_voxels(labels == label), erased) for label in kept)
     return replace(repair, missing_bone=missing_bone, defects=defects)
+
+
+def with_small_gaps(repair: Repair, numbers: Sequence[int]) -> Repair:
+    """The repair with some of its small gaps, numbered from 1, as defects that get a part."""
+    gaps = dict(enumerate(repair.small_gaps, 1))
+    for number in numbers:
+        if number not in gaps:
+            raise InputError(f"There is no small gap {number}: this skull has {len(gaps)}.")
+    chosen = [gaps[number] for number in open_gaps(repair) if number in numbers]
+    if not chosen:
+        return repair
+    missing_bone = missing_bone_mask(repair.bone, chosen)
+    missing_bone.voxels[repair.missing_bone.voxels] = True
+    return replace(repair, missing_bone=missing_bone, defects=(*repair.defects, *chosen))
+
+
+def open_gaps(repair: Repair) -> dict[int, Defect]:
+    """The small gaps that get no part, by number. Filling one does not renumber the others."""
+
+    def is_filled(gap: Defect) -> bool:
+        lost = grids.voxel_centres(gap.missing, gap.missing.voxels > 0.5)
+        return gap in repair.defects or grids.values_at(repair.missing_bone, lost).mean() > 0.5
+
+    return {number: gap for number, gap in enumerate(repair.small_gaps, 1) if not is_filled(gap)}
+
+
+def _erased(repair: Repair, now: Volume) -> np.ndarray:
+    """LPS points of the lost bone that this edit, or an earlier one, took away."""
+    points = np.concatenate(
+        [
+            grids.voxel_centres(now, repair.missing_bone.voxels > now.voxels),
+            *(defect.erased for defect in repair.defects if isinstance(defect, EditedDefect)),
+        ]
+    )
+    return points[grids.values_at(now, points) < 0.5].astype(np.float32)
 
 
 def _on_grid_of(bone: Volume, mask: Volume) -> Volume:
@@ -47,7 +85,7 @@ def _on_grid_of(bone: Volume, mask: Volume) -> Volume:
     return bone.with_voxels(voxels)
 
 
-def _defect(repair: Repair, island: Volume) -> Defect:
+def _defect(repair: Repair, island: Volume, erased: np.ndarray) -> Defect:
     """Fields from the mask where the user changed it, and the earlier fields everywhere else.
 
     Those are finer than any mask, which on thick slices would bring back the terraces.
@@ -63,11 +101,14 @@ def _defect(repair: Repair, island: Volume) -> Defect:
     unchanged *= on_grid(island.with_voxels(dilate(island.voxels, 1)))
     missing = on_grid(island)
     completed = np.minimum(missing + on_grid(repair.bone), 1)
+    uncertainty, most_shared = None, 0.0
     for earlier in repair.defects:
         reaches = earlier.missing.with_voxels(dilate(earlier.missing.voxels > 0.5, REACH_VOXELS))
         share = unchanged * on_grid(reaches)
         missing += share * (on_grid(earlier.missing) - missing)
         completed += share * (on_grid(earlier.completed) - completed)
-    return describe_defect(
-        grid.with_voxels(missing), grid.with_voxels(completed), repair.lps_to_head
-    )
+        if share.sum() > most_shared:
+            uncertainty, most_shared = earlier.uncertainty, share.sum()
+    fields = grid.with_voxels(missing), grid.with_voxels(completed)
+    defect = describe_defect(*fields, repair.lps_to_head, uncertainty)
+    return EditedDefect(**vars(defect), erased=erased)

@@ -1,6 +1,8 @@
 """A spherical skull with holes, whose every distance and volume is known."""
 
 import numpy as np
+from manifold3d import Manifold
+from manifold3d import Mesh as ManifoldMesh
 from scipy.spatial.transform import Rotation
 
 from neural_anatomy.core.volume import Volume
@@ -55,5 +57,37 @@ def repair(hole=cone, axes=UPRIGHT, bone=wall):
     return with_missing_bone(intact, lost) if lost.voxels.any() else intact
 
 
-def design(repair, **settings):
-    return drain(design_parts(repair, ShapeSettings(**settings)))
+def design(repair, trims=(), **settings):
+    return drain(design_parts(repair, ShapeSettings(**settings), trims))
+
+
+def only_part(design):
+    assert not design.failures
+    (implant,) = design.implants
+    return implant.part
+
+
+def values(design):
+    return {check.name: check.value for check in design.implants[0].checks}
+
+
+def circle(degrees, axis=AXIS):
+    """LPS points on the outer surface, at an angle from an axis."""
+    first = np.cross(axis, (0, 1, 0)) / np.linalg.norm(np.cross(axis, (0, 1, 0)))
+    turns, angle = np.linspace(0, 2 * np.pi, 24, endpoint=False), np.radians(degrees)
+    around = np.outer(np.cos(turns), first) + np.outer(np.sin(turns), np.cross(axis, first))
+    return CENTRE + OUTER * (np.cos(angle) * axis + np.sin(angle) * around)
+
+
+def faces(mesh, within_mm, of_line=AXIS):
+    """The radii of the inner and the outer face near a line through the centre."""
+    points = mesh.vertices - CENTRE
+    near = from_line(points, of_line) < within_mm
+    radii, outer = np.linalg.norm(points, axis=1), (mesh.vertex_normals() * points).sum(1) > 0
+    return radii[near & ~outer], radii[near & outer]
+
+
+def solid(mesh):
+    """The mesh in an independent library."""
+    triangles = np.ascontiguousarray(mesh.triangles, np.uint32)
+    return Manifold(ManifoldMesh(np.ascontiguousarray(mesh.vertices, np.float32), triangles))

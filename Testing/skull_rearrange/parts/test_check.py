@@ -6,16 +6,36 @@ import numpy as np
 import pytest
 
 from skull_rearrange.core.mesh import Mesh
-from skull_rearrange.jobs.check import check_part, check_solid
+from skull_rearrange.core.parts.triangles import crossings
+from skull_rearrange.jobs import grids
+from skull_rearrange.jobs.parts.check import check_part, check_solid
+from skull_rearrange.jobs.parts.options import kept_map
+from skull_rearrange.jobs.parts.seat import seat_of
+from skull_rearrange.jobs.parts.shape import Material, fitted_field, solid_mesh
 from Testing.skull_rearrange.parts import shells
-from Testing.skull_rearrange.parts.shells import AXIS
+from Testing.skull_rearrange.parts.shells import AXIS, OUTER
+
+
+def checked(design, **changes):
+    (implant,) = design.implants
+    part, surface = replace(implant.part, **changes), seat_of(implant.defect, design.repair).surface
+    kept = kept_map(surface, ())
+    checks, _ = check_part(part, design.repair.bone, surface, kept, design.settings)
+    return {check.name: check for check in checks}
 
 
 def failed(design, **changes):
-    (implant,) = design.implants
-    part = replace(implant.part, **changes)
-    checks = check_part(part, implant.defect, design.repair.bone, design.settings)
-    return {check.name for check in checks if not check.passed}
+    return {name for name, check in checked(design, **changes).items() if not check.passed}
+
+
+def cut(design, room_mm):
+    """The part, less all where a function of the offset from the centre is negative."""
+    repair = design.repair
+    material = Material.of(seat_of(repair.defects[0], repair), design.settings, ())
+    field = fitted_field(material, repair.bone)[0]
+    offsets = grids.voxel_centres(field, np.ones(field.voxels.shape, bool)) - shells.CENTRE
+    room = room_mm(offsets).reshape(field.voxels.shape)
+    return solid_mesh(field.with_voxels(np.minimum(field.voxels, room, dtype=np.float32)))
 
 
 def moved(design, shift):
@@ -39,10 +59,52 @@ def test_a_part_drawn_out_through_the_bone_fails(a_design):
     assert failed(a_design, outward=np.array([1, 2, 0]) / 5**0.5) == {"insertion_mm"}
 
 
-def test_a_part_that_leaves_the_middle_open_fails(a_design):
-    ring = shells.mask(lambda p: shells.wall(p) & shells.cone(p) & (shells.from_line(p) > 10))
-    (implant,) = shells.design(shells.with_missing_bone(a_design.repair, ring)).implants
-    assert failed(a_design, mesh=implant.part.mesh) == {"covered_percent"}
+@pytest.mark.parametrize("step_mm", [0.8, -0.8, -2.0])
+def test_a_step_at_the_rim_fails_and_is_measured(a_design, step_mm):
+    mesh = a_design.implants[0].part.mesh
+    stepped = shells.CENTRE + (mesh.vertices - shells.CENTRE) * (1 + step_mm / OUTER)
+    check = checked(a_design, mesh=replace(mesh, vertices=stepped))["rim_step_mm"]
+    assert (check.passed, check.value) == (False, pytest.approx(abs(step_mm), abs=0.15))
+
+
+def test_a_gap_along_a_fifth_of_the_rim_fails(a_design):
+    mesh = cut(a_design, lambda points: 13 - points @ np.array([1, 2, 0]) / 5**0.5)
+    assert "rim_gap_mm" in failed(a_design, mesh=mesh)
+
+
+@pytest.mark.parametrize("radius_mm", [1, 6])
+def test_a_hole_through_the_part_fails_and_is_measured(a_design, radius_mm):
+    mesh = cut(a_design, lambda points: shells.from_line(points) - radius_mm)
+    check = checked(a_design, mesh=mesh)["opening_mm2"]
+    assert (check.passed, check.value) == (
+        False,
+        pytest.approx(np.pi * radius_mm**2, rel=0.15, abs=2),
+    )
+
+
+@pytest.mark.parametrize("radius_mm", [3, 9])
+def test_a_thin_place_fails_and_is_measured(a_design, radius_mm):
+    def dent(points):
+        thin = np.linalg.norm(points, axis=1) - (OUTER - 1.3)
+        return np.maximum(thin, shells.from_line(points) - radius_mm)
+
+    checks = checked(a_design, mesh=cut(a_design, dent))
+    assert [name for name, check in checks.items() if not check.passed] == ["wall_mm"]
+    assert checks["wall_mm"].value == pytest.approx(1.3, abs=0.15)
+
+
+def test_a_knife_edge_fails(a_design):
+    def wedge(points):
+        return np.linalg.norm(points, axis=1) - OUTER + 0.4 * (16.5 - shells.from_line(points))
+
+    assert "edge_mm" in failed(a_design, mesh=cut(a_design, wedge))
+
+
+def test_a_vertex_pushed_through_the_other_face_fails(a_design):
+    mesh = a_design.implants[0].part.mesh
+    vertices = mesh.vertices.copy()
+    vertices[(vertices @ AXIS).argmax()] -= 7 * AXIS
+    assert "self_intersections" in failed(a_design, mesh=replace(mesh, vertices=vertices))
 
 
 def test_a_part_that_meets_no_bone_fails(a_design):
@@ -73,3 +135,13 @@ def test_a_tetrahedron_is_a_solid_of_the_known_volume():
 )
 def test_a_broken_mesh_is_no_solid(mesh):
     assert not check_solid(mesh).passed
+
+
+@pytest.mark.parametrize("cell", [0.13, 0.5, 9])
+def test_crossings_are_counted_alike_on_any_grid(cell):
+    def pair(shift):
+        mesh = Mesh(np.vstack([CORNERS, CORNERS + shift]), np.vstack([FACES, FACES + 4]))
+        return crossings(mesh, np.diag([cell, cell, cell, 1]))
+
+    # Three faces of the second pass through the first's slanted one.
+    assert (pair(np.array([0.2, 0.21, 0.23])), pair(0.34)) == (3, 0)

@@ -52,7 +52,9 @@ def test_an_edit_on_thick_slices_leaves_the_rest_of_the_part_smooth(a_design):
     design = replace(a_design, repair=replace(coarse, defects=a_design.repair.defects))
     erased = shells.mask(lambda points: shells.from_line(points) < 4, np.diag([0.6, 0.6, 3.0]))
     mask = erased.with_voxels(coarse.missing_bone.voxels & ~erased.voxels)
-    points = reshape(design, missing_bone=mask).implants[0].part.mesh.vertices - shells.CENTRE
+    edited = reshape(design, missing_bone=mask)
+    assert any("open" in failure for failure in edited.failures)  # erased on purpose, so not closed
+    points = edited.implants[0].part.mesh.vertices - shells.CENTRE
     assert shells.from_line(points).min() > 2
     radius = np.linalg.norm(points[np.abs(shells.from_line(points) - 11) < 2], axis=1)
     assert radius[radius > OUTER - 2].std() < 0.05  # the mask alone gives 0.2

@@ -9,11 +9,15 @@ from vtkmodules.vtkFiltersCore import vtkFeatureEdges
 from vtkmodules.vtkIOGeometry import vtkSTLReader
 
 from neural_anatomy.errors import InputError
+from neural_anatomy.files.drawing import draw_text
 from neural_anatomy.files.volumes import read_volume
 from skull_rearrange.api import save
 from skull_rearrange.core.mesh import Mesh
-from skull_rearrange.files.preview import CUT_HEIGHT, PASSED, TILE, draw_preview
+from skull_rearrange.files.preview import CUT_HEIGHT, PASSED, TILE, Pictures
+from skull_rearrange.files.stored import design_from_bytes, design_to_bytes
 from Testing.skull_rearrange.parts import shells
+
+ALWAYS = {"missing-bone.nrrd", "completed-skull.nrrd", "preview.png", "report.json", "report.pdf"}
 
 
 def names(folder):
@@ -22,13 +26,17 @@ def names(folder):
 
 def test_the_files_hold_the_design(a_design, tmp_path):
     save(a_design, tmp_path)
-    assert names(tmp_path) == {"implant-1.stl", "missing-bone.nrrd", "preview.png", "report.json"}
+    assert names(tmp_path) == {"implant-1.stl", *ALWAYS}
     part, missing = a_design.implants[0].part, a_design.repair.missing_bone
     (entry,) = json.loads((tmp_path / "report.json").read_text())["implants"]
     assert (entry["file"], entry["outward"]) == ("implant-1.stl", list(part.outward))
     mask = read_volume(tmp_path / "missing-bone.nrrd")
     np.testing.assert_array_equal(mask.voxels, missing.voxels)
     np.testing.assert_allclose(mask.ijk_to_lps, missing.ijk_to_lps)
+    completed = read_volume(tmp_path / "completed-skull.nrrd")
+    np.testing.assert_array_equal(completed.voxels, shells.mask(shells.wall).voxels)
+    assert entry["dimensions_mm"][:2] == pytest.approx([33.7, 33.7], abs=0.7)
+    assert (tmp_path / "report.pdf").read_bytes().count(b"/Type /Page\n") == 1
 
     reader, edges = vtkSTLReader(), vtkFeatureEdges()
     reader.SetFileName(str(tmp_path / "implant-1.stl"))
@@ -55,7 +63,7 @@ def test_a_failure_is_in_the_name_and_the_earlier_part_is_gone(a_design, tmp_pat
 def test_an_intact_skull_has_no_implants(tmp_path):
     report = save(shells.design(shells.repair(lambda points: points[..., 0] > 99)), tmp_path)
     assert (report["passed"], report["implants"]) == (True, [])
-    assert names(tmp_path) == {"missing-bone.nrrd", "preview.png", "report.json"}
+    assert names(tmp_path) == ALWAYS
 
 
 @pytest.mark.parametrize(
@@ -76,8 +84,7 @@ def test_a_case_id_that_fits_no_file_name_is_refused(a_design, tmp_path, case_id
 @pytest.mark.parametrize("grid", ["upright", "left-handed"])
 def test_the_preview_is_not_mirrored(grid):
     """The part lies to the left, the front and the top."""
-    page = draw_preview(shells.design(shells.repair(axes=shells.GRIDS[grid])))
-    views = np.array(page, int)[-CUT_HEIGHT - TILE : -CUT_HEIGHT]
+    views = np.array(Pictures.of(shells.design(shells.repair(axes=shells.GRIDS[grid]))).views, int)
     from_left, from_front, from_above = (
         np.sign(np.argwhere(view[..., 2] > view[..., 0] + 40).mean(0) - TILE / 2).tolist()
         for view in np.hsplit(views, 3)
@@ -90,3 +97,33 @@ def test_the_cut_shows_the_wall_at_its_true_thickness(a_design, tmp_path):
     rim = np.array(Image.open(tmp_path / "preview.png"))[-CUT_HEIGHT:, :TILE]
     column = (rim[:, TILE // 2 + 110] == PASSED).all(1)
     assert column.sum() * 0.1 == pytest.approx(shells.OUTER - shells.INNER, abs=0.4)
+
+
+def test_case_ids_in_any_script_look_different():
+    def drawn(text):
+        draw_text(picture := Image.new("RGB", (400, 40)), (0, 0), text)
+        return picture.tobytes()
+
+    texts = ["症例", "患者", "Дело", "Тело", "\U00013000", "\U00013001"]
+    assert len(set(map(drawn, texts))) == len(texts)
+
+
+def test_a_stored_design_comes_back(a_design):
+    design = design_from_bytes(design_to_bytes(a_design))
+    (implant,), (earlier,) = design.implants, a_design.implants
+    assert (implant.checks, design.settings) == (earlier.checks, a_design.settings)
+    assert implant.defect is design.repair.defects[0]
+    np.testing.assert_array_equal(implant.part.mesh.vertices, earlier.part.mesh.vertices)
+    np.testing.assert_array_equal(implant.measures["gap"], earlier.measures["gap"])
+    np.testing.assert_array_equal(design.repair.bone.voxels, a_design.repair.bone.voxels)
+    again = shells.only_part(shells.design(design.repair)).mesh
+    assert again.volume_mm3() == pytest.approx(earlier.part.mesh.volume_mm3(), rel=0.005)
+
+
+def test_a_damaged_or_newer_stored_design_is_refused(a_design, monkeypatch):
+    data = design_to_bytes(a_design)
+    with pytest.raises(InputError, match="damaged"):
+        design_from_bytes(data[:-30])
+    monkeypatch.setattr("skull_rearrange.files.stored.VERSION", 0)
+    with pytest.raises(InputError, match="another version"):
+        design_from_bytes(data)

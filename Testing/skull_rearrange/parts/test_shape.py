@@ -1,18 +1,14 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import ndimage
 
 from neural_anatomy.core.volume import Volume
-from skull_rearrange.jobs.check import check_solid
-from skull_rearrange.jobs.shape import solid_mesh
+from skull_rearrange.jobs.parts.check import check_solid
+from skull_rearrange.jobs.parts.shape import solid_mesh
 from Testing.skull_rearrange.parts import shells
-from Testing.skull_rearrange.parts.shells import AXIS, CENTRE, INNER, OUTER
-
-
-def only_part(design):
-    assert not design.failures
-    (implant,) = design.implants
-    return implant.part
+from Testing.skull_rearrange.parts.shells import AXIS, CENTRE, INNER, OUTER, only_part
 
 
 def to_cone_wall(points):
@@ -35,7 +31,7 @@ def test_the_part_is_the_lost_cap_on_any_grid(grid):
     radius = np.linalg.norm(points[to_cone_wall(points) > 4], axis=1)
     outer = radius[radius > (INNER + OUTER) / 2]
     assert outer.mean() == pytest.approx(OUTER, abs=0.12)
-    assert outer.std() < (0.15 if grid == "thick slices" else 0.04)
+    assert outer.std() < (0.08 if grid == "thick slices" else 0.04)
 
 
 @pytest.mark.parametrize("clearance_mm", [0.3, 0.5, 1.5, 3.0])
@@ -74,10 +70,59 @@ def test_an_undercut_is_taken_off_and_counted():
     assert next(check for check in implant.checks if check.name == "insertion_mm").value == 0
 
 
-def test_a_thin_wall_gets_no_holes():
+@pytest.mark.parametrize("min_wall_mm", [2.0, 3.5])
+def test_a_thin_wall_is_thickened_inward_to_the_minimum(min_wall_mm):
     thin = shells.repair(bone=lambda points: shells.wall(points, inner=OUTER - 1))
-    mesh = only_part(shells.design(thin)).mesh
-    assert len(mesh.vertices) - len(mesh.triangles) / 2 == 2  # Euler's number of a sphere
+    design = shells.design(thin, min_wall_mm=min_wall_mm)
+    inner, outer = shells.faces(only_part(design).mesh, 12)
+    assert outer == pytest.approx(OUTER, abs=0.12)
+    assert inner == pytest.approx(OUTER - min_wall_mm, abs=0.15)
+    added = np.median(design.implants[0].measures["thickened"])
+    assert added == pytest.approx(min_wall_mm - 1, abs=0.3)
+
+
+def test_a_thick_wall_is_left_alone(a_design):
+    assert np.percentile(a_design.implants[0].measures["thickened"], 99) == 0
+    assert np.median(a_design.implants[0].measures["thickness"]) == pytest.approx(5, abs=0.15)
+
+
+@pytest.mark.parametrize("aside_mm", [0, 12])
+def test_a_pinhole_in_the_estimate_is_closed_level(aside_mm):
+    """In the middle, and against the rim."""
+    through = aside_mm * np.array([1, 2, 0]) / 5**0.5
+    whole = shells.repair()
+    pinhole = shells.mask(lambda points: shells.from_line(points, through=through) < 5).voxels
+    lost = whole.missing_bone.with_voxels(whole.missing_bone.voxels & ~pinhole)
+    repair = shells.with_missing_bone(replace(whole, missing_bone=lost, defects=()), lost)
+    mesh = only_part(shells.design(repair)).mesh
+    assert shells.solid(mesh).genus() == 0
+    assert shells.faces(mesh, 15)[1] == pytest.approx(OUTER, abs=0.2)
+
+
+def test_a_paper_thin_shelf_is_trimmed():
+    def with_shelf(points):
+        radius = np.linalg.norm(points, axis=-1)
+        shelf = (np.abs(points @ np.array([1, 2, 0]) / 5**0.5) < 0.6) & (radius > 18)
+        return shells.wall(points) | (shelf & (radius < OUTER) & shells.cone(points, degrees=20))
+
+    mesh = only_part(shells.design(shells.repair(bone=with_shelf))).mesh
+    assert np.linalg.norm(mesh.vertices - CENTRE, axis=1).min() > INNER - 2
+
+
+def test_a_long_thinned_rim_gets_no_feather_edge_and_no_step():
+    def hole(points):
+        radius = np.linalg.norm(points, axis=-1)
+        degrees = np.degrees(np.arccos((points @ AXIS / radius.clip(1e-6)).clip(-1, 1)))
+        return (degrees < 22) | (radius > OUTER - 3 * (1 - (degrees - 22) / 22))
+
+    assert shells.values(design := shells.design(shells.repair(hole)))["edge_mm"] > 0.7
+    assert not design.failures
+
+
+def test_three_millimetre_slices_leave_no_terraces():
+    mesh = only_part(shells.design(shells.repair(axes=np.diag([0.6, 0.6, 3.0])))).mesh
+    inner, outer = shells.faces(mesh, 12)
+    assert max(inner.std(), outer.std()) < 0.15  # the mask's own faces have 0.6
 
 
 def test_a_saw_line_gets_no_part_and_says_so():

@@ -1,0 +1,59 @@
+"""Colours for each vertex of a part, the same in the report and on the model in Slicer."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from neural_anatomy.files.drawing import Colour, colourise
+from skull_rearrange.core.part import Design, Implant
+from skull_rearrange.jobs.parts.check import MAX_EXTRA_GAP_MM, MAX_JAM_MM, MAX_STEP_MM
+
+UNMEASURED: Colour = (135, 138, 145)
+BLUE: Colour = (70, 140, 235)
+PALE: Colour = (235, 238, 240)
+YELLOW: Colour = (250, 215, 80)
+RED: Colour = (235, 55, 45)
+RISING = (BLUE, YELLOW, RED)
+FROM_NONE = (PALE, YELLOW, RED)
+SIGNED = (BLUE, PALE, RED)
+
+
+@dataclass(frozen=True, eq=False)
+class ColourMap:
+    title: str
+    values: np.ndarray  # millimetres at each vertex, or NaN where nothing was measured
+    limits: tuple[float, float]
+    colours: tuple[Colour, ...]  # spread evenly between the limits
+    from_inside: bool = False  # whether the inner face shows it best
+
+    def rgb(self) -> np.ndarray:
+        """uint8, of shape (vertices, 3)."""
+        rgb = colourise(np.nan_to_num(self.values), self.limits, self.colours)
+        rgb[np.isnan(self.values)] = UNMEASURED
+        return rgb
+
+
+def colour_maps(design: Design, implant: Implant) -> dict[str, ColourMap]:
+    """The implant's maps by name. In a check's map, yellow is the limit and red is past it."""
+    wall_mm, gap_mm = design.settings.min_wall_mm, design.settings.clearance_mm + MAX_EXTRA_GAP_MM
+    scales = {
+        "thickness": ("Thickness", (0, 4 * wall_mm), (RED, YELLOW, PALE, BLUE, (60, 50, 160))),
+        "gap": ("Gap at the rim", (gap_mm - 1, gap_mm + 1), RISING),
+        "step": (
+            "Step at the rim",
+            (-2 * MAX_STEP_MM, 2 * MAX_STEP_MM),
+            (RED, YELLOW, BLUE, YELLOW, RED),
+        ),
+        "insertion": ("Cuts into bone going in", (0, 2 * MAX_JAM_MM), RISING, True),
+        "opening": ("Distance to an opening", (0, 10), RISING[::-1]),
+        "thickened": ("Thickened inward by", (0, design.settings.wall_mm), FROM_NONE, True),
+        "undercut": ("Undercut taken off", (0, 3), FROM_NONE, True),
+        "uncertainty": ("Uncertainty, half the 90% band", (0, 4), RISING),
+        "asymmetry": ("Outside the other side by", (-5, 5), SIGNED),
+        "soft_tissue": ("Soft tissue outside the part", (0, 20), RISING),
+    }
+    return {
+        name: ColourMap(title, implant.measures[name], *scale)  # type: ignore[arg-type]
+        for name, (title, *scale) in scales.items()
+        if name in implant.measures
+    }

@@ -1,0 +1,54 @@
+"""What the reports say about a design, as plain values."""
+
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from skull_rearrange.core.part import Design, Implant
+from skull_rearrange.core.parts.insertion import frame_around
+from skull_rearrange.core.repair import Defect
+from skull_rearrange.jobs import grids
+
+
+def centre_of(defect: Defect) -> np.ndarray:
+    return grids.voxel_centres(defect.missing, defect.missing.voxels > 0.5).mean(0)
+
+
+def defect_figures(defect: Defect) -> dict[str, Any]:
+    return {
+        "side": defect.side,
+        "centre": centre_of(defect).tolist(),
+        "defect_area_mm2": defect.area_mm2,
+        "defect_volume_mm3": defect.volume_mm3,
+    }
+
+
+def implant_figures(design: Design, implant: Implant) -> dict[str, Any]:
+    part, measures = implant.part, implant.measures
+    along = part.mesh.vertices @ frame_around(part.outward, part.mesh.vertices).T
+
+    def percentile(name: str, percent: float) -> float | None:
+        values = measures.get(name, np.empty(0))
+        values = np.abs(values[np.isfinite(values)])
+        return float(np.percentile(values, percent)) if len(values) else None
+
+    tissue = measures.get("soft_tissue", np.empty(0))
+    tissue = tissue[np.isfinite(tissue)]
+    return {
+        "passed": design.passes(implant),
+        "outward": part.outward.tolist(),
+        **defect_figures(implant.defect),
+        "dimensions_mm": np.ptp(along, axis=0).tolist(),
+        "part_volume_mm3": part.mesh.volume_mm3(),
+        "undercut_mm3": part.undercut_mm3,
+        "holes": len(part.holes),
+        "median_thickness_mm": percentile("thickness", 50),
+        "thickened_percent": 100 * float(np.mean(measures.get("thickened", np.zeros(1)) > 0)),
+        "median_uncertainty_mm": percentile("uncertainty", 50),
+        "largest_uncertainty_mm": percentile("uncertainty", 100),
+        "asymmetry_mm": percentile("asymmetry", 95),
+        "in_soft_tissue_percent": 100 * float(np.mean(tissue > 0)) if len(tissue) else None,
+        "soft_tissue_depth_mm": percentile("soft_tissue", 95),
+        "checks": [asdict(check) for check in implant.checks],
+    }

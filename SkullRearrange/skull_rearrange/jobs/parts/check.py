@@ -1,0 +1,259 @@
+"""The check stage: measures a finished mesh against the patient's bone.
+
+Nothing is taken from shaping but the map of the defect, which says where to measure.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import ndimage
+from scipy.spatial import cKDTree
+
+from neural_anatomy.core.volume import Volume
+from skull_rearrange.core.mesh import Mesh
+from skull_rearrange.core.part import Check, Part
+from skull_rearrange.core.parts import chart as maps
+from skull_rearrange.core.parts.insertion import PATH_MM, meets_bone
+from skull_rearrange.core.parts.triangles import crossings, highest
+from skull_rearrange.jobs import grids
+from skull_rearrange.jobs.parts.bone_surface import BoneSurface
+from skull_rearrange.jobs.parts.outer_surface import LAP_MM, OuterSurface
+from skull_rearrange.jobs.parts.rays import Locator
+from skull_rearrange.part_settings import ShapeSettings
+
+CLEARANCE_TOLERANCE_MM = 0.2  # the mesh is flat between its vertices, and the bone is not
+WALL_TOLERANCE_MM = 0.15
+MAX_JAM_MM = 0.1
+PATH_STEP_MM = 0.5
+MAX_EXTRA_GAP_MM = 1.0  # beyond the clearance
+MAX_STEP_MM = 0.5
+RIM_PERCENTILE = 95
+RIM_DEPTH_MM = 0.75  # the rim is where the bone has fallen this far below the outer surface
+RIM_BAND_MM = 5.0  # how far from the rim its values are shown
+MIN_EDGE_MM = 0.5
+THICKEST_MM = 12.0
+SAMPLE_MM = 1.2
+TAPER_WALLS, BEVEL_WALLS = 1.25, 2.5  # the longest tapers, in least walls
+MAX_OPENING_MM2 = 0.0
+MIN_COVERED_PERCENT = 90.0
+SAMPLE_POINTS = 10_000
+
+
+def at_most(name: str, value: float, limit: float, sentence: str) -> Check:
+    """`sentence` has two places: the value, rounded so that a failure never reads as the limit."""
+    shown = np.ceil(round(100 * value, 6)) / 100
+    return Check(name, float(value), limit, bool(value <= limit), sentence.format(shown, limit))
+
+
+def at_least(name: str, value: float, limit: float, sentence: str) -> Check:
+    shown = np.floor(round(100 * value, 6)) / 100
+    return Check(name, float(value), limit, bool(value >= limit), sentence.format(shown, limit))
+
+
+def check_solid(mesh: Mesh) -> Check:
+    faults = mesh.bad_edges() + int(mesh.piece_labels().max()) + int(mesh.volume_mm3() <= 0)
+    verdict = "is not" if faults else "is"
+    return Check("solid", faults, 0, not faults, f"The mesh {verdict} one closed solid.")
+
+
+def check_crossings(mesh: Mesh, ijk_to_lps: np.ndarray) -> Check:
+    count = crossings(mesh, ijk_to_lps)
+    verdict = f"crosses itself in {count} places" if count else "does not cross itself"
+    return Check("self_intersections", count, 0, not count, f"The mesh {verdict}.")
+
+
+def check_part(
+    part: Part, bone: Volume, surface: OuterSurface, kept: np.ndarray, settings: ShapeSettings
+) -> tuple[tuple[Check, ...], dict[str, np.ndarray]]:
+    """The checks, and what they measured at each vertex. `kept` maps what trimming leaves."""
+    inspection = Inspection(part, bone, surface, kept, settings, {})
+    checks = (
+        check_solid(part.mesh),
+        check_crossings(part.mesh, part.ijk_to_lps),
+        inspection.clearance(),
+        inspection.insertion(),
+        *inspection.rim(),
+        *inspection.walls(),
+        *inspection.openings(),
+    )
+    return checks, {name: mm.astype(np.float32) for name, mm in inspection.measures.items()}
+
+
+@dataclass(frozen=True, eq=False)
+class Inspection:
+    part: Part
+    bone: Volume
+    surface: OuterSurface
+    kept: np.ndarray
+    settings: ShapeSettings
+    measures: dict[str, np.ndarray]
+
+    @cached_property
+    def normals(self) -> np.ndarray:
+        return self.part.mesh.vertex_normals()
+
+    @cached_property
+    def tree(self) -> cKDTree:
+        return _tree(self.part.mesh.vertices)
+
+    @cached_property
+    def near_bone(self) -> BoneSurface:
+        return BoneSurface(self.bone, self.part.mesh.vertices, self.settings.clearance_mm + 1)
+
+    @cached_property
+    def located(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.surface.chart.locate(self.part.mesh.vertices)
+
+    @cached_property
+    def top(self) -> np.ndarray:
+        """The part's outer radius on each of the chart's rays, or NaN."""
+        return highest(*self.located, self.part.mesh.triangles, self.surface.chart.shape)
+
+    def clearance(self) -> Check:
+        nearest = self.near_bone.signed_distance(self.part.mesh.vertices).min()
+        limit = self.settings.clearance_mm - CLEARANCE_TOLERANCE_MM
+        sentence = "The part keeps {:.2f} mm from the bone, and needs {:.2f} mm."
+        return at_least("clearance_mm", nearest, limit, sentence)
+
+    def insertion(self) -> Check:
+        """Draw out the vertices that do not trail: only they can run into anything."""
+        vertices, outward = self.part.mesh.vertices, self.part.outward
+        moves = np.outer(np.arange(0, PATH_MM, PATH_STEP_MM), outward)
+        leading = np.flatnonzero(self.normals @ outward > -0.3)
+        suspects = leading[meets_bone(self.bone, vertices[leading], moves)]
+        depths = self.measures["insertion"] = np.zeros(len(vertices))
+        for some in np.array_split(suspects, len(suspects) // SAMPLE_POINTS + 1):
+            if len(some):
+                path = (vertices[some] + moves[:, None]).reshape(-1, 3)
+                inside = -BoneSurface(self.bone, path, 2.0).signed_distance(path)
+                depths[some] = inside.reshape(len(moves), -1).max(0).clip(0)
+        sentence = "Going in, the part cuts {:.2f} mm into bone, and may cut {:g} mm."
+        return at_most("insertion_mm", depths.max(), MAX_JAM_MM, sentence)
+
+    def rim(self) -> tuple[Check, Check]:
+        limit = self.settings.clearance_mm + MAX_EXTRA_GAP_MM
+        vertices, points = self.part.mesh.vertices, self._rim_points()
+        steps = self._steps(points)
+        if not np.isfinite(steps).any():
+            message = "The part does not meet the bone's outer surface anywhere."
+            self.measures["gap"] = self.measures["step"] = np.full(len(vertices), np.nan)
+            return (
+                Check("rim_gap_mm", None, limit, False, message),
+                Check("rim_step_mm", None, MAX_STEP_MM, False, "There is no rim to be level with."),
+            )
+        gaps = self.tree.query(points)[0]
+        reach_mm = RIM_BAND_MM + np.percentile(gaps, 99)
+        nearest = _tree(points).query(vertices, distance_upper_bound=reach_mm)[1]
+        self.measures["gap"], self.measures["step"] = (
+            np.append(values, np.nan)[nearest] for values in (gaps, steps)
+        )
+        along = f"Along {RIM_PERCENTILE}% of the rim, the "
+        within = " is within {:.2f} mm, and may be {:.2f} mm."
+        gap, step = (np.nanpercentile(mm, RIM_PERCENTILE) for mm in (gaps, np.abs(steps)))
+        return (
+            at_most("rim_gap_mm", gap, limit, along + "gap" + within),
+            at_most("rim_step_mm", step, MAX_STEP_MM, along + "step" + within),
+        )
+
+    def _rim_points(self) -> np.ndarray:
+        """The edge of the bone's outer face, but for where the part was trimmed on purpose."""
+        surface = self.surface
+        outline = surface.hole & ndimage.binary_dilation(~surface.hole)
+        outline = surface.points()[outline & (surface.wall_mm > 1) & (self.kept > 2)]
+        if not len(outline):
+            return outline
+        near = self.bone.crop(grids.box_around(self.bone, outline, LAP_MM + 2))
+        bone_mesh = grids.contour(grids.padded(near), 0.5)
+        depth_mm = max(RIM_DEPTH_MM, 0.5 * self.bone.spacing.max() + 0.25)  # below any terrace
+        below = surface.depth_mm(*surface.chart.locate(bone_mesh.vertices)) - depth_mm
+        points = bone_mesh.level_lines(below).mean(1)
+        # Grooves in the bone have such lines too, so take the one nearest to the hole.
+        distance, nearest = _tree(points).query(outline, distance_upper_bound=2 * LAP_MM)
+        return points[nearest[np.isfinite(distance)]]
+
+    def _steps(self, points: np.ndarray) -> np.ndarray:
+        """How far the part stands above the bone, from a strip of each beside every rim point.
+
+        Both are measured from one smooth surface, which takes the skull's curve out.
+        """
+        surface, mesh = self.surface, self.part.mesh
+        up = surface.normals[surface.chart.cells_at(self.located[0])]
+        outer = ((self.normals * up).sum(1) > 0.9)[mesh.triangles].all(1)
+        face = highest(*self.located, mesh.triangles[outer], surface.chart.shape)
+        on_face, wall = face >= self.top - 0.1, surface.wall_mm > 0
+        on_part = wall & on_face & (surface.mm_from(~(on_face & surface.hole)) < 3)
+        from_part_mm = surface.mm_from(on_face | surface.hole) - self.settings.clearance_mm
+        on_bone = wall & (from_part_mm > 1) & (from_part_mm < 4) & np.isfinite(surface.bone_radius)
+        sigma = max(2.5, 1.5 * self.bone.spacing.max()) / maps.CELL_MM
+        part_mm, bone_mm = (
+            maps.local_mean((radius - surface.radius) * surface.facing, strip, sigma)
+            for radius, strip in ((face, on_part), (surface.bone_radius, on_bone))
+        )
+        return (part_mm - bone_mm)[surface.chart.cells_at(surface.chart.locate(points)[0])]
+
+    def walls(self) -> tuple[Check, Check]:
+        """Measure straight through the part, from a sample of its vertices."""
+        mesh, settings = self.part.mesh, self.settings
+        chosen = _one_in_each_cell(mesh.vertices, SAMPLE_MM)
+        points, inward = mesh.vertices[chosen], -self.normals[chosen]
+        through, met = Locator(mesh).first_hits(points, inward, THICKEST_MM)
+        far_side = Mesh(mesh.vertices, mesh.triangles[met]).area_vectors()
+        # A ray that leaves at a slant has only cut a blunt corner.
+        opposed = (far_side * inward).sum(1) > 0.5 * np.linalg.norm(far_side, axis=1)
+        measured = opposed | (met < 0)
+        if measured.any():
+            points, inward, through = points[measured], inward[measured], through[measured]
+        self.measures["thickness"] = through[_tree(points).query(mesh.vertices)[1]]
+
+        # A wall must taper at its edges, but only just beside a place that holds a ball as wide
+        # as the least wall. On a bevel of the bone the taper is longer.
+        limit = settings.min_wall_mm - WALL_TOLERANCE_MM
+        centres = points + inward * limit / 2
+        crowded = self.tree.query(centres, distance_upper_bound=limit / 2 - 0.05)[0] < np.inf
+        thin = np.flatnonzero(through < limit)
+        to_ball_mm = _tree(centres[~crowded & (through >= limit)]).query(points[thin])[0]
+        ends = (points[thin], points[thin] + inward[thin] * through[thin, None])
+        on_bone = (
+            np.minimum(*map(self.near_bone.signed_distance, ends)) < settings.clearance_mm + 0.9
+        )
+        tapers = to_ball_mm < np.where(on_bone, BEVEL_WALLS, TAPER_WALLS) * settings.min_wall_mm
+        wall = np.delete(through, thin[tapers]).min(initial=THICKEST_MM)
+        wall_sentence = "The thinnest wall is {:.2f} mm, and needs {:.2f} mm."
+        edge_sentence = "The thinnest edge is {:.2f} mm, and needs {:g} mm."
+        return (
+            at_least("wall_mm", wall, limit, wall_sentence),
+            at_least("edge_mm", through.min(), MIN_EDGE_MM, edge_sentence),
+        )
+
+    def openings(self) -> tuple[Check, Check]:
+        """What neither part nor bone covers, beyond the rim's gap and what was asked for."""
+        surface, settings = self.surface, self.settings
+        covered = np.isfinite(self.top)
+        wanted = surface.hole & (self.kept > 1.5)
+        if len(self.part.holes):
+            drilled = np.zeros(covered.shape, bool)
+            drilled[surface.chart.cells_at(surface.chart.locate(self.part.holes[:, 0])[0])] = True
+            wanted &= surface.mm_from(drilled) > settings.hole_mm / 2 + 1.5
+        shielded = np.isfinite(surface.bone_radius) | ~surface.hole
+        groove = surface.mm_from(shielded) <= settings.clearance_mm + MAX_EXTRA_GAP_MM + 1
+        bare = wanted & ~covered & ~groove
+        opening = bare & surface.vault
+        distance_mm = surface.mm_from(opening)
+        self.measures["opening"] = np.minimum(maps.read(distance_mm, self.located[0]), 99)
+        share = 100 - 100 * surface.area_mm2(bare) / max(surface.area_mm2(wanted), 1e-6)
+        open_sentence = "The part leaves {:.1f} sq mm of the vault open, and may leave {:g}."
+        cover_sentence = "The part covers {:.2f}% of the defect, and must cover {:g}%."
+        return (
+            at_most("opening_mm2", surface.area_mm2(opening), MAX_OPENING_MM2, open_sentence),
+            at_least("covered_percent", share, MIN_COVERED_PERCENT, cover_sentence),
+        )
+
+
+def _tree(points: np.ndarray) -> cKDTree:
+    return cKDTree(points, balanced_tree=False, compact_nodes=False)
+
+
+def _one_in_each_cell(points: np.ndarray, cell_mm: float) -> np.ndarray:
+    cells = ((points - points.min(0)) / cell_mm).astype(np.intp)
+    return np.unique(np.ravel_multi_index(tuple(cells.T), cells.max(0) + 1), return_index=True)[1]

@@ -1,0 +1,61 @@
+"""Distances to a mesh's triangles."""
+
+import numpy as np
+from vtkmodules.util.numpy_support import numpy_to_vtk, numpy_to_vtkIdTypeArray
+from vtkmodules.vtkCommonCore import reference, vtkPoints
+from vtkmodules.vtkCommonDataModel import (
+    vtkCellArray,
+    vtkGenericCell,
+    vtkPolyData,
+    vtkStaticCellLocator,
+)
+
+from skull_rearrange.core.mesh import Mesh
+
+START_MM = 0.02  # so that a ray from the surface does not meet the place where it starts
+
+
+def as_poly_data(mesh: Mesh) -> vtkPolyData:
+    points, cells, surface = vtkPoints(), vtkCellArray(), vtkPolyData()
+    points.SetData(numpy_to_vtk(mesh.vertices, deep=True))
+    cells.SetData(3, numpy_to_vtkIdTypeArray(mesh.triangles.astype(np.int64).ravel(), deep=True))
+    surface.SetPoints(points)
+    surface.SetPolys(cells)
+    return surface
+
+
+class Locator:
+    def __init__(self, mesh: Mesh) -> None:
+        self._surface, self._cell = as_poly_data(mesh), vtkGenericCell()
+        self._locator = vtkStaticCellLocator()
+        self._locator.SetDataSet(self._surface)
+        self._locator.SetNumberOfCellsPerNode(1)
+        self._locator.BuildLocator()
+
+    def first_hits(
+        self, starts: np.ndarray, rays: np.ndarray, reach_mm: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """How far each unit ray runs, at most the reach, and the triangle that it meets, or -1."""
+        share, triangle, unused = reference(0.0), reference(0), reference(0)
+        meet, cell, point, weights = (
+            self._locator.IntersectWithLine,
+            self._cell,
+            [0.0] * 3,
+            [0.0] * 3,
+        )
+        ends = ((starts + rays * mm).tolist() for mm in (START_MM, reach_mm))
+        hits = [
+            (share.get(), triangle.get())
+            if meet(start, end, 1e-6, share, point, weights, unused, triangle, cell)
+            else (1.0, -1)
+            for start, end in zip(*ends, strict=True)
+        ]
+        shares, triangles = np.transpose(hits)
+        return START_MM + shares * (reach_mm - START_MM), triangles.astype(int)
+
+    def distances_mm(self, points: np.ndarray) -> np.ndarray:
+        square, nearest, unused, squares = reference(0.0), [0.0] * 3, reference(0), []
+        for point in points.tolist():
+            self._locator.FindClosestPoint(point, nearest, self._cell, unused, unused, square)
+            squares.append(square.get())
+        return np.sqrt(squares)
