@@ -38,7 +38,10 @@ def addArcs(folder="Arcs"):
 
 
 def addSegmentation(masks, name="Segmentation"):
-    node = addNode("vtkMRMLSegmentationNode", name)
+    """Drawn on a scan that has the last mask's grid, and has since been deleted."""
+    node, scan = addNode("vtkMRMLSegmentationNode", name), addVolume([*masks.values()][-1], "Old")
+    node.SetReferenceImageGeometryParameterFromVolumeNode(scan)
+    slicer.mrmlScene.RemoveNode(scan)
     return node, [
         node.AddSegmentFromBinaryLabelmapRepresentation(toOriented(mask), label)
         for label, mask in masks.items()

@@ -159,3 +159,15 @@ def test_a_saved_input_is_still_the_same_input(host, tmp_path):
     slicer.util.arrayFromVolume(volume)[0, 0, 0] = 1
     slicer.util.arrayFromVolumeModified(volume)
     assert not sources.get("a", volume).matches(before[1])
+
+
+def test_a_segment_ends_where_its_scan_did(host):
+    """With room beyond the scan, a vault that was cut off would pass for one with a hole."""
+    voxels = np.zeros((20, 22, 24), bool)
+    voxels[12:, 5:9, 3:7] = True
+    scan = Volume(voxels, np.diag([1.0, -1.0, 2.0, 1.0]))
+    node, (segmentID, _other) = scenes.addSegmentation(
+        {"Cropped": scan.crop(np.s_[12:, 5:9, 3:7]), "Other": scan.with_voxels(voxels[::-1])}
+    )
+    read = Sources().get("a", node, segmentID).volume
+    assert np.array_equal(read.voxels, voxels) and np.allclose(read.ijk_to_lps, scan.ijk_to_lps)

@@ -139,7 +139,7 @@ def test_a_transformed_ct_and_the_users_edits(host, skull, tmp_path):
     model.SetAndObservePolyData(coarser.GetOutput())
     assert logic.export(tmp_path / "b")["implants"][0]["file"] == "implant-1-FAILED.stl"
     missing = result.node("MissingBone")
-    eraseAbove(missing, localSegment(missing, "MissingBone").to_lps(np.full(3, 20))[2])
+    eraseAbove(missing, np.median(meshOf(model).vertices[:, 2]))
     edits = meshOf(model).vertices, localSegment(missing, "MissingBone").voxels
     scan.SetAndObserveTransformNodeID(None)
     with pytest.raises(InputError, match="out of date"):

@@ -5,6 +5,7 @@ import pytest
 import slicer
 from PyQt5.QtCore import Qt
 
+from neural_anatomy.core.volume import Volume
 from neural_anatomy.scene.nodes import findHelper
 from Testing.slicer_modules import scenes
 
@@ -238,3 +239,19 @@ def test_choosing_a_volume_brings_back_its_own_result(host, applied):
     ui.volumeSelector.setCurrentNode(applied.scan)
     host.settle(panel)
     assert shownImage(host) is applied.result.node("Image") and panel.workflow.isCurrent()
+
+
+def test_the_mask_loss_and_its_slider_draw_the_sheet_into_a_segment(host, applied):
+    voxels = np.zeros((40, 40, 40), bool)
+    voxels[26:33, 0:3, 14:26] = True  # 3 mm in front of the sheet, between two arcs
+    matrix = np.array([[1.0, 0, 0, -20], [0, 1, 0, -39], [0, 0, 1, -20], [0, 0, 0, 1]])
+    organ, panel = Volume(voxels, matrix), applied.panel
+    applied.ui.maskSelector.setCurrentNode(scenes.addSegmentation({"Organ": organ})[0])
+    panel.form.controls["image_loss"].input.currentText = "mask"
+    slider, gaps = panel.form.controls["image_weight"].input, []
+    for position in (slider.minimum, slider.maximum):
+        slider.value = position
+        host.settle(panel)
+        assert panel.workflow.isCurrent()
+        gaps.append(panel.workflow.atlas().pages[0].nearest(np.array([0, -38, 9]))[0])
+    assert gaps[1] < gaps[0] - 1

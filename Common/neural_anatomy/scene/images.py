@@ -1,13 +1,17 @@
 """Volumes and segments, between nodes and `Volume`."""
 
+from itertools import product
+
 import numpy as np
 import slicer
 import vtk
 from vtk.util.numpy_support import numpy_to_vtk, vtk_to_numpy
 
-from neural_anatomy.core.volume import Volume, bounding_box
+from neural_anatomy.core.volume import Volume, bounding_box, transform_points
 from neural_anatomy.errors import InputError
 from neural_anatomy.scene.nodes import FLIP_MATRIX, Node, transformToWorld
+
+SEGMENT_MARGIN_MM = 60.0  # at most: room for what is made from a segment
 
 
 def _voxelsOf(image: Node) -> np.ndarray:
@@ -47,8 +51,18 @@ def localVolume(node: Node) -> Volume:
     return _placed(image, matrix)
 
 
+def referenceGeometry(node: Node) -> str:
+    """The grid of the scan that a segmentation was drawn on, as Slicer's text. It may be empty."""
+    name = slicer.vtkSegmentationConverter.GetReferenceImageGeometryParameterName()
+    return node.GetSegmentation().GetConversionParameter(name)
+
+
 def localSegment(node: Node, segmentID: str) -> Volume | None:
-    """A segment's mask, cropped to its content, before the parent transforms. None if empty."""
+    """A segment's mask before the parent transforms, or None if it is empty.
+
+    It has room around it, but only as far as the scan went: that is how a job tells a hole from
+    the end of the scan. Slicer's own labelmap is cropped to the content.
+    """
     image = slicer.vtkOrientedImageData()
     if not node.GetSegmentation().GetSegment(segmentID):
         return None
@@ -60,7 +74,19 @@ def localSegment(node: Node, segmentID: str) -> Volume | None:
     if not whole.voxels.any():
         return None
     content = whole.crop(bounding_box(whole.voxels))
-    return content.with_voxels(content.voxels != 0)
+    scan, matrix = slicer.vtkOrientedImageData(), vtk.vtkMatrix4x4()
+    text = referenceGeometry(node)
+    if not (text and slicer.vtkSegmentationConverter.DeserializeImageGeometry(text, scan, False)):
+        scan = image
+    scan.GetImageToWorldMatrix(matrix)
+    corners = np.array(list(product(*np.reshape(scan.GetExtent(), (3, 2)))))
+    toLps = FLIP_MATRIX @ slicer.util.arrayFromVTKMatrix(matrix)
+    ends = np.rint(content.to_ijk(transform_points(toLps, corners)))
+    room = np.array([-ends.min(0), ends.max(0) + 1 - content.voxels.shape[::-1]])
+    room = room.clip(0, np.ceil(SEGMENT_MARGIN_MM / content.spacing)).astype(int)
+    shift = np.eye(4)
+    shift[:3, 3] = -room[0]
+    return Volume(np.pad(content.voxels != 0, room.T[::-1]), content.ijk_to_lps @ shift)
 
 
 def inWorld(volume: Volume, node: Node, isLabel: bool) -> Volume:

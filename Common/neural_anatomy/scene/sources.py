@@ -10,10 +10,9 @@ import vtk
 
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.errors import InputError
-from neural_anatomy.scene.images import inWorld, localSegment, localVolume
+from neural_anatomy.scene.images import inWorld, localSegment, localVolume, referenceGeometry
 from neural_anatomy.scene.nodes import Node, toWorld
 
-SEGMENT_MARGIN_MM = 35.0  # room beside a segment for what is made from it
 SAME_PLACE_MM = 0.01
 PROBES = np.moveaxis(np.indices((4, 4, 4)), 0, -1).reshape(-1, 3) / 3
 
@@ -38,12 +37,6 @@ class Source:
         local = self._local()
         if local is None:
             raise InputError(f"The segment in '{self.node.GetName()}' is empty.")
-        if self.segmentID:
-            margin = np.ceil(SEGMENT_MARGIN_MM / local.spacing).astype(int)
-            shift = np.eye(4)
-            shift[:3, 3] = -margin
-            voxels = np.pad(local.voxels, margin[::-1, None].repeat(2, 1))
-            local = Volume(voxels, local.ijk_to_lps @ shift)
         return inWorld(local, self.node, self.isLabel)
 
     def _fingerprint(self) -> dict[str, Any]:
@@ -67,19 +60,20 @@ class Source:
 
 def _stamp(node: Node, segmentID: str) -> tuple[Any, ...]:
     """Cheap to get, and different after any change of content or place."""
-    matrix = vtk.vtkMatrix4x4()
+    place: object
     if segmentID:
+        place = referenceGeometry(node)
         segmentation = node.GetSegmentation()
         segment = segmentation.GetSegment(segmentID)
         data = segment and segment.GetRepresentation(segmentation.GetSourceRepresentationName())
     else:
-        data = node.GetImageData()
+        data, matrix = node.GetImageData(), vtk.vtkMatrix4x4()
         node.GetIJKToRASMatrix(matrix)
+        place = slicer.util.arrayFromVTKMatrix(matrix).tolist()
     parents, parent = [], node.GetParentTransformNode()
     while parent:
         parents.append((parent, parent.GetTransformToWorldMTime()))
         parent = parent.GetParentTransformNode()
-    place = slicer.util.arrayFromVTKMatrix(matrix).tolist()
     return node, segmentID, data and data.GetMTime(), place, parents
 
 

@@ -33,7 +33,7 @@ class UnfoldingPanel(Panel):
         super().__init__(uiPath, workflow.parameters)
         self.workflow, self.pointer = workflow, Pointer()
         self._showsDraft = False
-        self._shown: Result | None = None
+        self._shown: tuple[Result, int] | None = None  # with its number of sheets
         self._setUpInputs()
         self._setUpSettings()
         ui = self.ui
@@ -112,10 +112,11 @@ class UnfoldingPanel(Panel):
         self._showsDraft &= self.runner.busy
         if not self._showsDraft:
             flat_view.showResult(result)
-        if result != self._shown:
-            if self._shown is not None:
+        shown = (result, len(self.workflow.atlas().pages)) if result else None
+        if shown and shown != self._shown:
+            if self._shown:  # a loaded scene has its own zoom
                 flat_view.fitFlatView()
-            self._shown = result
+            self._shown = shown
         isTrue = result and not self._showsDraft and self.workflow.scanMatches(result)
         isLinked = isTrue and self.ui.pointerCheckBox.checked
         self.pointer.follow(self.workflow.atlas() if isLinked else None)

@@ -68,8 +68,9 @@ def _marks(sheet: Unfolding) -> np.ndarray:
     raster, names = sheet.image.raster, list(MARK_COLOURS)
     labels = np.zeros(raster.shape, np.uint8)
     labels[~sheet.image.inside] = 1 + names.index("beyond the scan")
-    labels[sheet.review.folds] = 1 + names.index("fold")
-    labels[sheet.review.repeats] = 1 + names.index("shown twice")
+    for name, mask in (("fold", sheet.review.folds), ("shown twice", sheet.review.repeats)):
+        if mask.any():  # widened, so that the outline of a single pixel shows
+            labels[ndimage.binary_dilation(mask, iterations=3)] = 1 + names.index(name)
     reach = max(MARK_UNITS * length_unit(sheet.fit.targets) / raster.pixel, 2)
     for fault in FAULT_COLOURS:
         places = np.concatenate([t.places[t.faults[fault]] for t in sheet.review.traces])
