@@ -46,10 +46,7 @@ class Mesh:
 
     def section(self, point: np.ndarray, normal: np.ndarray) -> np.ndarray:
         """The line segments, of shape (n, 2, 3), in which a plane cuts the surface."""
-        return self.level_lines((self.vertices - point) @ normal)
-
-    def level_lines(self, height: np.ndarray) -> np.ndarray:
-        """The line segments, of shape (n, 2, 3), along which a value at the vertices is zero."""
+        height = (self.vertices - point) @ normal
         start, end = self._edges()
         crossing = (height[start] > 0) != (height[end] > 0)  # two edges of a triangle, or none
         start, end = start[crossing], end[crossing]

@@ -25,6 +25,7 @@ class Part:
     undercut_mm3: float  # taken off so that it can be
     ijk_to_lps: np.ndarray = field(default_factory=lambda: np.eye(4))  # of marching cubes' grid
     holes: np.ndarray = field(default_factory=lambda: np.empty((0, 2, 3)))  # centres and axes
+    slivers: np.ndarray = field(default_factory=lambda: np.empty((0, 3)))  # where it was cut back
     undercut: Mesh | None = None  # what was taken off, in any number of pieces
 
 

@@ -15,6 +15,14 @@ def centre_of(defect: Defect) -> np.ndarray:
     return grids.voxel_centres(defect.missing, defect.missing.voxels > 0.5).mean(0)
 
 
+def facing(design: Design, implant: Implant) -> np.ndarray:
+    """The LPS unit vector from which the part is seen most fully."""
+    mesh = implant.part.mesh
+    areas, centre = mesh.area_vectors(), np.linalg.inv(design.repair.lps_to_head)[:3, 3]
+    total = areas[((mesh.vertices[mesh.triangles[:, 0]] - centre) * areas).sum(1) > 0].sum(0)
+    return total / np.linalg.norm(total)
+
+
 def defect_figures(defect: Defect) -> dict[str, Any]:
     return {
         "side": defect.side,
@@ -26,7 +34,7 @@ def defect_figures(defect: Defect) -> dict[str, Any]:
 
 def implant_figures(design: Design, implant: Implant) -> dict[str, Any]:
     part, measures = implant.part, implant.measures
-    along = part.mesh.vertices @ frame_around(part.outward, part.mesh.vertices).T
+    along = part.mesh.vertices @ frame_around(facing(design, implant), part.mesh.vertices).T
 
     def percentile(name: str, percent: float) -> float | None:
         values = measures.get(name, np.empty(0))

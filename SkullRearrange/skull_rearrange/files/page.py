@@ -5,12 +5,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from neural_anatomy.files.drawing import BACKGROUND, Colour, draw_legend, draw_text
 from skull_rearrange.core.part import Design, Implant
 from skull_rearrange.files.colour_maps import ColourMap, colour_maps
-from skull_rearrange.files.preview import TILE, Pictures, head_axes
+from skull_rearrange.files.figures import facing
+from skull_rearrange.files.preview import BORDER, TILE, Pictures, head_axes
 from skull_rearrange.files.shading import Cloud, mark_directions, shaded_view
 
 INK: Colour = (20, 20, 24)
@@ -24,7 +25,7 @@ MAPS_ACROSS = 5
 MAP_TILE = WIDTH // MAPS_ACROSS
 LEGEND_HEIGHT = 62
 MAP_PIXEL_MM = 0.45  # no finer, or the vertices would show as dots
-LETTERS_ACROSS = 2500  # times the letters' size
+LETTERS_ACROSS = 2600  # times the letters' size
 
 Line = tuple[str, int, Colour]  # text, size, colour
 
@@ -103,7 +104,7 @@ def _summary(implant: Implant, entry: dict[str, Any]) -> list[Line]:
     said = [
         sentence.format(entry[key] / 1000 if key.endswith("mm3") else entry[key])
         for key, sentence in sentences.items()
-        if entry[key]
+        if entry[key] and (key != "thickened_percent" or entry[key] >= 0.5)
     ]
     area = f"{entry['defect_area_mm2'] / 100:.1f} sq cm"
     return [
@@ -153,10 +154,10 @@ def _maps(design: Design, implant: Implant) -> Image.Image:
     points = mesh.vertices @ to_head.T
     points = (points - (points.min(0) + points.max(0)) / 2).astype(np.float32)
     normals = (mesh.vertex_normals() @ to_head.T).astype(np.float32)
-    eye = to_head @ implant.part.outward
+    eye = to_head @ facing(design, implant)
     up = np.array([0.0, -1, 0] if abs(eye[2]) > 0.8 else [0.0, 0, 1])
     up = (up - eye * (up @ eye)) / np.sqrt(1 - (up @ eye) ** 2)
-    side_mm = 2.3 * np.abs(points @ np.array([up, np.cross(up, eye)]).T).max()
+    side_mm = 2.45 * np.abs(points @ np.array([up, np.cross(up, eye)]).T).max()
     pixels = min(int(side_mm / MAP_PIXEL_MM) + 2, MAP_TILE)
 
     def tile(colours: ColourMap) -> Image.Image:
@@ -171,6 +172,7 @@ def _maps(design: Design, implant: Implant) -> Image.Image:
         box = (30, MAP_TILE + 26, MAP_TILE - 36, MAP_TILE + 36)
         title = colours.title + (" (inner face)" if colours.from_inside else "")
         draw_legend(picture, box, colours.colours, labels, title)
+        ImageDraw.Draw(picture).rectangle((0, 0, *picture.size), outline=BORDER, width=2)
         return picture
 
     tiles = [tile(colours) for colours in colour_maps(design, implant).values()]

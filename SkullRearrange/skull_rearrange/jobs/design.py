@@ -7,14 +7,17 @@ import numpy as np
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.errors import InputError
 from neural_anatomy.progress import Job, Progress
-from skull_rearrange.core.part import Design, Implant
+from skull_rearrange.core.part import Design, Implant, Part
 from skull_rearrange.core.repair import Repair
-from skull_rearrange.jobs.parts.check import check_part
+from skull_rearrange.jobs.parts.check import Findings, check_part
 from skull_rearrange.jobs.parts.information import information
 from skull_rearrange.jobs.parts.options import kept_map
 from skull_rearrange.jobs.parts.seat import Seat, seat_of
 from skull_rearrange.jobs.parts.shape import Material, shape_part
 from skull_rearrange.part_settings import ShapeSettings
+
+MOST_RECUTS = 3
+MOST_SLIVERS = 200  # more thin places than this are no slivers
 
 
 def design_parts(
@@ -34,14 +37,35 @@ def design_parts(
     implants, share = [], 0.7 / max(len(seats), 1)
     for number, (defect, seat) in enumerate(zip(repair.defects, seats, strict=True), 1):
         yield Progress(f"Shaping implant {number}", 0.3 + share * (number - 1))
-        material = seat and Material.of(seat, settings, trims)
-        if material and (part := shape_part(material, repair.bone)):
+        if not seat:
+            continue
+        material = Material.of(seat, settings, trims)
+        if part := shape_part(material, repair.bone, np.empty((0, 3))):
             yield Progress(f"Checking implant {number}", 0.3 + share * (number - 0.5), part)
-            surface = material.seat.surface
-            checks, measures = check_part(part, repair.bone, surface, material.kept, settings)
-            measures |= information(part, material, defect, repair, soft_tissue)
-            implants.append(Implant(number, defect, part, checks, measures))
+            part, findings = _without_slivers(part, material, repair.bone)
+            measures = findings.measures | information(part, material, defect, repair, soft_tissue)
+            implants.append(Implant(number, defect, part, findings.checks, measures))
     return Design(repair, tuple(implants), settings, trims, soft_tissue)
+
+
+def _without_slivers(part: Part, material: Material, bone: Volume) -> tuple[Part, Findings]:
+    """Check the part. If it has thin spikes or fins, cut them back for as long as that helps."""
+
+    def check(candidate: Part) -> Findings:
+        return check_part(candidate, bone, material.seat.surface, material.kept, material.settings)
+
+    best = part, (findings := check(part))
+    for _ in range(MOST_RECUTS):
+        if not 0 < len(findings.thin_places) <= MOST_SLIVERS:
+            break
+        if not (
+            recut := shape_part(material, bone, np.vstack([part.slivers, findings.thin_places]))
+        ):
+            break
+        part, findings = recut, check(recut)
+        if findings.failed < best[1].failed:
+            best = part, findings
+    return best
 
 
 def _checked_curve(curve: np.ndarray, number: int, seats: list[Seat | None]) -> np.ndarray:

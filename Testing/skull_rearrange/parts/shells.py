@@ -62,7 +62,7 @@ def design(repair, trims=(), **settings):
 
 
 def only_part(design):
-    assert not design.failures
+    assert not design.failures, design.failures
     (implant,) = design.implants
     return implant.part
 
@@ -83,8 +83,9 @@ def faces(mesh, within_mm, of_line=AXIS):
     """The radii of the inner and the outer face near a line through the centre."""
     points = mesh.vertices - CENTRE
     near = from_line(points, of_line) < within_mm
-    radii, outer = np.linalg.norm(points, axis=1), (mesh.vertex_normals() * points).sum(1) > 0
-    return radii[near & ~outer], radii[near & outer]
+    radii = np.linalg.norm(points, axis=1)
+    facing = (mesh.vertex_normals() * points).sum(1) / radii
+    return radii[near & (facing < -0.8)], radii[near & (facing > 0.8)]
 
 
 def solid(mesh):

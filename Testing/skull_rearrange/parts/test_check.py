@@ -20,7 +20,7 @@ def checked(design, **changes):
     (implant,) = design.implants
     part, surface = replace(implant.part, **changes), seat_of(implant.defect, design.repair).surface
     kept = kept_map(surface, ())
-    checks, _ = check_part(part, design.repair.bone, surface, kept, design.settings)
+    checks = check_part(part, design.repair.bone, surface, kept, design.settings).checks
     return {check.name: check for check in checks}
 
 
@@ -32,7 +32,7 @@ def cut(design, room_mm):
     """The part, less all where a function of the offset from the centre is negative."""
     repair = design.repair
     material = Material.of(seat_of(repair.defects[0], repair), design.settings, ())
-    field = fitted_field(material, repair.bone)[0]
+    field = fitted_field(material, repair.bone, ())[0]
     offsets = grids.voxel_centres(field, np.ones(field.voxels.shape, bool)) - shells.CENTRE
     room = room_mm(offsets).reshape(field.voxels.shape)
     return solid_mesh(field.with_voxels(np.minimum(field.voxels, room, dtype=np.float32)))

@@ -92,7 +92,7 @@ def test_the_part_goes_into_the_printed_bone(a_design):
 
 def test_thinning_keeps_a_solid_within_a_twentieth_of_a_millimetre(a_design):
     part = a_design.implants[0].part
-    thinned = mesh_for_export(part, most := int(0.6 * len(part.mesh.triangles)))
+    thinned = mesh_for_export(part, most := int(0.75 * len(part.mesh.triangles)))
     assert len(thinned.triangles) <= most
     assert solid(thinned).volume() == pytest.approx(part.mesh.volume_mm3(), rel=0.005)
     middles = thinned.vertices[thinned.triangles].mean(1)

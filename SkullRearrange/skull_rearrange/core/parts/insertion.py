@@ -7,8 +7,6 @@ from neural_anatomy.core.volume import Volume
 PATH_MM = 30.0  # this far out, a part is free of the skull and can be moved any way
 MAX_TILT = 1.2  # tangent of the largest angle from the first guess: 50 degrees
 TILT_COST = 0.01  # in share of points blocked: among free directions, take the most upright
-LIP_COST = 3.0
-LIP_STEPS_MM = np.arange(1, PATH_MM, 1.0)
 SEARCH_POINTS = 1500
 STEPS_MM = np.geomspace(0.5, PATH_MM, 16)
 
@@ -32,11 +30,8 @@ def meets_bone(bone: Volume, points: np.ndarray, moves: np.ndarray) -> np.ndarra
     return bone.voxels[k, j, i].any(0)
 
 
-def best_direction(bone: Volume, points: np.ndarray, lip: np.ndarray) -> np.ndarray:
-    """The unit vector along which the fewest of a part's inner points meet bone.
-
-    Those of its `lip`, just inside the outer rim, count for more: losing them leaves a gap.
-    """
+def best_direction(bone: Volume, points: np.ndarray) -> np.ndarray:
+    """The unit vector along which the fewest of a part's inner points meet bone."""
     skull_centre = bone.to_lps(4 * np.argwhere(bone.voxels[::4, ::4, ::4]).mean(0)[::-1])
     radial = points.mean(0) - skull_centre
     frame = frame_around(radial / np.linalg.norm(radial), points)
@@ -50,12 +45,8 @@ def best_direction(bone: Volume, points: np.ndarray, lip: np.ndarray) -> np.ndar
     probes = (points[at_rim] if at_rim.any() else points)[:SEARCH_POINTS]
 
     def cost(tilt: np.ndarray) -> float:
-        moves = np.outer(STEPS_MM, direction(tilt))
-        lip_lost = meets_bone(bone, lip, np.outer(LIP_STEPS_MM, direction(tilt))).sum() / max(
-            len(lip), 1
-        )
-        blocked = meets_bone(bone, probes, moves).mean() + LIP_COST * lip_lost
-        return float(blocked + TILT_COST * tilt @ tilt)
+        blocked = meets_bone(bone, probes, np.outer(STEPS_MM, direction(tilt)))
+        return float(blocked.mean() + TILT_COST * tilt @ tilt)
 
     best = np.zeros(2)
     for step, reach in ((0.3, 4), (0.1, 2), (0.03, 2)):

@@ -29,9 +29,9 @@ PATH_STEP_MM = 0.5
 MAX_EXTRA_GAP_MM = 1.0  # beyond the clearance
 MAX_STEP_MM = 0.5
 RIM_PERCENTILE = 95
-RIM_DEPTH_MM = 0.75  # the rim is where the bone has fallen this far below the outer surface
 RIM_BAND_MM = 5.0  # how far from the rim its values are shown
 MIN_EDGE_MM = 0.5
+THINNEST_LIP_MM = 0.9
 THICKEST_MM = 12.0
 SAMPLE_MM = 1.2
 TAPER_WALLS, BEVEL_WALLS = 1.25, 2.5  # the longest tapers, in least walls
@@ -63,11 +63,22 @@ def check_crossings(mesh: Mesh, ijk_to_lps: np.ndarray) -> Check:
     return Check("self_intersections", count, 0, not count, f"The mesh {verdict}.")
 
 
+@dataclass(frozen=True, eq=False)
+class Findings:
+    checks: tuple[Check, ...]
+    measures: dict[str, np.ndarray]  # millimetres at each vertex, or NaN
+    thin_places: np.ndarray  # LPS points inside the walls and edges that failed
+
+    @property
+    def failed(self) -> set[str]:
+        return {check.name for check in self.checks if not check.passed}
+
+
 def check_part(
     part: Part, bone: Volume, surface: OuterSurface, kept: np.ndarray, settings: ShapeSettings
-) -> tuple[tuple[Check, ...], dict[str, np.ndarray]]:
-    """The checks, and what they measured at each vertex. `kept` maps what trimming leaves."""
-    inspection = Inspection(part, bone, surface, kept, settings, {})
+) -> Findings:
+    """`kept` maps what trimming leaves."""
+    inspection = Inspection(part, bone, surface, kept, settings, {}, [])
     checks = (
         check_solid(part.mesh),
         check_crossings(part.mesh, part.ijk_to_lps),
@@ -77,7 +88,8 @@ def check_part(
         *inspection.walls(),
         *inspection.openings(),
     )
-    return checks, {name: mm.astype(np.float32) for name, mm in inspection.measures.items()}
+    measures = {name: mm.astype(np.float32) for name, mm in inspection.measures.items()}
+    return Findings(checks, measures, np.reshape(inspection.thin_places, (-1, 3)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +100,7 @@ class Inspection:
     kept: np.ndarray
     settings: ShapeSettings
     measures: dict[str, np.ndarray]
+    thin_places: list[np.ndarray]
 
     @cached_property
     def normals(self) -> np.ndarray:
@@ -96,6 +109,10 @@ class Inspection:
     @cached_property
     def tree(self) -> cKDTree:
         return _tree(self.part.mesh.vertices)
+
+    @cached_property
+    def locator(self) -> Locator:
+        return Locator(self.part.mesh)
 
     @cached_property
     def near_bone(self) -> BoneSurface:
@@ -109,6 +126,13 @@ class Inspection:
     def top(self) -> np.ndarray:
         """The part's outer radius on each of the chart's rays, or NaN."""
         return highest(*self.located, self.part.mesh.triangles, self.surface.chart.shape)
+
+    @cached_property
+    def outline(self) -> np.ndarray:
+        """The cells along the hole's edge, but for where the part was trimmed on purpose."""
+        near_part = self.surface.mm_from(np.isfinite(self.top)) < RIM_BAND_MM
+        edge = self.surface.hole & ndimage.binary_dilation(~self.surface.hole) & (self.kept > 2)
+        return edge & (self.surface.vault | near_part)
 
     def clearance(self) -> Check:
         nearest = self.near_bone.signed_distance(self.part.mesh.vertices).min()
@@ -142,7 +166,7 @@ class Inspection:
                 Check("rim_gap_mm", None, limit, False, message),
                 Check("rim_step_mm", None, MAX_STEP_MM, False, "There is no rim to be level with."),
             )
-        gaps = self.tree.query(points)[0]
+        gaps = self.locator.distances_mm(points)
         reach_mm = RIM_BAND_MM + np.percentile(gaps, 99)
         nearest = _tree(points).query(vertices, distance_upper_bound=reach_mm)[1]
         self.measures["gap"], self.measures["step"] = (
@@ -150,6 +174,8 @@ class Inspection:
         )
         along = f"Along {RIM_PERCENTILE}% of the rim, the "
         within = " is within {:.2f} mm, and may be {:.2f} mm."
+        if (skipped := np.mean(self.surface.wall_mm[self.outline] <= 1)) > 0.05:
+            within += f" Not measured: {skipped:.0%} of it, at an orbit or on steep bone."
         gap, step = (np.nanpercentile(mm, RIM_PERCENTILE) for mm in (gaps, np.abs(steps)))
         return (
             at_most("rim_gap_mm", gap, limit, along + "gap" + within),
@@ -157,18 +183,18 @@ class Inspection:
         )
 
     def _rim_points(self) -> np.ndarray:
-        """The edge of the bone's outer face, but for where the part was trimmed on purpose."""
+        """The edge of the bone's outer face, beside each cell of the outline."""
         surface = self.surface
-        outline = surface.hole & ndimage.binary_dilation(~surface.hole)
-        outline = surface.points()[outline & (surface.wall_mm > 1) & (self.kept > 2)]
+        outline = surface.points()[self.outline & (surface.wall_mm > 1)]
         if not len(outline):
             return outline
         near = self.bone.crop(grids.box_around(self.bone, outline, LAP_MM + 2))
-        bone_mesh = grids.contour(grids.padded(near), 0.5)
-        depth_mm = max(RIM_DEPTH_MM, 0.5 * self.bone.spacing.max() + 0.25)  # below any terrace
-        below = surface.depth_mm(*surface.chart.locate(bone_mesh.vertices)) - depth_mm
-        points = bone_mesh.level_lines(below).mean(1)
-        # Grooves in the bone have such lines too, so take the one nearest to the hole.
+        points = grids.contour(grids.padded(near), 0.5).vertices
+        below_mm = surface.depth_mm(*surface.chart.locate(points))
+        # No part can lie over bone that is shallower than its clearance and its thinnest edge,
+        # so such bone is still the outer face, and the step judges how low it is.
+        shallow_mm = max(self.settings.clearance_mm + THINNEST_LIP_MM, self.bone.spacing.max() / 2)
+        points = points[below_mm < shallow_mm]
         distance, nearest = _tree(points).query(outline, distance_upper_bound=2 * LAP_MM)
         return points[nearest[np.isfinite(distance)]]
 
@@ -197,7 +223,7 @@ class Inspection:
         mesh, settings = self.part.mesh, self.settings
         chosen = _one_in_each_cell(mesh.vertices, SAMPLE_MM)
         points, inward = mesh.vertices[chosen], -self.normals[chosen]
-        through, met = Locator(mesh).first_hits(points, inward, THICKEST_MM)
+        through, met = self.locator.first_hits(points, inward, THICKEST_MM)
         far_side = Mesh(mesh.vertices, mesh.triangles[met]).area_vectors()
         # A ray that leaves at a slant has only cut a blunt corner.
         opposed = (far_side * inward).sum(1) > 0.5 * np.linalg.norm(far_side, axis=1)
@@ -209,16 +235,23 @@ class Inspection:
         # A wall must taper at its edges, but only just beside a place that holds a ball as wide
         # as the least wall. On a bevel of the bone the taper is longer.
         limit = settings.min_wall_mm - WALL_TOLERANCE_MM
-        centres = points + inward * limit / 2
-        crowded = self.tree.query(centres, distance_upper_bound=limit / 2 - 0.05)[0] < np.inf
         thin = np.flatnonzero(through < limit)
-        to_ball_mm = _tree(centres[~crowded & (through >= limit)]).query(points[thin])[0]
+        reach_mm = BEVEL_WALLS * settings.min_wall_mm + limit
+        near = np.isfinite(
+            _tree(points[thin]).query(mesh.vertices, distance_upper_bound=reach_mm)[0]
+        )
+        centres = mesh.vertices[near] - self.normals[near] * limit / 2
+        fits = np.isinf(self.tree.query(centres, distance_upper_bound=limit / 2 - 0.05)[0])
+        to_ball_mm = _tree(centres[fits]).query(points[thin])[0]
         ends = (points[thin], points[thin] + inward[thin] * through[thin, None])
         on_bone = (
             np.minimum(*map(self.near_bone.signed_distance, ends)) < settings.clearance_mm + 0.9
         )
         tapers = to_ball_mm < np.where(on_bone, BEVEL_WALLS, TAPER_WALLS) * settings.min_wall_mm
         wall = np.delete(through, thin[tapers]).min(initial=THICKEST_MM)
+        flawed = through < MIN_EDGE_MM
+        flawed[thin[~tapers]] = True
+        self.thin_places.extend((points + inward * through[:, None] / 2)[flawed])
         wall_sentence = "The thinnest wall is {:.2f} mm, and needs {:.2f} mm."
         edge_sentence = "The thinnest edge is {:.2f} mm, and needs {:g} mm."
         return (

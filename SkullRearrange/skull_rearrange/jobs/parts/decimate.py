@@ -1,8 +1,8 @@
 """Fewer triangles for the largest parts, so that their files stay small."""
 
-import numpy as np
+from scipy.spatial import cKDTree
 from vtkmodules.util.numpy_support import vtk_to_numpy
-from vtkmodules.vtkFiltersCore import vtkDecimatePro
+from vtkmodules.vtkFiltersCore import vtkDecimatePro, vtkQuadricDecimation
 
 from skull_rearrange.core.mesh import Mesh
 from skull_rearrange.core.part import Part
@@ -11,7 +11,6 @@ from skull_rearrange.jobs.parts.rays import Locator, as_poly_data
 
 MOST_TRIANGLES = 199_000  # 50 bytes each in an STL: under 10 MB
 MAX_DEVIATION_MM = 0.05
-STEP_ERROR_MM = 0.015  # for each vertex that is taken out
 
 
 def mesh_for_export(part: Part, most_triangles: int = MOST_TRIANGLES) -> Mesh:
@@ -19,30 +18,41 @@ def mesh_for_export(part: Part, most_triangles: int = MOST_TRIANGLES) -> Mesh:
     full = part.mesh
     if len(full.triangles) <= most_triangles:
         return full
-    source, thinning = as_poly_data(full), vtkDecimatePro()
-    thinning.SetInputData(source)
-    thinning.SetTargetReduction(1 - most_triangles / len(full.triangles))
+    # The first method keeps closer to the surface, but now and then pinches it.
+    for method, share in ((vtkQuadricDecimation, 1), (vtkQuadricDecimation, 0.8), (_careful, 1)):
+        thinned = _thinned(full, share * most_triangles, method())
+        if (
+            deviation_mm(full, thinned) <= MAX_DEVIATION_MM
+            and check_solid(thinned).passed
+            and check_crossings(thinned, part.ijk_to_lps).passed
+        ):
+            return thinned
+    return full
+
+
+def _careful() -> vtkDecimatePro:
+    thinning = vtkDecimatePro()
     thinning.PreserveTopologyOn()
     thinning.SplittingOff()
-    thinning.SetErrorIsAbsolute(True)
-    thinning.SetAbsoluteError(STEP_ERROR_MM)
+    return thinning
+
+
+def _thinned(full: Mesh, triangles: float, thinning: vtkQuadricDecimation | vtkDecimatePro) -> Mesh:
+    thinning.SetInputData(as_poly_data(full))
+    thinning.SetTargetReduction(1 - triangles / len(full.triangles))
     thinning.Update()
     surface = thinning.GetOutput()
-    thinned = Mesh(
+    return Mesh(
         vtk_to_numpy(surface.GetPoints().GetData()).copy(),
         vtk_to_numpy(surface.GetPolys().GetConnectivityArray()).reshape(-1, 3).copy(),
     )
-    is_sound = (
-        check_solid(thinned).passed
-        and deviation_mm(full, thinned) <= MAX_DEVIATION_MM
-        and check_crossings(thinned, part.ijk_to_lps).passed
-    )
-    return thinned if is_sound else full
 
 
 def deviation_mm(full: Mesh, thinned: Mesh) -> float:
-    """The farthest that a vertex which was taken out lies from the thinned surface."""
-    whole, kept = (
-        np.ascontiguousarray(m.vertices, "f4").view("V12")[:, 0] for m in (full, thinned)
-    )
-    return float(Locator(thinned).distances_mm(full.vertices[~np.isin(whole, kept)]).max(initial=0))
+    """The farthest that a vertex of either mesh lies from the other's surface."""
+
+    def farthest_mm(source: Mesh, target: Mesh) -> float:
+        moved = cKDTree(target.vertices, balanced_tree=False).query(source.vertices)[0] > 1e-3
+        return float(Locator(target).distances_mm(source.vertices[moved]).max(initial=0))
+
+    return max(farthest_mm(full, thinned), farthest_mm(thinned, full))

@@ -80,7 +80,8 @@ def _padded_field(design: Design, implant: Implant) -> Volume:
     """The part's field, with room around it for the mould's walls."""
     seat = seat_of(implant.defect, design.repair)
     assert seat, "an implant has lost bone"
-    field = fitted_field(Material.of(seat, design.settings, design.trims), design.repair.bone)[0]
+    material = Material.of(seat, design.settings, design.trims)
+    field = fitted_field(material, design.repair.bone, implant.part.slivers)[0]
     labels = ndimage.label(field.voxels > 0)[0]
     largest = labels == np.bincount(labels[labels > 0]).argmax()
     raised = field.with_voxels((field.voxels + STEP_MM).clip(0) * dilate(largest, 2))

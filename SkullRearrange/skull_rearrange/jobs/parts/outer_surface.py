@@ -18,13 +18,13 @@ from skull_rearrange.jobs import grids
 MARGIN_MM = 12.0
 RAY_STEP_MM = 0.5
 RAY_STEPS_MM = np.arange(-12, 12.1, RAY_STEP_MM)
-MARROW_STEPS = 7  # gaps along a ray that are shorter than this lie within one wall
+MARROW_STEPS = 13  # gaps along a ray that are shorter than this lie within one wall
 SMOOTHING_MM = 2.8
 SMOOTHING_SLICES = 1.8
 LEAST_FACING = 0.45  # cosine between a ray and the surface's normal
 LARGEST_PINHOLE_MM2 = 500.0
 LAP_DEPTH_MM = 2.5  # a part that is thinner than this over bone laps it
-LAP_MM = 4.0  # and may do so this far: enough for a bevel of 32 degrees
+LAP_MM = 3.0  # and may do so this far: enough for a bevel of 40 degrees
 BLEND_MM = 8.0
 
 
@@ -74,8 +74,10 @@ def outer_surface(defect: Defect, repair: Repair, lost_points: np.ndarray) -> Ou
     if isinstance(defect, EditedDefect):
         erased = (maps.cells_from(_outermost(chart, defect.erased) > 0) < 2) & empty
     pinholes = _small_islands(~sound & vault & ~erased, cell_mm, beside=~vault | erased | ~near)
-    top = maps.membrane(top, pinholes)
-    wall = sound | pinholes
+    # A pinhole's own slanted sides must not pull the surface down.
+    sides = (maps.cells_from(pinholes & empty) <= 2) & ~(top - bone_top < LAP_DEPTH_MM)
+    top = maps.membrane(top, pinholes | sides)
+    wall = (sound | pinholes) & (maps.cells_from(erased) > 3)
 
     bare = ~(top - bone_top < LAP_DEPTH_MM) & (found | empty)
     labels = ndimage.label(bare)[0]

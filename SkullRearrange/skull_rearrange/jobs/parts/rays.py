@@ -1,7 +1,11 @@
 """Distances to a mesh's triangles."""
 
+from typing import Any
+
 import numpy as np
-from vtkmodules.util.numpy_support import numpy_to_vtk, numpy_to_vtkIdTypeArray
+from vtkmodules.util.numpy_support from typing import Any
+
+import numpy_to_vtk, numpy_to_vtkIdTypeArray
 from vtkmodules.vtkCommonCore import reference, vtkPoints
 from vtkmodules.vtkCommonDataModel import (
     vtkCellArray,
@@ -24,10 +28,15 @@ def as_poly_data(mesh: Mesh) -> vtkPolyData:
     return surface
 
 
+def _output(start: float) -> Any:
+    """A number for VTK to write to. Its type stubs call for a plain one."""
+    return reference(start)
+
+
 class Locator:
     def __init__(self, mesh: Mesh) -> None:
         self._surface, self._cell = as_poly_data(mesh), vtkGenericCell()
-        self._locator = vtkStaticCellLocator()
+        self._locator: Any = vtkStaticCellLocator()
         self._locator.SetDataSet(self._surface)
         self._locator.SetNumberOfCellsPerNode(1)
         self._locator.BuildLocator()
@@ -36,7 +45,7 @@ class Locator:
         self, starts: np.ndarray, rays: np.ndarray, reach_mm: float
     ) -> tuple[np.ndarray, np.ndarray]:
         """How far each unit ray runs, at most the reach, and the triangle that it meets, or -1."""
-        share, triangle, unused = reference(0.0), reference(0), reference(0)
+        share, triangle, unused = _output(0.0), _output(0), _output(0)
         meet, cell, point, weights = (
             self._locator.IntersectWithLine,
             self._cell,
@@ -54,7 +63,7 @@ class Locator:
         return START_MM + shares * (reach_mm - START_MM), triangles.astype(int)
 
     def distances_mm(self, points: np.ndarray) -> np.ndarray:
-        square, nearest, unused, squares = reference(0.0), [0.0] * 3, reference(0), []
+        square, nearest, unused, squares = _output(0.0), [0.0] * 3, _output(0), []
         for point in points.tolist():
             self._locator.FindClosestPoint(point, nearest, self._cell, unused, unused, square)
             squares.append(square.get())

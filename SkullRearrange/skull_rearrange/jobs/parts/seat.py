@@ -13,7 +13,6 @@ from skull_rearrange.jobs import grids
 from skull_rearrange.jobs.parts.outer_surface import OuterSurface, outer_surface
 
 SAMPLE_POINTS = 20_000
-LIP_DEPTH_MM = 0.75
 SMOOTHING_MM = 1.15  # also drops walls thinner than about 1.6 mm
 SMOOTHING_SLICES = 0.8  # of thick slices, whose terraces are wider
 MISSING_GAIN = 3  # lets the body reach into the bone, so that the clearance alone sets the rim
@@ -46,9 +45,7 @@ def _find_seat(defect: Defect, repair: Repair) -> Seat | None:
         return None
     sample = np.random.default_rng(0).choice(inside, SAMPLE_POINTS)
     surface = outer_surface(defect, repair, inside)
-    at_lip = (np.abs(surface.mm_from(~surface.hole) - 1.5) < 0.6) & (surface.wall_mm > 0)
-    lip = (surface.points() - LIP_DEPTH_MM * surface.normals)[at_lip]
-    axes = frame_around(best_direction(repair.bone, sample, lip), sample)
+    axes = frame_around(best_direction(repair.bone, sample), sample)
     return Seat(surface, axes, sample, _smooth_body(defect, repair.bone), defect.completed)
 
 

@@ -26,6 +26,7 @@ STEP_MM = 0.7
 STEP_PER_CLEARANCE = 1.4  # at most, or a spike of bone could slip between two grid points
 SPARE_WALL_MM = 0.2  # bone is kept only if it is this much thicker than the least wall
 EDGE_MM = 0.55  # the blur that takes off every edge thinner than about 0.9 mm
+SLIVER_MM = 1.3
 STRIDE = 3
 
 
@@ -91,10 +92,10 @@ class Material:
         return grid.with_voxels(near), plate, whole
 
 
-def shape_part(material: Material, bone: Volume) -> Part | None:
+def shape_part(material: Material, bone: Volume, slivers: np.ndarray) -> Part | None:
     """The part for a defect, or None if nothing of it is left."""
     settings, surface = material.settings, material.seat.surface
-    field, undercut = fitted_field(material, bone)
+    field, undercut = fitted_field(material, bone, slivers)
     holes = options.place_holes(surface, material.lift, material.kept, settings)
     options.drill(field, holes, settings.hole_mm)
     if not (mesh := solid_mesh(field)):
@@ -105,21 +106,34 @@ def shape_part(material: Material, bone: Volume) -> Part | None:
         undercut_mm3=np.count_nonzero(undercut.voxels > 0) * field.voxel_mm3,
         ijk_to_lps=field.ijk_to_lps,
         holes=holes,
+        slivers=slivers,
         undercut=solid_mesh(undercut, whole=True),
     )
 
 
-def fitted_field(material: Material, bone: Volume) -> tuple[Volume, Volume]:
-    """The field of the part with no holes, and that of the undercuts that were taken off it."""
+def fitted_field(material: Material, bone: Volume, slivers: np.ndarray) -> tuple[Volume, Volume]:
+    """The field of the part with no holes, and that of the undercuts that were taken off it.
+
+    `slivers` are LPS points around which it is cut back.
+    """
     grid, plate, whole = material.on_grid()
     step_mm, settings = grid.spacing[0], material.settings
     seated, on_path = room_beside_bone(bone, grid.with_voxels(whole), settings.clearance_mm)
     field = np.minimum(whole, on_path)
     np.minimum(field, _thick_enough(field, step_mm, settings.min_wall_mm), out=field)
     field = np.minimum(np.maximum(field, plate), on_path).clip(-STEP_MM, STEP_MM)
+    _cut_back(grid.with_voxels(field), slivers)
     field = ndimage.gaussian_filter(field, EDGE_MM / step_mm, truncate=2.6)
     undercut = np.minimum(np.minimum(whole, seated), -on_path)
     return grid.with_voxels(np.minimum(field, on_path)), grid.with_voxels(undercut)
+
+
+def _cut_back(field: Volume, places: np.ndarray) -> None:
+    for place in places:
+        near = field.crop(grids.box_around(field, place[None], SLIVER_MM + STEP_MM))
+        everywhere = np.ones(near.voxels.shape, bool)
+        room_mm = np.linalg.norm(grids.voxel_centres(near, everywhere) - place, axis=1) - SLIVER_MM
+        near.voxels[everywhere] = np.minimum(near.voxels[everywhere], room_mm.clip(-STEP_MM))
 
 
 def _thick_enough(field: np.ndarray, step_mm: float, wall_mm: float) -> np.ndarray:
