@@ -3,9 +3,7 @@
 from typing import Any
 
 import numpy as np
-from vtkmodules.util.numpy_support from typing import Any
-
-import numpy_to_vtk, numpy_to_vtkIdTypeArray
+from vtkmodules.util.numpy_support import numpy_to_vtk, numpy_to_vtkIdTypeArray
 from vtkmodules.vtkCommonCore import reference, vtkPoints
 from vtkmodules.vtkCommonDataModel import (
     vtkCellArray,
