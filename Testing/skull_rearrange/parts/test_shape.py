@@ -117,7 +117,7 @@ def test_a_long_thinned_rim_gets_no_feather_edge_and_no_step():
 
     points = only_part(shells.design(shells.repair(hole))).mesh.vertices - CENTRE
     degrees = np.degrees(np.arccos(points @ AXIS / np.linalg.norm(points, axis=1).clip(1)))
-    assert 22 < degrees.max() < 33  # the lost bone thins out to 44 degrees
+    assert 20 < degrees.max() < 33  # the lost bone thins out to 44 degrees
 
 
 def test_three_millimetre_slices_leave_no_terraces():

@@ -18,7 +18,7 @@ from skull_rearrange.core.parts.insertion import PATH_MM, meets_bone
 from skull_rearrange.core.parts.triangles import crossings, highest
 from skull_rearrange.jobs import grids
 from skull_rearrange.jobs.parts.bone_surface import BoneSurface
-from skull_rearrange.jobs.parts.outer_surface import LAP_MM, OuterSurface
+from skull_rearrange.jobs.parts.outer_surface import LAP_DEPTH_MM, LAP_MM, OuterSurface
 from skull_rearrange.jobs.parts.rays import Locator
 from skull_rearrange.part_settings import ShapeSettings
 
@@ -210,7 +210,8 @@ class Inspection:
         on_face, wall = face >= self.top - 0.1, surface.wall_mm > 0
         on_part = wall & on_face & (surface.mm_from(~(on_face & surface.hole)) < 3)
         from_part_mm = surface.mm_from(on_face | surface.hole) - self.settings.clearance_mm
-        on_bone = wall & (from_part_mm > 1) & (from_part_mm < 4) & np.isfinite(surface.bone_radius)
+        on_bone = wall & (from_part_mm > 1) & (from_part_mm < 4)
+        on_bone &= surface.radius - surface.bone_radius < LAP_DEPTH_MM  # not the floor of a sinus
         sigma = max(2.5, 1.5 * self.bone.spacing.max()) / maps.CELL_MM
         part_mm, bone_mm = (
             maps.local_mean((radius - surface.radius) * surface.facing, strip, sigma)

@@ -19,6 +19,7 @@ MARGIN_MM = 12.0
 RAY_STEP_MM = 0.5
 RAY_STEPS_MM = np.arange(-12, 12.1, RAY_STEP_MM)
 MARROW_STEPS = 13  # gaps along a ray that are shorter than this lie within one wall
+OVERHANG_CELLS = 9
 SMOOTHING_MM = 2.8
 SMOOTHING_SLICES = 1.8
 LEAST_FACING = 0.45  # cosine between a ray and the surface's normal
@@ -26,6 +27,7 @@ LARGEST_PINHOLE_MM2 = 500.0
 LAP_DEPTH_MM = 2.5  # a part that is thinner than this over bone laps it
 LAP_MM = 3.0  # and may do so this far: enough for a bevel of 40 degrees
 BLEND_MM = 8.0
+LONG_SLOPE_MM = 0.8  # bone that is still this low at the end of the lap is no bevel
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +62,8 @@ def outer_surface(defect: Defect, repair: Repair, lost_points: np.ndarray) -> Ou
     chart = Chart.around(np.linalg.inv(repair.lps_to_head)[:3, 3], lost_points, MARGIN_MM)
     rays, angles = chart.rays(), chart.cell_angles()
     outermost = _outermost(chart, lost_points)
-    guess = maps.spread(outermost, outermost > 0)
+    # Where a cut crosses a sinus aslant, some rays hold only the inner wall's lost bone.
+    guess = maps.spread(ndimage.maximum_filter(outermost, OVERHANG_CELLS), outermost > 0)
     from_lost_mm = maps.cells_from(outermost > 0) * guess * angles
     near = ndimage.binary_fill_holes(from_lost_mm < MARGIN_MM)
     top, bone_top, empty = _read_rays(defect, repair.bone, chart, guess, near, from_lost_mm < 1.5)
@@ -84,6 +87,7 @@ def outer_surface(defect: Defect, repair: Repair, lost_points: np.ndarray) -> Ou
     hole = bare & np.isin(labels, labels[outermost > 0])
     reach_mm = LAP_MM + maps.cells_inside(hole & (wall | (outermost > 0))) * cell_mm
     top = _meet_bone(top, bone_top, wall & (reach_mm < 0.5), reach_mm)
+    hole &= ~(top - bone_top < LAP_DEPTH_MM)
     radius = _smooth(top, wall, max(SMOOTHING_MM, SMOOTHING_SLICES * repair.bone.spacing.max()))
     normals = np.cross(*np.gradient(rays * radius[..., None], axis=(0, 1)))
     normals /= np.linalg.norm(normals, axis=-1, keepdims=True)
@@ -118,7 +122,7 @@ def _read_rays(
     whole[spanned] = np.maximum(own[spanned], along_rays(defect.completed, points[spanned]))
     solid = ndimage.grey_closing(whole > 0.5, (1, MARROW_STEPS))
     # Of several walls, such as the temple and the arch outside it, take the lost bone's own.
-    cost = np.where(RAY_STEPS_MM < 0, -2 * RAY_STEPS_MM, RAY_STEPS_MM)[:-1]
+    cost = np.abs(RAY_STEPS_MM[:-1])
     outer = exits(whole, radii, np.where(solid[:, 1:], np.inf, cost))
     below = radii[:, :-1] < outer[:, None] + RAY_STEP_MM
     top, bone_top = np.full((2, *chart.shape), np.nan)
@@ -172,8 +176,11 @@ def _meet_bone(
     if not (ring := beyond & (reach_mm > -1.5)).any():
         return top
     drop = maps.local_mean(top - bone_top, ring, 2.0)
+    # On a long slope any lap would be a feather, so there the part goes down to end flush.
+    drop = np.minimum(drop * (drop / LONG_SLOPE_MM).clip(1, 2), LAP_DEPTH_MM)
     drop = ndimage.gaussian_filter(maps.spread(drop, ring), 2.0)
-    return np.where(beyond, bone_top, top - drop * np.exp(-((reach_mm.clip(0) / BLEND_MM) ** 2)))
+    lowered = top - drop * np.exp(-(((reach_mm - LAP_MM).clip(0) / BLEND_MM) ** 2))
+    return np.where(beyond, bone_top, np.fmax(lowered, bone_top))
 
 
 def _smooth(top: np.ndarray, known: np.ndarray, sigma_mm: float) -> np.ndarray:
