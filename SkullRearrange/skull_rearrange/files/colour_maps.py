@@ -55,5 +55,5 @@ def colour_maps(design: Design, implant: Implant) -> dict[str, ColourMap]:
     return {
         name: ColourMap(title, implant.measures[name], *scale)  # type: ignore[arg-type]
         for name, (title, *scale) in scales.items()
-        if name in implant.measures
+        if len(implant.measures.get(name, ())) == len(implant.part.mesh.vertices)  # unless edited
     }

@@ -127,3 +127,10 @@ def test_a_damaged_or_newer_stored_design_is_refused(a_design, monkeypatch):
     monkeypatch.setattr("skull_rearrange.files.stored.VERSION", 0)
     with pytest.raises(InputError, match="another version"):
         design_from_bytes(data)
+
+
+def test_a_part_whose_mesh_was_replaced_is_written_without_its_stale_maps(a_design, tmp_path):
+    (implant,), other = a_design.implants, shells.design(a_design.repair, clearance_mm=2.0)
+    edited = replace(implant, part=replace(implant.part, mesh=other.implants[0].part.mesh))
+    report = save(replace(a_design, implants=(edited,)), tmp_path)
+    assert report["implants"][0]["part_volume_mm3"] == edited.part.mesh.volume_mm3()

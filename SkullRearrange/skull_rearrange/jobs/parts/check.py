@@ -18,7 +18,7 @@ from skull_rearrange.core.parts.insertion import PATH_MM, meets_bone
 from skull_rearrange.core.parts.triangles import crossings, highest
 from skull_rearrange.jobs import grids
 from skull_rearrange.jobs.parts.bone_surface import BoneSurface
-from skull_rearrange.jobs.parts.outer_surface import LAP_DEPTH_MM, LAP_MM, OuterSurface
+from skull_rearrange.jobs.parts.outer_surface import LAP_DEPTH_MM, LAP_MM, OuterSurface, along_rays
 from skull_rearrange.jobs.parts.rays import Locator
 from skull_rearrange.part_settings import ShapeSettings
 
@@ -36,6 +36,7 @@ THICKEST_MM = 12.0
 SAMPLE_MM = 1.2
 TAPER_WALLS, BEVEL_WALLS = 1.25, 2.5  # the longest tapers, in least walls
 MAX_OPENING_MM2 = 0.0
+UNDER_MM = np.arange(0, 25, 0.5)
 MIN_COVERED_PERCENT = 90.0
 SAMPLE_POINTS = 10_000
 
@@ -272,6 +273,9 @@ class Inspection:
         shielded = np.isfinite(surface.bone_radius) | ~surface.hole
         groove = surface.mm_from(shielded) <= settings.clearance_mm + MAX_EXTRA_GAP_MM + 1
         bare = wanted & ~covered & ~groove
+        # Beside the cheek bone, the wall that closes the skull lies far under the outer surface.
+        under = surface.points()[bare, None] - surface.chart.rays()[bare, None] * UNDER_MM[:, None]
+        bare[bare.copy()] = (along_rays(self.bone, under) < 0.5).all(1)
         opening = bare & surface.vault
         distance_mm = surface.mm_from(opening)
         self.measures["opening"] = np.minimum(maps.read(distance_mm, self.located[0]), 99)

@@ -23,6 +23,8 @@ OVERHANG_CELLS = 9
 SMOOTHING_MM = 2.8
 SMOOTHING_SLICES = 1.8
 LEAST_FACING = 0.45  # cosine between a ray and the surface's normal
+LEAST_SPAN_FACING = 0.7
+CLIFF_MM = 1.2
 LARGEST_PINHOLE_MM2 = 500.0
 LAP_DEPTH_MM = 2.5  # a part that is thinner than this over bone laps it
 LAP_MM = 3.0  # and may do so this far: enough for a bevel of 40 degrees
@@ -79,7 +81,10 @@ def outer_surface(defect: Defect, repair: Repair, lost_points: np.ndarray) -> Ou
     pinholes = _small_islands(~sound & vault & ~erased, cell_mm, beside=~vault | erased | ~near)
     # A pinhole's own slanted sides must not pull the surface down.
     sides = (maps.cells_from(pinholes & empty) <= 2) & ~(top - bone_top < LAP_DEPTH_MM)
-    top = maps.membrane(top, pinholes | sides)
+    spanned = maps.membrane(top, pinholes | sides)
+    # A steep span bridges a hollow, such as that behind the cheek bone, and closes no hole.
+    pinholes &= ~found | (_facing(spanned, angles) > LEAST_SPAN_FACING)
+    top = np.where(pinholes | sides, spanned, top)
     wall = (sound | pinholes) & (maps.cells_from(erased) > 3)
 
     bare = ~(top - bone_top < LAP_DEPTH_MM) & (found | empty)
@@ -88,7 +93,12 @@ def outer_surface(defect: Defect, repair: Repair, lost_points: np.ndarray) -> Ou
     reach_mm = LAP_MM + maps.cells_inside(hole & (wall | (outermost > 0))) * cell_mm
     top = _meet_bone(top, bone_top, wall & (reach_mm < 0.5), reach_mm)
     hole &= ~(top - bone_top < LAP_DEPTH_MM)
-    radius = _smooth(top, wall, max(SMOOTHING_MM, SMOOTHING_SLICES * repair.bone.spacing.max()))
+    slice_mm = repair.bone.spacing.max()
+    sigma_mm = max(SMOOTHING_MM, SMOOTHING_SLICES * slice_mm)
+    # Smoothing across a cliff would put the surface in the air, so leave its brink and foot out.
+    moved_mm = np.abs(_smooth(top, wall, sigma_mm) - top)
+    wall &= (moved_mm < max(CLIFF_MM, slice_mm)) | (maps.cells_from(~wall & near) > sigma_mm * 1.5)
+    radius = _smooth(top, wall, sigma_mm)
     normals = np.cross(*np.gradient(rays * radius[..., None], axis=(0, 1)))
     normals /= np.linalg.norm(normals, axis=-1, keepdims=True)
     facing = (normals * rays).sum(-1)
