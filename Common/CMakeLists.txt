@@ -2,6 +2,7 @@
 set(MODULE_PYTHON_SCRIPTS
   NeuralAnatomyCommon.py
   neural_anatomy/__init__.py
+  neural_anatomy/cohort_command.py
   neural_anatomy/command.py
   neural_anatomy/core/__init__.py
   neural_anatomy/core/devices.py
@@ -9,9 +10,14 @@ set(MODULE_PYTHON_SCRIPTS
   neural_anatomy/core/volume.py
   neural_anatomy/errors.py
   neural_anatomy/files/__init__.py
+  neural_anatomy/files/cohorts.py
   neural_anatomy/files/drawing.py
   neural_anatomy/files/folders.py
+  neural_anatomy/files/markups.py
+  neural_anatomy/files/polydata.py
+  neural_anatomy/files/scan.py
   neural_anatomy/files/segmentations.py
+  neural_anatomy/files/series.py
   neural_anatomy/files/volumes.py
   neural_anatomy/jobs/__init__.py
   neural_anatomy/panel/__init__.py
@@ -31,6 +37,7 @@ set(MODULE_PYTHON_SCRIPTS
   neural_anatomy/scene/observer.py
   neural_anatomy/scene/parameters.py
   neural_anatomy/scene/results.py
+  neural_anatomy/scene/segmentations.py
   neural_anatomy/scene/sources.py
   neural_anatomy/scene/tasks.py
   neural_anatomy/settings.py

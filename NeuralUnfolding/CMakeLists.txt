@@ -67,19 +67,26 @@ set(MODULE_PYTHON_SCRIPTS
   neural_unfolding/jobs/sheets.py
   neural_unfolding/jobs/unfolding.py
   neural_unfolding/panel/__init__.py
+  neural_unfolding/panel/annotations.py
   neural_unfolding/panel/flat_view.py
   neural_unfolding/panel/layout.py
   neural_unfolding/panel/pointer.py
+  neural_unfolding/panel/scrolling.py
   neural_unfolding/panel/target_list.py
+  neural_unfolding/panel/twins.py
   neural_unfolding/panel/unfolding.py
   neural_unfolding/reading_settings.py
   neural_unfolding/scene/__init__.py
   neural_unfolding/scene/atlas.py
   neural_unfolding/scene/colours.py
+  neural_unfolding/scene/exports.py
+  neural_unfolding/scene/finding.py
+  neural_unfolding/scene/markups.py
   neural_unfolding/scene/outputs.py
   neural_unfolding/scene/pictures.py
   neural_unfolding/scene/request.py
   neural_unfolding/scene/targets.py
+  neural_unfolding/scene/viewing.py
   neural_unfolding/scene/workflow.py
   neural_unfolding/settings.py
   )

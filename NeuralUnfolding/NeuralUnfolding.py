@@ -27,7 +27,8 @@ class NeuralUnfolding(ScriptedLoadableModule):
         # The module finder searches this text.
         parent.helpText = _(
             "<p>Fits one sheet through curves in a scan, and shows the scan on it as a flat image "
-            "with a map of its distortion. Choose a volume, tick the curves, and click Apply.</p>"
+            "with a map of its distortion. Choose a volume and its segmented ribs or vessels, or "
+            "trace them from clicks, and click Apply. Then scroll, measure and export.</p>"
             "<p>This is research software, not a medical device.</p>"
             "<p>Keywords: flatten, reformat, unfold, straighten, ribs, vessels, centerline.</p>"
         )
@@ -51,7 +52,9 @@ class NeuralUnfoldingWidget(ScriptedLoadableModuleWidget):
 
         super().setup()
         self.logic = NeuralUnfoldingLogic()
-        self.panel = UnfoldingPanel(self.resourcePath("UI/NeuralUnfolding.ui"), self.logic.workflow)
+        self.panel = UnfoldingPanel(
+            self.resourcePath("UI/NeuralUnfolding.ui"), self.logic.finding, self.logic.markups
+        )
         self.layout.addWidget(self.panel.widget)
         self.enter()  # Reload does not call it
 
@@ -67,14 +70,33 @@ class NeuralUnfoldingLogic(ScriptedLoadableModuleLogic):
     """Everything that the panel does, on the panel's own choices. Bad input raises InputError."""
 
     def __init__(self) -> None:
+        from neural_unfolding.scene.finding import Finding
+        from neural_unfolding.scene.markups import Markups
+        from neural_unfolding.scene.viewing import Viewing
         from neural_unfolding.scene.workflow import Workflow
 
         super().__init__()
         self.workflow = Workflow(self.getParameterNode)
+        self.finding, self.viewing = Finding(self.workflow), Viewing(self.workflow)
+        self.markups = Markups(self.viewing)
 
-    def loadSample(self) -> tuple[Any, list[Any]]:
-        """Add and choose a generated chest CT and its ribs, and return their nodes."""
-        return self.workflow.sampleTask().run()
+    def loadSample(self) -> tuple[Any, Any]:
+        """Add and choose a generated chest CT and its ribs' segmentation, and return both."""
+        return self.finding.sampleTask().run()
+
+    def findCurves(self, node: Any, segments: Sequence[str] = (), **settings: Any) -> list[Any]:
+        """Named, editable curves from a segmentation, a labelmap or a centerline model.
+
+        `segments` are names, patterns or values. Without them: the ribs, or else all.
+        """
+        self.workflow.update(**settings)
+        self.finding.chooseSource(node, segments)
+        return self.finding.findTask().run()
+
+    def trace(self, volumeNode: Any, clicks: Any, name: str = "") -> Any:
+        """The curve along a vessel or rib, through RAS points or those of a markups node."""
+        self.workflow.chooseVolume(volumeNode)
+        return self.finding.traceTask(clicks, name).run()
 
     def unfold(
         self,
@@ -82,45 +104,91 @@ class NeuralUnfoldingLogic(ScriptedLoadableModuleLogic):
         targets: Sequence[Any] | int,
         maskNode: Any = None,
         maskSegmentID: str = "",
+        boneNode: Any = None,
+        boneSegmentID: str = "",
         **settings: Any,
     ) -> Any:
         """Fit and read out. `targets` are markups nodes, or a subject hierarchy folder's item.
 
         Settings are named like the command's flags, and the others stay as they are. The result's
-        `node(role)` gives "Image", "Distortion", "Marks", "Sheet" and "Table".
+        `node(role)` gives "Image", "Distortion", "Marks", "Sheet", "Table" and "Other".
         """
         from neural_anatomy.panel.torch_setup import requireTorch
 
-        self.workflow.parameters.update(**settings)
+        self.workflow.update(**settings)
         self.workflow.choose(volumeNode, targets)
         if maskNode is not None:
             self.workflow.parameters.setImage("Mask", maskNode, maskSegmentID)
-        return self.workflow.unfoldTask(requireTorch, resume=False).run()
+        if boneNode is not None:
+            self.setBone(boneNode, boneSegmentID)
+        self.workflow.unfoldTask(requireTorch, resume=False).run()
+        return self._look()
+
+    def applyFit(self, volumeNode: Any, path: str) -> Any:
+        """Read a volume out on the sheet in an export's fit.json. This needs no torch."""
+        self.workflow.chooseVolume(volumeNode)
+        self.workflow.applyFitTask(path).run()
+        return self._look()
 
     def adjust(self, **settings: Any) -> Any:
-        """Go on from the present fit, as the sliders do."""
+        """Go on from the present result, as the sliders do: `depth`, `slab` and `preset` too."""
         from neural_anatomy.panel.torch_setup import requireTorch
 
-        self.workflow.parameters.update(**settings)
-        return self.workflow.unfoldTask(requireTorch, resume=True).run()
+        self.workflow.update(**settings)
+        if not self.workflow.isCurrent():
+            self.workflow.unfoldTask(requireTorch, resume=True).run()
+        return self._look()
+
+    def setBone(self, node: Any, segmentID: str = "") -> None:
+        """What the intensity loss and `hide_bone` leave out from now on. None finds it on a CT."""
+        self.workflow.parameters.setImage("Bone", node, segmentID)
+
+    def overlay(self, node: Any) -> Any:
+        """Draw a segmentation or labelmap on the flat image, or none. Returns the flat segments."""
+        self.workflow.parameters.setNode("Overlay", node)
+        self._look()
+        return self.viewing.segmentsNode()
+
+    def readOther(self, volumeNode: Any) -> Any:
+        """Read another registered volume out on the same sheet, or none. Returns its flat image."""
+        self.workflow.parameters.setNode("Other", volumeNode)
+        return self._look().node("Other")
+
+    def _look(self) -> Any:
+        if not self.viewing.isCurrent(look := self.viewing.look()):
+            self.viewing.lookTask(look).run()
+        return self.workflow.existing()
 
     def show(self) -> None:
         """Switch to the layout with the flat view, and show the result."""
         from neural_unfolding.panel.flat_view import showEverything
 
-        showEverything(self.workflow)
+        showEverything(self.viewing)
 
     def flatToPatient(self, ras: Sequence[float]) -> Any:
         """The RAS point that a point of the flat image shows, or None beyond the image."""
-        return self.workflow.atlas().toPatient(ras)
+        return self.viewing.toPatient(ras)
 
     def patientToFlat(self, ras: Sequence[float]) -> Any:
-        """Where the flat image shows a RAS point, or None if that is not near the sheet."""
-        return self.workflow.atlas().toFlat(ras)
+        """Where the flat image shows a RAS point, or None if that is not near the layers shown."""
+        return self.viewing.toFlat(ras)
 
-    def export(self, folder: str) -> None:
-        """Write the files that the command writes."""
-        self.workflow.exportTask(folder).run()
+    def measure(self, markupsNode: Any) -> dict[str, float]:
+        """`length_mm` along the sheet, `distance_mm` or `angle_degrees`, all in the patient.
+
+        Points that lie on the flat image are first moved to the places that they show.
+        """
+        return self.markups.measure(markupsNode)
+
+    def export(self, folder: str, dicomSource: str = "", **settings: Any) -> None:
+        """Write the command's files. `stack`, `mesh` and `dicom` add to them.
+
+        `dicomSource` is a file of the scan's series, if the DICOM module did not load it.
+        """
+        from neural_unfolding.scene.exports import exportTask
+
+        self.workflow.update(**settings)
+        exportTask(self.markups, folder, dicomSource).run()
 
 
 class NeuralUnfoldingTest(ScriptedLoadableModuleTest):
@@ -134,7 +202,9 @@ class NeuralUnfoldingTest(ScriptedLoadableModuleTest):
 
         logic = NeuralUnfoldingLogic()
         logic.workflow.parameters.reset()
-        volume, ribs = logic.loadSample()
+        volume, segments = logic.loadSample()
+        ribs = logic.findCurves(segments)
+        self.assertEqual(len(ribs), 18)
         image = logic.unfold(volume, ribs).node("Image")
         logic.show()
         pixels, middles = slicer.util.arrayFromVolume(image)[0], {}

@@ -60,3 +60,11 @@ PRESETS = {
         1500, -600, {"structure": "vessel", "view": "front", "slab": 6.0, "projection": "minimum"}
     ),
 }
+
+
+@dataclass(frozen=True)
+class PanelSettings(Settings):
+    preset: str = setting(
+        "none", "sets the window, the slab and the view for one anatomy", choices=("none", *PRESETS)
+    )
+    dicom: bool = setting(False, "also write a DICOM series, in the scan's own study")

@@ -55,6 +55,15 @@ class qSlicerApplication(StandIn, QtCore.QObject):
         pass
 
 
+class ctkDICOMDatabase(StandIn, QtCore.QObject):
+    def __init__(self, files):
+        super().__init__()
+        self._files = files
+
+    def fileForInstance(self, uid):
+        return self._files.get(uid, "")
+
+
 def standIns():
     found, kinds = [], [StandIn]
     while kinds:
@@ -78,6 +87,7 @@ class Host:
         self._qt.setStyle("Fusion")
         self._qt.setFont(QtGui.QFont("DejaVu Sans", 9))
         self.errors, self.dialogs, self.folderToChoose = [], [], ""
+        self.fileToChoose, self.dicomFiles = "", {}  # the latter by instance UID
         self.selected, self._sources, self._instances = None, {}, []
         self._makeScene()
         self._provideQt()
@@ -134,7 +144,10 @@ class Host:
                     return wrapClass(getattr(library, name))
             raise AttributeError(f"module 'qt' has no attribute '{name}'")
 
-        dialog = SimpleNamespace(getExistingDirectory=lambda _parent, _title: self.folderToChoose)
+        dialog = SimpleNamespace(
+            getExistingDirectory=lambda _parent, _title: self.folderToChoose,
+            getOpenFileName=lambda _parent, _title, _folder, _filter: self.fileToChoose,
+        )
         _module(
             "qt",
             Qt=QtCore.Qt,
@@ -152,6 +165,7 @@ class Host:
         self.layouts = views.qSlicerLayoutManager(self._applicationLogic)
         self._application = qSlicerApplication(self.layouts)
         slicer.app = wrap(self._application)
+        slicer.dicomDatabase = wrap(ctkDICOMDatabase(self.dicomFiles))
         sys.modules["slicer.ScriptedLoadableModule"] = scripted
         _module("slicer.i18n", tr=lambda text: text, translate=lambda _context, text: text)
         self.segmentEditor = wrap(widgets.qMRMLSegmentEditorWidget())
@@ -243,8 +257,8 @@ class Host:
 
     def settle(self, panel):
         """Run the event loop until a panel has nothing left to do."""
-        self.waitUntil(lambda: not (panel.runner.busy or panel._refreshTimer.active))
-        self._qt.processEvents()
+        for _ in range(2):  # the first may end just as another timer is due
+            self.waitUntil(lambda: panel.isIdle)
 
     def saveAndReload(self, path):
         assert self.scene.WriteToMRB(str(path))

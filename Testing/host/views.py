@@ -46,6 +46,8 @@ class Canvas:
 class SliceView:
     """What a test does to a slice view. Nothing is drawn until `picture`."""
 
+    widget = None
+
     def __init__(self, node, applicationLogic):
         self.node, self.logic = node, slicer.vtkMRMLSliceLogic()
         self.logic.SetMRMLApplicationLogic(applicationLogic)
@@ -56,6 +58,8 @@ class SliceView:
         self.resize((640, 480))
 
     def resize(self, size):
+        if self.widget:
+            self.widget.resize(*size)
         self.logic.ResizeSliceNode(*size)
         self.canvas.window.SetSize(*size)
 
@@ -89,6 +93,10 @@ class SliceView:
         self.canvas.interactor.SetEventInformation(*self.pixelOf(ras).tolist())
         self.canvas.interactor.InvokeEvent(event)
 
+    def click(self, ras):
+        for event in ("MouseMoveEvent", "LeftButtonPressEvent", "LeftButtonReleaseEvent"):
+            self.mouse(ras, event)
+
 
 class ThreeDView:
     def __init__(self, node):
@@ -108,9 +116,20 @@ class qMRMLSliceView(StandIn, QtWidgets.QWidget):
     def __init__(self, view):
         super().__init__()
         self._view = view
+        view.widget = self
+        self.resize(*view.canvas.window.GetSize())
 
     def interactorObserver(self):
         return self._view.style
+
+    def interactor(self):
+        return self._view.canvas.interactor
+
+    def renderWindow(self):
+        return self._view.canvas.window
+
+    def scheduleRender(self):
+        pass
 
 
 class qMRMLSliceWidget(qMRMLWidget):

@@ -69,8 +69,15 @@ class ctkSliderWidget(StandIn, QtWidgets.QWidget):
         _fill(self, self._slider, self._box)
 
     def _moved(self, value):
-        self._slider.setValue(round(99 * (value - self.minimum) / (self.maximum - self.minimum)))
+        self._place()
         self.valueChanged.emit(value)
+
+    def _place(self):
+        span = self.maximum - self.minimum
+        self._slider.setValue(round(99 * (self.value - self.minimum) / span) if span else 0)
+
+    def showEvent(self, _event):
+        self._place()
 
     def _ofBox(name):
         return property(

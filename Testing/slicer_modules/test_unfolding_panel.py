@@ -90,6 +90,9 @@ def test_from_the_sample_to_a_fracture_in_the_scan(host, tmp_path):
     legend = picture[:, -30:].reshape(-1, 3)
     assert (legend[:, 0] - legend[:, 2]).max() > 150 < (legend[:, 2] - legend[:, 0]).max()
 
+    width, height, _depth = flat.node.GetFieldOfView()
+    assert width / height == pytest.approx(640 / 480), "pixels are square"
+
     flat.mouse(points[darkest])
     assert host.crosshair.GetCrosshairRAS() == pytest.approx(rib[5 + darkest], abs=1.2)
     assert host.view("Red").node.GetSliceOffset() == pytest.approx(rib[5 + darkest, 2], abs=1.2)
@@ -253,5 +256,6 @@ def test_the_mask_loss_and_its_slider_draw_the_sheet_into_a_segment(host, applie
         slider.value = position
         host.settle(panel)
         assert panel.workflow.isCurrent()
-        gaps.append(panel.workflow.atlas().pages[0].nearest(np.array([0, -38, 9]))[0])
+        flat = panel.workflow.atlas().pages[0].mapping.to_flat(np.array([0, -38, 9.0]))[0]
+        gaps.append(abs(flat[0, 2]))
     assert gaps[1] < gaps[0] - 1

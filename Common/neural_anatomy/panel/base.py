@@ -76,6 +76,10 @@ class Panel(slicer.util.VTKObservationMixin):
     def forget(self) -> None:
         """The scene is about to be closed, or another loaded."""
 
+    @property
+    def isIdle(self) -> bool:
+        return not (self.runner.busy or self._refreshTimer.active)
+
     # Following the scene
 
     def enter(self) -> None:
@@ -172,7 +176,7 @@ class Panel(slicer.util.VTKObservationMixin):
         try:
             action()
         except Exception as error:
-            self._report(error, quiet)
+            self.report(error, quiet)
         self.refreshSoon()
 
     def start(
@@ -222,9 +226,9 @@ class Panel(slicer.util.VTKObservationMixin):
     def _onError(self, error: BaseException) -> None:
         self.task = None
         self.refreshSoon()
-        self._report(error, self._isQuiet)
+        self.report(error, self._isQuiet)
 
-    def _report(self, error: BaseException, quiet: bool) -> None:
+    def report(self, error: BaseException, quiet: bool) -> None:
         self.tell(str(error) or type(error).__name__, alarm=True)
         details = {}
         if not isinstance(error, InputError | OSError):

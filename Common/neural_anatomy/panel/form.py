@@ -21,6 +21,7 @@ class SettingsForm:
         self._parameters, self._onEdited = parameters, onEdited
         self._showing = False
         self.controls: dict[str, Control] = {}
+        self.afterEdit: dict[str, Callable[[Any], object]] = {}  # each gets its setting's value
         self._labels: dict[str, Any] = {}
 
     def add(self, box: Any, name: str, label: str = "", make: MakeControl = plainControl) -> None:
@@ -53,4 +54,6 @@ class SettingsForm:
     def _edited(self, name: str) -> None:
         if not self._showing:
             self._parameters[name] = self.controls[name].read()
+            if name in self.afterEdit:
+                self.afterEdit[name](self._parameters[name])
             self._onEdited()

@@ -24,7 +24,7 @@ def _placed(image: Node, ijkToRAS: Node) -> Volume:
     return Volume(_voxelsOf(image), FLIP_MATRIX @ slicer.util.arrayFromVTKMatrix(ijkToRAS) @ start)
 
 
-def _fromOriented(image: Node) -> Volume:
+def fromOriented(image: Node) -> Volume:
     matrix = vtk.vtkMatrix4x4()
     image.GetImageToWorldMatrix(matrix)
     return _placed(image, matrix)
@@ -70,9 +70,16 @@ def localSegment(node: Node, segmentID: str) -> Volume | None:
         raise InputError(f"'{node.GetName()}' cannot be turned into a labelmap.")
     if not node.GetBinaryLabelmapRepresentation(segmentID, image) or image.IsEmpty():
         return None
-    whole = _fromOriented(image)
+    whole = fromOriented(image)
     if not whole.voxels.any():
         return None
+    roomy = withRoom(image, node, SEGMENT_MARGIN_MM)
+    return roomy.with_voxels(roomy.voxels != 0)
+
+
+def withRoom(image: Node, node: Node, marginMM: float) -> Volume:
+    """A copy of the content of a segmentation's labelmap, with a margin inside the scan."""
+    whole = fromOriented(image)
     content = whole.crop(bounding_box(whole.voxels))
     scan, matrix = slicer.vtkOrientedImageData(), vtk.vtkMatrix4x4()
     text = referenceGeometry(node)
@@ -83,10 +90,10 @@ def localSegment(node: Node, segmentID: str) -> Volume | None:
     toLps = FLIP_MATRIX @ slicer.util.arrayFromVTKMatrix(matrix)
     ends = np.rint(content.to_ijk(transform_points(toLps, corners)))
     room = np.array([-ends.min(0), ends.max(0) + 1 - content.voxels.shape[::-1]])
-    room = room.clip(0, np.ceil(SEGMENT_MARGIN_MM / content.spacing)).astype(int)
+    room = room.clip(0, np.ceil(marginMM / content.spacing)).astype(int)
     shift = np.eye(4)
     shift[:3, 3] = -room[0]
-    return Volume(np.pad(content.voxels != 0, room.T[::-1]), content.ijk_to_lps @ shift)
+    return Volume(np.pad(content.voxels, room.T[::-1]), content.ijk_to_lps @ shift)
 
 
 def inWorld(volume: Volume, node: Node, isLabel: bool) -> Volume:
@@ -101,7 +108,7 @@ def inWorld(volume: Volume, node: Node, isLabel: bool) -> Volume:
     slicer.vtkOrientedImageDataResample.TransformOrientedImage(
         image, transformToWorld(node), False, False, not isLabel, outside
     )
-    warped = _fromOriented(image)
+    warped = fromOriented(image)
     return warped.with_voxels(warped.voxels.astype(volume.voxels.dtype))
 
 

@@ -49,6 +49,10 @@ class Parameters:
     def reset(self) -> None:
         self.update(**{name: declared.default for name, declared in self.fields.items()})
 
+    def note(self, name: str) -> Any:
+        """A choice that is neither a setting nor a node, or None."""
+        return json.loads(self.getNode().GetParameter(name) or "null")
+
     def node(self, role: str) -> Node:
         return self.getNode().GetNodeReference(role)
 

@@ -58,7 +58,7 @@ class Source:
         )
 
 
-def _stamp(node: Node, segmentID: str) -> tuple[Any, ...]:
+def stampOf(node: Node, segmentID: str) -> tuple[Any, ...]:
     """Cheap to get, and different after any change of content or place."""
     place: object
     if segmentID:
@@ -84,7 +84,7 @@ class Sources:
         self._kept: dict[str, tuple[tuple[Any, ...], Source]] = {}
 
     def get(self, role: str, node: Node, segmentID: str = "") -> Source:
-        stamp = _stamp(node, segmentID)
+        stamp = stampOf(node, segmentID)
         if role not in self._kept or self._kept[role][0] != stamp:
             self._kept[role] = stamp, Source(node, segmentID)
         return self._kept[role][1]

@@ -46,23 +46,30 @@ def drawn_curve(
 def control_points(target: Target) -> Target:
     """As few evenly spaced points as Slicer needs to draw the curve again, for editing it.
 
-    A closed curve still ends on its first point, and a bridge keeps at least one point.
+    A closed curve still ends on its first point, and a bridge keeps its place and length.
     """
     if not target.ordered:
         return target
     arc = arc_lengths(target.points)
     tolerance = min(EDIT_TOLERANCE_MM, arc[-1] / 100)
     tree = cKDTree(resample(target.points, max(tolerance / 2, arc[-1] / 100_000)))
-    bridges = arc[target.bridged]
-    count = 4
+    edges, count = _edges(arc, target.bridged), 4
     while count < len(arc):
         at = np.linspace(0, arc[-1], count)
         points = interpolate(at, arc, target.points)
         flags = np.interp(at, arc, target.bridged) >= 0.5
-        kept = not len(bridges) or (
-            flags.any() and np.abs(bridges[:, None] - at[flags]).min(1).max() <= at[1]
-        )
-        if kept and tree.query(_spline(points, False))[0].max() < tolerance:
+        if tree.query(_spline(points, False))[0].max() >= tolerance:
+            count += max(1, count // 3)
+        elif (
+            len(own := _edges(at, flags)) == len(edges)
+            and (np.abs(own - edges) < 2 * tolerance).all()
+        ):
             return Target(target.name, points, bridged=flags)
-        count += max(1, count // 3)
+        else:  # slightly more points fall elsewhere on each bridge
+            count += 1 + count // 100
     return target
+
+
+def _edges(arc: np.ndarray, flags: np.ndarray) -> np.ndarray:
+    """How far along a curve each bridge starts and ends."""
+    return ((arc[1:] + arc[:-1]) / 2)[flags[1:] != flags[:-1]]

@@ -16,6 +16,7 @@ from neural_unfolding.core.mapping import normals_from
 from neural_unfolding.core.marks import FOLD_AREA
 from neural_unfolding.core.readout import (
     FlatImage,
+    Raster,
     array_indices,
     interpolate_voxels,
     sample,
@@ -48,11 +49,13 @@ def in_hounsfield_units(volume: Volume) -> bool:
     return bool(volume.voxels[::2, ::2, ::2].min() < FAT_HU)
 
 
-class Layers:
-    """One volume around one sheet. `bone` is non-zero on what `hide_bone` leaves out.
+def layer_step(raster: Raster, volume: Volume) -> float:
+    """Layers are one voxel of the finest axis apart, or one pixel if that is more."""
+    return max(raster.pixel, float(volume.spacing.min()))
 
-    Layers are one voxel of the finest axis apart, or one pixel if that is more.
-    """
+
+class Layers:
+    """One volume around one sheet. `bone` is non-zero on what `hide_bone` leaves out."""
 
     def __init__(
         self,
@@ -64,7 +67,7 @@ class Layers:
     ) -> None:
         self.fit, self.image, self.volume = fit, image, volume
         self.interpolation, self.bone = interpolation, bone
-        self.step = max(image.raster.pixel, float(volume.spacing.min()))
+        self.step = layer_step(image.raster, volume)
         self._rays = lru_cache(KEPT_GRIDS)(self._make_rays)
         keep = lru_cache(max(KEPT_VALUES // image.values.size, 4))
         self.layer: Callable[[int], np.ndarray] = keep(self._read)
@@ -161,9 +164,9 @@ class Layers:
             )
         return range(middle - half, middle + half + 1)
 
-    def prepare(self, reach: float) -> Job[None]:
-        """Read the layers up to `reach` mm to each side ahead of time, the nearest first."""
-        indices = sorted(self.indices(0, 2 * reach), key=abs)
+    def prepare(self, reach: float, depth: float = 0.0) -> Job[None]:
+        """Read the layers up to `reach` mm to each side of a depth, the nearest first."""
+        indices = sorted(self.indices(depth, 2 * reach), key=lambda n: abs(n * self.step - depth))
         for done, index in enumerate(indices[: KEPT_VALUES // self.image.values.size]):
             yield Progress("Reading layers", done / len(indices))
             self.layer(index)

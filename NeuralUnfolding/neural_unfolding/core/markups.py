@@ -28,7 +28,9 @@ class Markup:
     def target(self) -> Target:
         if self.kind.endswith("Curve"):
             return drawn_curve(self.name, self.points, self.kind == "ClosedCurve", self.bridged)
-        return Target(self.name, self.points, self.kind != "Fiducial")
+        if self.kind == "Fiducial" or self.bridged is None:
+            return Target(self.name, self.points, self.kind != "Fiducial")
+        return Target(self.name, self.points, bridged=self.bridged)
 
 
 def markup_of(target: Target) -> Markup:

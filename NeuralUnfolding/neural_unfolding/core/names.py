@@ -11,6 +11,8 @@ SIDES = np.array([(0, -1), (0, 1), (1, 0), (-1, 0), (1, -1), (1, 1), (-1, -1), (
 GAPS = np.array([0.7, 1.2, 2.0, 3.5])  # in heights of the text
 PADDING = 2
 
+Box = tuple[float, float, float, float]  # left, top, right, bottom
+
 
 @dataclass(frozen=True, eq=False)
 class Tag:
@@ -25,7 +27,10 @@ class Tag:
 
 
 def place_names(
-    lines: Sequence[np.ndarray], sizes: Sequence[tuple[float, float]], picture: tuple[int, int]
+    lines: Sequence[np.ndarray],
+    sizes: Sequence[tuple[float, float]],
+    picture: tuple[int, int],
+    avoid: Sequence[Box] = (),
 ) -> list[Tag | None]:
     """A tag for each line of close points. None overlaps another; one with no room is None.
 
@@ -34,7 +39,7 @@ def place_names(
     tree = cKDTree(np.concatenate(lines))
     owners = np.repeat(np.arange(len(lines)), [len(line) for line in lines])
     tags: list[Tag | None] = [None] * len(lines)
-    taken = np.empty((0, 2, 2))
+    taken = np.array(avoid, float).reshape(-1, 2, 2)
     for index in np.argsort([-np.ptp(line, axis=0).max() for line in lines], kind="stable"):
         line, size = lines[index], np.array(sizes[index], float)
         shares, sides, gaps = (

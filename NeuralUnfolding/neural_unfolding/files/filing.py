@@ -40,6 +40,15 @@ class Filing:
     dicom_source: Sequence["Dataset"] = ()  # from `read_source`; nothing else gets its identity
 
 
+def figures_text(figures: dict[str, float], name: str) -> str:
+    texts = [layout.format(figures[key]) for key, layout in FIGURES.items() if key in figures]
+    return " ".join([*texts, name])
+
+
+def depth_text(depth: float) -> str:
+    return f"({depth:+.0f} mm deep) "
+
+
 def _caption(layers: Layers, view: ViewSettings) -> str:
     return describe_view(view, np.array(layers.indices(view.depth, view.slab)) * layers.step)
 
@@ -54,8 +63,7 @@ def _write_markups(
     in_patient = [markup_in_patient(mapping, markup) for markup in placed]
     for flat, markup in zip(placed, in_patient, strict=True):
         figures = mapping.measure(flat)
-        texts = [layout.format(figures[key]) for key, layout in FIGURES.items() if key in figures]
-        drawn.append((" ".join([*texts, flat.name]), flat))
+        drawn.append((figures_text(figures, flat.name), flat))
         entries.append({"name": flat.name, "lps": markup.points, "flat": flat.points} | figures)
     on_sheet = []
     for markup in reading.markups:
@@ -65,8 +73,7 @@ def _write_markups(
         if found:
             on_sheet.append(found)
             depth = max(found.points[:, 2], key=abs)
-            deep = f"({depth:+.0f} mm deep) " if abs(depth) >= 1 else ""
-            drawn.append((deep + markup.name, found))
+            drawn.append((depth_text(depth) * bool(abs(depth) >= 1) + markup.name, found))
     for name, markups in (("markups-in-patient", in_patient), ("markups-on-sheet", on_sheet)):
         if markups:
             write_markups(markups, folder / f"{name}{suffix}.mrk.json")

@@ -10,11 +10,10 @@ from neural_anatomy.core.segmentation import Segmentation
 from neural_anatomy.files import drawing
 from neural_anatomy.files.drawing import Colour
 from neural_unfolding.core.markups import Markup
-from neural_unfolding.core.names import place_names
+from neural_unfolding.core.names import Box, place_names
 from neural_unfolding.core.targets import arc_lengths
 from neural_unfolding.files.preview import (
     DASH_PIXELS,
-    OUTSIDE,
     draw_marks,
     draw_scale,
     grey_picture,
@@ -32,6 +31,7 @@ LONGEST_NAME = 40
 NAME: Colour = (255, 225, 150)
 BRIDGE: Colour = (70, 255, 140)
 MARKUP: Colour = (255, 120, 120)
+OUTSIDE_WORDS: Colour = (102, 144, 216)
 SEGMENT_OPACITY = 0.2
 
 Key = list[tuple[str, Colour]]
@@ -42,16 +42,13 @@ def _one_line(name: str) -> str:
     return name if len(name) <= LONGEST_NAME else name[: LONGEST_NAME - 3] + "..."
 
 
-def draw_names(picture: Image.Image, sheet: Unfolding) -> int:
-    """Write each target's name beside it, at any zoom. Returns how many found no room."""
-    return _draw_tags(picture, sheet, [(t.target.name, t.places) for t in sheet.review.traces])
-
-
-def _draw_tags(picture: Image.Image, sheet: Unfolding, named: list[tuple[str, np.ndarray]]) -> int:
-    names = [_one_line(name) for name, _ in named]
-    lines = [np.array(to_picture(picture, sheet, places)) for _, places in named]
+def draw_names(
+    picture: Image.Image, named: Sequence[tuple[str, np.ndarray]], avoid: Sequence[Box] = ()
+) -> int:
+    """Write each name beside its line of (x, y) pixels. Returns how many found no room."""
+    names, lines = [_one_line(name) for name, _ in named], [line for _, line in named]
     sizes = [(drawing.font(TEXT).getlength(name) + 2, TEXT + 2.0) for name in names]
-    tags = place_names(lines, sizes, picture.size)
+    tags = place_names(lines, sizes, picture.size, avoid)
     pen = ImageDraw.Draw(picture)
     for tag in filter(None, tags):
         # The leader stops short of the curve, where it could pass for a fracture.
@@ -62,19 +59,34 @@ def _draw_tags(picture: Image.Image, sheet: Unfolding, named: list[tuple[str, np
     return tags.count(None)
 
 
+def bridge_places(sheet: Unfolding) -> list[np.ndarray]:
+    """The flat places of each stretch where a curve spans a gap."""
+    return [
+        trace.places[max(run.start - 1, 0) : run.stop + 1]
+        for trace in sheet.review.traces
+        if trace.target.ordered
+        for (run,) in ndimage.find_objects(ndimage.label(trace.bridged)[0])
+    ]
+
+
+def draw_dashes(picture: Image.Image, line: np.ndarray) -> None:
+    pen, arc = ImageDraw.Draw(picture), arc_lengths(line)
+    for start in np.arange(0, arc[-1], 1.5 * DASH_PIXELS):
+        dash = [np.interp([start, start + DASH_PIXELS / 2], arc, c) for c in line.T]
+        pen.line(np.transpose(dash).ravel().tolist(), BRIDGE)
+
+
 def draw_bridges(picture: Image.Image, sheet: Unfolding) -> bool:
-    """Dash each stretch where a curve spans a gap. Returns whether there is one."""
-    pen, found = ImageDraw.Draw(picture), False
-    for trace in sheet.review.traces:
-        if trace.target.ordered and trace.bridged.any():
-            found, line = True, to_picture(picture, sheet, trace.places)
-            for (run,) in ndimage.find_objects(ndimage.label(trace.bridged)[0]):
-                ends = np.array(line[max(run.start - 1, 0) : run.stop + 1])
-                arc = arc_lengths(ends)
-                for start in np.arange(0, arc[-1], 1.5 * DASH_PIXELS):
-                    dash = [np.interp([start, start + DASH_PIXELS / 2], arc, c) for c in ends.T]
-                    pen.line(np.transpose(dash).ravel().tolist(), BRIDGE)
-    return found
+    """Dash each bridge. Returns whether there is one."""
+    bridges = bridge_places(sheet)
+    for places in bridges:
+        draw_dashes(picture, np.array(to_picture(picture, sheet, places)))
+    return bool(bridges)
+
+
+def notes_key(sheet: Unfolding, outside: str = "Slate blue") -> Key:
+    key: Key = [("Dashed: a bridged gap", BRIDGE)] * bool(bridge_places(sheet))
+    return key + [(f"{outside}: outside the scan", OUTSIDE_WORDS)] * (not sheet.image.inside.all())
 
 
 def draw_segments(
@@ -167,10 +179,8 @@ def draw_picture(
     picture = grey_picture(sheet.image, limits, (round(columns * zoom), round(rows * zoom)))
     segments = draw_segments(picture, *overlay) if overlay else []
     draw_marks(picture, sheet)
-    notes: Key = [("Dashed: a bridged gap", BRIDGE)] * draw_bridges(picture, sheet)
-    if not sheet.image.inside.all():
-        red, green, blue = (3 * channel for channel in OUTSIDE)
-        notes.append(("Slate blue: outside the scan", (red, green, blue)))
+    draw_bridges(picture, sheet)
+    notes = notes_key(sheet)
     named = [(t.target.name, t.places) for t in sheet.review.traces if names]
     pen = ImageDraw.Draw(picture)
     for text, markup in markups:
@@ -181,7 +191,8 @@ def draw_picture(
         for x, y in to_picture(picture, sheet, origin + markup.points[:, 1::-1]):
             pen.ellipse((x - 6, y - 6, x + 6, y + 6), outline=MARKUP)
         named.append((text, places))
-    if named and (hidden := _draw_tags(picture, sheet, named)):
+    lines = [(text, np.array(to_picture(picture, sheet, places))) for text, places in named]
+    if lines and (hidden := draw_names(picture, lines)):
         notes.append((f"Names with no room: {hidden}", NAME))
     window = f"Window {limits[1] - limits[0]:.4g}, level {sum(limits) / 2:.4g}"
     closing = "Not for measurement. For research, not for diagnosis."

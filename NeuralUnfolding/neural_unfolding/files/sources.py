@@ -22,6 +22,10 @@ class Gathered:
     derived: bool  # whether any curve was found here, rather than given
 
 
+def bridged_note(names: Sequence[str]) -> str:
+    return f"Bridged across a gap, and dashed there: {', '.join(names)}."
+
+
 def gather_targets(
     volume: Volume,
     paths: Sequence[Path],
@@ -43,5 +47,5 @@ def gather_targets(
         order = [*range(len(markup.points)), *[0] * (markup.kind == "ClosedCurve")]
         targets.append(trace_clicks(volume, markup.points[order], markup.name))
     if bridged := [target.name for target in targets if target.bridged.any()]:
-        notes.append(f"Bridged across a gap, and dashed there: {', '.join(bridged)}.")
+        notes.append(bridged_note(bridged))
     return Gathered(targets, notes, bool(labelmaps or markups))

@@ -19,6 +19,7 @@ from neural_unfolding.core.readout import sample
 from neural_unfolding.core.targets import MAX_TARGETS, Target, step_lengths
 from neural_unfolding.reading_settings import CenterlineSettings
 
+RIBS_NAMED = "The ribs are named from TotalSegmentator's label values."
 MAX_VOXELS = 2_000_000  # about 4 GB
 SPECK_VOXELS = 5  # a loose piece shorter than this many voxels has no direction
 ONE_BONE_GAP_MM = 50.0
@@ -38,7 +39,7 @@ def choose_segments(
     """The segments that `terms` name, and notes. With no terms: the ribs, or else all."""
     named, notes = name_ribs(segmentation), []
     if named is not segmentation:
-        notes.append("The ribs are named from TotalSegmentator's label values.")
+        notes.append(RIBS_NAMED)
     if terms:
         return named.choose(terms), notes
     ribs = tuple(filter(is_rib, named.segments))

@@ -1,55 +1,33 @@
 """What the flat view shows: a result, or the draft of a running fit."""
 
-from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 import qt
 import slicer
+from slicer.i18n import tr as _
 
+from neural_anatomy.files.drawing import WARNING
 from neural_anatomy.panel.views import lookAt, showInSlices
 from neural_anatomy.scene.images import setGreys, writeVolume
-from neural_anatomy.scene.nodes import FLIP, Node, addHelper, findHelper
+from neural_anatomy.scene.nodes import Node, addHelper, findHelper
 from neural_anatomy.scene.results import Result
+from neural_unfolding.core.targets import resample
+from neural_unfolding.panel.annotations import Content, Lines, annotations
 from neural_unfolding.panel.layout import FLAT_VIEW_GROUP, flatWidget, openLayout
-from neural_unfolding.scene.colours import styleDistortion
+from neural_unfolding.scene.atlas import Atlas
+from neural_unfolding.scene.colours import addLegend, styleDistortion
 from neural_unfolding.scene.outputs import SCALAR_VOLUME
 from neural_unfolding.scene.pictures import Draft
-from neural_unfolding.scene.workflow import Workflow
+from neural_unfolding.scene.viewing import FLAT_SEGMENTS, Viewing
 
-OVERLAY_OPACITY = 0.2
+ROOM = 1.2
+OVERLAY_OPACITY, FUSION_OPACITY = 0.2, 0.5
 DRAFT_IMAGE, DRAFT_DISTORTION = "Unfolding draft", "Unfolding draft distortion"
-LETTERS = "Unfolding letters"
 FROM_THE_FRONT = np.array([0.3, -1.0, 0.35])
 
 
-def flatPoints(name: str, rasPoints: Sequence[np.ndarray], labels: Sequence[str] = ()) -> None:
-    """Show labels, or else crosses, in the flat view alone. The user cannot move them."""
-    node, widget = findHelper(name), flatWidget()
-    if widget is None or (node is None and not len(rasPoints)):
-        return
-    if node is None:
-        node = addHelper("vtkMRMLMarkupsFiducialNode", name)
-        node.SetLocked(True)
-        display = node.GetDisplayNode()
-        display.AddViewNodeID(widget.mrmlSliceNode().GetID())
-        display.SetSelectedColor(1.0, 0.85, 0.1)
-        display.SetGlyphType(display.CrossDot2D)
-        display.SetGlyphScale(0.0 if labels else 4.0)
-        display.SetPointLabelsVisibility(bool(labels))
-    count = node.GetNumberOfControlPoints()
-    shown = [tuple(node.GetNthControlPointPositionWorld(n)) for n in range(count)]
-    words = [node.GetNthControlPointLabel(n) for n in range(count)] if labels else []
-    if shown == list(map(tuple, rasPoints)) and words == list(labels):
-        return
-    with slicer.util.NodeModify(node):
-        node.RemoveAllControlPoints()
-        for index, point in enumerate(rasPoints):
-            node.AddControlPoint(*point)
-            node.SetNthControlPointLabel(index, labels[index] if labels else "")
-            node.SetNthControlPointLocked(index, True)
-
-
-def _showLayers(image: Node, distortion: Node, marks: Node) -> None:
+def _showLayers(image: Node, overlay: Node, marks: Node) -> None:
     widget = flatWidget()
     layers, view = widget.mrmlSliceCompositeNode(), widget.mrmlSliceNode()
     if image and layers.GetDoPropagateVolumeSelection():  # as it is in a new or emptied scene
@@ -69,7 +47,7 @@ def _showLayers(image: Node, distortion: Node, marks: Node) -> None:
         mouse.SetActionEnabled(action, False)
     with slicer.util.NodeModify(layers):
         layers.SetBackgroundVolumeID(image and image.GetID())
-        layers.SetForegroundVolumeID(distortion and distortion.GetID())
+        layers.SetForegroundVolumeID(overlay and overlay.GetID())
         layers.SetLabelVolumeID(marks and marks.GetID())
 
 
@@ -80,18 +58,56 @@ def fitFlatView() -> None:
             view.SetOrientation("Axial")
             widget.sliceLogic().FitSliceToAll()
             width, height, depth = view.GetFieldOfView()
-            view.SetFieldOfView(1.15 * width, 1.15 * height, depth)  # room for the legend
+            view.SetFieldOfView(ROOM * width, ROOM * height, depth)  # room for the legends
 
     qt.QTimer.singleShot(0, fit)  # a new layout has no size until the event loop has run
 
 
-def showResult(result: Result | None) -> None:
-    """Show a result in the flat view, or nothing. Showing it again changes nothing."""
+def _showSegments(node: Node) -> None:
+    if (helper := findHelper(FLAT_SEGMENTS)) and helper.GetDisplayVisibility() != (helper is node):
+        helper.SetDisplayVisibility(helper is node)
+
+
+@lru_cache(1)
+def _curveNames(atlas: Atlas) -> Lines:
+    return [
+        (
+            target.name,
+            atlas.placesToView(index, resample(places, 2.0) if target.ordered else places),
+        )
+        for index, page in enumerate(atlas.pages)
+        for target, places in zip(page.fit.targets, page.fit.places, strict=True)
+    ]
+
+
+def _content(result: Result, atlas: Atlas, tags: Lines) -> Content:
+    letters = []
+    for index, (page, edges) in enumerate(zip(atlas.pages, result["letters"], strict=True)):
+        corners = page.raster.to_places(np.array([(0, 0), page.raster.shape]))
+        letters.append((edges, atlas.placesToView(index, corners)))
+    bridges = [np.array(line) for line in result["bridges"]]
+    legend = result["legend"]
+    if other := result.node("Other") and result.node("ChosenOther"):
+        legend[0].append((_("Overlaid: {name}").format(name=other.GetName()), WARNING))
+    return Content(result.node("Image"), legend, letters, bridges, tags)
+
+
+def showResult(viewing: Viewing, tags: Lines = ()) -> None:
+    """Show the chosen volume's result, or nothing. Showing it again changes nothing."""
     if flatWidget() is None:
         return
-    _showLayers(*(result and result.node(role) for role in ("Image", "Distortion", "Marks")))
-    letters = result["letters"] if result and result.node("Image") else []
-    flatPoints(LETTERS, [lps * FLIP for _, lps in letters], [letter for letter, _ in letters])
+    workflow = viewing.workflow
+    result = workflow.result()
+    if result is None or result.node("Image") is None:
+        _showLayers(None, None, None)
+        _showSegments(None)
+        annotations().show(None)
+        return
+    overlay = result.node("Other") or result.node("Distortion")
+    _showLayers(result.node("Image"), overlay, result.node("Marks"))
+    _showSegments(viewing.segmentsNode())
+    names = _curveNames(workflow.atlas()) if workflow.parameters["names"] else ()
+    annotations().show(_content(result, workflow.atlas(), [*names, *tags]))
 
 
 def showDraft(draft: Draft, result: Result | None) -> None:
@@ -114,13 +130,19 @@ def showDraft(draft: Draft, result: Result | None) -> None:
         if flatWidget().mrmlSliceCompositeNode().GetBackgroundVolumeID() is None:
             fitFlatView()
         _showLayers(image, distortion, None)
+        _showSegments(None)
+        annotations().show(Content(image, [[(_("Draft: not checked yet"), WARNING)]]))
 
 
-def showEverything(workflow: Workflow) -> None:
+def showEverything(viewing: Viewing) -> None:
     """The flat image, the scan in the slices, and the sheet in 3D."""
+    workflow = viewing.workflow
     points = np.concatenate(workflow.atlas().pages[0].fit.nodes)
+    isNewView = flatWidget() is None
     openLayout()
     showInSlices(workflow.parameters.node("Volume"))
-    showResult(workflow.result())
+    showResult(viewing)
+    if isNewView and (distortion := workflow.existing().node("Distortion")):
+        addLegend(distortion)  # a view draws only the legends that were added after it
     fitFlatView()
     lookAt(points, FROM_THE_FRONT)

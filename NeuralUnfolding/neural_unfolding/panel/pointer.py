@@ -2,28 +2,51 @@
 
 from typing import Any
 
+import numpy as np
 import slicer
 
 from neural_anatomy.panel.views import jumpSlicesTo
-from neural_anatomy.scene.nodes import FLIP
-from neural_unfolding.panel.flat_view import flatPoints
-from neural_unfolding.panel.layout import FLAT_VIEW
+from neural_anatomy.scene.nodes import FLIP, addHelper, findHelper
+from neural_unfolding.panel.layout import FLAT_VIEW, flatWidget
 from neural_unfolding.scene.atlas import Atlas
+from neural_unfolding.scene.viewing import Viewing
 
 POINTER = "Unfolding pointer"
+
+
+def _showCross(ras: np.ndarray | None) -> None:
+    """In the flat view alone. The user cannot move it."""
+    node, widget = findHelper(POINTER), flatWidget()
+    if widget is None or (ras is None and not (node and node.GetNumberOfControlPoints())):
+        return
+    if node is None:
+        node = addHelper("vtkMRMLMarkupsFiducialNode", POINTER)
+        node.SetLocked(True)
+        display = node.GetDisplayNode()
+        display.AddViewNodeID(widget.mrmlSliceNode().GetID())
+        display.SetSelectedColor(1.0, 0.85, 0.1)
+        display.SetGlyphType(display.CrossDot2D)
+        display.SetGlyphScale(4.0)
+        display.SetPointLabelsVisibility(False)
+    with slicer.util.NodeModify(node):
+        node.RemoveAllControlPoints()
+        if ras is not None:
+            node.AddControlPoint(*ras)
+            node.SetNthControlPointLocked(0, True)
 
 
 class Pointer:
     """`atlas` is None whenever the flat view does not show a settled picture of the scan."""
 
-    def __init__(self) -> None:
+    def __init__(self, viewing: Viewing) -> None:
         self.crosshair = slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLCrosshairNode")
+        self.viewing = viewing
         self.atlas: Atlas | None = None
 
     def follow(self, atlas: Atlas | None) -> None:
         if atlas is not self.atlas:
             self.atlas = atlas
-            flatPoints(POINTER, [])
+            _showCross(None)
 
     def onMoved(self, *_event: Any) -> None:
         ras, crosshair = [0.0, 0.0, 0.0], self.crosshair
@@ -31,10 +54,9 @@ class Pointer:
             return
         view = crosshair.GetCursorPositionXYZ([0.0, 0.0, 0.0])
         if view is None or view.GetLayoutName() != FLAT_VIEW:
-            flat = self.atlas.toFlat(ras)
-            flatPoints(POINTER, [] if flat is None else [flat])
-        elif (point := self.atlas.toPatient(ras)) is not None:
-            flatPoints(POINTER, [])
+            _showCross(self.viewing.toFlat(ras))
+        elif (point := self.viewing.toPatient(ras)) is not None:
+            _showCross(None)
             if crosshair.GetCrosshairMode() == crosshair.NoCrosshair:
                 crosshair.SetCrosshairMode(crosshair.ShowBasic)
             crosshair.SetCrosshairRAS(*point)

@@ -2,74 +2,122 @@
 
 from typing import Any
 
+import qt
 import slicer
 import vtk
 from slicer.i18n import tr as _
 
 from neural_anatomy.errors import InputError
 from neural_anatomy.panel.base import Panel, deviceName
-from neural_anatomy.panel.checklist import CheckList
-from neural_anatomy.panel.controls import LogSlider
+from neural_anatomy.panel.checklist import CheckList, Row
+from neural_anatomy.panel.controls import LogSlider, slider
 from neural_anatomy.panel.segments import SegmentBox
 from neural_anatomy.panel.torch_setup import requireTorch, torchIsInstalled
-from neural_anatomy.panel.views import lookAt, showInSlices
-from neural_anatomy.scene.nodes import Node, changeEvents
+from neural_anatomy.panel.views import showInSlices
+from neural_anatomy.scene.nodes import Node, addNode, changeEvents
+from neural_anatomy.scene.observer import Observer
 from neural_anatomy.scene.results import Result
 from neural_unfolding.panel import flat_view
+from neural_unfolding.panel.annotations import annotations
 from neural_unfolding.panel.layout import flatWidget, openLayout, registerLayout
 from neural_unfolding.panel.pointer import Pointer
+from neural_unfolding.panel.scrolling import Scroller
 from neural_unfolding.panel.target_list import targetRows
+from neural_unfolding.panel.twins import Twins, describe, startPlacing, stopPlacing
+from neural_unfolding.reading_settings import CenterlineSettings, ViewSettings
+from neural_unfolding.scene.exports import dicomFileOf, exportTask
+from neural_unfolding.scene.finding import MODEL, Finding
+from neural_unfolding.scene.markups import Markups
 from neural_unfolding.scene.pictures import Draft
-from neural_unfolding.scene.targets import targetsFrom
-from neural_unfolding.scene.workflow import Workflow
+from neural_unfolding.scene.targets import NO_TARGET, notesOn
 from neural_unfolding.settings import FitSettings, ReadoutSettings
 
 ABLATIONS = ("sampler", "regulariser", "pair_distance")  # for the console and the command
 PAPER_ONLY = ("steps", "pairs", "stop_movement")
+WHEEL = (vtk.vtkCommand.MouseWheelForwardEvent, vtk.vtkCommand.MouseWheelBackwardEvent)
 
 
 class UnfoldingPanel(Panel):
-    def __init__(self, uiPath: str, workflow: Workflow) -> None:
-        super().__init__(uiPath, workflow.parameters)
-        self.workflow, self.pointer = workflow, Pointer()
-        self._showsDraft = False
-        self._shown: tuple[Result, int] | None = None  # with its number of sheets
+    def __init__(self, uiPath: str, finding: Finding, markups: Markups) -> None:
+        self.workflow, self.finding, self.viewing = finding.workflow, finding, markups.viewing
+        super().__init__(uiPath, self.workflow.parameters)
+        self.pointer, self.twins = Pointer(self.viewing), Twins(markups, self.follow)
+        self.scroller, self._wheel = (
+            Scroller(self.viewing, self.refreshSoon),
+            Observer(self.onWheel),
+        )
+        self.annotations, self._showsDraft = annotations(), False
+        self._shown: tuple[Result, int, str] | None = None  # with its number of sheets and view
         self._setUpInputs()
         self._setUpSettings()
-        ui = self.ui
-        ui.sampleButton.connect("clicked()", self.onSample)
-        ui.applyButton.connect("clicked()", self.onApply)
-        ui.showButton.connect("clicked()", lambda: self.attempt(self._showEverything))
-        ui.exportButton.connect("clicked()", self.onExport)
-        ui.opacitySlider.connect("valueChanged(double)", self.onOpacity)
-        ui.liveCheckBox.connect("toggled(bool)", self.onEdited)
-        ui.pointerCheckBox.connect("toggled(bool)", self.refreshSoon)
+        self._setUpButtons()
         crosshair = self.pointer.crosshair
         self.addObserver(crosshair, crosshair.CursorPositionModifiedEvent, self.pointer.onMoved)
         registerLayout()
 
     def _setUpInputs(self) -> None:
         ui = self.ui
+        self.segmentList = CheckList(ui.segmentList, self.onSegmentsTicked)
         self.targetList = CheckList(ui.targetList, self.onTicked)
         self.bindSelector(ui.volumeSelector, "Volume", self.onVolume)
-        self.bindSelector(ui.maskSelector, "Mask", self.onMask)
-        self.maskSegments = SegmentBox(
-            ui.maskSegmentBox,
-            ui.maskSegmentLabel,
-            self.parameters,
-            "Mask",
-            lambda segmentID: self.onMask(self.parameters.node("Mask"), segmentID),
-        )
+        self.bindSelector(ui.sourceSelector, "Source", self.finding.chooseSource)
+        self.bindSelector(ui.overlaySelector, "Overlay", lambda n: self.onImage("Overlay", n))
+        self.bindSelector(ui.otherSelector, "Other", self.onOther)
+        self.maskSegments = self._bindSegment("Mask")
+        self.boneSegments = self._bindSegment("Bone")
+
+    def _bindSegment(self, role: str) -> SegmentBox:
+        parts = ("Selector", "SegmentBox", "SegmentLabel")
+        selector, box, label = (getattr(self.ui, role.lower() + part) for part in parts)
+        self.bindSelector(selector, role, lambda node: self.onImage(role, node))
+
+        def chosen(segmentID: str) -> None:
+            self.onImage(role, self.parameters.node(role), segmentID)
+
+        return SegmentBox(box, label, self.parameters, role, chosen)
 
     def _setUpSettings(self) -> None:
         ui, add = self.ui, self.form.add
+        add(ui.presetBox, "preset", _("Preset:"))
         add(ui.weightsBox, "target_weight", _("Follow curves:"), LogSlider)
         add(ui.weightsBox, "distortion_weight", _("Keep lengths:"), LogSlider)
         add(ui.weightsBox, "smoothness", _("Smoothness:"), LogSlider)
         add(ui.weightsBox, "image_weight", _("Image weight:"), LogSlider)
         add(ui.weightsBox, "image_loss", _("Image loss:"))
-        add(ui.resultSettingsBox, "second_sheet", _("Second sheet:"))
-        self.form.addRest(ui.advancedSection, FitSettings, ReadoutSettings, without=ABLATIONS)
+        add(ui.layerBox, "depth", _("Depth (mm):"), slider)
+        add(ui.layerBox, "slab", _("Slab (mm):"), slider)
+        add(ui.layerBox, "projection", _("Slab shows:"))
+        add(ui.layerBox, "hide_bone", _("Leave bone out:"))
+        add(ui.weightsBox, "second_sheet", _("Second sheet:"))
+        add(ui.filingBox, "dicom", _("DICOM series:"))
+        add(ui.filingBox, "stack", _("Layers to each side (mm):"))
+        add(ui.filingBox, "mesh", _("Sheet as a mesh:"))
+        add(ui.advancedBox, "view", _("Seen from:"))
+        add(ui.advancedBox, "names", _("Curve names:"))
+        kinds = (CenterlineSettings, FitSettings, ReadoutSettings, ViewSettings)
+        self.form.addRest(ui.advancedBox, *kinds, without=ABLATIONS)
+        # Only a choice by the user brings the preset's settings, and not a loaded scene.
+        self.form.afterEdit["preset"] = lambda name: self.workflow.update(preset=name)
+
+    def _setUpButtons(self) -> None:
+        ui = self.ui
+        for button, action in (
+            (ui.sampleButton, self.onSample),
+            (ui.findButton, lambda: self.start(self.finding.findTask)),
+            (ui.traceButton, self.onTrace),
+            (ui.applyButton, self.onApply),
+            (ui.showButton, lambda: self.attempt(self._showEverything)),
+            (ui.pointButton, lambda: self.onPlace("Fiducial", _("Point"))),
+            (ui.lineButton, lambda: self.onPlace("Line", _("Line"))),
+            (ui.curveButton, lambda: self.onPlace("Curve", _("Length"))),
+            (ui.angleButton, lambda: self.onPlace("Angle", _("Angle"))),
+            (ui.exportButton, self.onExport),
+            (ui.applyFitButton, self.onApplyFit),
+        ):
+            button.connect("clicked()", action)
+        ui.opacitySlider.connect("valueChanged(double)", self.onOpacity)
+        ui.liveCheckBox.connect("toggled(bool)", self.onEdited)
+        ui.pointerCheckBox.connect("toggled(bool)", self.refreshSoon)
 
     def enter(self) -> None:
         if self.parameters.node("Volume") is None:
@@ -79,59 +127,129 @@ class UnfoldingPanel(Panel):
                 self.attempt(lambda: self.workflow.switchTo(shown), quiet=True)
         super().enter()
 
+    def cleanup(self) -> None:
+        super().cleanup()
+        self.scroller.runner.close()
+        self._wheel.keep(lambda _node, _event: False)
+        self.twins.clear()
+
     def forget(self) -> None:
         self.pointer.atlas = self._shown = None
         self.ui.curveTable.setMRMLTableNode(None)
-        self.workflow.forget()
+        self.scroller.stop()
+        for part in (self.workflow, self.finding, self.viewing, self.twins.markups):
+            part.forget()
+
+    @property
+    def isIdle(self) -> bool:
+        return super().isIdle and not (self.scroller.runner.busy or self.annotations.timer.active)
 
     # Showing the scene
 
     def refresh(self) -> None:
         ui, parameters, result = self.ui, self.parameters, self.workflow.result()
-        nodes, hierarchy = parameters.nodes("Targets"), slicer.mrmlScene.GetSubjectHierarchyNode()
-        inputs = (parameters.node("Volume"), parameters.node("Mask"), *nodes)
+        inputs = (*map(parameters.node, ("Volume", "Mask", "Bone")), *parameters.nodes("Targets"))
         self.watch(event for node in inputs for event in changeEvents(node))
-        self.follow(hierarchy, hierarchy.SubjectHierarchyItemModifiedEvent)
-        self.follow(hierarchy, hierarchy.SubjectHierarchyItemReparentedEvent)
-        self.targetList.show(targetRows(), set(nodes))
+        for node in filter(None, map(parameters.node, ("Source", "Overlay", "Other"))):
+            for _node, event in (*changeEvents(node), (node, node.DisplayModifiedEvent)):
+                self.follow(node, event)
 
         isPaper, loss = parameters["method"] == "paper", parameters["image_loss"]
         self.form.setEnabled("image_weight", loss != "none")
         self.form.setEnabled("smoothness", not isPaper)
         for name in PAPER_ONLY:
             self.form.setEnabled(name, isPaper)
-        ui.maskSelector.visible = ui.maskLabel.visible = loss == "mask"
-        self.maskSegments.refresh(loss == "mask")
+        self.form.setEnabled("projection", parameters["slab"] > 0)
+        ui.maskBox.visible = loss == "mask"
+        self.maskSegments.refresh()
+        self.boneSegments.refresh()
 
-        ui.resultSection.enabled = result is not None
-        ui.sampleButton.enabled = ui.exportButton.enabled = not self.runner.busy
+        ui.readSection.enabled = ui.checkSection.enabled = result is not None
+        ui.exportSection.enabled = result is not None
+        for button in (ui.sampleButton, ui.exportButton, ui.applyFitButton):
+            button.enabled = not self.runner.busy
         ui.curveTable.setMRMLTableNode(result and result.node("Table"))
         self._refreshFlatView(result)
+        self._refreshCurves()
+
+    def _refreshCurves(self) -> None:
+        ui, nodes = self.ui, self.parameters.nodes("Targets")
+        hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
+        self.follow(hierarchy, hierarchy.SubjectHierarchyItemModifiedEvent)
+        self.follow(hierarchy, hierarchy.SubjectHierarchyItemReparentedEvent)
+        self.targetList.show(targetRows(), set(nodes))
+        ui.notesLabel.text = "\n".join(notesOn(nodes))
+        ui.notesLabel.visible = bool(ui.notesLabel.text)
+
+        missing, clicks = self.finding.missing(), self.parameters.node("Clicks")
+        ui.findButton.enabled = not (missing or self.runner.busy)
+        ui.findButton.toolTip = missing or _("Make a named curve along each, which you can edit.")
+        ui.traceButton.enabled = bool(self.parameters.node("Volume")) and not self.runner.busy
+        ui.traceButton.text = _("Trace from clicks")
+        if clicks:
+            self.follow(clicks, clicks.PointPositionDefinedEvent)
+            self.follow(clicks, clicks.PointRemovedEvent)
+            isEnough = clicks.GetNumberOfDefinedControlPoints() > 1
+            ui.traceButton.text = _("Trace these clicks") if isEnough else _("Stop clicking")
+        ui.clicksLabel.visible = clicks is not None
+
+        source = self.parameters.node("Source")
+        ui.segmentList.visible = ui.segmentLabel.visible = bool(source and not source.IsA(MODEL))
+        names, ticked = self.finding.listed()
+        rows = [Row(name, (key,), 1) for key, name in names.items()]
+        self.segmentList.show([Row(_("All"), tuple(names)), *rows] if rows else [], ticked)
 
     def _refreshFlatView(self, result: Result | None) -> None:
+        ui, widget = self.ui, flatWidget()
         self._showsDraft &= self.runner.busy
-        if not self._showsDraft:
-            flat_view.showResult(result)
-        shown = (result, len(self.workflow.atlas().pages)) if result else None
-        if shown and shown != self._shown:
-            if self._shown:  # a loaded scene has its own zoom
-                flat_view.fitFlatView()
-            self._shown = shown
         isTrue = result and not self._showsDraft and self.workflow.scanMatches(result)
-        isLinked = isTrue and self.ui.pointerCheckBox.checked
+        if isTrue and not self.runner.busy:
+            self.scroller.update()
+        else:
+            self.scroller.stop()
+        if isTrue and widget:
+            self.twins.update()
+        else:
+            self.twins.clear()
+        if not self._showsDraft:
+            flat_view.showResult(self.viewing, self.twins.tags())
+        if result:
+            shown = (result, len(self.workflow.atlas().pages), result["settings"]["view"])
+            if self._shown and shown != self._shown:  # a loaded scene has its own zoom
+                flat_view.fitFlatView()
+            elif widget and not self._shown:
+                widget.mrmlSliceNode().Modified()  # or segments are drawn as before the loading
+            self._shown = shown
+        isLinked = isTrue and ui.pointerCheckBox.checked
         self.pointer.follow(self.workflow.atlas() if isLinked else None)
-        if widget := flatWidget():
+        measured = {node: describe(found) for node, found in self.twins.shown.items()}
+        ui.measureLabel.text = "\n".join(f"{n.GetName()}: {t}" for n, t in measured.items() if t)
+        ui.measureLabel.visible = bool(ui.measureLabel.text)
+        ui.opacityLabel.text = (
+            _("Its opacity:") if self.parameters.node("Other") else _("Distortion:")
+        )
+        if widget:
             layers = widget.mrmlSliceCompositeNode()
             self.follow(layers, vtk.vtkCommand.ModifiedEvent)
-            self.ui.opacitySlider.value = layers.GetForegroundOpacity()
+            ui.opacitySlider.value = layers.GetForegroundOpacity()
+            for event in WHEEL:
+                self._wheel.add(widget.sliceView().interactor(), event)
 
     def showPartial(self, partial: Draft) -> None:
+        if not self._showsDraft:
+            self.twins.clear()
         self._showsDraft = True
         self.pointer.follow(None)
         flat_view.showDraft(partial, self.workflow.result())
 
+    def _findsCurvesFirst(self) -> bool:
+        return not self.parameters.nodes("Targets") and self.parameters.node("Source") is not None
+
     def missing(self) -> str:
         try:
+            if self._findsCurvesFirst():
+                self.workflow.scan()
+                return self.finding.missing()
             self.workflow.request()
         except InputError as error:
             return str(error)
@@ -143,9 +261,11 @@ class UnfoldingPanel(Panel):
         lines = [_("Fitted on {device}.").format(device=deviceName(result["device"]))]
         if missing := self.missing():
             lines.insert(0, missing)
-        elif not self.workflow.isCurrent():
+        elif self._findsCurvesFirst() or not self.workflow.isCurrent():
             lines.insert(0, _("The flat image is out of date: click Apply."))
-        return "\n".join(lines + result["warnings"]), not result["isWhole"]
+        if error := self.scroller.error:
+            lines.insert(0, str(error))
+        return "\n".join(lines + result["warnings"]), bool(error) or not result["isWhole"]
 
     # The user's actions
 
@@ -154,9 +274,17 @@ class UnfoldingPanel(Panel):
         if node is not None:
             showInSlices(node)
 
-    def onMask(self, node: Node, segmentID: str = "") -> None:
-        self.parameters.setImage("Mask", node, segmentID)
+    def onImage(self, role: str, node: Node, segmentID: str = "") -> None:
+        self.parameters.setImage(role, node, segmentID)
         self.onEdited()
+
+    def onOther(self, node: Node) -> None:
+        self.onImage("Other", node)
+        self.onOpacity(flat_view.FUSION_OPACITY if node else flat_view.OVERLAY_OPACITY)
+
+    def onSegmentsTicked(self, keys: tuple[str, ...], isTicked: bool) -> None:
+        others = [key for key in self.finding.listed()[1] if key not in keys]
+        self.finding.tick([*others, *keys] if isTicked else others)
 
     def onTicked(self, members: tuple[Any, ...], isTicked: bool) -> None:
         nodes = [node for node in self.parameters.nodes("Targets") if node not in members]
@@ -169,15 +297,34 @@ class UnfoldingPanel(Panel):
         if widget := flatWidget():
             widget.mrmlSliceCompositeNode().SetForegroundOpacity(opacity)
 
-    def onSample(self) -> None:
-        def show(sample: tuple[Node, list[Node]]) -> None:
-            showInSlices(sample[0])
-            points = [point for target in targetsFrom(sample[1]) for point in target.points]
-            lookAt(points, flat_view.FROM_THE_FRONT)
+    def onWheel(self, interactor: Any, event: str) -> None:
+        if not interactor.GetControlKey() and self.workflow.result():  # with Ctrl, it zooms
+            layers = 1 if "Forward" in event else -1
+            self.attempt(lambda: self.scroller.scroll(layers), quiet=True)
 
-        self.start(self.workflow.sampleTask, show)
+    def onSample(self) -> None:
+        self.start(self.finding.sampleTask, lambda sample: showInSlices(sample[0]))
+
+    def onTrace(self) -> None:
+        if (clicks := self.parameters.node("Clicks")) is None:
+            self.attempt(lambda: startPlacing(self.finding.startClicks(), True))
+            return
+        stopPlacing()
+        if clicks.GetNumberOfDefinedControlPoints() < 2:
+            self.attempt(self.finding.dropClicks)
+        else:
+            self.start(lambda: self.finding.traceTask(clicks), self.onEdited)
+
+    def onPlace(self, kind: str, name: str) -> None:
+        node = addNode(f"vtkMRMLMarkups{kind}Node", name)
+        node.GetDisplayNode().SetPropertiesLabelVisibility(False)  # it would measure the flat image
+        node.SetAttribute(NO_TARGET, "1")
+        startPlacing(node, False)
 
     def onApply(self) -> None:
+        if self._findsCurvesFirst():
+            self.start(self.finding.findTask, lambda _nodes: self.onApply())
+            return
         self.start(
             lambda: self.workflow.unfoldTask(requireTorch, resume=False),
             lambda _result: self._showEverything(),
@@ -188,18 +335,32 @@ class UnfoldingPanel(Panel):
     def followEdit(self) -> None:
         """Go on from the last fit, where that is quick and needs nothing installed."""
         workflow = self.workflow
-        if not self.ui.liveCheckBox.checked or not workflow.result() or workflow.isCurrent():
+        if not self.ui.liveCheckBox.checked or self._findsCurvesFirst():
+            return
+        if not workflow.result() or workflow.isCurrent():
             return
         request = workflow.request()
         if workflow.fitMatches(request) or (request.fit.method == "fast" and torchIsInstalled()):
             self.start(lambda: workflow.unfoldTask(requireTorch, resume=True), quiet=True)
 
     def onExport(self) -> None:
+        source = ""
+        if self.parameters["dicom"] and not dicomFileOf(self.parameters.node("Volume")):
+            title = _("Choose one DICOM file of this scan, to file the series in its study")
+            if not (source := qt.QFileDialog.getOpenFileName(self.widget, title, "", "")):
+                return
         if folder := self.askForFolder():
             self.start(
-                lambda: self.workflow.exportTask(folder),
+                lambda: exportTask(self.twins.markups, folder, source),
                 lambda _none: self.tell(_("Exported to {folder}").format(folder=folder)),
             )
 
+    def onApplyFit(self) -> None:
+        title, kinds = _("Choose the fit.json of an export"), _("Saved fits") + " (*.json)"
+        if path := qt.QFileDialog.getOpenFileName(self.widget, title, "", kinds):
+            self.start(
+                lambda: self.workflow.applyFitTask(path), lambda _result: self._showEverything()
+            )
+
     def _showEverything(self) -> None:
-        flat_view.showEverything(self.workflow)
+        flat_view.showEverything(self.viewing)

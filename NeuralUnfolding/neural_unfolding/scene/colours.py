@@ -38,6 +38,13 @@ def styleDistortion(volumeNode: Node) -> None:
     display = volumeNode.GetDisplayNode()
     display.SetAndObserveColorNodeID(_colourTable("Unfolding distortion", entries).GetID())
     setGreys(volumeNode, scale)
+    addLegend(volumeNode)
+
+
+def addLegend(volumeNode: Node) -> None:
+    """The distortion's legend, in place of any that the volume has."""
+    if earlier := slicer.vtkSlicerColorLogic.GetColorLegendDisplayNode(volumeNode):
+        slicer.mrmlScene.RemoveNode(earlier)
     legend = slicer.vtkSlicerColorLogic.AddDefaultColorLegendDisplayNode(volumeNode)
     legend.SetSaveWithScene(volumeNode.GetSaveWithScene())
     legend.SetTitleText("Distortion, %")

@@ -11,17 +11,25 @@ from neural_anatomy.scene.results import Result
 from neural_unfolding.core.marks import FAULTS
 from neural_unfolding.jobs.unfolding import Unfolding
 from neural_unfolding.scene.colours import styleDistortion, styleMarks
-from neural_unfolding.scene.pictures import Picture, sheetMesh
+from neural_unfolding.scene.pictures import Layer, Picture, sheetMesh
 
 SCALAR_VOLUME = "vtkMRMLScalarVolumeNode"
 SHEET_VALUES = "Scan"
 
 
-def writePicture(result: Result, picture: Picture) -> None:
+def writeLayer(result: Result, picture: Picture, layer: Layer) -> None:
     def styleImage(node: Node) -> None:
         setGreys(node, picture.greys)
         node.GetDisplayNode().SetInterpolate(picture.unfolding.settings.interpolation == "linear")
 
+    with result.writing("Image", SCALAR_VOLUME, "unfolded", styleImage) as node:
+        writeVolume(node, layer.image)
+    with result.writing("Marks", "vtkMRMLLabelMapVolumeNode", "marks", styleMarks) as node:
+        writeVolume(node, layer.marks)
+    result["depths"], result["legend"] = layer.depths, layer.legend
+
+
+def writePicture(result: Result, picture: Picture) -> None:
     def styleSheet(node: Node) -> None:
         display = node.GetDisplayNode()
         display.SetAndObserveColorNodeID("vtkMRMLColorTableNodeGrey")
@@ -32,20 +40,17 @@ def writePicture(result: Result, picture: Picture) -> None:
         display.SetBackfaceCulling(False)
         display.SetBackfaceColorHSVOffset(0, 0, 0)
 
-    for role, kind, name, volume, style in (
-        ("Image", SCALAR_VOLUME, "unfolded", picture.image, styleImage),
-        ("Distortion", SCALAR_VOLUME, "distortion", picture.distortion, styleDistortion),
-        ("Marks", "vtkMRMLLabelMapVolumeNode", "marks", picture.marks, styleMarks),
-    ):
-        with result.writing(role, kind, name, style) as node:
-            writeVolume(node, volume)
+    writeLayer(result, picture, picture.layer)
+    with result.writing("Distortion", SCALAR_VOLUME, "distortion", styleDistortion) as node:
+        writeVolume(node, picture.distortion)
     vertices, triangles, values = sheetMesh(picture.unfolding)
     with result.writing("Sheet", "vtkMRMLModelNode", "sheet", styleSheet) as node:
         writeModel(node, polyData(vertices, triangles, **{SHEET_VALUES: values}))
     with result.writing("Table", "vtkMRMLTableNode", "curves") as node:
         _writeTable(node, picture.unfolding)
     result.store("fit", picture.stored)
-    result["letters"] = picture.letters
+    result["letters"] = [sheet.review.letters for sheet in picture.unfolding.sheets]
+    result["bridges"] = picture.bridges
     result["warnings"] = picture.unfolding.warnings
     result["isWhole"] = not picture.unfolding.broken
     result["device"] = picture.unfolding.fit.device

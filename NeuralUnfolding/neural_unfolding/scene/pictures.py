@@ -1,6 +1,8 @@
 """An unfolding as the arrays that the scene shows. This runs on the worker, and needs no scene."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 from scipy import ndimage
@@ -9,16 +11,32 @@ from neural_anatomy.core.volume import Volume
 from neural_unfolding.core.fit import Fit
 from neural_unfolding.core.readout import choose_raster, read_out
 from neural_unfolding.core.targets import length_unit
-from neural_unfolding.files.preview import FAULT_COLOURS, FOLD, OUTSIDE, REPEAT, grey_limits
+from neural_unfolding.core.views import turn_to
+from neural_unfolding.files.picture import (
+    OUTSIDE_WORDS,
+    Key,
+    bridge_places,
+    describe_view,
+    notes_key,
+)
+from neural_unfolding.files.preview import FAULT_COLOURS, FOLD, REPEAT, grey_limits, marks_key
 from neural_unfolding.jobs.unfolding import Unfolding
-from neural_unfolding.scene.atlas import Atlas, Page, placeToLps
+from neural_unfolding.reading_settings import ViewSettings
+from neural_unfolding.scene.atlas import Atlas, Page
 from neural_unfolding.settings import ExportSettings, ReadoutSettings
 
 DRAFT_PIXELS = 35_000
 MESH_SAMPLES = 250  # along the longer side of a sheet
 MARK_UNITS = 4.0  # a mark's outline keeps this far from its curve
+HATCHES = 120  # along the longer side of a sheet
 # Label values count from 1 in this order. Where marks overlap, the later one shows.
-MARK_COLOURS = {"beyond the scan": OUTSIDE, "fold": FOLD, "shown twice": REPEAT, **FAULT_COLOURS}
+MARK_COLOURS = {
+    "beyond the scan": OUTSIDE_WORDS,
+    "fold": FOLD,
+    "shown twice": REPEAT,
+    **FAULT_COLOURS,
+}
+LABELS = {name: np.uint8(value) for value, name in enumerate(MARK_COLOURS, 1)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,47 +48,98 @@ class Draft:
 
 
 @dataclass(frozen=True, eq=False)
+class Layer:
+    """The sheet itself, a layer or a slab, with all that must change along with it."""
+
+    image: Volume
+    marks: Volume
+    depths: tuple[float, float]  # of its nearest and its farthest layer
+    legend: list[Key]
+
+
+@dataclass(frozen=True, eq=False)
 class Picture:
     unfolding: Unfolding
     atlas: Atlas
     stored: str
-    image: Volume
+    faults: list[np.ndarray]  # each sheet's own marks, which hold at any depth
+    layer: Layer
     distortion: Volume
-    marks: Volume
     greys: tuple[float, float]
-    letters: list[tuple[str, list[float]]]  # each with its LPS point on the flat image
+    bridges: list[list[list[float]]]  # RAS lines on the flat image
 
 
-def draft(fit: Fit, volume: Volume, settings: ReadoutSettings) -> Draft:
+def draft(fitted: Fit, volume: Volume, settings: ReadoutSettings, view: str) -> Draft:
+    fit = turn_to(fitted, view)
     raster = choose_raster(fit, volume, settings)
     coarser = max(1.0, float(np.sqrt(np.prod(raster.shape) / DRAFT_PIXELS)))
     image = read_out(fit, volume, replace(settings, pixel=min(raster.pixel * coarser, 10.0)))
-    atlas = Atlas([Page(fit, image.raster)])
+    atlas = Atlas([Page(fitted, view, image.raster)])
     return Draft(atlas.volume([image.values]), atlas.volume([image.distortion]))
 
 
-def picture(unfolding: Unfolding) -> Picture:
+def picture(unfolding: Unfolding, fitted: Sequence[Fit], view: str) -> Picture:
+    """`unfolding` shows the `fitted` sheets, turned to the view."""
     sheets = unfolding.sheets
-    atlas = Atlas([Page(sheet.fit, sheet.image.raster) for sheet in sheets])
+    atlas = Atlas([Page(f, view, s.image.raster) for f, s in zip(fitted, sheets, strict=True)])
+    faults = [_faults(sheet) for sheet in sheets]
     return Picture(
         unfolding,
         atlas,
         atlas.toText(),
-        atlas.volume([sheet.image.values for sheet in sheets], unfolding.image.values.min()),
+        faults,
+        layer(atlas, sheets, faults, ViewSettings(), np.zeros(1)),
         atlas.volume([sheet.image.distortion for sheet in sheets]),
-        atlas.volume([_marks(sheet) for sheet in sheets]),
         grey_limits(unfolding, ExportSettings()),
-        [each for pair in zip(sheets, atlas.shifts, strict=True) for each in _letters(*pair)],
+        [
+            atlas.placesToView(page, places).round(2).tolist()
+            for page, sheet in enumerate(sheets)
+            for places in bridge_places(sheet)
+        ],
     )
 
 
-def _marks(sheet: Unfolding) -> np.ndarray:
-    raster, names = sheet.image.raster, list(MARK_COLOURS)
+def sideBySide(atlas: Atlas, values: Sequence[np.ndarray]) -> Volume:
+    return atlas.volume(values, values[0].min())
+
+
+def layer(
+    atlas: Atlas,
+    sheets: Sequence[Unfolding],
+    faults: Sequence[np.ndarray],
+    view: ViewSettings,
+    depths: np.ndarray,
+) -> Layer:
+    """`sheets` are as the view shows them."""
+    marks = []
+    for sheet, own in zip(sheets, faults, strict=True):
+        labels = (~sheet.image.inside & _hatching(own.shape)) * LABELS["beyond the scan"]
+        marks.append(np.maximum(np.maximum(labels, sheet.review.folds * LABELS["fold"]), own))
+    notes = [each for sheet in sheets for each in notes_key(sheet, "Hatched")]
+    keys = sorted(map(marks_key, sheets), key=len, reverse=True)
+    outlined = [keys[0][0], *(each for key in keys for each in key[1:])]
+    heading = [(describe_view(view, depths), keys[0][0][1]), *notes]
+    return Layer(
+        sideBySide(atlas, [sheet.image.values for sheet in sheets]),
+        atlas.volume(marks),
+        (float(depths[0]), float(depths[-1])),
+        [list(dict.fromkeys(key)) for key in (heading, outlined)],
+    )
+
+
+@lru_cache(4)
+def _hatching(shape: tuple[int, int]) -> np.ndarray:
+    """Stripes, since the view only outlines its marks."""
+    rows, columns = np.indices(shape, sparse=True)
+    return (rows + columns) // max(max(shape) // HATCHES, 2) % 2 == 0
+
+
+def _faults(sheet: Unfolding) -> np.ndarray:
+    raster = sheet.image.raster
     labels = np.zeros(raster.shape, np.uint8)
-    labels[~sheet.image.inside] = 1 + names.index("beyond the scan")
     for name, mask in (("fold", sheet.review.folds), ("shown twice", sheet.review.repeats)):
         if mask.any():  # widened, so that the outline of a single pixel shows
-            labels[ndimage.binary_dilation(mask, iterations=3)] = 1 + names.index(name)
+            labels[ndimage.binary_dilation(mask, iterations=3)] = LABELS[name]
     reach = max(MARK_UNITS * length_unit(sheet.fit.targets) / raster.pixel, 2)
     for fault in FAULT_COLOURS:
         places = np.concatenate([t.places[t.faults[fault]] for t in sheet.review.traces])
@@ -78,18 +147,8 @@ def _marks(sheet: Unfolding) -> np.ndarray:
             pixels = np.rint(raster.to_pixels(places)).clip(0, np.array(raster.shape) - 1)
             clear = np.ones(raster.shape, bool)
             clear[tuple(pixels.astype(int).T)] = False
-            labels[ndimage.distance_transform_edt(clear) <= reach] = 1 + names.index(fault)
+            labels[ndimage.distance_transform_edt(clear) <= reach] = LABELS[fault]
     return labels
-
-
-def _letters(sheet: Unfolding, shift: np.ndarray) -> list[tuple[str, list[float]]]:
-    raster = sheet.image.raster
-    shares = {"top": (0.02, 0.5), "bottom": (0.99, 0.5), "left": (0.5, 0), "right": (0.5, 0.97)}
-    size = raster.pixel * (np.array(raster.shape) - 1)
-    return [
-        (sheet.review.letters[edge], placeToLps(raster.origin + shift + size * share).tolist())
-        for edge, share in shares.items()
-    ]
 
 
 def sheetMesh(unfolding: Unfolding) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -1,18 +1,20 @@
 """The choices of one moment, copied out of the scene, and the job that meets them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+from neural_anatomy.core.volume import Volume
 from neural_anatomy.progress import Job, Progress, portion
 from neural_anatomy.scene.nodes import Node
 from neural_anatomy.scene.sources import Source
 from neural_unfolding.core.fit import Fit
 from neural_unfolding.core.reward import Images, check_images
 from neural_unfolding.core.targets import Target, same_targets
-from neural_unfolding.jobs.unfolding import Unfolding, apply_fit, check_inputs, second_sheet_job
-from neural_unfolding.scene.atlas import Atlas
-from neural_unfolding.scene.pictures import Picture, draft, picture
+from neural_unfolding.core.views import turn_to
+from neural_unfolding.jobs.reading import turned
+from neural_unfolding.jobs.unfolding import apply_fit, check_inputs, second_sheet_job
+from neural_unfolding.scene.pictures import Draft, Picture, draft, picture
 from neural_unfolding.settings import FitSettings, ReadoutSettings
 
 
@@ -20,32 +22,36 @@ from neural_unfolding.settings import FitSettings, ReadoutSettings
 class Request:
     scan: Source
     mask: Source | None
+    bone: Source | None
     nodes: list[Node]
     targets: list[Target]
     fit: FitSettings
     readout: ReadoutSettings
+    view: str
+
+    @property
+    def sources(self) -> tuple[Source | None, ...]:
+        return self.scan, self.mask, self.bone
 
     @property
     def settings(self) -> dict[str, Any]:
-        return asdict(self.fit) | asdict(self.readout)
+        return asdict(self.fit) | asdict(self.readout) | {"view": self.view}
 
 
-def readAgain(atlas: Atlas, images: Images, settings: ReadoutSettings) -> Unfolding:
+def readAgain(fits: Sequence[Fit], volume: Volume, settings: ReadoutSettings, view: str) -> Picture:
     """Every sheet of an earlier result, with no new fit."""
-    first, *further = (apply_fit(page.fit, images.volume, settings) for page in atlas.pages)
-    return replace(first, further=tuple(further))
+    first, *further = (apply_fit(turn_to(fit, view), volume, settings) for fit in fits)
+    return picture(replace(first, further=tuple(further)), fits, view)
 
 
-def _renamed(atlas: Atlas, targets: list[Target]) -> Atlas:
-    """With the names that the same targets have now."""
-    pairs = zip(atlas.pages[0].fit.targets, targets, strict=True)
-    names = {old.points.tobytes(): new.name for old, new in pairs}
-
-    def renamed(fit: Fit) -> Fit:
-        named = (replace(t, name=names.get(t.points.tobytes(), t.name)) for t in fit.targets)
-        return replace(fit, targets=tuple(named))
-
-    return Atlas([replace(page, fit=renamed(page.fit)) for page in atlas.pages])
+def _renamed(fits: Sequence[Fit], targets: list[Target]) -> list[Fit]:
+    """With the names and bridges that the same targets have now."""
+    pairs = zip(fits[0].targets, targets, strict=True)
+    now = {old.points.tobytes(): new for old, new in pairs}
+    return [
+        replace(fit, targets=tuple(now.get(t.points.tobytes(), t) for t in fit.targets))
+        for fit in fits
+    ]
 
 
 class Run:
@@ -60,10 +66,10 @@ class Run:
         old = self._newest
         if old and old[0] == request:
             return
-        if old and (old[0].scan, old[0].mask) == (request.scan, request.mask):
+        if old and old[0].sources == request.sources:
             images = old[1]  # the same object, by which the fit knows that nothing changed
         else:
-            images = Images(request.scan.volume, request.mask.volume if request.mask else None)
+            images = Images(request.scan.volume, *(s and s.volume for s in request.sources[1:]))
         check_inputs(images.volume, request.targets)
         check_images(images, request.fit.image_loss)
         self._newest = request, images
@@ -75,11 +81,11 @@ class Run:
         assert self._newest
         return self._newest
 
-    def reading(self, atlas: Atlas) -> Job[tuple[Request, Picture]]:
+    def reading(self, fits: Sequence[Fit]) -> Job[tuple[Request, Picture]]:
         request, images = self.newest
         yield Progress("Reading the scan out", 0.5)
-        return request, picture(
-            readAgain(_renamed(atlas, request.targets), images, request.readout)
+        return request, readAgain(
+            _renamed(fits, request.targets), images.volume, request.readout, request.view
         )
 
     def fitting(
@@ -108,7 +114,7 @@ class Run:
                 fitted = images
             if self.newest is not taken:
                 continue
-            yield Progress("Reading the scan out", 0.85, draft(fit, images.volume, request.readout))
+            yield Progress("Reading the scan out", 0.85, self._draft(fit))
             unfolding = apply_fit(
                 replace(fit, targets=tuple(request.targets)), images.volume, request.readout
             )
@@ -116,7 +122,14 @@ class Run:
                 further = self._drafts(second_sheet_job(unfolding, images), isShown=False)
                 unfolding = yield from portion(further, 0.85, 1)
             if self.newest is taken:
-                return request, picture(unfolding)
+                fits = [sheet.fit for sheet in unfolding.sheets]
+                return request, picture(
+                    turned(unfolding, images.volume, request.view), fits, request.view
+                )
+
+    def _draft(self, fit: Fit) -> Draft:
+        request, images = self.newest
+        return draft(fit, images.volume, request.readout, request.view)
 
     def _drafts(self, job: Job[Any], isShown: bool = True) -> Job[Any]:
         """The job, with a picture in place of each fit so far."""
@@ -125,7 +138,6 @@ class Run:
                 progress = next(job)
             except StopIteration as finished:
                 return finished.value
-            request, images = self.newest
             fit = progress.partial
-            shown = isShown and isinstance(fit, Fit) and draft(fit, images.volume, request.readout)
+            shown = isShown and isinstance(fit, Fit) and self._draft(fit)
             yield replace(progress, partial=shown or None)

@@ -1,22 +1,48 @@
 """Markups nodes as targets, and targets as markups nodes."""
 
+import json
 from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
 import slicer
+import vtk
+from scipy.spatial import cKDTree
+from vtk.util.numpy_support import vtk_to_numpy
 
 from neural_anatomy.errors import InputError
 from neural_anatomy.scene.nodes import FLIP, Node, addNode, itemOf
 from neural_anatomy.scene.sources import SAME_PLACE_MM
+from neural_unfolding.core.markups import Markup, markup_of
 from neural_unfolding.core.targets import MAX_TARGETS, Target
+from neural_unfolding.files.markups import BRIDGED
+from neural_unfolding.files.sources import bridged_note
+from neural_unfolding.scene.atlas import isOnFlat
 
 CURVE, POINT_LIST = "vtkMRMLMarkupsCurveNode", "vtkMRMLMarkupsFiducialNode"
 KINDS = (CURVE, "vtkMRMLMarkupsLineNode", POINT_LIST)
+NOTES = "NeuralUnfolding.Notes"  # on every curve that this module made
+NO_TARGET = "NeuralUnfolding.NoTarget"  # on the panel's measurements and clicks
 
 
 def isTarget(node: Node) -> bool:
-    return any(node.IsA(kind) for kind in KINDS) and not node.GetHideFromEditors()
+    isOwn = node.GetHideFromEditors() or node.GetAttribute(NO_TARGET)
+    return any(node.IsA(kind) for kind in KINDS) and not isOwn
+
+
+def placedIndices(node: Node) -> list[int]:
+    count, status = node.GetNumberOfControlPoints(), node.GetNthControlPointPositionStatus
+    return [index for index in range(count) if status(index) == node.PositionDefined]
+
+
+def placedPoints(node: Node) -> np.ndarray:
+    """The control points that have a position, in world RAS."""
+    points = vtk.vtkPoints()
+    points.SetDataTypeToDouble()
+    node.GetControlPointPositionsWorld(points)
+    every = vtk_to_numpy(points.GetData()).reshape(-1, 3)
+    isWhole = node.GetNumberOfDefinedControlPoints() == len(every)
+    return every.copy() if isWhole else every[placedIndices(node)]
 
 
 def isBeingPlaced(node: Node) -> bool:
@@ -26,34 +52,33 @@ def isBeingPlaced(node: Node) -> bool:
 
 def targetsFrom(nodes: Sequence[Node]) -> list[Target]:
     """In world coordinates, along the curves that Slicer draws. Empty markups are left out."""
-    return [
-        _target(node.GetName(), _points(node).tobytes(), not node.IsA(POINT_LIST))
-        for node in nodes
-        if node.GetNumberOfDefinedControlPoints()
-    ]
+    return [_targetFrom(node) for node in nodes if node.GetNumberOfDefinedControlPoints()]
+
+
+def _targetFrom(node: Node) -> Target:
+    points, kind = placedPoints(node), node.GetMarkupType()
+    if isBeingPlaced(node) or isOnFlat(points.max(0)):
+        raise InputError(f"Finish placing the points of '{node.GetName()}'.")
+    flags = np.zeros(len(points), bool)
+    if node.GetControlPointIndexByDescription(BRIDGED) >= 0:
+        flags[:] = [node.GetNthControlPointDescription(n) == BRIDGED for n in placedIndices(node)]
+    if node.IsA(CURVE) and len(points) > 1 and not _isDefaultCurve(node):
+        drawn = slicer.util.arrayFromMarkupsCurvePoints(node, world=True).astype(float)
+        drawn = np.r_[drawn, drawn[:1]] if node.GetCurveClosed() else drawn
+        points, flags, kind = drawn, flags[cKDTree(points).query(drawn)[1]], "Line"
+    return _target(node.GetName(), kind, points.tobytes(), flags.tobytes())
+
+
+def _isDefaultCurve(node: Node) -> bool:
+    """Such a curve is drawn as the command draws it from the node's file."""
+    isSpline = node.GetCurveType() == slicer.vtkCurveGenerator.CURVE_TYPE_CARDINAL_SPLINE
+    return isSpline and node.GetSurfaceConstraintNode() is None
 
 
 @lru_cache(MAX_TARGETS)  # every refresh asks for all of them, and at most one has changed
-def _target(name: str, points: bytes, ordered: bool) -> Target:
-    return Target(name, np.frombuffer(points).reshape(-1, 3) * FLIP, ordered)
-
-
-def _points(node: Node) -> np.ndarray:
-    if isBeingPlaced(node):
-        raise InputError(f"Finish placing the points of '{node.GetName()}'.")
-    if node.IsA(CURVE) and node.GetNumberOfDefinedControlPoints() > 1:
-        points = slicer.util.arrayFromMarkupsCurvePoints(node, world=True)
-        if node.GetCurveClosed():
-            points = np.r_[points, points[:1]]
-    else:
-        points = np.array(
-            [
-                node.GetNthControlPointPositionWorld(index)
-                for index in range(node.GetNumberOfControlPoints())
-                if node.GetNthControlPointPositionStatus(index) == node.PositionDefined
-            ]
-        )
-    return points.astype(float)
+def _target(name: str, kind: str, ras: bytes, bridged: bytes) -> Target:
+    points = np.frombuffer(ras).reshape(-1, 3) * FLIP
+    return Markup(name, kind, points, np.frombuffer(bridged, bool)).target()
 
 
 def areAlike(old: Sequence[Target], new: Sequence[Target]) -> bool:
@@ -66,18 +91,37 @@ def areAlike(old: Sequence[Target], new: Sequence[Target]) -> bool:
     )
 
 
-def addTargets(targets: Sequence[Target], folderName: str) -> list[Node]:
-    """A node for each target, with its points as control points, in a new folder."""
+def addTargets(
+    targets: Sequence[Target], folder: str | int, notes: Sequence[str] = ()
+) -> list[Node]:
+    """A node for each target, with its points as control points, in a new or given folder."""
     hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
-    folder = hierarchy.CreateFolderItem(hierarchy.GetSceneItemID(), folderName)
+    if isinstance(folder, str):
+        folder = hierarchy.CreateFolderItem(hierarchy.GetSceneItemID(), folder)
     nodes = []
-    for target in targets:
-        node = addNode(CURVE if target.ordered else POINT_LIST, target.name)
-        slicer.util.updateMarkupsControlPointsFromArray(node, target.points * FLIP)
+    for markup in map(markup_of, targets):
+        node = addNode(f"vtkMRMLMarkups{markup.kind}Node", markup.name)
         display = node.GetDisplayNode()
         display.SetPropertiesLabelVisibility(False)
         display.SetPointLabelsVisibility(False)
-        display.SetGlyphScale(1.5)
+        display.SetGlyphScale(1.0)
+        with slicer.util.NodeModify(node):
+            node.SetName(markup.name)  # a second "Right rib 5" is still the fifth
+            node.SetAttribute(NOTES, json.dumps(list(notes)))
+            for index, point in enumerate(markup.points * FLIP):
+                node.AddControlPoint(*point)
+                if markup.bridged is not None and markup.bridged[index]:
+                    node.SetNthControlPointDescription(index, BRIDGED)
+                    node.SetNthControlPointSelected(index, False)  # which gives it another colour
         hierarchy.SetItemParent(itemOf(node), folder)
         nodes.append(node)
     return nodes
+
+
+def notesOn(nodes: Sequence[Node]) -> list[str]:
+    """What was assumed or left out when these curves were found, and which span a gap."""
+    found = (note for node in nodes for note in json.loads(node.GetAttribute(NOTES) or "[]"))
+    notes = list(dict.fromkeys(found))
+    if names := [n.GetName() for n in nodes if n.GetControlPointIndexByDescription(BRIDGED) >= 0]:
+        notes.append(bridged_note(names))
+    return notes

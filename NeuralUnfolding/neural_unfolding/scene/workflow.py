@@ -2,32 +2,34 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import fields, replace
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 import slicer
 
-from neural_anatomy.core.volume import Volume
 from neural_anatomy.errors import InputError
-from neural_anatomy.scene.images import setGreys, writeVolume
-from neural_anatomy.scene.nodes import (
-    Node,
-    addNode,
-    isPresent,
-    nodesUnder,
-    referenced,
-    setReferenced,
-)
+from neural_anatomy.progress import Job, Progress
+from neural_anatomy.scene.nodes import Node, isPresent, nodesUnder, referenced, setReferenced
 from neural_anatomy.scene.parameters import Parameters
 from neural_anatomy.scene.results import Result, Stored, isOutput
-from neural_anatomy.scene.sources import Sources
-from neural_anatomy.scene.tasks import Task, oneStep
-from neural_unfolding.core.phantom import chest_phantom
-from neural_unfolding.core.reward import Images
-from neural_unfolding.core.targets import Target, resample
-from neural_unfolding.files.results import write_result
+from neural_anatomy.scene.segmentations import SegmentSources
+from neural_anatomy.scene.sources import Source, Sources
+from neural_anatomy.scene.tasks import Task
+from neural_unfolding.core.curves import control_points
+from neural_unfolding.core.markups import markup_of
+from neural_unfolding.core.targets import Target
+from neural_unfolding.files.results import read_fit
+from neural_unfolding.reading_settings import (
+    PRESETS,
+    CenterlineSettings,
+    FilingSettings,
+    PanelSettings,
+    ViewSettings,
+)
 from neural_unfolding.scene.atlas import Atlas
-from neural_unfolding.scene.outputs import SCALAR_VOLUME, writePicture
+from neural_unfolding.scene.outputs import writePicture
 from neural_unfolding.scene.pictures import Picture
 from neural_unfolding.scene.request import Request, Run, readAgain
 from neural_unfolding.scene.targets import addTargets, areAlike, isTarget, targetsFrom
@@ -35,22 +37,53 @@ from neural_unfolding.settings import FitSettings, ReadoutSettings
 
 TOOL = "unfolding"
 OUTPUTS = ("Image", "Distortion", "Marks", "Sheet", "Table")
-SAMPLE_POINTS_APART_MM = 20.0
-SAMPLE_GREYS = (-500.0, 1000.0)
+SETTINGS = (
+    CenterlineSettings,
+    FitSettings,
+    ReadoutSettings,
+    ViewSettings,
+    FilingSettings,
+    PanelSettings,
+)
+# What goes with one scan, and must not be left chosen for another patient's.
+COMPANIONS = ("Source", "Mask", "Bone", "Overlay", "Other")
+
+
+def _matches(source: Source | None, fingerprint: dict[str, Any] | None) -> bool:
+    return source.matches(fingerprint) if source and fingerprint else not (source or fingerprint)
+
+
+class _NewestPicture:
+    _atlas: Atlas | None = None
+
+    def get(self, atlas: Atlas, make: Callable[[], Picture]) -> Callable[[], Picture]:
+        if atlas is not self._atlas:
+            self._atlas, self._make = atlas, cache(make)
+        return self._make
 
 
 class Workflow:
-    """The parameter node's roles are "Volume", "Targets" and "Mask"."""
+    """The parameter node's roles are "Volume", "Targets" and the COMPANIONS."""
 
     def __init__(self, getParameterNode: Callable[[], Node]) -> None:
-        self.parameters = Parameters(getParameterNode, (FitSettings, ReadoutSettings))
-        self._sources, self._stored = Sources(), Stored(Atlas.fromText)
+        self.parameters = Parameters(getParameterNode, SETTINGS)
+        self.sources, self.segments = Sources(), SegmentSources()
+        self._stored, self._pictures = Stored(Atlas.fromText), _NewestPicture()
 
     def forget(self) -> None:
-        self._sources.clear()
-        self._stored.clear()
+        for kept in (self.sources, self.segments, self._stored):
+            kept.clear()
+        self._pictures = _NewestPicture()
 
     # Choosing
+
+    def update(self, **settings: Any) -> None:
+        """A preset comes first, so that the other settings override it."""
+        if "preset" in settings:
+            names = {name for preset in PRESETS.values() for name in preset.settings}
+            own = PRESETS[settings["preset"]].settings if settings["preset"] in PRESETS else {}
+            settings = {n: self.parameters.fields[n].default for n in names} | own | settings
+        self.parameters.update(**settings)
 
     def choose(self, volumeNode: Node, targets: Sequence[Node] | int) -> None:
         nodes = filter(isTarget, nodesUnder(targets)) if isinstance(targets, int) else targets
@@ -58,65 +91,104 @@ class Workflow:
         for node in nodes:
             if not isTarget(node):
                 raise InputError(f"'{node.GetName()}' is not a curve, a line or a point list.")
-        self.parameters.setNode("Volume", volumeNode)
+        self.chooseVolume(volumeNode)
         self.parameters.setNodes("Targets", nodes)
 
-    def switchTo(self, volumeNode: Node) -> None:
-        """Choose a volume. If it has a result, so are the curves and settings that made it."""
+    def chooseVolume(self, volumeNode: Node) -> None:
+        if self.parameters.node("Volume") not in (None, volumeNode):
+            for role in COMPANIONS:
+                self.parameters.setNode(role, None)
+            self.parameters["SourceKeys"] = None
         self.parameters.setNode("Volume", volumeNode)
+
+    def switchTo(self, volumeNode: Node) -> None:
+        """Choose a volume. If it has a result, so is all that made it."""
+        self.chooseVolume(volumeNode)
         if result := self.result():
             self.parameters.setNodes("Targets", referenced(result.record, "Targets"))
-            if mask := result.node("Mask"):
+            for role in COMPANIONS:
                 with suppress(InputError):  # its segment may be gone
-                    self.parameters.setImage("Mask", mask, result["maskSegmentID"])
-            self.parameters.restore(result["settings"])
+                    segmentID = result[f"{role}SegmentID"] or ""
+                    self.parameters.setImage(role, result.node(f"Chosen{role}"), segmentID)
+            self.parameters.restore((result["look"] or {}) | result["settings"])
 
-    def request(self) -> Request:
-        """Raises InputError with the first thing that is missing."""
-        parameters = self.parameters
-        volumeNode, nodes = parameters.node("Volume"), parameters.nodes("Targets")
+    def noteCompanions(self, result: Result) -> None:
+        for role in COMPANIONS:
+            setReferenced(result.record, f"Chosen{role}", self.parameters.nodes(role))
+            result[f"{role}SegmentID"] = self.parameters.segmentID(role)
+
+    def scan(self) -> Source:
+        volumeNode = self.parameters.node("Volume")
         if volumeNode is None or not volumeNode.IsA("vtkMRMLVolumeNode"):
             raise InputError("Choose a volume.")
         if isOutput(volumeNode):
             raise InputError(f"'{volumeNode.GetName()}' is a result: choose the scan itself.")
+        return self.sources.get("Volume", volumeNode)
+
+    def bone(self) -> Source | None:
+        if self.parameters.node("Bone") is None:
+            return None
+        return self._image("Bone", "Choose the segment of bone under Advanced, or no bone at all.")
+
+    def _image(self, role: str, ifMissing: str) -> Source:
+        if not self.parameters.hasImage(role):
+            raise InputError(ifMissing)
+        return self.sources.get(role, self.parameters.node(role), self.parameters.segmentID(role))
+
+    def _readout(self, scan: Source) -> ReadoutSettings:
+        settings = self.parameters.settings(ReadoutSettings)
+        return replace(settings, interpolation="nearest") if scan.isLabel else settings
+
+    def request(self) -> Request:
+        """Raises InputError with the first thing that is missing."""
+        scan, nodes = self.scan(), self.parameters.nodes("Targets")
         if not (targets := targetsFrom(nodes)):
-            raise InputError("Tick at least one curve or point list that has points.")
-        fit, readout = parameters.settings(FitSettings), parameters.settings(ReadoutSettings)
-        scan, mask = self._sources.get("Volume", volumeNode), None
+            raise InputError("Tick a curve or point list, or choose segments to find curves in.")
+        fit, mask, bone = self.parameters.settings(FitSettings), None, None
         if fit.image_loss == "mask":
-            if not parameters.hasImage("Mask"):
-                raise InputError("Choose the segment or labelmap that the mask loss is to show.")
-            mask = self._sources.get("Mask", parameters.node("Mask"), parameters.segmentID("Mask"))
-        if scan.isLabel:
-            readout = replace(readout, interpolation="nearest")
-        return Request(scan, mask, nodes, targets, fit, readout)
+            mask = self._image("Mask", "Choose the segment that the mask loss is to show.")
+        if fit.image_loss == "intensity":
+            bone = self.bone()
+        view = self.parameters["view"]
+        return Request(scan, mask, bone, nodes, targets, fit, self._readout(scan), view)
 
     # The result
 
     def result(self) -> Result | None:
         return Result.find(TOOL, self.parameters.node("Volume"))
 
-    def _existing(self) -> Result:
+    def existing(self) -> Result:
         if result := self.result():
             return result
         raise InputError("The chosen volume has not been unfolded yet.")
 
     def atlas(self) -> Atlas:
-        return self._stored.get(self._existing())
+        return self._stored.get(self.existing())
+
+    def picture(self) -> Callable[[], Picture]:
+        """A function that any thread may call. After loading a scene, it reads the scan again."""
+        result = self.existing()
+        if not self.scanMatches(result):
+            raise InputError("The volume has changed or moved since it was unfolded: apply again.")
+        atlas, volume, made = self.atlas(), self.scan().volume, result["settings"]
+        settings = ReadoutSettings(**{f.name: made[f.name] for f in fields(ReadoutSettings)})
+        fits = [page.fitted for page in atlas.pages]
+        return self._pictures.get(atlas, lambda: readAgain(fits, volume, settings, made["view"]))
 
     def scanMatches(self, result: Result) -> bool:
         """Whether the scan is still where, and as, it was read out."""
-        return self._sources.get("Volume", result.node("Input")).matches(result["scan"])
+        return self.sources.get("Volume", result.node("Input")).matches(result["scan"])
 
     def fitMatches(self, request: Request) -> bool:
         if (result := self.result()) is None:
             return False
-        fit = self.atlas().pages[0].fit
+        fit = self.atlas().pages[0].fitted
         return (
             fit.settings == request.fit
             and areAlike(fit.targets, request.targets)
             and (request.fit.image_loss != "intensity" or self.scanMatches(result))
-            and (request.mask is None or request.mask.matches(result["mask"]))
+            and _matches(request.mask, result["mask"])
+            and _matches(request.bone, result["bone"])
         )
 
     def isCurrent(self) -> bool:
@@ -137,9 +209,9 @@ class Workflow:
         request, result = self.request(), self.result()
         run, steer, isResumed = Run(request), None, bool(result and result["isResumed"])
         if self.fitMatches(request) and (resume or not isResumed):
-            job = run.reading(self.atlas())
+            job = run.reading([page.fitted for page in self.atlas().pages])
         else:
-            earlier = self.atlas().pages[0].fit if resume and result else None
+            earlier = self.atlas().pages[0].fitted if resume and result else None
             job, isResumed = run.fitting(earlier, requireTorch), earlier is not None
 
             def steer() -> None:
@@ -157,40 +229,40 @@ class Workflow:
         result = Result.open(TOOL, request.scan.node)
         writePicture(result, picture)
         setReferenced(result.record, "Targets", request.nodes)
-        if request.mask:
-            setReferenced(result.record, "Mask", list(filter(isPresent, [request.mask.node])))
-            result["maskSegmentID"] = request.mask.segmentID
-            result["mask"] = request.mask.fingerprint
+        self.noteCompanions(result)
+        result["mask"], result["bone"] = (s and s.fingerprint for s in request.sources[1:])
+        result.discard("Other")  # it was read out on the earlier sheet
+        result["isPlain"] = True
         result["scan"], result["settings"] = request.scan.fingerprint, request.settings
         result["names"] = [target.name for target in request.targets]
         result["isResumed"] = isResumed
         self._stored.keep(result, picture.atlas)
+        self._pictures.get(picture.atlas, lambda: picture)
         return result
 
-    def exportTask(self, folder: str | Path) -> Task:
-        result = self._existing()
-        if not self.scanMatches(result):
-            raise InputError("The volume has changed or moved since it was unfolded: apply again.")
-        names = asdict(ReadoutSettings())
-        settings = ReadoutSettings(**{name: result["settings"][name] for name in names})
-        atlas, images = (
-            self.atlas(),
-            Images(self._sources.get("Volume", result.node("Input")).volume),
-        )
-        return Task(
-            oneStep("Writing", lambda: write_result(readAgain(atlas, images, settings), folder))
-        )
+    def applyFitTask(self, path: str | Path) -> Task:
+        """Read the chosen volume out on a saved sheet, and add that sheet's curves."""
+        scan, view = self.scan(), self.parameters["view"]
+        volume, readout = scan.volume, self._readout(scan)
 
-    def sampleTask(self) -> Task:
-        def commit(sample: tuple[Volume, list[Target]]) -> tuple[Node, list[Node]]:
-            volume, ribs = sample
+        def job() -> Job[tuple[list[Target], Picture]]:
+            yield Progress("Reading the scan out", 0.2)
+            saved = read_fit(path)
+            sparse = list(map(control_points, saved.targets))
+            # The sheet stays as it is. Its targets become the curves that the scene will hold.
+            fit = replace(saved, targets=tuple(markup_of(each).target() for each in sparse))
+            return sparse, readAgain([fit], volume, readout, view)
+
+        def commit(made: tuple[list[Target], Picture]) -> Result:
+            if not isPresent(scan.node):
+                raise InputError("The volume was deleted during the run, so nothing was changed.")
+            fit = made[1].atlas.pages[0].fitted
             with slicer.util.NodeModify(self.parameters.getNode()):
-                volumeNode = addNode(SCALAR_VOLUME, "Sample chest")
-                writeVolume(volumeNode, volume)
-                setGreys(volumeNode, SAMPLE_GREYS)
-                sparse = [Target(r.name, resample(r.points, SAMPLE_POINTS_APART_MM)) for r in ribs]
-                nodes = addTargets(sparse, f"{volumeNode.GetName()} ribs")
-                self.choose(volumeNode, nodes)
-            return volumeNode, nodes
+                nodes = addTargets(made[0], "Curves of the saved fit")
+                self.choose(scan.node, nodes)
+                self.parameters.restore(vars(fit.settings))
+            targets = list(fit.targets)
+            request = Request(scan, None, None, nodes, targets, fit.settings, readout, view)
+            return self._commit(request, made[1], isResumed=False)
 
-        return Task(oneStep("Making the sample", chest_phantom), commit)
+        return Task(job(), commit)

@@ -1,0 +1,68 @@
+"""Keeping the flat image on the chosen layer, with no progress bar, and reading ahead of it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import slicer
+
+from neural_anatomy.errors import InputError
+from neural_anatomy.panel.runner import Runner
+from neural_anatomy.scene.tasks import Task
+from neural_unfolding.scene.viewing import Look, Viewing
+
+
+class Scroller:
+    """`error` says why the chosen look is not the one shown. `onDone` asks for a refresh."""
+
+    def __init__(self, viewing: Viewing, onDone: Callable[[], object]) -> None:
+        self.viewing, self._onDone = viewing, onDone
+        self.runner = Runner(lambda _progress: None, self._onResult, self._onError)
+        self.error: BaseException | None = None
+        self._task: Task | None = None
+        self._asked: object = None  # the last sheet and look, so that a failure is not repeated
+        self._readAhead: object = None
+
+    def stop(self) -> None:
+        self.runner.cancel()
+        self._task = self._asked = self._readAhead = self.error = None
+
+    def update(self) -> None:
+        """A look that is under way is finished first, so a long drag shows pictures as it goes."""
+        if self._task:
+            return
+        try:
+            self._startNext(self.viewing.look())
+        except InputError as error:
+            self.error, self._asked = error, None
+
+    def _startNext(self, look: Look) -> None:
+        wanted = (self.viewing.workflow.atlas(), look)
+        if self.viewing.isCurrent(look):
+            self.error = self._asked = None
+            if wanted != self._readAhead:
+                self._readAhead = wanted
+                self.runner.start(self.viewing.readAheadJob(look))
+        elif wanted != self._asked:
+            self.error, self._asked = None, wanted
+            self._task = self.viewing.lookTask(look)
+            self.runner.start(self._task.job)
+
+    def _onResult(self, made: Any) -> None:
+        task, self._task = self._task, None
+        if task:
+            with slicer.util.RenderBlocker():
+                task.commit(made)
+            self._onDone()
+
+    def _onError(self, error: BaseException) -> None:
+        self._task, self.error = None, error
+        self._onDone()
+        if not isinstance(error, InputError):
+            raise error
+
+    def scroll(self, layers: int) -> None:
+        parameters, step = self.viewing.parameters, self.viewing.layerStep()
+        low, high = parameters.fields["depth"].metadata["limits"]
+        depth = (round(parameters["depth"] / step) + layers) * step
+        if low <= depth <= high:
+            parameters["depth"] = round(depth, 4)

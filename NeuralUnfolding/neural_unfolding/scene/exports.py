@@ -1,0 +1,55 @@
+"""Writing the command's files for what the flat view shows."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import slicer
+
+from neural_anatomy.errors import InputError
+from neural_anatomy.progress import Job, Progress
+from neural_anatomy.scene.nodes import Node, referenced
+from neural_anatomy.scene.tasks import Task
+from neural_unfolding.api import read_dicom_source
+from neural_unfolding.files.filing import Filing
+from neural_unfolding.files.results import write_result
+from neural_unfolding.reading_settings import FilingSettings
+from neural_unfolding.scene.markups import Markups
+from neural_unfolding.scene.targets import notesOn
+from neural_unfolding.settings import ExportSettings
+
+
+def dicomFileOf(volumeNode: Node) -> str:
+    """A file of the series that Slicer's DICOM module loaded the volume from, or nothing."""
+    uids = (volumeNode.GetAttribute("DICOM.instanceUIDs") or "").split()
+    database = getattr(slicer, "dicomDatabase", None)
+    return database.fileForInstance(uids[0]) if uids and database is not None else ""
+
+
+def exportTask(markups: Markups, folder: str | Path, dicomSource: str | Path = "") -> Task:
+    """`dicomSource` names the study, for a scan that did not come from the DICOM module."""
+    viewing, workflow = markups.viewing, markups.workflow
+    result, parameters, getPicture = workflow.existing(), workflow.parameters, workflow.picture()
+    if parameters["dicom"] and not (
+        dicomSource := dicomSource or dicomFileOf(result.node("Input"))
+    ):
+        raise InputError("DICOM needs the scan's study: give one file of its series.")
+    window, settings = ExportSettings(), parameters.settings(FilingSettings)
+    if image := result.node("Image"):
+        display = image.GetDisplayNode()
+        window = ExportSettings(window=display.GetWindow(), level=display.GetLevel())
+    shown, look = markups.shown().values(), viewing.look()
+    measured = [each for each in shown if each.figures and each.page == 0]
+    reading = replace(
+        look.reading(workflow.scan().volume),
+        view=replace(look.view, view=result["settings"]["view"], names=parameters["names"]),
+        markups=[each.markup for each in shown if each not in measured],
+        flat_markups=[each.flat for each in measured],
+        notes=notesOn(referenced(result.record, "Targets")),
+    )
+
+    def job() -> Job[None]:
+        yield Progress("Writing", 0.1)
+        filing = Filing(settings, True, read_dicom_source(dicomSource) if dicomSource else ())
+        write_result(getPicture().unfolding, folder, window, reading, filing)
+
+    return Task(job())

@@ -1,0 +1,215 @@
+"""Getting curves into the scene: from segments, centerline models, clicks, or the sample."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import slicer
+import vtk
+
+from neural_anatomy.core.segmentation import Segmentation
+from neural_anatomy.core.volume import Volume
+from neural_anatomy.errors import InputError
+from neural_anatomy.progress import Job, Progress, portion
+from neural_anatomy.scene.images import setGreys, writeVolume
+from neural_anatomy.scene.nodes import FLIP, Node, addNode, isPresent, itemOf, transformToWorld
+from neural_anatomy.scene.segmentations import SEGMENTATION, Segments, writeSegments
+from neural_anatomy.scene.tasks import Task, oneStep
+from neural_unfolding.core.centerlines.ribs import name_ribs
+from neural_unfolding.core.centerlines.tracing import trace_clicks
+from neural_unfolding.core.curves import control_points
+from neural_unfolding.core.phantom import chest_phantom, chest_segments
+from neural_unfolding.core.targets import Target, check_targets
+from neural_unfolding.jobs.centerlines import RIBS_NAMED, centerlines_job, choose_segments
+from neural_unfolding.jobs.models import model_targets
+from neural_unfolding.reading_settings import CenterlineSettings
+from neural_unfolding.scene.outputs import SCALAR_VOLUME
+from neural_unfolding.scene.targets import NO_TARGET, POINT_LIST, addTargets, placedPoints
+from neural_unfolding.scene.workflow import Workflow
+
+MODEL = "vtkMRMLModelNode"
+SAMPLE_GREYS = (-500.0, 1000.0)
+
+Found = tuple[list[Target], list[str]]  # with notes
+
+
+def _withRibNames(segments: Segments) -> tuple[Segmentation, list[str]]:
+    """The segments to list, and notes. Slicer calls a labelmap's value 92 "Segment_92"."""
+    given = segments.world if segments.node.GetParentTransformNode() else segments.local
+    plain = [
+        replace(each, name=f"Label {each.value}")
+        if re.fullmatch(r"Segment_\d+", each.name)
+        else each
+        for each in given.segments
+    ]
+    unnamed = replace(given, segments=tuple(plain))
+    named = name_ribs(unnamed)
+    return (given, []) if named is unnamed else (named, [RIBS_NAMED])
+
+
+class Finding:
+    """The parameter node's role "Source" holds the segments or the model, and "Clicks" a list."""
+
+    def __init__(self, workflow: Workflow) -> None:
+        self.workflow, self.parameters = workflow, workflow.parameters
+        self._listed: tuple[Segments, Segmentation, list[str]] | None = None
+
+    def forget(self) -> None:
+        self._listed = None
+
+    # Segments and models
+
+    def chooseSource(self, node: Node, terms: Sequence[str] = ()) -> None:
+        """`terms` name segments as the command's --segment does. Without, the ribs or else all."""
+        if node and not any(map(node.IsA, (SEGMENTATION, "vtkMRMLLabelMapVolumeNode", MODEL))):
+            raise InputError(f"'{node.GetName()}' is not a segmentation, a labelmap or a model.")
+        keys = None
+        if terms:
+            segments, named, _notes = self._segmentsOf(node)
+            keys = self._keysOf(segments, named, named.choose(terms))
+        with slicer.util.NodeModify(self.parameters.getNode()):
+            self.parameters.setNode("Source", node)
+            self.tick(keys)
+
+    def tick(self, keys: list[str] | None) -> None:
+        self.parameters["SourceKeys"] = keys
+
+    def _segmentsOf(self, node: Node) -> tuple[Segments, Segmentation, list[str]]:
+        segments = self.workflow.segments.get("Source", node)
+        if self._listed is None or self._listed[0] is not segments:
+            self._listed = (segments, *_withRibNames(segments))
+        return self._listed
+
+    @staticmethod
+    def _keysOf(segments: Segments, named: Segmentation, chosen: Segmentation) -> list[str]:
+        pairs = zip(segments.keys, named.segments, strict=True)
+        return [key for key, segment in pairs if segment in chosen.segments]
+
+    def listed(self) -> tuple[dict[str, str], list[str]]:
+        """The name of each segment of the source by its key, and the keys that are ticked."""
+        node = self.parameters.node("Source")
+        if node is None or node.IsA(MODEL):
+            return {}, []
+        segments, named, _notes = self._segmentsOf(node)
+        names = dict(zip(segments.keys, (each.name for each in named.segments), strict=True))
+        ticked = self.parameters.note("SourceKeys")
+        if ticked is None:
+            ticked = self._keysOf(segments, named, choose_segments(named)[0])
+        return names, [key for key in names if key in ticked]
+
+    def missing(self) -> str:
+        """What the user must do before curves can be found, or nothing."""
+        if (node := self.parameters.node("Source")) is None:
+            return "Choose a segmentation, a labelmap or a centerline model."
+        try:
+            return "" if node.IsA(MODEL) or self.listed()[1] else "Tick at least one segment."
+        except InputError as error:
+            return str(error)
+
+    def findTask(self) -> Task:
+        """The new curves are ticked in place of the others, which stay in the scene."""
+        if missing := self.missing():
+            raise InputError(missing)
+        node = self.parameters.node("Source")
+        job = self._modelJob(node) if node.IsA(MODEL) else self._segmentsJob(node)
+
+        def commit(found: Found) -> list[Node]:
+            if not isPresent(node):
+                raise InputError("The input was deleted during the run, so nothing was changed.")
+            nodes = addTargets(found[0], _folderBeside(node, "curves"), found[1])
+            self.parameters.setNodes("Targets", nodes)
+            return nodes
+
+        return Task(_editable(job), commit)
+
+    def _segmentsJob(self, node: Node) -> Job[Found]:
+        segments, named, notes = self._segmentsOf(node)
+        chosen = segments.only(replace(named, layers=segments.world.layers), self.listed()[1])
+        settings = self.parameters.settings(CenterlineSettings)
+
+        def job() -> Job[Found]:
+            found = yield from centerlines_job(chosen, ["*"], settings)
+            return found.targets, notes + found.notes
+
+        return job()
+
+    @staticmethod
+    def _modelJob(node: Node) -> Job[Found]:
+        name, placed = node.GetName(), vtk.vtkTransformFilter()
+        if node.GetPolyData() is None or not node.GetPolyData().GetNumberOfPoints():
+            raise InputError(f"'{name}' holds no centerline.")
+        placed.SetInputData(node.GetPolyData())
+        placed.SetTransform(transformToWorld(node))
+        placed.Update()
+        model = vtk.vtkPolyData()
+        model.DeepCopy(placed.GetOutput())
+        return oneStep("Reading the model", lambda: (model_targets(model, name, FLIP), []))
+
+    # Clicks
+
+    def startClicks(self) -> Node:
+        """A point list for the clicks, which tracing takes away again."""
+        self.dropClicks()
+        node = addNode(POINT_LIST, "Clicks to trace")
+        node.SetAttribute(NO_TARGET, "1")
+        node.GetDisplayNode().SetPointLabelsVisibility(False)
+        self.parameters.setNode("Clicks", node)
+        return node
+
+    def dropClicks(self) -> None:
+        if node := self.parameters.node("Clicks"):
+            slicer.mrmlScene.RemoveNode(node)
+
+    def traceTask(self, clicks: Any, name: str = "") -> Task:
+        """`clicks` is a markups node, or RAS points. The new curve is ticked beside the others."""
+        scan, isNode = self.workflow.scan(), isinstance(clicks, vtk.vtkObject)
+        points = (placedPoints(clicks) if isNode else np.array(clicks, float).reshape(-1, 3)) * FLIP
+        if len(points) < 2:
+            raise InputError("Click at least twice along the vessel or rib, in any slice view.")
+        volume, name = scan.volume, name or slicer.mrmlScene.GenerateUniqueName("Traced")
+        job = oneStep("Tracing", lambda: ([trace_clicks(volume, points, name)], []))
+
+        def commit(found: Found) -> Node:
+            if not isPresent(scan.node):
+                raise InputError("The volume was deleted during the run, so nothing was changed.")
+            hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
+            (node,) = addTargets(found[0], hierarchy.GetItemParent(itemOf(scan.node)))
+            self.parameters.setNodes("Targets", [*self.parameters.nodes("Targets"), node])
+            if clicks is self.parameters.node("Clicks"):
+                self.dropClicks()
+            return node
+
+        return Task(_editable(job), commit)
+
+    def sampleTask(self) -> Task:
+        def commit(sample: tuple[Volume, Segmentation]) -> tuple[Node, Node]:
+            with slicer.util.NodeModify(self.parameters.getNode()):
+                volumeNode = addNode(SCALAR_VOLUME, "Sample chest")
+                writeVolume(volumeNode, sample[0])
+                setGreys(volumeNode, SAMPLE_GREYS)
+                ribs = addNode(SEGMENTATION, "Sample ribs")
+                ribs.SetReferenceImageGeometryParameterFromVolumeNode(volumeNode)
+                writeSegments(ribs, sample[1])
+                ribs.GetDisplayNode().SetOpacity2DFill(0.1)
+                self.workflow.choose(volumeNode, [])
+                self.chooseSource(ribs)
+            return volumeNode, ribs
+
+        job = oneStep("Making the sample", lambda: (chest_phantom()[0], chest_segments()))
+        return Task(job, commit)
+
+
+def _editable(job: Job[Found]) -> Job[Found]:
+    targets, notes = yield from portion(job, 0, 0.9)
+    check_targets(targets)
+    yield Progress("Placing control points", 0.9)
+    return list(map(control_points, targets)), notes
+
+
+def _folderBeside(node: Node, name: str) -> int:
+    hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
+    return hierarchy.CreateFolderItem(
+        hierarchy.GetItemParent(itemOf(node)), f"{node.GetName()} {name}"
+    )

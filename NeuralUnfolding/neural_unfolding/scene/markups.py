@@ -1,0 +1,119 @@
+"""The user's markups, between the flat image and the patient.
+
+A markup lives in the patient. A point placed on the flat image is moved to the place that it
+shows, so it stays on its anatomy when the sheet changes, and is saved as any other.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import slicer
+
+from neural_anatomy.errors import InputError
+from neural_anatomy.scene.nodes import FLIP, Node
+from neural_unfolding.core.markups import KINDS, Markup
+from neural_unfolding.scene.atlas import Atlas, isOnFlat
+from neural_unfolding.scene.targets import NOTES, placedIndices, placedPoints
+from neural_unfolding.scene.viewing import Viewing
+
+REACH_MM = 20.0  # a point farther than this from the shown layers is not drawn on them
+
+
+@dataclass(frozen=True, eq=False)
+class OnSheet:
+    """A markup as the flat image shows it. One that has lost points measures nothing."""
+
+    markup: Markup  # in the patient
+    page: int
+    flat: Markup  # in the page's flat coordinates
+    indices: list[int]  # of the control points that are shown
+    figures: dict[str, float]
+
+
+def userMarkups() -> list[Node]:
+    nodes = slicer.util.getNodesByClass("vtkMRMLMarkupsNode")
+    return [n for n in nodes if n.GetMarkupType() in KINDS and not n.GetHideFromEditors()]
+
+
+def isBeingDrawn(node: Node) -> bool:
+    """Whether the next click adds to this line, which must then stay where it is drawn."""
+    scene = slicer.mrmlScene
+    mode = scene.GetNodeByID("vtkMRMLInteractionNodeSingleton")
+    active = scene.GetNodeByID("vtkMRMLSelectionNodeSingleton")
+    return bool(
+        node.GetMarkupType() != "Fiducial"
+        and mode
+        and mode.GetCurrentInteractionMode() == mode.Place
+        and active.GetActivePlaceNodeID() == node.GetID()
+        and not 0 < node.GetMaximumNumberOfControlPoints() <= node.GetNumberOfDefinedControlPoints()
+    )
+
+
+class Markups:
+    def __init__(self, viewing: Viewing) -> None:
+        self.viewing, self.workflow = viewing, viewing.workflow
+        self.forget()
+
+    def forget(self) -> None:
+        self._clicked: dict[tuple[Node, bytes], np.ndarray | None] = {}
+        self._found: dict[Node, tuple[object, OnSheet | None]] = {}
+
+    def moveToPatient(self, node: Node) -> None:
+        """Move the points that lie on the flat image. One beside the image loses its position."""
+        points = placedPoints(node)
+        if not len(points) or not isOnFlat(points.max(0)):
+            return
+        if not self.workflow.scanMatches(self.workflow.existing()):
+            raise InputError("The volume has changed or moved since it was unfolded: apply again.")
+        pairs = zip(placedIndices(node), points, strict=True)
+        onFlat = {index: point for index, point in pairs if isOnFlat(point)}
+        for point in onFlat.values():  # at once, since the user may scroll before the next click
+            if (node, point.tobytes()) not in self._clicked:
+                self._clicked[node, point.tobytes()] = self.viewing.toPatient(point)
+        if isBeingDrawn(node):
+            return
+        with slicer.util.NodeModify(node):
+            for index, point in onFlat.items():
+                if (place := self._clicked[node, point.tobytes()]) is None:
+                    node.UnsetNthControlPointPosition(index)
+                else:
+                    node.SetNthControlPointPositionWorld(index, *place)
+        self._clicked = {key: place for key, place in self._clicked.items() if key[0] is not node}
+
+    def onSheet(self, node: Node, reach: float = REACH_MM) -> OnSheet | None:
+        atlas, depths = self.workflow.atlas(), self.workflow.existing()["depths"]
+        points = placedPoints(node)
+        key = (atlas, depths, reach, node.GetName(), points.tobytes())
+        if node not in self._found or self._found[node][0] != key:
+            isPlaced = len(points) and not isOnFlat(points.max(0))
+            self._found[node] = key, _onSheet(node, atlas, depths, reach) if isPlaced else None
+        return self._found[node][1]
+
+    def shown(self) -> dict[Node, OnSheet]:
+        """The visible markups near the sheet, other than its own curves."""
+        targets = self.workflow.parameters.nodes("Targets")
+        nodes = [
+            node
+            for node in userMarkups()
+            if node not in targets and node.GetAttribute(NOTES) is None
+            if node.GetDisplayVisibility()
+        ]
+        self._found = {node: found for node, found in self._found.items() if node in nodes}
+        return {node: found for node in nodes if (found := self.onSheet(node))}
+
+    def measure(self, node: Node) -> dict[str, float]:
+        self.moveToPatient(node)
+        found = self.onSheet(node, np.inf)
+        if found is None or len(found.indices) < node.GetNumberOfControlPoints():
+            raise InputError(f"A point of '{node.GetName()}' is not on the flat image.")
+        return found.figures
+
+
+def _onSheet(node: Node, atlas: Atlas, depths: list[float], reach: float) -> OnSheet | None:
+    markup = Markup(node.GetName(), node.GetMarkupType(), placedPoints(node) * FLIP)
+    page, points, found = atlas.find(markup.points, depths, reach)
+    if not found.any():
+        return None
+    flat = Markup(markup.name, markup.kind if found.all() else "Fiducial", points[found])
+    indices = np.array(placedIndices(node))[found].tolist()
+    return OnSheet(markup, page, flat, indices, atlas.pages[page].mapping.measure(flat))
