@@ -46,6 +46,7 @@ set(MODULE_PYTHON_SCRIPTS
   skull_rearrange/files/results.py
   skull_rearrange/files/sections.py
   skull_rearrange/files/shading.py
+  skull_rearrange/files/skulls.py
   skull_rearrange/files/stl.py
   skull_rearrange/files/stored.py
   skull_rearrange/files/training_run.py
@@ -67,6 +68,7 @@ set(MODULE_PYTHON_SCRIPTS
   skull_rearrange/jobs/parts/options.py
   skull_rearrange/jobs/parts/outer_surface.py
   skull_rearrange/jobs/parts/rays.py
+  skull_rearrange/jobs/parts/seam.py
   skull_rearrange/jobs/parts/seat.py
   skull_rearrange/jobs/parts/shape.py
   skull_rearrange/jobs/pipeline.py
@@ -74,6 +76,7 @@ set(MODULE_PYTHON_SCRIPTS
   skull_rearrange/jobs/refiners.py
   skull_rearrange/jobs/repair.py
   skull_rearrange/jobs/sample.py
+  skull_rearrange/jobs/solids.py
   skull_rearrange/panel/__init__.py
   skull_rearrange/panel/implants.py
   skull_rearrange/panel/views.py

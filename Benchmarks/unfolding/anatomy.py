@@ -1,10 +1,11 @@
 """Generated anatomy, which needs only numpy and scipy."""
 
 import numpy as np
+from scipy.interpolate import CubicSpline
 from scipy.spatial import cKDTree
 
 from neural_anatomy.core.volume import Volume
-from neural_unfolding.core.targets import Target, resample, smooth_curve
+from neural_unfolding.core.targets import Target, resample, step_lengths
 
 VOXEL_MM = 0.6
 RADIUS_MM = 1.3
@@ -21,13 +22,20 @@ MIDDLE_VESSELS = {
 }
 
 
+def smooth_curve(points: np.ndarray) -> np.ndarray:
+    # Parameters that grow with the root of each step keep uneven corners from making loops.
+    knots = np.r_[0, np.cumsum(np.sqrt(step_lengths(points)))]
+    steps = np.arange(10 * len(points) - 9) / 10
+    return CubicSpline(knots, points, bc_type="natural")(np.interp(steps, range(len(knots)), knots))
+
+
 def willis_curves() -> list[Target]:
     """A closed circle of Willis."""
     corners = {name: np.array(points, float) for name, points in MIDDLE_VESSELS.items()}
     for name, points in LEFT_VESSELS.items():
         corners[f"left {name}"] = np.array(points, float)
         corners[f"right {name}"] = np.array(points) * (-1.0, 1, 1)
-    return [Target(name, resample(smooth_curve(p, False), 0.5)) for name, p in corners.items()]
+    return [Target(name, resample(smooth_curve(p), 0.5)) for name, p in corners.items()]
 
 
 def angiogram(targets: list[Target]) -> Volume:

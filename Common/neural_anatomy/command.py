@@ -45,6 +45,15 @@ def add_settings(parser: argparse.ArgumentParser, kind: type[Settings], title: s
         group.add_argument(flag, default=default, help=text.replace("%", "%%"), **options)
 
 
+def add_series(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--series",
+        default="",
+        metavar="N",
+        help="the series to take from a DICOM folder, by number, description or UID",
+    )
+
+
 def settings_from(arguments: argparse.Namespace, kind: type[SomeSettings]) -> SomeSettings:
     return kind(**{declared.name: getattr(arguments, declared.name) for declared in fields(kind)})
 
@@ -63,14 +72,21 @@ def run_with_bar(job: Job[Result]) -> Result:
         return drain(job, show)
 
 
+def one_line(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return "There is not enough memory: crop the scan, or close other programs."
+    text = " ".join(str(error).splitlines())
+    return text if isinstance(error, InputError | OSError) else f"{type(error).__name__}: {text}"
+
+
 def run_command(
     parser: Parser, action: Callable[[argparse.Namespace], int], argv: Sequence[str] | None = None
 ) -> int:
     """Parse the arguments, call `action` with them, and return the exit status."""
     try:
         return action(parser.parse_args(argv))
-    except (InputError, OSError) as error:
-        print(f"{parser.prog}: error: {' '.join(str(error).splitlines())}", file=sys.stderr)
+    except (InputError, OSError, MemoryError) as error:
+        print(f"{parser.prog}: error: {one_line(error)}", file=sys.stderr)
         return BAD_INPUT
     except KeyboardInterrupt:
         print(f"{parser.prog}: interrupted.", file=sys.stderr)

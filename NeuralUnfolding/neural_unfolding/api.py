@@ -11,6 +11,7 @@ from typing import Any
 from neural_anatomy.core.segmentation import Segment, Segmentation
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.errors import InputError
+from neural_anatomy.files.scan import Scan
 from neural_anatomy.files.segmentations import read_segmentation
 from neural_anatomy.files.volumes import read_scan
 from neural_anatomy.progress import Progress, drain
@@ -42,6 +43,7 @@ __all__ = [
     "Markup",
     "Reading",
     "ReadoutSettings",
+    "Scan",
     "Segment",
     "Segmentation",
     "Target",
@@ -52,6 +54,7 @@ __all__ = [
     "chest_phantom",
     "chest_segments",
     "control_points",
+    "dicom_source",
     "find_centerlines",
     "flat_map",
     "preset_settings",
@@ -103,3 +106,14 @@ def read_dicom_source(path: str | Path) -> Sequence[Any]:
     from neural_unfolding.files.dicom import read_source  # pydicom is slow to load
 
     return read_source(path)
+
+
+def dicom_source(volume: Volume, path: str | Path | None = None) -> Sequence[Any]:
+    """The same, by default from the series that `read_scan` read the volume from."""
+    own = volume.dicom if isinstance(volume, Scan) else ()
+    if path is None and not own:
+        raise InputError("The volume is not DICOM: name a file of its series, for the study.")
+    source = own if path is None else read_dicom_source(path)
+    if own and own[0].get("PatientID") != source[0].get("PatientID"):
+        raise InputError(f"{path} has another patient's ID than the volume.")
+    return source

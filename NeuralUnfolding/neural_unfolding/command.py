@@ -6,16 +6,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from neural_anatomy.cohort_command import Outcome, add_cohort, input_paths, run_cohort
 from neural_anatomy.command import (
-    CHECK_FAILED,
-    SUCCESS,
     Parser,
+    add_series,
     add_settings,
     run_command,
     run_with_bar,
     settings_from,
 )
 from neural_anatomy.errors import InputError
+from neural_anatomy.files.folders import check_inputs_kept, check_result_folder
 from neural_unfolding.reading_settings import (
     PRESETS,
     CenterlineSettings,
@@ -47,7 +48,9 @@ def make_parser() -> Parser:
         epilog="The exit status is 2 for bad input, and 3 if the files were written but a target "
         "is torn or off the sheet. This is research software, not a medical device.",
     )
-    parser.add_argument("volume", nargs="?", type=Path, metavar="VOLUME", help="a 3D image file")
+    parser.add_argument(
+        "volume", nargs="?", type=Path, metavar="VOLUME", help="a 3D image file, or a DICOM folder"
+    )
     parser.add_argument(
         "targets",
         nargs="*",
@@ -60,6 +63,8 @@ def make_parser() -> Parser:
         "-o", "--output", type=Path, required=True, metavar="DIR", help="the result folder"
     )
     parser.add_argument("--sample", action="store_true", help="unfold a generated chest CT")
+    add_series(parser)
+    add_cohort(parser, "volume, targets")
     for name, purpose in MASKS.items():
         parser.add_argument(f"--{name}", type=Path, metavar="FILE", help=f"a labelmap of {purpose}")
         parser.add_argument(
@@ -76,8 +81,10 @@ def make_parser() -> Parser:
     parser.add_argument(
         "--dicom",
         type=Path,
+        nargs="?",
+        const=True,
         metavar="SOURCE",
-        help="also write DICOM, in this file's or folder's study",
+        help="also write DICOM, in the study of VOLUME, or of this DICOM file or folder",
     )
     for name, (kind, purpose) in REPEATED.items():
         parser.add_argument(
@@ -110,7 +117,7 @@ def check_combination(arguments: argparse.Namespace) -> None:
             raise InputError(f"--{flag} needs --{needed}.".replace("_", "-"))
 
 
-def unfold(arguments: argparse.Namespace) -> int:
+def unfold(arguments: argparse.Namespace) -> Outcome:
     fit, readout = settings_from(arguments, FitSettings), settings_from(arguments, ReadoutSettings)
     view, export = settings_from(arguments, ViewSettings), settings_from(arguments, ExportSettings)
     centerlines = settings_from(arguments, CenterlineSettings)
@@ -119,29 +126,28 @@ def unfold(arguments: argparse.Namespace) -> int:
     if arguments.mask:
         fit = replace(fit, image_loss="mask")
 
-    from neural_anatomy.files.folders import check_result_folder
+    check_result_folder(arguments.output)
+    check_inputs_kept(input_paths(arguments), arguments.output)
+
     from neural_unfolding import api
     from neural_unfolding.files.filing import PICTURE
-    from neural_unfolding.files.results import PREVIEW, check_inputs_kept, check_same_image
+    from neural_unfolding.files.results import PREVIEW, check_same_image
     from neural_unfolding.files.sources import Gathered, gather_targets
     from neural_unfolding.jobs.centerlines import choose_segments
     from neural_unfolding.jobs.unfolding import unfolding_job
 
-    check_result_folder(arguments.output)
-    given = [
-        v
-        for value in vars(arguments).values()
-        for v in (value if isinstance(value, list) else [value])
-    ]
-    check_inputs_kept([path for path in given if isinstance(path, Path)], arguments.output)
     saved = arguments.fit and api.read_fit(arguments.fit)
     if arguments.sample:
         volume, targets = api.chest_phantom()
         found = Gathered(targets, [], False)
     else:
-        volume = api.read_scan(arguments.volume)
+        volume = api.read_scan(arguments.volume, arguments.series)
         sources = arguments.targets, arguments.segment, arguments.trace
         found = run_with_bar(gather_targets(volume, *sources, centerlines))
+    notes = [*(volume.notes if isinstance(volume, api.Scan) else ()), *found.notes]
+    source: Sequence = ()
+    if arguments.dicom:
+        source = api.dicom_source(volume, None if arguments.dicom is True else arguments.dicom)
     if arguments.preset and not export.window:
         export = api.preset_settings(arguments.preset, volume)[2]
     overlay = None
@@ -156,9 +162,8 @@ def unfold(arguments: argparse.Namespace) -> int:
         arguments.bone and api.read_mask(arguments.bone, arguments.bone_label),
         api.read_markups(*arguments.markups),
         api.read_markups(*arguments.flat_markups),
-        found.notes,
+        notes,
     )
-    source = api.read_dicom_source(arguments.dicom) if arguments.dicom else []
     if saved:
         result = api.apply_fit(saved, volume, readout)
     else:
@@ -171,23 +176,33 @@ def unfold(arguments: argparse.Namespace) -> int:
         check_same_image(result, arguments.fit)
     filing = api.Filing(exports, found.derived, source)
     api.write_result(result, arguments.output, export, reading, filing)
-    for note in found.notes:
+    for note in notes:
         print(note)
     for warning in result.warnings:
         print(f"neural-unfold: warning: {warning}", file=sys.stderr)
     done = "Applied the fit." if saved else f"Fitted in {result.seconds['fit']:.1f} s."
     print(f"{done} Look at {arguments.output / PREVIEW} and {PICTURE} beside it.")
-    return CHECK_FAILED if result.broken else SUCCESS
+    figures = {"targets": len(result.fit.targets), "not_whole": len(result.broken)}
+    measured = {name: round(float(value), 4) for name, value in result.review.figures.items()}
+    return Outcome(not result.broken, [*result.warnings, *notes], figures | measured)
+
+
+def parse(words: Sequence[str]) -> argparse.Namespace:
+    """A preset changes the defaults, so flags still have the last word."""
+    parser = make_parser()
+    if preset := parser.parse_args(words).preset:
+        parser.set_defaults(**PRESETS[preset].settings)
+    return parser.parse_args(words)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = make_parser()
+    parser, words = make_parser(), list(sys.argv[1:] if argv is None else argv)
 
-    def with_preset(arguments: argparse.Namespace) -> int:
-        """A preset changes the defaults, so flags still have the last word."""
-        if arguments.preset:
-            parser.set_defaults(**PRESETS[arguments.preset].settings)
-            arguments = parser.parse_args(argv)
-        return unfold(arguments)
+    def start(arguments: argparse.Namespace) -> int:
+        if not arguments.cohort:
+            return unfold(parse(words)).status
+        if any(path not in (arguments.cohort, arguments.output) for path in input_paths(arguments)):
+            raise InputError("Each file belongs to one patient: name it in the cohort's table.")
+        return run_cohort(parser, words, lambda own_words, _name: unfold(parse(own_words)))
 
-    return run_command(parser, with_preset, argv)
+    return run_command(parser, start, words)

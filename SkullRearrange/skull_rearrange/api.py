@@ -16,11 +16,14 @@ from neural_anatomy.progress import Progress, drain
 from skull_rearrange.core.part import Design
 from skull_rearrange.files.inputs import read_closed_curves, read_weights
 from skull_rearrange.files.results import write_results
+from skull_rearrange.files.skulls import read_skull, with_notes
 from skull_rearrange.jobs.design import design_parts
 from skull_rearrange.jobs.edits import with_missing_bone, with_small_gaps
 from skull_rearrange.jobs.parts.information import soft_tissue_of
 from skull_rearrange.part_settings import ExportSettings, ShapeSettings
 from skull_rearrange.settings import CompleteSettings, RefineSettings
+
+__all__ = ["design_implants", "read_scan", "read_skull", "reshape", "save"]
 
 Source = Volume | str | Path
 Curve = np.ndarray | str | Path  # LPS points along a closed curve, or a Slicer markups file
@@ -42,18 +45,19 @@ def design_implants(
     """Find a skull's defects and make a checked part for each. Raises InputError for bad input."""
     from skull_rearrange.jobs.pipeline import repair_and_design  # the only use of torch here
 
+    skull = _mask(skull)
     job = repair_and_design(
-        _volume(skull),
+        skull,
         complete or CompleteSettings(),
         refine or RefineSettings(),
         shape or ShapeSettings(),
         trims=_curves(trims),
         fill_gaps=fill_gaps,
         ct=None if ct is None else _volume(ct),
-        template=None if template is None else _volume(template),
+        template=None if template is None else _mask(template),
         weights=None if weights is None else read_weights(weights),
     )
-    return drain(job, on_progress)
+    return with_notes(drain(job, on_progress), skull)
 
 
 def reshape(
@@ -68,7 +72,7 @@ def reshape(
     """Make the parts again without completing the skull again. What is not given is kept."""
     repair = design.repair
     if missing_bone is not None:
-        repair = with_missing_bone(repair, _volume(missing_bone))
+        repair = with_missing_bone(repair, _mask(missing_bone))
     repair = with_small_gaps(repair, fill_gaps)
     curves = design.trims if trims is None else _curves(trims)
     tissue = design.soft_tissue if ct is None else soft_tissue_of(_volume(ct), repair.bone)
@@ -89,6 +93,10 @@ def save(
 
 def _volume(source: Source) -> Volume:
     return source if isinstance(source, Volume) else read_scan(source)
+
+
+def _mask(source: Source) -> Volume:
+    return source if isinstance(source, Volume) else read_skull(source)
 
 
 def _curves(sources: Sequence[Curve]) -> list[np.ndarray]:

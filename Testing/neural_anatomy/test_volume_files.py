@@ -62,3 +62,20 @@ def test_a_huge_image_is_refused_from_its_header(tmp_path):
     (tmp_path / "a.nrrd").write_text(header)
     with pytest.raises(InputError, match="limit"):
         read_volume(tmp_path / "a.nrrd")
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+@pytest.mark.parametrize("lacking", [1, 9, 500, 20_000])
+def test_a_full_disk_is_noticed_up_to_the_last_byte(tmp_path, dtype, lacking):
+    resource = pytest.importorskip("resource")
+    volume = Volume(
+        np.random.default_rng(0).integers(0, 255, (30, 30, 31)).astype(dtype), np.eye(4)
+    )
+    write_volume(volume, path := tmp_path / "a.nrrd")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (path.stat().st_size - lacking, limits[1]))
+    try:
+        with pytest.raises(OSError, match="could not be written"):
+            write_volume(volume, tmp_path / "b.nrrd")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)

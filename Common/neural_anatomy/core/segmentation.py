@@ -47,6 +47,12 @@ class Segmentation:
         chosen = {segment for term in terms for segment in self._matches(term.strip())}
         return Segmentation(self.layers, tuple(s for s in self.segments if s in chosen))
 
+    def listed(self) -> str:
+        """The first names and values, for a message."""
+        names = [f"'{s.name}' ({s.value})" for s in self.segments[:LISTED]]
+        more = len(self.segments) - LISTED
+        return ", ".join(names) + (f" and {more} more" if more > 0 else "")
+
     def _matches(self, term: str) -> list[Segment]:
         found = [s for s in self.segments if s.name.casefold() == term.casefold()]
         if not found and re.fullmatch(r"\d+(-\d+)?(, ?\d+(-\d+)?)*", term):
@@ -58,8 +64,5 @@ class Segmentation:
             s for s in self.segments if fnmatchcase(s.name.casefold(), term.casefold())
         ]
         if not found:
-            names = [f"'{s.name}' ({s.value})" for s in self.segments[:LISTED]]
-            more = len(self.segments) - LISTED
-            listed = ", ".join(names) + (f" and {more} more" if more > 0 else "")
-            raise InputError(f"No segment matches '{term}': there are {listed}.")
+            raise InputError(f"No segment matches '{term}': there are {self.listed()}.")
         return found

@@ -7,7 +7,7 @@ may replace from those that the user has added or edited.
 import hashlib
 import json
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -28,6 +28,14 @@ def check_result_folder(folder: str | Path) -> None:
     except OSError as error:
         raise InputError(f"Cannot write to the folder {folder}: {error.strerror}.") from error
     _earlier_files(folder)
+
+
+def check_inputs_kept(inputs: Iterable[Path], folder: Path) -> None:
+    """Refuse to replace a result that holds an input."""
+    replaced = _earlier_files(folder)
+    for path in map(Path.resolve, inputs):
+        if path.name in replaced and path.parent == folder.resolve():
+            raise InputError(f"{path} is an input, and would be replaced: choose another folder.")
 
 
 @contextmanager

@@ -7,12 +7,11 @@ from itertools import count, takewhile
 from pathlib import Path
 
 import numpy as np
-import SimpleITK as sitk
 
 from neural_anatomy.core.segmentation import Segment, Segmentation
 from neural_anatomy.core.volume import Volume, bounding_box
 from neural_anatomy.errors import InputError
-from neural_anatomy.files.volumes import read_volume
+from neural_anatomy.files.volumes import read_header, read_volume
 
 IMAGE_ENDING = re.compile(r"(\.seg)?\.(nrrd|nhdr|nii|nii\.gz|mha|mhd)$", re.IGNORECASE)
 FEW_SEGMENTS, MAX_SEGMENTS = 30, 500
@@ -37,6 +36,32 @@ def read_segmentation(*paths: str | Path) -> Segmentation:
     return Segmentation(tuple(layers), tuple(segments))
 
 
+def numbered_segments(labelmap: Volume, name: str) -> Segmentation:
+    """A segment for each value of a labelmap that is already in memory."""
+    layers = [labelmap.with_voxels(_as_labels(labelmap.voxels, Path(name)))]
+    return Segmentation(tuple(layers), tuple(_numbered(Path(name), layers, 0)))
+
+
+def lists_segments(path: Path) -> bool:
+    """Whether this is one of Slicer's segmentation files, whatever its name."""
+    return path.suffix.lower() in (".nrrd", ".nhdr") and "Segment0_ID" in read_header(path)
+
+
+def cropped_away(path: Path) -> np.ndarray:
+    """(3, 2): the voxels of its scan that Slicer left out before and after, along i, j and k."""
+    header = read_header(path)
+    parameters = header.get("Segmentation_ConversionParameters", "")
+    stored = re.search(r"Reference image geometry\|([^|]+)", parameters)
+    try:
+        numbers = np.array(stored[1].strip(";").split(";") if stored else [], float)
+        first, last = numbers[16:].astype(int).reshape(3, 2).T
+        offset = np.array(header["Segmentation_ReferenceImageExtentOffset"].split(), int)
+        size = np.array(header["size"].split(), int)
+        return np.column_stack([offset - first, last + 1 - offset - size]).clip(0)
+    except (ValueError, KeyError):  # other programs write no such geometry
+        return np.zeros((3, 2), int)
+
+
 def _cropped(layer: Volume) -> Volume:
     box = bounding_box(layer.voxels, 1) if layer.voxels.any() else (slice(0, 1),) * 3
     part = layer.crop(box)
@@ -53,10 +78,7 @@ def _as_labels(voxels: np.ndarray, path: Path) -> np.ndarray:
 
 def _described(path: Path, layers: int) -> list[Segment]:
     """The segments that Slicer lists in the header. Its older files give each a layer."""
-    reader = sitk.ImageFileReader()
-    reader.SetFileName(str(path))
-    reader.ReadImageInformation()
-    header = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
+    header = read_header(path)
     segments = []
     try:
         for index in takewhile(lambda n: f"Segment{n}_ID" in header, count()):

@@ -1,42 +1,96 @@
-"""Image files (NRRD, NIfTI, MetaImage) to volumes and back."""
+"""Image files (NRRD, NIfTI, MetaImage) to volumes and back, and any scan to a volume."""
 
 import gzip
 import math
 import os
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
 
 from neural_anatomy.core.volume import Volume
-from neural_anatomy.errors import InputError
+from neural_anatomy.errors import InputError, check_is_file
+from neural_anatomy.files.scan import Scan, check_size
 
-MAX_VALUES = 1024 * 1024 * 2048
+NIFTI_TO_MM = {1: 1e3, 3: 1e-3}  # by the code for metres and micrometres
+ALLOW_SHEAR = "ITK_NIFTI_SFORM_PERMISSIVE"
+UNORIENTED = "The file does not store its orientation: check left and right against the patient."
 
 
-def read_volume(path: str | Path) -> Volume:
-    """Read a 3D image. A vector image has its components on a fourth, last axis."""
-    path = Path(path)
-    if not path.is_file():
-        raise InputError(f"{path} is not a file." if path.exists() else f"{path} does not exist.")
+class _Pixels:
+    """Lends an image's memory to numpy and keeps it alive. A copy would double the peak."""
+
+    def __init__(self, image: sitk.Image) -> None:
+        self._image = image
+        layout = sitk.GetArrayViewFromImage(image).__array_interface__
+        self.__array_interface__ = layout | {"data": (layout["data"][0], False)}
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[sitk.ImageFileReader]:
+    """A reader that has read the header."""
+    check_is_file(path)
     reader = sitk.ImageFileReader()
     reader.SetFileName(str(path))
+    # Inside Slicer this process has other readers, which must stay as they were.
+    is_ours, warns = ALLOW_SHEAR not in os.environ, sitk.ProcessObject.GetGlobalWarningDisplay()
+    os.environ.setdefault(ALLOW_SHEAR, "1")
+    sitk.ProcessObject.SetGlobalWarningDisplay(False)
     try:
         reader.ReadImageInformation()
+        yield reader
+    except (RuntimeError, EOFError, gzip.BadGzipFile, zlib.error) as error:
+        if "allocate memory" in str(error):
+            raise MemoryError from error
+        raise InputError(f"{path} is damaged, or is not NRRD, NIfTI or MetaImage.") from error
+    finally:
+        sitk.ProcessObject.SetGlobalWarningDisplay(warns)
+        if is_ours:
+            os.environ.pop(ALLOW_SHEAR, None)
+
+
+def read_header(path: Path) -> dict[str, str]:
+    """The file's own fields, and its `size` along i, j and k."""
+    with _opened(path) as reader:
+        fields = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
+        return fields | {"size": " ".join(map(str, reader.GetSize()))}
+
+
+def read_volume(path: str | Path) -> Scan:
+    """Read a 3D image. A vector image has its components on a fourth, last axis."""
+    path = Path(path)
+    with _opened(path) as reader:
         if reader.GetDimension() != 3:
             raise InputError(f"{path} is a {reader.GetDimension()}D image, not a 3D volume.")
-        if math.prod(reader.GetSize()) * reader.GetNumberOfComponents() > MAX_VALUES:
-            raise InputError(f"{path} is larger than the limit of 1024 x 1024 x 2048 voxels.")
-        if path.name.lower().endswith((".nii", ".nii.gz")):
+        check_size((*reader.GetSize(), reader.GetNumberOfComponents()), path)
+        if is_nifti := path.name.lower().endswith((".nii", ".nii.gz")):
             _check_nifti_length(path, reader)
         image = reader.Execute()
-    except (RuntimeError, EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise InputError(f"{path} is damaged, or is not NRRD, NIfTI or MetaImage.") from error
-    ijk_to_lps = np.eye(4)
+    ijk_to_lps, notes = np.eye(4), []
     ijk_to_lps[:3, :3] = np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing()
     ijk_to_lps[:3, 3] = image.GetOrigin()
-    return Volume(sitk.GetArrayFromImage(image), ijk_to_lps)
+    if is_nifti and reader.GetMetaData("sform_code") != "0":
+        ijk_to_lps = _with_shear(ijk_to_lps, reader)
+    elif is_nifti and reader.GetMetaData("qform_code") == "0":
+        notes.append(UNORIENTED)
+    if not np.isfinite(ijk_to_lps).all() or not np.linalg.det(ijk_to_lps):
+        raise InputError(f"{path} has no valid spacing, direction and origin.")
+    return Scan(np.asarray(_Pixels(image)), ijk_to_lps, tuple(notes))
+
+
+def _with_shear(upright: np.ndarray, header: sitk.ImageFileReader) -> np.ndarray:
+    """A tilted gantry's shear is in NIfTI's sform alone, and ITK sets such a grid upright."""
+    rows = np.array([header.GetMetaData(f"srow_{axis}").split() for axis in "xyz"], float)
+    products = rows[:, :3].T @ rows[:, :3]
+    lengths = np.sqrt(products.diagonal())
+    if (np.abs(np.triu(products, 1)) <= 1e-4 * np.outer(lengths, lengths)).all():
+        return upright
+    to_mm = NIFTI_TO_MM.get(int(header.GetMetaData("xyzt_units") or 0) & 7, 1)
+    return np.vstack([rows * [[-to_mm], [-to_mm], [to_mm]], upright[3]])
 
 
 def _check_nifti_length(path: Path, header: sitk.ImageFileReader) -> None:
@@ -46,25 +100,48 @@ def _check_nifti_length(path: Path, header: sitk.ImageFileReader) -> None:
     expected = offset + math.prod(counts[1 : counts[0] + 1]) * bits // 8
     length = path.stat().st_size
     if path.suffix.lower() == ".gz":
-        with path.open("rb") as file:
-            file.seek(-4, os.SEEK_END)
-            if int.from_bytes(file.read(), "little") == expected % 2**32:  # gzip's own count
-                return
+        if _gzip_counts(path, expected):
+            return
         with gzip.open(path) as unpacked:
             length = unpacked.seek(0, os.SEEK_END)
     if length < expected:
         raise EOFError
 
 
-def read_scan(path: str | Path) -> Volume:
-    """Read a volume that is to be an input: one finite number a voxel, and several slices."""
-    volume = read_volume(path)
+def _gzip_counts(path: Path, length: int) -> bool:
+    """Whether the file ends as gzip ends that many bytes."""
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - 4, 0))
+        return int.from_bytes(file.read(), "little") == length % 2**32
+
+
+def _is_dicom(path: Path) -> bool:
+    check_is_file(path)
+    with path.open("rb") as file:
+        return file.read(132)[128:] == b"DICM"
+
+
+def read_scan(path: str | Path, series: str = "") -> Scan:
+    """Read a volume that is to be an input: one finite number a voxel, and several slices.
+
+    `path` is an image file, a DICOM folder, or one file of a DICOM series. `series` chooses among
+    a folder's series by number, description or UID.
+    """
+    path = Path(path)
+    if path.is_dir() or _is_dicom(path):
+        from neural_anatomy.files.series import read_series  # pydicom is slow to load
+
+        volume = read_series(path, series)
+    elif series:
+        raise InputError(f"{path} is not DICOM, and has no series to choose.")
+    else:
+        volume = read_volume(path)
     voxels = volume.voxels
     if voxels.ndim != 3 or voxels.dtype.kind == "c":
         raise InputError(f"{path} has several values a voxel, and only one is expected.")
     if min(voxels.shape) < 2:
         raise InputError(f"{path} is a single slice, not a 3D volume.")
-    if not np.isfinite([voxels.min(), voxels.max()]).all():
+    if voxels.dtype.kind == "f" and not np.isfinite([voxels.min(), voxels.max()]).all():
         raise InputError(f"{path} holds NaN or infinite values.")
     return volume
 
@@ -76,8 +153,18 @@ def write_volume(volume: Volume, path: str | Path) -> None:
     image.SetSpacing(volume.spacing.tolist())
     image.SetDirection((volume.ijk_to_lps[:3, :3] / volume.spacing).ravel().tolist())
     image.SetOrigin(volume.ijk_to_lps[:3, 3].tolist())
+    packed = voxels.dtype.kind != "f"  # floats barely shrink, and compressing them is slow
     try:
-        # Floats barely shrink, and compressing them is slow.
-        sitk.WriteImage(image, str(path), voxels.dtype.kind != "f", compressionLevel=1)
-    except RuntimeError as error:
-        raise OSError(f"{path} could not be written.") from error
+        sitk.WriteImage(image, str(path), packed, compressionLevel=1)
+        if Path(path).suffix == ".nrrd":
+            _check_nrrd_length(Path(path), voxels.nbytes, packed)
+    except (RuntimeError, EOFError) as error:
+        raise OSError(f"{path} could not be written: check that the disk has room.") from error
+
+
+def _check_nrrd_length(path: Path, length: int, packed: bool) -> None:
+    """ITK does not notice a disk that fills during the last few kilobytes."""
+    with path.open("rb") as file:
+        header = sum(map(len, takewhile(bytes.strip, file))) + 1
+    if not (_gzip_counts(path, length) if packed else path.stat().st_size >= header + length):
+        raise EOFError

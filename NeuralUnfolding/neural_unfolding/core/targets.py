@@ -4,15 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.interpolate import CubicSpline
 from scipy.spatial import cKDTree
 
 from neural_anatomy.errors import InputError
 
 MAX_TARGETS = 500
 MAX_POINTS = 500_000
-SPLINE_STEPS = 10
-MAX_SPLINE_POINTS = 1000  # a curve with more control points than this allows is already smooth
 MAX_LENGTH_UNITS = 100_000
 MAX_EXTENT_MM = 2500.0
 MIN_EXTENT_MM = 0.1
@@ -66,19 +63,6 @@ def resample(points: np.ndarray, spacing: float) -> np.ndarray:
     arc = arc_lengths(points)
     count = int(np.ceil(arc[-1] / spacing - 1e-6)) + 1
     return interpolate(np.linspace(0, arc[-1], max(count, 2)), arc, points)
-
-
-def smooth_curve(points: np.ndarray, closed: bool) -> np.ndarray:
-    """A polyline along the spline through a curve's control points, which must not repeat."""
-    if closed and (points[0] != points[-1]).any():
-        points = np.r_[points, points[:1]]
-    if len(points) < 3 or len(points) * SPLINE_STEPS > MAX_SPLINE_POINTS:
-        return points
-    # Parameters that grow with the root of each step keep uneven clicks from making loops.
-    knots = np.r_[0, np.cumsum(np.sqrt(step_lengths(points)))]
-    spline = CubicSpline(knots, points, bc_type="periodic" if closed else "natural")
-    steps = np.arange(SPLINE_STEPS * (len(points) - 1) + 1) / SPLINE_STEPS
-    return spline(np.interp(steps, np.arange(len(points)), knots))
 
 
 def same_targets(old: Sequence[Target], new: Sequence[Target]) -> bool:

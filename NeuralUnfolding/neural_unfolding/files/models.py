@@ -4,48 +4,22 @@ from pathlib import Path
 
 import numpy as np
 from vtkmodules.util.numpy_support import numpy_to_vtk, numpy_to_vtkIdTypeArray
-from vtkmodules.vtkCommonCore import (
-    vtkLogger,
-    vtkOutputWindow,
-    vtkPoints,
-    vtkStringArray,
-    vtkStringOutputWindow,
-)
+from vtkmodules.vtkCommonCore import vtkPoints, vtkStringArray
 from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkPolyData
-from vtkmodules.vtkIOLegacy import vtkPolyDataReader
-from vtkmodules.vtkIOXML import vtkXMLPolyDataReader, vtkXMLPolyDataWriter
+from vtkmodules.vtkIOXML import vtkXMLPolyDataWriter
 
-from neural_anatomy.errors import InputError
+from neural_anatomy.files.markups import TO_LPS
+from neural_anatomy.files.polydata import read_polydata
 from neural_unfolding.core.readout import FlatImage
 from neural_unfolding.core.targets import Target
-from neural_unfolding.files.markups import TO_LPS
 from neural_unfolding.jobs.models import model_targets
 
 MESH_POINTS = 300_000
 
 
 def read_model(path: Path) -> list[Target]:
-    """As in Slicer, a model is in LPS unless it says that it is in RAS."""
-    legacy = path.suffix.lower() == ".vtk"
-    reader = vtkPolyDataReader() if legacy else vtkXMLPolyDataReader()
-    reader.SetFileName(str(path))
-    # VTK reports a damaged file only in its log, and returns what it could read.
-    log, window = vtkStringOutputWindow(), vtkOutputWindow.GetInstance()
-    verbosity = vtkLogger.GetCurrentVerbosityCutoff()
-    vtkOutputWindow.SetInstance(log)
-    vtkLogger.SetStderrVerbosity(vtkLogger.VERBOSITY_OFF)
-    try:
-        reader.Update()
-    finally:
-        vtkOutputWindow.SetInstance(window)
-        vtkLogger.SetStderrVerbosity(verbosity)
-    if log.GetOutput():
-        raise InputError("it is damaged, or is not VTK polydata.")
-    model = reader.GetOutput()
-    space = model.GetFieldData().GetAbstractArray("SPACE")
-    header = str(reader.GetHeader()) if isinstance(reader, vtkPolyDataReader) else ""
-    ras = "SPACE=RAS" in header or (space and space.GetVariantValue(0).ToString() == "RAS")
-    return model_targets(model, path.stem, np.array(TO_LPS["RAS" if ras else "LPS"]))
+    model, system = read_polydata(path)
+    return model_targets(model, path.stem, np.array(TO_LPS[system]))
 
 
 def write_sheet(image: FlatImage, path: str | Path) -> None:

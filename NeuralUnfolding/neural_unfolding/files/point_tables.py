@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from neural_anatomy.errors import InputError
-from neural_unfolding.files.markups import TO_LPS
+from neural_anatomy.files.markups import TO_LPS
 
 SYSTEMS = {"0": "RAS", "RAS": "RAS", "1": "LPS", "LPS": "LPS"}
 NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)

@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import TypeVar
 
 from neural_anatomy.errors import InputError
+from neural_anatomy.files.markups import parse_file
 from neural_unfolding.core.markups import Markup, markup_of
 from neural_unfolding.core.targets import Target
 from neural_unfolding.files.markups import parse_markups, write_markups
 from neural_unfolding.files.point_tables import parse_points
 
-MAX_BYTES = 500 * 2**20
 TABLES = (".fcsv", ".csv", ".tsv", ".txt")
 MODELS = (".vtp", ".vtk")
 
@@ -33,14 +33,7 @@ def write_targets(targets: Sequence[Target], path: str | Path) -> None:
 
 
 def _read(path: Path, parse: Callable[[Path], list[Item]]) -> list[Item]:
-    if not path.is_file():
-        raise InputError(f"{path} is not a file." if path.exists() else f"{path} does not exist.")
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path} is larger than the limit of {MAX_BYTES // 2**20} MiB.")
-    try:
-        items = parse(path)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
+    items = parse_file(path, parse)
     if not items:
         raise InputError(f"{path} holds no placed points.")
     return items
@@ -52,7 +45,7 @@ def _markups(path: Path) -> list[Markup]:
         return [Markup(path.stem, "Fiducial", points)] if len(points) else []
     if path.suffix.lower() != ".json":
         raise InputError("it is not a .mrk.json, .fcsv, .csv or .tsv file of points.")
-    return parse_markups(path.read_bytes(), path.stem.removesuffix(".mrk"))
+    return parse_markups(path)
 
 
 def _targets(path: Path) -> list[Target]:

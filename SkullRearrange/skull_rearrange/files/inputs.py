@@ -1,6 +1,5 @@
 """The optional input files: trained weights, and closed curves for trimming."""
 
-import json
 import zipfile
 import zlib
 from pathlib import Path
@@ -9,9 +8,9 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 
 from neural_anatomy.errors import InputError
+from neural_anatomy.files.markups import parse_file, stored_markups
 from skull_rearrange.core.weights import Weights, shipped_weights
 
-TO_LPS = {"LPS": (1, 1, 1), "RAS": (-1, -1, 1)}
 POINTS_PER_SPAN = 10
 
 
@@ -36,25 +35,12 @@ def read_weights(path: str | Path) -> Weights:
 
 def read_closed_curves(path: str | Path) -> list[np.ndarray]:
     """The LPS points along each closed curve of a Slicer markups file, as Slicer draws it."""
-    try:
-        markups = json.loads(Path(path).read_bytes())["markups"]
-        curves = [_spline(markup) for markup in markups if markup["type"] == "ClosedCurve"]
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-        raise InputError(
-            f"{path} is not a Slicer markups file (.mrk.json) whose closed curves have at least "
-            "three points, in millimetres."
-        ) from error
-    if not curves:
-        raise InputError(f"{path} holds no closed curve.")
-    return curves
+    curves = [m.points for m in parse_file(path, stored_markups) if m.kind == "ClosedCurve"]
+    if not curves or min(map(len, curves)) < 3:
+        raise InputError(f"{path} needs closed curves, each with at least three placed points.")
+    return list(map(_spline, curves))
 
 
-def _spline(markup: dict) -> np.ndarray:
-    placed = [p for p in markup["controlPoints"] if p.get("positionStatus", "defined") == "defined"]
-    units = markup.get("coordinateUnits", "mm")
-    if len(placed) < 3 or (units[0] if isinstance(units, list) else units) != "mm":
-        raise ValueError
-    points = np.array([point["position"] for point in (*placed, placed[0])], float)
-    points *= TO_LPS[markup.get("coordinateSystem", "LPS")]
-    spline = CubicSpline(np.arange(len(points)), points, bc_type="periodic")
-    return spline(np.arange(len(placed) * POINTS_PER_SPAN) / POINTS_PER_SPAN)
+def _spline(points: np.ndarray) -> np.ndarray:
+    spline = CubicSpline(np.arange(len(points) + 1), [*points, points[0]], bc_type="periodic")
+    return spline(np.arange(len(points) * POINTS_PER_SPAN) / POINTS_PER_SPAN)

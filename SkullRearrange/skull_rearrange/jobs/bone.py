@@ -35,7 +35,7 @@ def bone_of(scan: Volume) -> Volume:
     if not is_fraction and not all(((s == low) | (s == high)).all() for s in voxels):
         raise InputError(
             f"The image has several values from {low:g} to {high:g}, so it is neither a mask nor "
-            "a CT in Hounsfield units: give the skull's segment alone."
+            "a CT in Hounsfield units: choose the skull's segment."
         )
     return scan.with_voxels(filled)
 

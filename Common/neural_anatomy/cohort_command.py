@@ -1,0 +1,111 @@
+"""`--cohort`: one command on each row of a table, in one process."""
+
+import argparse
+import sys
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from neural_anatomy.command import BAD_INPUT, CHECK_FAILED, SUCCESS, Parser, one_line
+from neural_anatomy.errors import InputError
+from neural_anatomy.files.cohorts import SUMMARY, Case, Row, read_cases, write_summary
+from neural_anatomy.files.folders import REPORT, check_inputs_kept, check_result_folder
+
+NOT_COLUMNS = ("help", "output", "cohort", "sample")
+SWITCHES = dict.fromkeys(("yes", "true", "1"), "--") | dict.fromkeys(("no", "false", "0"), "--no-")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    passed: bool
+    messages: Sequence[str]
+    figures: Row
+
+    @property
+    def status(self) -> int:
+        return SUCCESS if self.passed else CHECK_FAILED
+
+
+def add_cohort(parser: Parser, inputs: str) -> None:
+    parser.add_argument(
+        "--cohort",
+        type=Path,
+        metavar="TABLE",
+        help=f"run each row of a CSV table with the columns case, {inputs}, and any option's "
+        f"name; DIR gets a folder for each, and {SUMMARY}",
+    )
+
+
+def input_paths(arguments: argparse.Namespace) -> list[Path]:
+    values = (value if isinstance(value, list) else [value] for value in vars(arguments).values())
+    return [path for value in values for path in value if isinstance(path, Path)]
+
+
+def run_cohort(
+    parser: Parser, argv: Sequence[str], run: Callable[[list[str], str], Outcome]
+) -> int:
+    """`run` takes a case's own command line and its name. A case's failure stops no other."""
+    arguments = parser.parse_args(argv)
+    actions = {action.dest: action for action in parser._actions if action.dest not in NOT_COLUMNS}
+    positional = [name for name, action in actions.items() if not action.option_strings]
+    if arguments.sample or any(getattr(arguments, name) for name in positional):
+        raise InputError("With --cohort, the table names the cases: give no other.")
+    cases, output = read_cases(arguments.cohort, actions), arguments.output
+    check_result_folder(output)
+    check_inputs_kept(input_paths(arguments), output)
+    rows: list[Row] = [{"case": case.name, "status": "not run"} for case in cases]
+    write_summary(rows, output)  # so that no earlier summary outlives the results that it lists
+    try:
+        for index, case in enumerate(cases):
+            print(f"Case {index + 1} of {len(cases)}: {case.name}", flush=True)
+            start, folder = time.perf_counter(), output / case.folder
+            try:
+                inputs, flags = _words(case, actions, arguments.cohort.absolute().parent)
+                outcome = run([*inputs, *argv, *flags, f"--output={folder}"], case.name)
+                status, written = "passed" if outcome.passed else "FAILED", case.folder
+            except Exception as error:
+                stale = ["Its folder holds an earlier run's result."] * (folder / REPORT).is_file()
+                outcome = Outcome(False, [one_line(error), *stale], {})
+                status, written = "error", ""
+                print(f"{parser.prog}: error: {' '.join(outcome.messages)}", file=sys.stderr)
+            rows[index] = {
+                "case": case.name,
+                "status": status,
+                "folder": written,
+                "messages": " ".join(outcome.messages),
+                "seconds": round(time.perf_counter() - start, 2),
+                **outcome.figures,
+            }
+    finally:
+        write_summary(rows, output)
+    statuses = [row["status"] for row in rows]
+    print(f"{statuses.count('passed')} of {len(rows)} cases passed. Look at {output / SUMMARY}")
+    return BAD_INPUT if "error" in statuses else CHECK_FAILED if "FAILED" in statuses else SUCCESS
+
+
+def _words(
+    case: Case, actions: dict[str, argparse.Action], folder: Path
+) -> tuple[list[str], list[str]]:
+    """A row as positional arguments and flags. Its paths start from the table's folder."""
+    inputs: list[str] = []
+    flags: list[str] = []
+    first = next(name for name, action in actions.items() if not action.option_strings)
+    if [column for column, _ in case.cells].count(first) != 1:
+        raise InputError(f"The case needs one {first}.")
+    for column, value in sorted(case.cells, key=lambda cell: cell[0] != first):
+        action, flag = actions[column], column.replace("_", "-")
+        switch = SWITCHES.get(value.lower())
+        if isinstance(action, argparse.BooleanOptionalAction):
+            if not switch:
+                raise InputError(f"{column} must be yes or no, not {value!r}.")
+            flags.append(switch + flag)
+        elif action.const and switch:  # a flag whose value may be left out
+            flags += [switch + flag] * (switch == "--")
+        else:
+            text = str(folder / value) if action.type is Path else value
+            if action.option_strings:
+                flags.append(f"--{flag}={text}")
+            else:
+                inputs.append(text)
+    return inputs, flags

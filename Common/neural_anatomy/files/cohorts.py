@@ -1,0 +1,95 @@
+"""A cohort's table of cases, and its summary. Both are CSV."""
+
+import csv
+import io
+import re
+import unicodedata
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from neural_anatomy.errors import InputError, check_is_file
+from neural_anatomy.files.folders import REPORT, result_folder
+
+SUMMARY = "summary.csv"
+CASE = "case"
+FORMULA_STARTS = ("=", "+", "-", "@")
+MAX_BYTES = 20 * 2**20
+MAX_NAME_BYTES = 200
+
+Row = Mapping[str, str | float]
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    cells: list[tuple[str, str]]  # column and value, for those that are filled in
+
+    @property
+    def folder(self) -> str:
+        """The name, less what some file system would refuse or follow."""
+        name = re.sub(r'[\x00-\x1f\\/:*?"<>|]|^[.\-]|\.$', "_", self.name)
+        return re.sub(r"(?i)^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$))", "_", name)
+
+
+def read_cases(path: Path, columns: Collection[str]) -> list[Case]:
+    """The rows under the header that has `case`. Its other cells must be among `columns`."""
+    (line, header), *rows = _table(path)
+    header = list(map(_column, header))
+    if unknown := [name for name in header if name and name != CASE and name not in columns]:
+        raise InputError(f"{path} has the column '{unknown[0]}', which is no input or option.")
+    cases, taken = [], {SUMMARY, REPORT}
+    for line, cells in rows:
+        if not any(cells) or list(map(_column, cells)) == header:
+            continue
+        filled = [(name, cell) for name, cell in zip(header, cells, strict=False) if name and cell]
+        names = [cell for name, cell in filled if name == CASE]
+        if len(filled) < sum(map(bool, cells)):
+            raise InputError(f"{path}: line {line} has a cell under no column: check its commas.")
+        if len(names) != 1 or len(names[0].encode()) > MAX_NAME_BYTES:
+            raise InputError(f"{path}: line {line} needs one short name in the column '{CASE}'.")
+        cases.append(Case(names[0], [cell for cell in filled if cell[0] != CASE]))
+        if (folder := unicodedata.normalize("NFC", cases[-1].folder).casefold()) in taken:
+            raise InputError(f"{path}: the case '{names[0]}' in line {line} needs another name.")
+        taken.add(folder)
+    if not cases:
+        raise InputError(f"{path} lists no case.")
+    return cases
+
+
+def _column(cell: str) -> str:
+    return re.sub(r"[-\s]+", "_", cell.lstrip("-").lower())
+
+
+def _table(path: Path) -> list[tuple[int, list[str]]]:
+    """Line numbers and cells, from the header on."""
+    check_is_file(path)
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path} is larger than the limit of {MAX_BYTES // 2**20} MiB.")
+    try:
+        text = path.read_text("utf-8-sig")
+        for delimiter in ",;\t":
+            reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+            rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+            for index, (_line, cells) in enumerate(rows):
+                if CASE in map(_column, cells) and sum(map(bool, cells)) > 1:
+                    return rows[index:]
+    except (UnicodeError, csv.Error) as error:
+        raise InputError(f"{path} is not a table in UTF-8: save it as CSV UTF-8.") from error
+    raise InputError(f"{path} has no header with the column '{CASE}' and those of the inputs.")
+
+
+def write_summary(rows: Sequence[Row], folder: Path) -> None:
+    """Text that a spreadsheet would run as a formula gets an apostrophe. report.json has none."""
+    columns = list(dict.fromkeys(name for row in rows for name in row))
+    with (
+        result_folder(folder, {"cases": rows}) as new,
+        (new / SUMMARY).open("w", encoding="utf-8-sig", newline="") as file,
+    ):
+        writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
+        writer.writerow(columns)
+        writer.writerows([_as_cell(row.get(name, "")) for name in columns] for row in rows)
+
+
+def _as_cell(value: str | float) -> str | float:
+    return "'" + value if isinstance(value, str) and value.startswith(FORMULA_STARTS) else value

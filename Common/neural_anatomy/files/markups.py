@@ -1,0 +1,74 @@
+"""The placed points in 3D Slicer's markups files (.mrk.json), in LPS millimetres."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from neural_anatomy.errors import InputError, check_is_file
+
+MAX_BYTES = 500 * 2**20
+TO_LPS = {"LPS": (1, 1, 1), "RAS": (-1, -1, 1)}
+TO_MM = {"nm": 1e-6, "um": 1e-3, "mm": 1.0, "cm": 10.0, "m": 1e3, "[in_i]": 25.4}  # UCUM codes
+STATUSES = ("defined", "undefined", "preview", "missing")
+
+Parsed = TypeVar("Parsed")
+
+
+@dataclass(frozen=True, eq=False)
+class StoredMarkup:
+    name: str
+    kind: str  # Slicer's name for it, such as ClosedCurve
+    points: np.ndarray  # (n, 3), and n may be 0
+    descriptions: list[str]
+
+
+def parse_file(path: str | Path, parse: Callable[[Path], Parsed]) -> Parsed:
+    """Parse a file of points that is within the limit, and name the file in any error."""
+    path = Path(path)
+    check_is_file(path)
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path} is larger than the limit of {MAX_BYTES // 2**20} MiB.")
+    try:
+        return parse(path)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def stored_markups(path: Path) -> list[StoredMarkup]:
+    """A markup without a name takes the file's."""
+    stem = path.stem.removesuffix(".mrk")
+    try:
+        stored = json.loads(path.read_bytes())["markups"]
+        names = [stem] if len(stored) == 1 else [f"{stem} {n + 1}" for n in range(len(stored))]
+        return list(map(_markup, stored, names))
+    except InputError:
+        raise
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise InputError("it is not a valid Slicer markups file (.mrk.json).") from error
+
+
+def _markup(stored: dict[str, Any], fallback_name: str) -> StoredMarkup:
+    name = str(stored.get("name") or fallback_name)
+    system, units = stored.get("coordinateSystem", "LPS"), stored.get("coordinateUnits", "mm")
+    units = units[0] if isinstance(units, list) else units  # a coded term starts with its value
+    if system not in TO_LPS or units not in TO_MM:
+        raise InputError(
+            f"'{name}' is in {system} {units}, and only LPS or RAS in {', '.join(TO_MM)} is read."
+        )
+    placed = []
+    for point in stored.get("controlPoints", []):
+        if (status := point.get("positionStatus", "defined")) not in STATUSES:
+            raise InputError(f"'{name}' has a point with the unknown positionStatus {status!r}.")
+        if status == "defined":
+            placed.append(point)
+    points = np.array([point["position"] for point in placed] or np.empty((0, 3)), float)
+    if points.shape != (len(placed), 3):
+        raise InputError(f"'{name}' needs points of shape (n, 3), not {points.shape}.")
+    if not np.isfinite(points).all():
+        raise InputError(f"'{name}' has a point that is not a finite number.")
+    descriptions = [point.get("description", "") for point in placed]
+    return StoredMarkup(name, stored["type"], points * TO_LPS[system] * TO_MM[units], descriptions)

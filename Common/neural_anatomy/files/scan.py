@@ -1,0 +1,26 @@
+"""What the readers of images return, and the limit that they keep."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from neural_anatomy.core.volume import Volume
+from neural_anatomy.errors import InputError
+
+if TYPE_CHECKING:
+    from pydicom.dataset import Dataset
+
+MAX_VALUES = 1024 * 1024 * 2048
+
+
+@dataclass(frozen=True, eq=False)
+class Scan(Volume):
+    notes: tuple[str, ...] = ()  # what was assumed or changed in reading; they hold no path
+    dicom: tuple["Dataset", ...] = ()  # the headers of the series, if it is one
+
+
+def check_size(shape: Sequence[int], path: Path) -> None:
+    if math.prod(shape) > MAX_VALUES:
+        raise InputError(f"{path} is larger than the limit of 1024 x 1024 x 2048 voxels.")

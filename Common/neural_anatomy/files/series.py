@@ -1,0 +1,290 @@
+"""A DICOM series to a volume. pydicom reads the geometry, and SimpleITK decodes the pixels.
+
+ITK's own series reader is not used: it puts tilted and uneven slices on an upright, even grid.
+"""
+
+import struct
+import warnings
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pydicom
+import SimpleITK as sitk
+from pydicom.dataset import Dataset
+from pydicom.errors import BytesLengthException, InvalidDicomError
+
+from neural_anatomy.errors import InputError
+from neural_anatomy.files.scan import Scan, check_size
+
+MAX_FILES = 50_000
+LISTED = 12
+ROUNDING_MM = 0.11  # some scanners write positions to a tenth of a millimetre
+MOST_STRAYS = 3  # reference pictures that scanners put across a series
+HOLE = 1.5  # a step this many times those around it, unless the slices are thick enough to meet
+NOT_SCANS = ("SEG", "RTDOSE", "RTIMAGE")
+END_OF_FRAGMENTS = b"\xfe\xff\xdd\xe0"
+DAMAGE = (ValueError, TypeError, EOFError, NotImplementedError, BytesLengthException, struct.error)
+
+
+@dataclass(frozen=True, eq=False)
+class Slice:
+    file: Path
+    header: Dataset
+    pixels_at: int  # where the header ends in the file
+    frame: int
+    corner: np.ndarray  # the first pixel's centre, in LPS
+    axes: np.ndarray  # (2, 3): the LPS steps to the next column and to the next row
+    thickness: float
+    rescale: tuple[float, float]
+
+    @property
+    def series(self) -> tuple[str, ...]:
+        return tuple(str(self.header.get(key)) for key in ("SeriesInstanceUID", "PatientID"))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.header.Rows, self.header.Columns
+
+    @property
+    def normal(self) -> np.ndarray:
+        across = np.cross(self.axes[0], self.axes[1])
+        return across / np.linalg.norm(across)
+
+
+def read_series(path: Path, choice: str = "") -> Scan:
+    """`path` is a folder, searched at any depth, or one file, which stands for its own series."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # pydicom's remarks on values that break the standard
+        slices, notes = _one_stack(_choose(_find(path), choice, path), path)
+    first, last = slices[0], slices[-1]
+    depths = np.array([one.corner for one in slices]) @ first.normal
+    _check_steps(slices, depths, path)
+    even = np.linspace(depths[0], depths[-1], len(depths))
+    steps = np.diff(depths)
+    if uneven := np.abs(depths - even).max() > min(ROUNDING_MM, steps.min() / 4):
+        count = round(np.ptp(depths) / np.quantile(steps, 0.1, method="lower")) + 1
+        even = np.linspace(depths[0], depths[-1], count)
+        notes.append(
+            f"The DICOM slices are {steps.min():.3g} to {steps.max():.3g} mm apart, "
+            f"and were interpolated to {even[1] - even[0]:.3g} mm."
+        )
+    check_size((max(len(even), len(slices)), *first.shape), path)
+    voxels = _decode(slices)
+    if uneven:
+        voxels = _interpolated(voxels, np.interp(even, depths, np.arange(len(depths))))
+    if any(one.header.get("LossyImageCompression") == "01" for one in slices):
+        notes.append("The DICOM images have been compressed with loss.")
+    ijk_to_lps = np.eye(4)
+    step = (last.corner - first.corner) / (len(even) - 1)  # with the gantry's tilt, as a shear
+    ijk_to_lps[:3] = np.column_stack([*first.axes, step, first.corner])
+    headers = {one.file: one.header for one in slices}
+    return Scan(voxels, ijk_to_lps, tuple(notes), tuple(headers.values()))
+
+
+def _find(path: Path) -> list[Slice]:
+    if path.is_dir() or path.name.upper() == "DICOMDIR":
+        return _in_folder(path if path.is_dir() else path.parent, "**/*")
+    own = _in_file(path)
+    if len(own) != 1:
+        return own
+    return [one for one in _in_folder(path.parent, "*") if one.series == own[0].series]
+
+
+def _in_folder(folder: Path, pattern: str) -> list[Slice]:
+    files = []
+    for file in filter(Path.is_file, folder.glob(pattern)):
+        files.append(file)
+        if len(files) > MAX_FILES:
+            raise InputError(f"{folder} has over {MAX_FILES} files: name the series' own folder.")
+    return [one for file in sorted(files) for one in _in_file(file)]
+
+
+def _in_file(file: Path) -> list[Slice]:
+    """There are none in a localiser, a report, a screenshot, or a file that is not DICOM."""
+    try:
+        with file.open("rb") as stream:
+            header = pydicom.dcmread(stream, stop_before_pixels=True)
+            pixels_at = stream.tell()
+            has_pixels = bool(stream.read(1))
+        kind = header.file_meta.get("MediaStorageSOPClassUID")
+        if kind and "Image Storage" in kind.name and not (has_pixels or _is_deflated(header)):
+            raise EOFError
+        if (
+            not header.get("Rows")
+            or header.get("SamplesPerPixel", 1) != 1
+            or header.get("Modality") in NOT_SCANS
+            or "LOCALIZER" in (header.get("ImageType") or ())
+        ):
+            return []
+        frames = header.get("PerFrameFunctionalGroupsSequence") or [Dataset()]
+        found = [_slice(file, header, pixels_at, *frame) for frame in enumerate(frames)]
+        return list(filter(None, found))
+    except InvalidDicomError:
+        return []
+    except (*DAMAGE, OSError) as error:
+        raise InputError(f"{file} is a damaged or unreadable DICOM file.") from error
+
+
+def _is_deflated(header: Dataset) -> bool:
+    """Such a file is unpacked whole, so a place in it says nothing."""
+    return header.file_meta.get("TransferSyntaxUID") == pydicom.uid.DeflatedExplicitVRLittleEndian
+
+
+def _slice(file: Path, header: Dataset, pixels_at: int, frame: int, own: Dataset) -> Slice | None:
+    groups = [own, *(header.get("SharedFunctionalGroupsSequence") or ())]
+
+    def value(sequence: str, keyword: str, default: Any = None) -> Any:
+        holders = [item for group in groups for item in group.get(sequence + "Sequence") or ()]
+        found = (holder.get(keyword) for holder in (*holders, header))
+        return next((one for one in found if one not in (None, "")), default)
+
+    corner = value("PlanePosition", "ImagePositionPatient")
+    directions = value("PlaneOrientation", "ImageOrientationPatient")
+    spacing = value("PixelMeasures", "PixelSpacing")
+    if not (corner and directions and spacing):
+        return None
+    corner = np.array(corner, float).reshape(3)
+    axes = np.array(directions, float).reshape(2, 3) * np.array(spacing, float).reshape(2, 1)[::-1]
+    if not (np.isfinite([corner, *axes]).all() and np.cross(axes[0], axes[1]).any()):
+        raise ValueError
+    thickness = float(value("PixelMeasures", "SliceThickness", 0))
+    slope = float(value("PixelValueTransformation", "RescaleSlope", 1))
+    intercept = float(value("PixelValueTransformation", "RescaleIntercept", 0))
+    return Slice(file, header, pixels_at, frame, corner, axes, thickness, (slope, intercept))
+
+
+def _choose(slices: Sequence[Slice], choice: str, path: Path) -> list[Slice]:
+    grouped: dict[tuple[str, ...], dict[tuple, Slice]] = defaultdict(dict)
+    for one in slices:  # a second copy of a file counts once
+        image = one.header.get("SOPInstanceUID") or one.file
+        grouped[one.series].setdefault((image, one.frame, *one.corner), one)
+    found = [list(series.values()) for series in grouped.values() if len(series) > 1]
+    if not found:
+        raise InputError(f"{path} holds no DICOM series of several slices with their positions.")
+    wanted = choice.strip().casefold()
+    chosen = [s for s in found if not wanted or wanted in map(str.casefold, _names(s[0].header))]
+    if len(chosen) == 1:
+        return chosen[0]
+    listed = "; ".join(map(_describe, (chosen or found)[:LISTED]))
+    problem = f"{len(chosen)} DICOM series" if chosen else f"no DICOM series '{choice}'"
+    raise InputError(
+        f"{path} holds {problem}: choose one with --series and its number or description, "
+        f"or name one of its files. There are: {listed}."
+    )
+
+
+def _names(header: Dataset) -> list[str]:
+    keywords = ("SeriesNumber", "SeriesDescription", "SeriesInstanceUID")
+    return ["" if header.get(key) is None else str(header.get(key)).strip() for key in keywords]
+
+
+def _describe(series: Sequence[Slice]) -> str:
+    number, description, _uid = _names(series[0].header)
+    return f"{number} '{description}' ({len(series)} slices, such as {series[0].file.name})"
+
+
+def _one_stack(series: Sequence[Slice], path: Path) -> tuple[list[Slice], list[str]]:
+    """The parallel slices in order, and a note on any picture that was left out."""
+    every = np.array([one.axes for one in series])
+    usual = series[int(np.abs(every - np.median(every, 0)).sum((1, 2)).argmin())]
+    drifts_mm = np.abs(every - usual.axes).max((1, 2)) * max(usual.shape)
+    alike = (drifts_mm < ROUNDING_MM) & [one.shape == usual.shape for one in series]
+    stack = [one for one, fits in zip(series, alike, strict=True) if fits]
+    strays = [one for one, fits in zip(series, alike, strict=True) if not fits]
+    if (
+        len(strays) > MOST_STRAYS
+        or len(stack) < 2
+        or any(abs(one.normal @ usual.normal) > 0.8 for one in strays)
+    ):
+        raise InputError(
+            f"The slices in {path} differ in size or tilt, such as {usual.file.name} and "
+            f"{strays[0].file.name}: put one stack of them in a folder of its own."
+        )
+    notes = [f"Pictures that lie across the DICOM series were left out: {len(strays)}."]
+    normal = usual.normal
+    return sorted(stack, key=lambda one: float(one.corner @ normal)), notes if strays else []
+
+
+def _check_steps(slices: Sequence[Slice], depths: np.ndarray, path: Path) -> None:
+    def pair(index: int) -> str:
+        return f"{slices[index].file.name} and {slices[index + 1].file.name}"
+
+    steps = np.diff(depths)
+    if steps.min() < 1e-3:
+        raise InputError(
+            f"{path} has several images at one place, such as {pair(int(steps.argmin()))}: "
+            "put one phase or echo in a folder of its own."
+        )
+    for index in np.flatnonzero(steps > HOLE * steps.min()).tolist():
+        sides = steps[max(index - 3, 0) : index], steps[index + 1 : index + 4]
+        around = max(float(np.median(side)) for side in sides if len(side))
+        thickness = (slices[index].thickness + slices[index + 1].thickness) / 2
+        if steps[index] > max(HOLE * around, thickness + ROUNDING_MM):
+            raise InputError(
+                f"Slices are missing from {path}: {pair(index)} are {steps[index]:.3g} mm apart, "
+                f"and those around them {around:.3g} mm."
+            )
+    corners = np.array([one.corner for one in slices])
+    line = corners[0] + np.outer((depths - depths[0]) / np.ptp(depths), corners[-1] - corners[0])
+    if (shift := np.linalg.norm(corners - line, axis=1).max()) > 2 * ROUNDING_MM:
+        raise InputError(f"The slices in {path} are shifted up to {shift:.3g} mm from one stack.")
+
+
+def _decode(slices: Sequence[Slice]) -> np.ndarray:
+    """In the scan's own units: int16 where that holds them, and otherwise float32."""
+    by_file = defaultdict(list)
+    for index, one in enumerate(slices):
+        by_file[one.file].append(index)
+    voxels: np.ndarray = np.empty((len(slices), *slices[0].shape), np.int16)
+    for file, indices in by_file.items():
+        if len({slices[index].rescale for index in indices}) > 1:
+            raise InputError(f"{file} scales each frame differently: export it as single slices.")
+        image = _image(slices[indices[0]])
+        frames = sitk.GetArrayViewFromImage(image)
+        for index in indices:
+            frame = frames[slices[index].frame]
+            if voxels.dtype == np.int16 and not np.array_equal(frame.astype(np.int16), frame):
+                voxels = voxels.astype(np.float32)
+            voxels[index] = frame
+    return voxels
+
+
+def _image(one: Slice) -> sitk.Image:
+    header = one.header
+    frames = len(header.get("PerFrameFunctionalGroupsSequence") or [None])
+    if int(header.get("NumberOfFrames") or 1) != frames:
+        raise InputError(f"{one.file} has several frames, but not the position of each.")
+    # GDCM reads a truncated file with no more than a warning, and makes up the missing pixels.
+    syntax = header.file_meta.get("TransferSyntaxUID")
+    with one.file.open("rb") as stream:
+        length = stream.seek(0, 2) - one.pixels_at
+        if syntax and syntax.is_transfer_syntax and syntax.is_compressed:
+            stream.seek(-min(length, 2**16), 2)
+            whole = END_OF_FRAGMENTS in stream.read()
+        else:
+            expected = frames * header.Rows * header.Columns * header.get("BitsAllocated", 16) // 8
+            whole = length >= expected + 8 or _is_deflated(header)
+    if not whole:
+        raise InputError(f"{one.file} is truncated.")
+    try:
+        image = sitk.ReadImage(str(one.file), imageIO="GDCMImageIO")
+    except RuntimeError as error:
+        kind = syntax.name if syntax else "an unknown form"
+        raise InputError(f"The pixels of {one.file}, in {kind}, cannot be decoded.") from error
+    if image.GetSize()[::-1] != (frames, *one.shape):
+        raise InputError(f"The pixels of {one.file} do not have the size that its header gives.")
+    return image
+
+
+def _interpolated(voxels: np.ndarray, places: np.ndarray) -> np.ndarray:
+    result = np.empty((len(places), *voxels.shape[1:]), voxels.dtype)
+    for plane, place in zip(result, places.tolist(), strict=True):
+        below = min(int(place), len(voxels) - 2)
+        low, high = voxels[below : below + 2].astype(np.float32)
+        mixed = low + (place - below) * (high - low)
+        plane[:] = mixed if voxels.dtype.kind == "f" else np.rint(mixed)
+    return result

@@ -1,0 +1,74 @@
+"""A skull from a mask, a CT, chosen segments or a closed surface."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from vtkmodules.util.numpy_support import vtk_to_numpy
+
+from neural_anatomy.core.volume import Volume
+from neural_anatomy.errors import InputError
+from neural_anatomy.files.markups import TO_LPS, parse_file
+from neural_anatomy.files.scan import Scan, check_size
+from neural_anatomy.files.segmentations import cropped_away, lists_segments, read_segmentation
+from neural_anatomy.files.volumes import read_scan
+from skull_rearrange.core.mesh import Mesh
+from skull_rearrange.core.part import Design
+from skull_rearrange.jobs.solids import solid_mask
+
+SURFACES = (".stl", ".vtp", ".vtk")
+
+
+def read_skull(path: str | Path, segments: Sequence[str] = (), series: str = "") -> Scan:
+    """`segments` are names, patterns or values, and are joined. `series` is for DICOM."""
+    path = Path(path)
+    if path.suffix.lower() in SURFACES:
+        if segments or series:
+            raise InputError(f"{path} is a surface, and has no segments or series to choose.")
+        mask = parse_file(path, _surface)
+    elif segments or lists_segments(path):
+        mask = _segments(path, segments)
+    else:
+        return read_scan(path, series)
+    return Scan(mask.voxels, mask.ijk_to_lps)
+
+
+def with_notes(design: Design, skull: Volume) -> Design:
+    """The design, with what was assumed in reading the skull among its warnings."""
+    if not isinstance(skull, Scan) or not skull.notes:
+        return design
+    warnings = (*skull.notes, *design.repair.warnings)
+    return replace(design, repair=replace(design.repair, warnings=warnings))
+
+
+def _surface(path: Path) -> Volume:
+    from neural_anatomy.files.polydata import read_polydata  # VTK's readers are slow to load
+
+    model, system = read_polydata(path)
+    cells = model.GetPolys()
+    if cells.IsHomogeneous() != 3 or model.GetNumberOfStrips():
+        raise InputError("it is not a surface of triangles.")
+    vertices = vtk_to_numpy(model.GetPoints().GetData()) * TO_LPS[system]
+    return solid_mask(Mesh(vertices, vtk_to_numpy(cells.GetConnectivityArray()).reshape(-1, 3)))
+
+
+def _segments(path: Path, terms: Sequence[str]) -> Volume:
+    found = read_segmentation(path)
+    if not terms and len(found.segments) > 1:
+        raise InputError(
+            f"{path} has several segments: choose the skull with --segment from {found.listed()}."
+        )
+    found = found.choose(terms or ["*"])
+    mask = found.mask(found.segments[0])
+    for segment in found.segments[1:]:
+        np.logical_or(mask.voxels, found.mask(segment).voxels, out=mask.voxels)
+    if not mask.voxels.any():
+        raise InputError(f"In {path}, {found.listed()} is empty.")
+    # The lost bone may lie beyond what is left of the skull, to which Slicer can crop a file.
+    widths, shift = cropped_away(path), np.eye(4)
+    if not widths.any():
+        return mask
+    check_size((widths.sum(1) + mask.voxels.shape[::-1]).tolist(), path)
+    shift[:3, 3] = -widths[:, 0]
+    return Volume(np.pad(mask.voxels, widths[::-1]), mask.ijk_to_lps @ shift)

@@ -1,0 +1,103 @@
+import csv
+from pathlib import Path
+
+import pytest
+
+from neural_anatomy.cohort_command import Outcome, add_cohort, run_cohort
+from neural_anatomy.command import Parser, add_settings, run_command
+from neural_anatomy.errors import InputError
+from skull_rearrange.part_settings import ExportSettings
+
+FAULTS = {"bad": InputError("It is bad."), "bug": KeyError(1), "stop": KeyboardInterrupt()}
+
+
+def run(folder, table, *flags):
+    parser, seen = Parser(prog="tool"), {}
+    parser.add_argument("scan", nargs="?", type=Path)
+    parser.add_argument("-o", "--output", type=Path)
+    parser.add_argument("--sample", action="store_true")
+    add_settings(parser, ExportSettings)
+    add_cohort(parser, "scan")
+
+    def one(words, name):
+        if name in FAULTS:
+            raise FAULTS[name]
+        seen[name] = parser.parse_args(words)
+        return Outcome(name != "torn", [name], {"depth": -1.5})
+
+    (folder / "cases.csv").write_bytes(table if isinstance(table, bytes) else table.encode())
+    words = ["--cohort", str(folder / "cases.csv"), "-o", str(folder / "out"), *flags]
+    return run_command(parser, lambda _: run_cohort(parser, words, one), words), seen
+
+
+def summary(folder):
+    with (folder / "out" / "summary.csv").open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file, quoting=csv.QUOTE_NONNUMERIC))
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "case,scan,mould,case-id\n007,頭 1.nrrd,no,\nb,b.nrrd,,-x\n",
+        "\ufeffA\r\n\r\nCase ;Scan;Mould;case_id;\r\n007;頭 1.nrrd;FALSE\r\n;;\r\nb;b.nrrd;;-x;",
+        'scan\tcase\tmould\tcase id\n"頭 1.nrrd"\t007\t0\nb.nrrd\tb\t\t-x\n',
+    ],
+)
+def test_a_row_overrides_the_flags_and_its_paths_start_at_the_table(tmp_path, table):
+    status, seen = run(tmp_path, table, "--mould")
+    assert status == 0
+    assert (seen["007"].scan, seen["007"].mould) == (tmp_path / "頭 1.nrrd", False)
+    assert (seen["b"].output, seen["b"].mould, seen["b"].case_id) == (
+        tmp_path / "out/b",
+        True,
+        "-x",
+    )
+
+
+@pytest.mark.parametrize(
+    ("names", "status", "expected"),
+    [
+        ("bad bug torn a", 2, ["error", "error", "FAILED", "passed"]),
+        ("torn a", 3, ["FAILED", "passed"]),
+        ("a stop b", 130, ["passed", "not run", "not run"]),
+    ],
+)
+def test_the_summary_tells_each_cases_fate(tmp_path, names, status, expected):
+    assert run(tmp_path, "case,scan\n" + "".join(f"{n},s\n" for n in names.split()))[0] == status
+    assert [row["status"] for row in summary(tmp_path)] == expected
+
+
+def test_names_stay_text_and_inside_the_folder(tmp_path):
+    _, seen = run(tmp_path, 'case,scan\n=1+1,s\n../up,s\n"a,""b""",s\n007,s\nNUL,s\n')
+    rows = summary(tmp_path)
+    assert [row["case"] for row in rows] == ["'=1+1", "../up", 'a,"b"', "007", "NUL"]
+    assert [one.output.name for one in seen.values()] == ["=1+1", "_._up", "a,_b_", "007", "_NUL"]
+    assert {one.output.parent for one in seen.values()} == {tmp_path / "out"}
+    assert (rows[0]["messages"], rows[0]["depth"]) == ("'=1+1", -1.5)
+
+
+def test_an_earlier_result_is_never_passed_off_as_this_runs(tmp_path):
+    (tmp_path / "out" / "bad").mkdir(parents=True)
+    (tmp_path / "out" / "bad" / "report.json").write_text("{}")
+    run(tmp_path, "case,scan\nbad,s\n")
+    (row,) = summary(tmp_path)
+    assert row["folder"] == "" and "earlier run" in row["messages"]
+
+
+@pytest.mark.parametrize(
+    ("table", "cause"),
+    [
+        ("", "no header"),
+        ("case,scan\n", "no case"),
+        ("case,scan,mold\na,s,yes\n", "'mold'"),
+        ("case,scan\na,s\nA,t\n", "line 3"),
+        ("case,scan\na/b,s\na:b,t\n", "line 3"),
+        ("case,scan\n,s\n", "line 2"),
+        ("case,scan\na,s,1\n", "commas"),
+        ("case,scan\nü,s\n".encode("cp1252"), "UTF-8"),
+    ],
+)
+def test_a_doubtful_table_is_refused_before_any_case(tmp_path, capsys, table, cause):
+    assert run(tmp_path, table) == (2, {})
+    assert cause in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()

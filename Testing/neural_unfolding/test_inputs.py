@@ -1,0 +1,61 @@
+import csv
+import json
+
+import numpy as np
+import pydicom
+import pytest
+
+from neural_anatomy.files.volumes import read_volume, write_volume
+from neural_unfolding import api
+from neural_unfolding.command import main
+from Testing.neural_anatomy.scanner import STUDY, rescanned, write_series
+
+from .shapes import arches
+
+
+@pytest.fixture(scope="module")
+def work(tmp_path_factory):
+    """A ramp along z, as an image file and as a tilted, uneven series beside another."""
+    folder, matrix = tmp_path_factory.mktemp("фото 1"), np.diag([4.0, 4, 4, 1])
+    matrix[:3, 3] = -100
+    voxels = np.broadcast_to(20 * np.arange(-25, 26, dtype=np.int16)[:, None, None], (51, 51, 51))
+    write_volume(ramp := api.Volume(voxels, matrix), folder / "ct.nrrd")
+    tilted = rescanned(ramp, (4, 4, 2), 15)
+    write_series(tilted, folder / "dicom", 3, [*range(60), *range(60, len(tilted.voxels), 2)])
+    write_series(tilted, folder / "dicom", 4, range(3), PatientID="Other")
+    api.write_targets(arches(), folder / "curves.mrk.json")
+    return folder
+
+
+def test_a_cohort_reads_dicom_and_files_the_export_in_its_study(work):
+    table = "case,volume,targets,series,dicom,pixel\n"
+    table += (
+        "a,dicom,curves.mrk.json,3,yes,\nb,dicom,curves.mrk.json\nc,ct.nrrd,curves.mrk.json,,no,2"
+    )
+    (work / "cases.csv").write_text(table)
+    out = work / "out"
+    assert main(["--cohort", str(work / "cases.csv"), "-o", str(out)]) == 2
+    rows = list(csv.DictReader((out / "summary.csv").read_text("utf-8-sig").splitlines()))
+    assert [row["status"] for row in rows] == ["passed", "error", "passed"]
+    assert "interpolated" in rows[0]["messages"] and "--series" in rows[1]["messages"]
+    image, positions = (read_volume(out / f"a/{name}.nrrd") for name in ("unfolded", "positions"))
+    np.testing.assert_allclose(image.voxels, 5 * positions.voxels[..., 2], atol=1)
+    exported = pydicom.dcmread(out / "a/unfolded.dcm")
+    assert (exported.StudyInstanceUID, exported.PatientName) == (STUDY, "Müller^Zoë")
+    assert json.loads((out / "c/report.json").read_bytes())["pixel_mm"] == 2
+    assert not (out / "c/unfolded.dcm").exists()
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("ct.nrrd curves.mrk.json --dicom", "not DICOM"),
+        ("ct.nrrd curves.mrk.json --series 3", "no series"),
+        ("dicom curves.mrk.json --series 3 --dicom dicom/IM4-0", "another patient"),
+        ("--cohort cases.csv --dicom dicom", "one patient"),
+    ],
+)
+def test_one_patients_file_never_serves_another(work, monkeypatch, capsys, words, cause):
+    monkeypatch.chdir(work)
+    assert main([*words.split(), "-o", "refused"]) == 2
+    assert cause in capsys.readouterr().err and not (work / "refused").exists()
