@@ -46,6 +46,18 @@ class Implant:
     checks: tuple[Check, ...]
     # Millimetres at each vertex of the part, or NaN. See files/colour_maps.py.
     measures: dict[str, np.ndarray] = field(default_factory=dict)
+    # Of the rim, where gap and step cannot be measured. The measure "unchecked" is 1 there.
+    unchecked_percent: float = 0.0
+
+    @property
+    def caution(self) -> str:
+        """What its checks leave open, or nothing."""
+        if not self.unchecked_percent:
+            return ""
+        return (
+            f"Gap and step are UNCHECKED along {np.ceil(self.unchecked_percent):.0f}% of the rim, "
+            "at an orbit, the base or steep bone. Look at the part where it is violet."
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +70,16 @@ class Design:
 
     def passes(self, implant: Implant) -> bool:
         return not self.repair.failures and all(check.passed for check in implant.checks)
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        cautions = [f"Implant {i.number}: {i.caution}" for i in self.implants if i.caution]
+        undrilled = [
+            f"Implant {implant.number} has no room for a hole that far from its rim."
+            for implant in self.implants
+            if self.settings.hole_mm and not len(implant.part.holes)
+        ]
+        return (*cautions, *undrilled, *self.repair.warnings)
 
     @property
     def failures(self) -> tuple[str, ...]:

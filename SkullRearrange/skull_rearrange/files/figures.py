@@ -58,5 +58,6 @@ def implant_figures(design: Design, implant: Implant) -> dict[str, Any]:
         "asymmetry_mm": percentile("asymmetry", 95),
         "in_soft_tissue_percent": 100 * float(np.mean(tissue > 0)) if len(tissue) else None,
         "soft_tissue_depth_mm": percentile("soft_tissue", 95),
+        "unchecked_rim_percent": implant.unchecked_percent,
         "checks": [asdict(check) for check in implant.checks],
     }

@@ -19,6 +19,7 @@ from neural_anatomy.files.drawing import (
 from skull_rearrange.core.mesh import Mesh
 from skull_rearrange.core.part import Design, Implant, Part
 from skull_rearrange.core.parts.insertion import frame_around
+from skull_rearrange.files.colour_maps import plain_rgb
 from skull_rearrange.files.figures import centre_of
 from skull_rearrange.files.sections import BONE, TAKEN_OFF, section_picture
 from skull_rearrange.files.shading import Cloud, mark_directions, shaded_view
@@ -76,13 +77,14 @@ def _caption(design: Design, case_id: str) -> Image.Image:
     for implant in design.implants:
         area, volume = implant.defect.area_mm2 / 100, implant.part.mesh.volume_mm3() / 1000
         text = f"Implant {implant.number}: {implant.defect.side}, {area:.1f} sq cm, {volume:.1f} ml"
-        text += ", checks passed." if design.passes(implant) else ", FAILED."
+        passed = ", passed where checked." if implant.caution else ", checks passed."
+        text += passed if design.passes(implant) else ", FAILED."
         notes.append((text, _colour(design, implant)))
     if gaps := open_gaps(design.repair):
         listed = ", ".join(f"{n} ({gap.side}, {gap.area_mm2:.0f} sq mm)" for n, gap in gaps.items())
         notes.append((f"Small gaps that get no part: {listed}.", WHITE))
     notes += [(failure, WARNING) for failure in design.failures]
-    notes += [(warning, NOTE) for warning in design.repair.warnings]
+    notes += [(warning, NOTE) for warning in design.warnings]
     lines = [(line, colour) for text, colour in notes for line in textwrap.wrap(text, 150)]
     picture = Image.new("RGB", (3 * TILE, LINE_HEIGHT * len(lines) + 16), BACKGROUND)
     for row, (line, colour) in enumerate(lines):
@@ -101,14 +103,15 @@ def _skull_mesh(bone: Volume) -> Mesh:
 
 def _three_views(design: Design, to_head: np.ndarray) -> list[Image.Image]:
     meshes = [_skull_mesh(design.repair.bone), *(implant.part.mesh for implant in design.implants)]
-    colours = np.array([BONE, *(_colour(design, implant) for implant in design.implants)], np.uint8)
+    colours = [np.full((len(meshes[0].vertices), 3), BONE, np.uint8)]
+    colours += [plain_rgb(implant, _colour(design, implant)) for implant in design.implants]
     points = np.concatenate([mesh.vertices for mesh in meshes]) @ to_head.T
     normals = np.concatenate([mesh.vertex_normals() for mesh in meshes]) @ to_head.T
     low, high = np.array([(along.min(), along.max()) for along in points.T]).T
     cloud = Cloud(
         (points - (low + high) / 2).astype(np.float32),
         normals.astype(np.float32),
-        colours.repeat([len(mesh.vertices) for mesh in meshes], 0),
+        np.concatenate(colours),
     )
     side_mm = 1.2 * (high - low).max()
     largest = to_head @ design.implants[0].part.outward if design.implants else LEFT - BACK

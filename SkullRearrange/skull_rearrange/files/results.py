@@ -43,7 +43,7 @@ def write_results(
         "case_id": export.case_id,
         "passed": False,
         "failures": design.failures,
-        "warnings": repair.warnings,
+        "warnings": design.warnings,
         "implants": [],
         "small_gaps": [
             {"number": number, **defect_figures(gap)} for number, gap in open_gaps(repair).items()
@@ -73,9 +73,6 @@ def _write_implant(
     write_stl(mesh_for_export(implant.part), folder / name)
     entry = {"file": name, **implant_figures(design, implant), "extras": []}
     report["implants"].append(entry)
-    if design.settings.hole_mm and not len(implant.part.holes):
-        warning = f"Implant {implant.number} has no room for a hole that far from its rim."
-        report["warnings"] += (warning,)
     extras: list[Extra | None] = [*mould(design, implant)] if export.mould else []
     extras += [bone_print(design, implant)] if export.bone_print else []
     for extra in filter(None, extras):

@@ -42,17 +42,21 @@ def design_parts(
         material = Material.of(seat, settings, trims)
         if part := shape_part(material, repair.bone, np.empty((0, 3))):
             yield Progress(f"Checking implant {number}", 0.3 + share * (number - 0.5), part)
-            part, findings = _without_slivers(part, material, repair.bone)
+            part, findings = _without_slivers(part, material, repair.bone, defect.missing)
             measures = findings.measures | information(part, material, defect, repair, soft_tissue)
-            implants.append(Implant(number, defect, part, findings.checks, measures))
+            unchecked = findings.unchecked_percent
+            implants.append(Implant(number, defect, part, findings.checks, measures, unchecked))
     return Design(repair, tuple(implants), settings, trims, soft_tissue)
 
 
-def _without_slivers(part: Part, material: Material, bone: Volume) -> tuple[Part, Findings]:
+def _without_slivers(
+    part: Part, material: Material, bone: Volume, missing: Volume
+) -> tuple[Part, Findings]:
     """Check the part. If it has thin spikes or fins, cut them back for as long as that helps."""
 
     def check(candidate: Part) -> Findings:
-        return check_part(candidate, bone, material.seat.surface, material.kept, material.settings)
+        surface = material.seat.surface
+        return check_part(candidate, bone, missing, surface, material.kept, material.settings)
 
     best = part, (findings := check(part))
     for _ in range(MOST_RECUTS):

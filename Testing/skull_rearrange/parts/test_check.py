@@ -7,6 +7,7 @@ import pytest
 
 from skull_rearrange.core.mesh import Mesh
 from skull_rearrange.core.parts.triangles import crossings
+from skull_rearrange.files.colour_maps import UNCHECKED, colour_maps
 from skull_rearrange.jobs import grids
 from skull_rearrange.jobs.parts.check import check_part, check_solid
 from skull_rearrange.jobs.parts.options import kept_map
@@ -20,7 +21,9 @@ def checked(design, **changes):
     (implant,) = design.implants
     part, surface = replace(implant.part, **changes), seat_of(implant.defect, design.repair).surface
     kept = kept_map(surface, ())
-    checks = check_part(part, design.repair.bone, surface, kept, design.settings).checks
+    checks = check_part(
+        part, design.repair.bone, implant.defect.missing, surface, kept, design.settings
+    ).checks
     return {check.name: check for check in checks}
 
 
@@ -65,6 +68,39 @@ def test_a_step_at_the_rim_fails_and_is_measured(a_design, step_mm):
     stepped = shells.CENTRE + (mesh.vertices - shells.CENTRE) * (1 + step_mm / OUTER)
     check = checked(a_design, mesh=replace(mesh, vertices=stepped))["rim_step_mm"]
     assert (check.passed, check.value) == (False, pytest.approx(abs(step_mm), abs=0.15))
+
+
+@pytest.fixture(scope="module")
+def a_brow():
+    """The lower third of this defect lies where a skull has its orbits."""
+    return shells.design(shells.repair(lambda points: shells.cone(points, np.array([0, -1.0, 0]))))
+
+
+def test_rim_that_cannot_be_measured_is_marked(a_design, a_brow):
+    assert (a_design.implants[0].unchecked_percent, a_design.warnings) == (0, ())
+    (implant,) = a_brow.implants
+    assert not a_brow.failures and "UNCHECKED" in a_brow.warnings[0]
+    assert 25 < implant.unchecked_percent < 45
+    heights = (implant.part.mesh.vertices - shells.CENTRE)[:, 2]
+    for name in ("gap", "step"):
+        is_violet = (colour_maps(a_brow, implant)[name].rgb() == UNCHECKED).all(1)
+        assert is_violet[heights < -12].all() and not is_violet[heights > 0].any()
+    assert np.nanmax(implant.measures["standoff"]) < 1
+
+
+@pytest.mark.parametrize("step_mm", [3.0, -3.0])
+def test_a_ledge_on_the_unchecked_rim_fails(a_brow, step_mm):
+    mesh = a_brow.implants[0].part.mesh
+    offsets = mesh.vertices - shells.CENTRE
+    lift_mm = step_mm * np.interp(
+        offsets[:, 2:] / np.linalg.norm(offsets, axis=1)[:, None], (-0.36, -0.24), (1, 0)
+    )
+    stepped = replace(mesh, vertices=shells.CENTRE + offsets * (1 + lift_mm / OUTER))
+    assert "standoff_percent" in failed(a_brow, mesh=stepped)
+
+
+def test_a_gap_on_the_unchecked_rim_fails(a_brow):
+    assert "standoff_percent" in failed(a_brow, mesh=cut(a_brow, lambda points: points[:, 2] + 12))
 
 
 def test_a_gap_along_a_fifth_of_the_rim_fails(a_design):

@@ -1,6 +1,6 @@
 """The check stage: measures a finished mesh against the patient's bone.
 
-Nothing is taken from shaping but the map of the defect, which says where to measure.
+Nothing is taken from shaping but the defect and its map, which say where to measure.
 """
 
 from dataclasses import dataclass
@@ -20,6 +20,7 @@ from skull_rearrange.jobs import grids
 from skull_rearrange.jobs.parts.bone_surface import BoneSurface
 from skull_rearrange.jobs.parts.outer_surface import LAP_DEPTH_MM, LAP_MM, OuterSurface, along_rays
 from skull_rearrange.jobs.parts.rays import Locator
+from skull_rearrange.jobs.parts.seam import one_in_each_cell, visible_seam
 from skull_rearrange.part_settings import ShapeSettings
 
 CLEARANCE_TOLERANCE_MM = 0.2  # the mesh is flat between its vertices, and the bone is not
@@ -30,6 +31,8 @@ MAX_EXTRA_GAP_MM = 1.0  # beyond the clearance
 MAX_STEP_MM = 0.5
 RIM_PERCENTILE = 95
 RIM_BAND_MM = 5.0  # how far from the rim its values are shown
+MAX_STANDOFF_MM = 2.5  # coarse, since a hollow of the true skull reads as a ledge too
+MEASURED_MM = 2.5  # how far along the rim one measurement holds
 MIN_EDGE_MM = 0.5
 THINNEST_LIP_MM = 0.9
 THICKEST_MM = 12.0
@@ -69,6 +72,7 @@ class Findings:
     checks: tuple[Check, ...]
     measures: dict[str, np.ndarray]  # millimetres at each vertex, or NaN
     thin_places: np.ndarray  # LPS points inside the walls and edges that failed
+    unchecked_percent: float  # of the rim
 
     @property
     def failed(self) -> set[str]:
@@ -76,27 +80,35 @@ class Findings:
 
 
 def check_part(
-    part: Part, bone: Volume, surface: OuterSurface, kept: np.ndarray, settings: ShapeSettings
+    part: Part,
+    bone: Volume,
+    missing: Volume,
+    surface: OuterSurface,
+    kept: np.ndarray,
+    settings: ShapeSettings,
 ) -> Findings:
     """`kept` maps what trimming leaves."""
-    inspection = Inspection(part, bone, surface, kept, settings, {}, [])
+    inspection = Inspection(part, bone, missing, surface, kept, settings, {}, [])
     checks = (
         check_solid(part.mesh),
         check_crossings(part.mesh, part.ijk_to_lps),
         inspection.clearance(),
         inspection.insertion(),
         *inspection.rim(),
+        *inspection.rest_of_rim(),
         *inspection.walls(),
         *inspection.openings(),
     )
     measures = {name: mm.astype(np.float32) for name, mm in inspection.measures.items()}
-    return Findings(checks, measures, np.reshape(inspection.thin_places, (-1, 3)))
+    thin_places = np.reshape(inspection.thin_places, (-1, 3))
+    return Findings(checks, measures, thin_places, inspection.unchecked_percent())
 
 
 @dataclass(frozen=True, eq=False)
 class Inspection:
     part: Part
     bone: Volume
+    missing: Volume
     surface: OuterSurface
     kept: np.ndarray
     settings: ShapeSettings
@@ -135,6 +147,30 @@ class Inspection:
         edge = self.surface.hole & ndimage.binary_dilation(~self.surface.hole) & (self.kept > 2)
         return edge & (self.surface.vault | near_part)
 
+    @cached_property
+    def rim_points(self) -> tuple[np.ndarray, np.ndarray]:
+        """The points of the rim that can be measured, and the step at each, or NaN."""
+        points = self._rim_points()
+        return points, self._steps(points)
+
+    @cached_property
+    def measured(self) -> np.ndarray:
+        """The cells at which both the gap and the step are known."""
+        (points, steps), chart = self.rim_points, self.surface.chart
+        measured = np.zeros(chart.shape, bool)
+        measured[chart.cells_at(chart.locate(points[np.isfinite(steps)])[0])] = True
+        return measured
+
+    @cached_property
+    def unchecked(self) -> np.ndarray:
+        """The cells of the outline that no measurement speaks for."""
+        surface = self.surface
+        reach_mm = np.where(surface.wall_mm > 1, 2 * LAP_MM, MEASURED_MM)
+        return self.outline & (surface.mm_from(self.measured) > reach_mm)
+
+    def unchecked_percent(self) -> float:
+        return float(100 * self.unchecked.sum() / max(self.outline.sum(), 1))
+
     def clearance(self) -> Check:
         nearest = self.near_bone.signed_distance(self.part.mesh.vertices).min()
         limit = self.settings.clearance_mm - CLEARANCE_TOLERANCE_MM
@@ -158,8 +194,7 @@ class Inspection:
 
     def rim(self) -> tuple[Check, Check]:
         limit = self.settings.clearance_mm + MAX_EXTRA_GAP_MM
-        vertices, points = self.part.mesh.vertices, self._rim_points()
-        steps = self._steps(points)
+        vertices, (points, steps) = self.part.mesh.vertices, self.rim_points
         if not np.isfinite(steps).any():
             message = "The part does not meet the bone's outer surface anywhere."
             self.measures["gap"] = self.measures["step"] = np.full(len(vertices), np.nan)
@@ -173,15 +208,39 @@ class Inspection:
         self.measures["gap"], self.measures["step"] = (
             np.append(values, np.nan)[nearest] for values in (gaps, steps)
         )
-        along = f"Along {RIM_PERCENTILE}% of the rim, the "
+        along = f"Along {RIM_PERCENTILE}% of the {'checked ' * bool(self.unchecked.any())}rim, the "
         within = " is within {:.2f} mm, and may be {:.2f} mm."
-        if (skipped := np.mean(self.surface.wall_mm[self.outline] <= 1)) > 0.05:
-            within += f" Not measured: {skipped:.0%} of it, at an orbit or on steep bone."
         gap, step = (np.nanpercentile(mm, RIM_PERCENTILE) for mm in (gaps, np.abs(steps)))
         return (
             at_most("rim_gap_mm", gap, limit, along + "gap" + within),
             at_most("rim_step_mm", step, MAX_STEP_MM, along + "step" + within),
         )
+
+    def rest_of_rim(self) -> tuple[Check, ...]:
+        """Mark the part where the map cannot measure its rim, and look for gross faults there."""
+        surface, settings, mesh = self.surface, self.settings, self.part.mesh
+        if not self.unchecked.any():
+            return ()
+        zone = (surface.mm_from(self.unchecked) < RIM_BAND_MM) | (surface.wall_mm <= 0)
+        zone &= (surface.mm_from(self.measured) > MEASURED_MM) & (self.kept > 2)
+        marked = zone[surface.chart.cells_at(self.located[0])]
+        self.measures["unchecked"] = marked
+        if not marked.any():
+            return ()
+        places, centre = mesh.vertices[marked], surface.chart.centre
+        seam = visible_seam(mesh, self.locator, places, self.bone, self.missing, centre, settings)
+        if not len(seam.points):
+            return ()
+        nearest = _tree(seam.points).query(mesh.vertices, distance_upper_bound=RIM_BAND_MM)[1]
+        self.measures["standoff"] = np.append(seam.standoff_mm, np.nan)[nearest]
+        length_mm = seam.length_mm[seam.standoff_mm > MAX_STANDOFF_MM].sum()
+        sentence = (
+            f"On the unchecked rim, the largest ledge or gap is {seam.standoff_mm.max():.1f} mm. "
+            f"It is over {MAX_STANDOFF_MM:g} mm along "
+            "{:.1f}% of the rim, and may be along {:g}%."
+        )
+        share = 100 * length_mm / surface.cell_mm[self.outline].sum()
+        return (at_most("standoff_percent", share, 100 - RIM_PERCENTILE, sentence),)
 
     def _rim_points(self) -> np.ndarray:
         """The edge of the bone's outer face, beside each cell of the outline."""
@@ -223,7 +282,7 @@ class Inspection:
     def walls(self) -> tuple[Check, Check]:
         """Measure straight through the part, from a sample of its vertices."""
         mesh, settings = self.part.mesh, self.settings
-        chosen = _one_in_each_cell(mesh.vertices, SAMPLE_MM)
+        chosen = one_in_each_cell(mesh.vertices, SAMPLE_MM)
         points, inward = mesh.vertices[chosen], -self.normals[chosen]
         through, met = self.locator.first_hits(points, inward, THICKEST_MM)
         far_side = Mesh(mesh.vertices, mesh.triangles[met]).area_vectors()
@@ -290,8 +349,3 @@ class Inspection:
 
 def _tree(points: np.ndarray) -> cKDTree:
     return cKDTree(points, balanced_tree=False, compact_nodes=False)
-
-
-def _one_in_each_cell(points: np.ndarray, cell_mm: float) -> np.ndarray:
-    cells = ((points - points.min(0)) / cell_mm).astype(np.intp)
-    return np.unique(np.ravel_multi_index(tuple(cells.T), cells.max(0) + 1), return_index=True)[1]

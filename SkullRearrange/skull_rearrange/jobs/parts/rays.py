@@ -57,7 +57,7 @@ class Locator:
             else (1.0, -1)
             for start, end in zip(*ends, strict=True)
         ]
-        shares, triangles = np.transpose(hits)
+        shares, triangles = np.reshape(hits, (-1, 2)).T
         return START_MM + shares * (reach_mm - START_MM), triangles.astype(int)
 
     def distances_mm(self, points: np.ndarray) -> np.ndarray:
