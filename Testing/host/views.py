@@ -10,7 +10,7 @@ from Testing.host.pythonqt import StandIn
 from Testing.host.widgets import qMRMLWidget
 
 SLICE_MANAGERS = ("Crosshair", "Markups", "ColorLegend", "ModelSlice")
-THREE_D_MANAGERS = ("Camera", "View", "Model", "Markups", "OrientationMarker")
+THREE_D_MANAGERS = ("Camera", "View", "Model", "Markups", "ColorLegend", "OrientationMarker")
 
 
 class Canvas:
