@@ -68,6 +68,7 @@ set(MODULE_PYTHON_SCRIPTS
   neural_unfolding/jobs/unfolding.py
   neural_unfolding/panel/__init__.py
   neural_unfolding/panel/annotations.py
+  neural_unfolding/panel/curves.py
   neural_unfolding/panel/flat_view.py
   neural_unfolding/panel/layout.py
   neural_unfolding/panel/pointer.py

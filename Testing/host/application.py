@@ -223,7 +223,9 @@ class Host:
         holder = unwrap(getattr(slicer.modules, name.lower()))
         if holder._representation is not None:
             holder._representation._widget.cleanup()
-            self._instances.append(holder._representation)  # its selectors observe the scene
+            for selector in holder._representation.findChildren(widgets.qMRMLNodeComboBox):
+                selector.setMRMLScene(None)
+            self._instances.append(holder._representation)  # or Qt would delete it mid-event
             holder._representation = None
         if self.selected == name:
             self.selected = None

@@ -102,12 +102,16 @@ class qMRMLNodeComboBox(StandIn, QtWidgets.QWidget):
     def __init__(self, parent=None):
         super().__init__(parent)
         self._box, self._nodes, self._current = QtWidgets.QComboBox(), [], None
+        self._tags = []
         _fill(self, self._box)
 
     def setMRMLScene(self, scene):
-        for event in (scene.NodeAddedEvent, scene.NodeRemovedEvent):
-            scene.AddObserver(event, self._list)
-        self._list(scene)
+        while self._tags:
+            slicer.mrmlScene.RemoveObserver(self._tags.pop())
+        if scene is not None:
+            events = (scene.NodeAddedEvent, scene.NodeRemovedEvent)
+            self._tags = [scene.AddObserver(event, self._list) for event in events]
+            self._list(scene)
 
     def _list(self, scene, _event=None):
         index = self._box.currentIndex()

@@ -248,6 +248,19 @@ def test_segments_and_other_volumes_follow_the_layer(host, applied, tmp_path):
     assert ui.otherSelector.currentNode().GetName() == "PET"
 
 
+def test_what_another_volume_does_not_cover_is_hatched(unfolded):
+    upper = scenes.addRamp("Upper")
+    upper.SetOrigin(75, 75, 1.5)
+    assert scenes.pixels(unfolded.readOther(upper)).shape == unfolded.workflow.atlas().shape
+    marks = scenes.pixels(unfolded.workflow.result().node("Marks"))
+    assert not marks[:50].any() and marks[-50:].mean() == pytest.approx(0.5, abs=0.1)
+    assert unfolded.readOther(None) is None
+    assert not scenes.pixels(unfolded.workflow.result().node("Marks")).any()
+    labels = scenes.addVolume(tubes()[0], "Labels", "vtkMRMLLabelMapVolumeNode")
+    with pytest.raises(InputError, match="overlay it as segments"):
+        unfolded.readOther(labels)
+
+
 def test_lengths_and_angles_are_those_in_the_patient(unfolded):
     ends = 35 * np.array([(np.sin(a), np.cos(a), 0) for a in (-0.6, 0, 0.6)])
     flat = [unfolded.patientToFlat(point) for point in ends]

@@ -20,7 +20,7 @@ from neural_unfolding.core.targets import MAX_TARGETS, Target, step_lengths
 from neural_unfolding.reading_settings import CenterlineSettings
 
 RIBS_NAMED = "The ribs are named from TotalSegmentator's label values."
-MAX_VOXELS = 2_000_000  # about 4 GB
+MAX_VOXELS = 2_000_000  # about 3 GB
 SPECK_VOXELS = 5  # a loose piece shorter than this many voxels has no direction
 ONE_BONE_GAP_MM = 50.0
 MANY_BONES_GAP_MM = 15.0  # less than the spine between two ribs' heads

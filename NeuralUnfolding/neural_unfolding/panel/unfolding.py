@@ -9,7 +9,6 @@ from slicer.i18n import tr as _
 
 from neural_anatomy.errors import InputError
 from neural_anatomy.panel.base import Panel, deviceName
-from neural_anatomy.panel.checklist import CheckList, Row
 from neural_anatomy.panel.controls import LogSlider, slider
 from neural_anatomy.panel.segments import SegmentBox
 from neural_anatomy.panel.torch_setup import requireTorch, torchIsInstalled
@@ -19,17 +18,17 @@ from neural_anatomy.scene.observer import Observer
 from neural_anatomy.scene.results import Result
 from neural_unfolding.panel import flat_view
 from neural_unfolding.panel.annotations import annotations
+from neural_unfolding.panel.curves import CurvesSection
 from neural_unfolding.panel.layout import flatWidget, openLayout, registerLayout
 from neural_unfolding.panel.pointer import Pointer
 from neural_unfolding.panel.scrolling import Scroller
-from neural_unfolding.panel.target_list import targetRows
-from neural_unfolding.panel.twins import Twins, describe, startPlacing, stopPlacing
+from neural_unfolding.panel.twins import Twins, describe, startPlacing
 from neural_unfolding.reading_settings import CenterlineSettings, ViewSettings
 from neural_unfolding.scene.exports import dicomFileOf, exportTask
-from neural_unfolding.scene.finding import MODEL, Finding
+from neural_unfolding.scene.finding import Finding
 from neural_unfolding.scene.markups import Markups
 from neural_unfolding.scene.pictures import Draft
-from neural_unfolding.scene.targets import NO_TARGET, notesOn
+from neural_unfolding.scene.targets import NO_TARGET
 from neural_unfolding.settings import FitSettings, ReadoutSettings
 
 ABLATIONS = ("sampler", "regulariser", "pair_distance")  # for the console and the command
@@ -57,10 +56,8 @@ class UnfoldingPanel(Panel):
 
     def _setUpInputs(self) -> None:
         ui = self.ui
-        self.segmentList = CheckList(ui.segmentList, self.onSegmentsTicked)
-        self.targetList = CheckList(ui.targetList, self.onTicked)
+        self.curves = CurvesSection(self, self.finding)
         self.bindSelector(ui.volumeSelector, "Volume", self.onVolume)
-        self.bindSelector(ui.sourceSelector, "Source", self.finding.chooseSource)
         self.bindSelector(ui.overlaySelector, "Overlay", lambda n: self.onImage("Overlay", n))
         self.bindSelector(ui.otherSelector, "Other", self.onOther)
         self.maskSegments = self._bindSegment("Mask")
@@ -103,8 +100,6 @@ class UnfoldingPanel(Panel):
         ui = self.ui
         for button, action in (
             (ui.sampleButton, self.onSample),
-            (ui.findButton, lambda: self.start(self.finding.findTask)),
-            (ui.traceButton, self.onTrace),
             (ui.applyButton, self.onApply),
             (ui.showButton, lambda: self.attempt(self._showEverything)),
             (ui.pointButton, lambda: self.onPlace("Fiducial", _("Point"))),
@@ -170,34 +165,7 @@ class UnfoldingPanel(Panel):
             button.enabled = not self.runner.busy
         ui.curveTable.setMRMLTableNode(result and result.node("Table"))
         self._refreshFlatView(result)
-        self._refreshCurves()
-
-    def _refreshCurves(self) -> None:
-        ui, nodes = self.ui, self.parameters.nodes("Targets")
-        hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
-        self.follow(hierarchy, hierarchy.SubjectHierarchyItemModifiedEvent)
-        self.follow(hierarchy, hierarchy.SubjectHierarchyItemReparentedEvent)
-        self.targetList.show(targetRows(), set(nodes))
-        ui.notesLabel.text = "\n".join(notesOn(nodes))
-        ui.notesLabel.visible = bool(ui.notesLabel.text)
-
-        missing, clicks = self.finding.missing(), self.parameters.node("Clicks")
-        ui.findButton.enabled = not (missing or self.runner.busy)
-        ui.findButton.toolTip = missing or _("Make a named curve along each, which you can edit.")
-        ui.traceButton.enabled = bool(self.parameters.node("Volume")) and not self.runner.busy
-        ui.traceButton.text = _("Trace from clicks")
-        if clicks:
-            self.follow(clicks, clicks.PointPositionDefinedEvent)
-            self.follow(clicks, clicks.PointRemovedEvent)
-            isEnough = clicks.GetNumberOfDefinedControlPoints() > 1
-            ui.traceButton.text = _("Trace these clicks") if isEnough else _("Stop clicking")
-        ui.clicksLabel.visible = clicks is not None
-
-        source = self.parameters.node("Source")
-        ui.segmentList.visible = ui.segmentLabel.visible = bool(source and not source.IsA(MODEL))
-        names, ticked = self.finding.listed()
-        rows = [Row(name, (key,), 1) for key, name in names.items()]
-        self.segmentList.show([Row(_("All"), tuple(names)), *rows] if rows else [], ticked)
+        self.curves.refresh()
 
     def _refreshFlatView(self, result: Result | None) -> None:
         ui, widget = self.ui, flatWidget()
@@ -282,17 +250,6 @@ class UnfoldingPanel(Panel):
         self.onImage("Other", node)
         self.onOpacity(flat_view.FUSION_OPACITY if node else flat_view.OVERLAY_OPACITY)
 
-    def onSegmentsTicked(self, keys: tuple[str, ...], isTicked: bool) -> None:
-        others = [key for key in self.finding.listed()[1] if key not in keys]
-        self.finding.tick([*others, *keys] if isTicked else others)
-
-    def onTicked(self, members: tuple[Any, ...], isTicked: bool) -> None:
-        nodes = [node for node in self.parameters.nodes("Targets") if node not in members]
-        chosen = {*nodes, *(members if isTicked else ())}
-        listed = (node for row in self.targetList.rows for node in row.members)
-        self.parameters.setNodes("Targets", [n for n in dict.fromkeys(listed) if n in chosen])
-        self.onEdited()
-
     def onOpacity(self, opacity: float) -> None:
         if widget := flatWidget():
             widget.mrmlSliceCompositeNode().SetForegroundOpacity(opacity)
@@ -304,16 +261,6 @@ class UnfoldingPanel(Panel):
 
     def onSample(self) -> None:
         self.start(self.finding.sampleTask, lambda sample: showInSlices(sample[0]))
-
-    def onTrace(self) -> None:
-        if (clicks := self.parameters.node("Clicks")) is None:
-            self.attempt(lambda: startPlacing(self.finding.startClicks(), True))
-            return
-        stopPlacing()
-        if clicks.GetNumberOfDefinedControlPoints() < 2:
-            self.attempt(self.finding.dropClicks)
-        else:
-            self.start(lambda: self.finding.traceTask(clicks), self.onEdited)
 
     def onPlace(self, kind: str, name: str) -> None:
         node = addNode(f"vtkMRMLMarkups{kind}Node", name)

@@ -96,7 +96,7 @@ class Atlas:
         trials = []
         for index, page in enumerate(self.pages):
             flat, found = page.mapping.to_flat(lps)
-            apart = np.abs(flat[:, 2] - flat[:, 2].clip(*depths))
+            apart = np.abs(flat[:, 2] - flat[:, 2].clip(depths[0], depths[1]))
             found &= apart <= reach
             trials.append(((-found.sum(), apart[found].sum()), (index, flat, found)))
         return min(trials, key=lambda trial: trial[0])[1]

@@ -9,7 +9,6 @@ from neural_anatomy.errors import InputError
 from neural_anatomy.progress import Job, Progress
 from neural_anatomy.scene.nodes import Node, referenced
 from neural_anatomy.scene.tasks import Task
-from neural_unfolding.api import read_dicom_source
 from neural_unfolding.files.filing import Filing
 from neural_unfolding.files.results import write_result
 from neural_unfolding.reading_settings import FilingSettings
@@ -49,7 +48,11 @@ def exportTask(markups: Markups, folder: str | Path, dicomSource: str | Path = "
 
     def job() -> Job[None]:
         yield Progress("Writing", 0.1)
-        filing = Filing(settings, True, read_dicom_source(dicomSource) if dicomSource else ())
+        filing = Filing(settings, curves=True)
+        if dicomSource:
+            from neural_unfolding.files.dicom import read_source  # pydicom is slow to load
+
+            filing = replace(filing, dicom_source=read_source(dicomSource))
         write_result(getPicture().unfolding, folder, window, reading, filing)
 
     return Task(job())

@@ -37,6 +37,8 @@ Found = tuple[list[Target], list[str]]  # with notes
 
 def _withRibNames(segments: Segments) -> tuple[Segmentation, list[str]]:
     """The segments to list, and notes. Slicer calls a labelmap's value 92 "Segment_92"."""
+    if not any(re.fullmatch(r"(Segment_|Label )\d+", s.name) for s in segments.local.segments):
+        return segments.local, []
     given = segments.world if segments.node.GetParentTransformNode() else segments.local
     plain = [
         replace(each, name=f"Label {each.value}")

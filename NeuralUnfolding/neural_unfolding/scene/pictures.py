@@ -127,6 +127,16 @@ def layer(
     )
 
 
+def withOutside(shown: Layer, atlas: Atlas, outside: Sequence[np.ndarray]) -> Layer:
+    """Also hatch what another volume does not cover, where its lowest value would pass for data."""
+    if not any(mask.any() for mask in outside):
+        return shown
+    hatched = atlas.volume([mask & _hatching(mask.shape) for mask in outside]).voxels
+    marks = np.maximum(shown.marks.voxels, hatched * LABELS["beyond the scan"])
+    heading = [*shown.legend[0], ("Hatched: outside the other volume", OUTSIDE_WORDS)]
+    return replace(shown, marks=shown.marks.with_voxels(marks), legend=[heading, *shown.legend[1:]])
+
+
 @lru_cache(4)
 def _hatching(shape: tuple[int, int]) -> np.ndarray:
     """Stripes, since the view only outlines its marks."""

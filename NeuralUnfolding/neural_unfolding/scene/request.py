@@ -69,7 +69,8 @@ class Run:
         if old and old[0].sources == request.sources:
             images = old[1]  # the same object, by which the fit knows that nothing changed
         else:
-            images = Images(request.scan.volume, *(s and s.volume for s in request.sources[1:]))
+            mask, bone = (source.volume if source else None for source in request.sources[1:])
+            images = Images(request.scan.volume, mask, bone)
         check_inputs(images.volume, request.targets)
         check_images(images, request.fit.image_loss)
         self._newest = request, images

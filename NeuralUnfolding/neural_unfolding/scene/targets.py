@@ -71,7 +71,7 @@ def _targetFrom(node: Node) -> Target:
 
 def _isDefaultCurve(node: Node) -> bool:
     """Such a curve is drawn as the command draws it from the node's file."""
-    isSpline = node.GetCurveType() == slicer.vtkCurveGenerator.CURVE_TYPE_CARDINAL_SPLINE
+    isSpline = node.GetCurveTypeAsString(node.GetCurveType()) == "spline"
     return isSpline and node.GetSurfaceConstraintNode() is None
 
 

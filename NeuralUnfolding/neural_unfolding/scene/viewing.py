@@ -21,7 +21,7 @@ from neural_unfolding.files.preview import grey_limits
 from neural_unfolding.jobs.reading import Reading, preset_settings, shown
 from neural_unfolding.reading_settings import PRESETS, ViewSettings
 from neural_unfolding.scene.outputs import SCALAR_VOLUME, writeLayer
-from neural_unfolding.scene.pictures import Layer, Picture, layer, sideBySide
+from neural_unfolding.scene.pictures import Layer, Picture, layer, sideBySide, withOutside
 from neural_unfolding.scene.workflow import Workflow
 from neural_unfolding.settings import ExportSettings
 
@@ -54,7 +54,7 @@ class Look:
         if self.overlay and self.overlayKeys:
             overlay = self.overlay.only(self.overlay.world, self.overlayKeys)
         others = [self.other.volume] if self.other else []
-        return Reading(volume, self.view, overlay, others, self.bone and self.bone.volume)
+        return Reading(volume, self.view, overlay, others, self.bone.volume if self.bone else None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,15 +84,17 @@ class Reader:
     def see(self, reading: Reading, isOnSheet: bool) -> Seen:
         picture, view, own = self.getPicture(), reading.view, self.layers(reading)
         atlas, seen, other, segments = picture.atlas, picture.layer, None, None
+        sheets = picture.unfolding.sheets
         if not isOnSheet:
-            pairs = zip(picture.unfolding.sheets, own, strict=True)
-            sheets = [shown(sheet, layers, view) for sheet, layers in pairs]
+            sheets = tuple(shown(s, layers, view) for s, layers in zip(sheets, own, strict=True))
             depths = np.array(own[0].indices(view.depth, view.slab)) * own[0].step
             seen = layer(atlas, sheets, picture.faults, view, depths)
         for volume in reading.others:
             withBone = replace(view, hide_bone=False)
             slabs = [layers.slab(withBone) for layers in self.layers(reading, volume)]
             other = sideBySide(atlas, [slab.values for slab in slabs])
+            beyond = [s.image.inside & ~slab.inside for s, slab in zip(sheets, slabs, strict=True)]
+            seen = withOutside(seen, atlas, beyond)
         if reading.overlay:
             labels = zip(*(each.segments(reading.overlay, view.depth) for each in own), strict=True)
             segments = replace(reading.overlay, layers=tuple(map(atlas.volume, labels)))

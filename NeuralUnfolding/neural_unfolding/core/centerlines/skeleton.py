@@ -36,7 +36,7 @@ def trunk(voxels: Voxels) -> list[int]:
 
 
 def _groups(links: sparse.csr_matrix, members: np.ndarray) -> np.ndarray:
-    return connected_components(links[members][:, members], directed=False)[1]
+    return connected_components(links[members][:, members], connection="strong")[1]
 
 
 def _best_of_each(groups: np.ndarray, scores: np.ndarray) -> np.ndarray:
@@ -95,9 +95,9 @@ def _closures(voxels: Voxels, paths: list[list[int]], taken: np.ndarray) -> list
     branches runs back to their fork, where the detour fades. One that does not surrounds a hole.
     """
     distance, _, owner = spread(voxels.links, taken)
-    links = sparse.triu(voxels.links, format="coo")
-    apart = owner[links.row] != owner[links.col]
-    sides = np.array([links.row[apart], links.col[apart]])
+    links = voxels.links
+    apart = np.flatnonzero(np.repeat(owner, np.diff(links.indptr)) < owner[links.indices])
+    sides = np.sort([np.searchsorted(links.indptr, apart, "right") - 1, links.indices[apart]], 0)
     if not sides.size:
         return []
     across = distance[sides].sum(0) + links.data[apart] + voxels.size
@@ -120,9 +120,9 @@ def _closures(voxels: Voxels, paths: list[list[int]], taken: np.ndarray) -> list
     if not holes.any():
         return []
     # Each side walks back within its own owner's voxels, so that the two cannot take one way.
-    inner = voxels.central.tocoo()
-    same = owner[inner.row] == owner[inner.col]
-    own = sparse.csr_matrix((inner.data[same], (inner.row[same], inner.col[same])), inner.shape)
+    same = np.repeat(owner, np.diff(links.indptr)) == owner[links.indices]
+    costs = np.where(same, voxels.central.data, np.inf)
+    own = sparse.csr_matrix((costs, links.indices, links.indptr), links.shape)
     cost, previous, _ = spread(own, taken)
     return [
         walk_back(previous, one)[::-1] + walk_back(previous, other)

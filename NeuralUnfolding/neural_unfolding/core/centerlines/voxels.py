@@ -14,6 +14,7 @@ from neural_anatomy.core.volume import Volume
 
 STEPS = np.array([step for step in product((-1, 0, 1), repeat=3) if any(step)])  # k, j, i
 FACES = np.abs(STEPS).sum(1) == 1
+EXACT_VOXELS = 6  # deeper voxels are measured against a thinned wall
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +27,11 @@ class Voxels:
 
     def pieces(self) -> list["Voxels"]:
         """The connected parts, largest first."""
-        _, labels = connected_components(self.links, directed=False)
+        # Links go both ways, and asking for undirected ones would copy them all.
+        count, labels = connected_components(self.links, connection="strong")
+        if count == 1:
+            return [self]
+        labels = np.unique(labels, return_index=True)[1].argsort().argsort()[labels]
         order = np.argsort(labels, kind="stable")
         links, ends = self.links[order][:, order], np.r_[0, np.cumsum(np.bincount(labels))]
         points, radii = self.points[order], self.radii[order]
@@ -35,10 +40,9 @@ class Voxels:
 
     def weighted(self, costs: np.ndarray) -> sparse.csr_matrix:
         """The links, each times the cost of the voxel that it enters."""
-        links = self.links
-        return sparse.csr_matrix(
-            (links.data * costs[links.indices], links.indices, links.indptr), links.shape
-        )
+        links, data = self.links, costs[self.links.indices]
+        data *= links.data
+        return sparse.csr_matrix((data, links.indices, links.indptr), links.shape)
 
     @cached_property
     def central(self) -> sparse.csr_matrix:
@@ -61,8 +65,26 @@ def neighbours(mask: Volume) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 def link(table: np.ndarray, steps: np.ndarray) -> sparse.csr_matrix:
     present = table >= 0
     lengths = np.broadcast_to(np.linalg.norm(steps, axis=1), table.shape)[present]
-    starts = np.r_[0, np.cumsum(present.sum(1))]
+    starts = np.r_[0, np.cumsum(present.sum(1))].astype(table.dtype)
     return sparse.csr_matrix((lengths, table[present], starts), (len(table),) * 2)
+
+
+def _depths(points: np.ndarray, wall: np.ndarray, reach: float) -> np.ndarray:
+    """From each point to the wall, within 3%.
+
+    A deep point is almost equally near to much of the wall, which makes a search slow. So the wall
+    is thinned as the reach grows.
+    """
+    depths, left = np.empty(len(points)), np.arange(len(points))
+    while len(left):
+        tree = cKDTree(wall, balanced_tree=False, compact_nodes=False)
+        depths[left] = tree.query(points[left], eps=0.03, distance_upper_bound=reach)[0]
+        left = left[np.isinf(depths[left])]
+        if len(left):
+            cells = ((wall - wall.min(0)) // (reach / 4)).astype(int).T
+            wall = wall[np.unique(np.ravel_multi_index(cells, cells.max(1) + 1), True)[1]]
+            reach *= 2
+    return depths
 
 
 def voxels_of(mask: Volume, is_cut: Callable[[np.ndarray], np.ndarray] | None = None) -> Voxels:
@@ -72,8 +94,7 @@ def voxels_of(mask: Volume, is_cut: Callable[[np.ndarray], np.ndarray] | None = 
     outward = steps[FACES][face]
     if is_cut and (cut := is_cut(points[voxel] + outward)).mean() < 0.7:
         voxel, outward = voxel[~cut], outward[~cut]
-    wall = cKDTree(points[voxel] + outward / 2, balanced_tree=False, compact_nodes=False)
-    radii = wall.query(points, eps=0.03)[0]
+    radii = _depths(points, points[voxel] + outward / 2, EXACT_VOXELS * mask.spacing.max())
     return Voxels(points, radii, link(table, steps), mask.voxel_mm3 ** (1 / 3), mask.spacing.max())
 
 

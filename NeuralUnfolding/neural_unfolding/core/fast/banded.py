@@ -1,7 +1,7 @@
 """Cholesky factors of a matrix that couples spline coefficients up to three cells apart.
 
-Three rows of coefficients form a block, which makes the matrix block tridiagonal. Coefficients
-that are not free are left out, so the cost follows the anatomy and not its bounding box.
+Three rows of coefficients form a block, or three columns of a wide sheet, which makes the matrix
+block tridiagonal. Coefficients that are not free are left out, so the cost follows the anatomy.
 """
 
 import numpy as np
@@ -9,6 +9,11 @@ import torch
 from torch import Tensor
 
 REACH = 3
+WORTH_TURNING = 1e7  # in cubed coefficients a block: a few milliseconds
+
+
+def _work(lines: np.ndarray) -> float:
+    return float((np.bincount(lines // REACH) ** 3).sum())
 
 
 class BandedSystem:
@@ -20,7 +25,11 @@ class BandedSystem:
     def __init__(self, free: np.ndarray, device: torch.device) -> None:
         rows, columns = free.shape
         row, column = np.nonzero(free)
-        sizes = 3 * np.bincount(row // REACH)
+        lines = row
+        if _work(column) < _work(row) - WORTH_TURNING:
+            column, row = np.nonzero(free.T)
+            lines = column
+        sizes = 3 * np.bincount(lines // REACH)
         self.sizes = sizes[sizes > 0].tolist()
         sizes = np.array(self.sizes)
         block = np.repeat(np.arange(len(sizes)), sizes // 3)
@@ -33,15 +42,20 @@ class BandedSystem:
         number = np.pad(np.full(free.shape, -1), ((0, REACH), (REACH, REACH)), constant_values=-1)
         number[row, column + REACH] = np.arange(len(row))
         others = np.lib.stride_tricks.sliding_window_view(number, (4, 7))[row, column]
-        one, down, right = np.nonzero(others >= np.arange(len(row))[:, None, None])
-        other, home = others[one, down, right], block[one]
-        height = np.array(self.heights)[home]
+        is_once = others >= 0
+        is_once[:, 0, :REACH] = False  # a pair within one row is in the stencils twice
+        one, down, right = np.nonzero(is_once)
         source = ((row[one] * 4 + down) * columns + column[one]) * 7 + right
-        slot = starts[home] + within[one] * height + within[other]
-        slot += (block[other] - home) * sizes[home]
+        other = others[one, down, right]
+        first, second = np.minimum(one, other), np.maximum(one, other)
+        home = block[first]
+        height = np.array(self.heights)[home]
+        slot = starts[home] + within[first] * height + within[second]
+        slot += (block[second] - home) * sizes[home]
         c, d = np.divmod(np.arange(9)[:, None], 3)
+        slots = slot + np.where(one == first, c * height + d, d * height + c)
         self.source = torch.as_tensor(source, device=device)
-        self.slots = torch.as_tensor((slot + c * height + d).ravel(), device=device)
+        self.slots = torch.as_tensor(slots.ravel(), device=device)
         unknowns = (row * columns + column)[:, None] + np.arange(3) * rows * columns
         self.unknowns = torch.as_tensor(unknowns.ravel(), device=device)
         self.factors: list[tuple[Tensor, Tensor]] = []
