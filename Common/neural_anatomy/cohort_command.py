@@ -1,6 +1,7 @@
 """`--cohort`: one command on each row of a table, in one process."""
 
 import argparse
+import re
 import sys
 import time
 from collections.abc import Callable, Sequence
@@ -104,6 +105,8 @@ def _words(
             flags += [switch + flag] * (switch == "--")
         else:
             text = str(folder / value) if action.type is Path else value
+            if action.type is float and re.fullmatch(r"-?\d+,\d\d?", value):  # not 1,234
+                text = value.replace(",", ".")
             if action.option_strings:
                 flags.append(f"--{flag}={text}")
             else:

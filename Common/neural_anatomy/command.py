@@ -4,6 +4,7 @@ Nothing heavy is imported here, so that `--help` answers at once.
 """
 
 import argparse
+import io
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import fields
@@ -83,6 +84,8 @@ def run_command(
     parser: Parser, action: Callable[[argparse.Namespace], int], argv: Sequence[str] | None = None
 ) -> int:
     """Parse the arguments, call `action` with them, and return the exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a Windows pipe cannot encode every name
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return action(parser.parse_args(argv))
     except (InputError, OSError, MemoryError) as error:

@@ -130,7 +130,7 @@ def _run(arguments: argparse.Namespace) -> Outcome:
             print(f"{kind}: {message}", file=sys.stderr)
     print(f"Look at {arguments.output / 'preview.png'} and {arguments.output / 'report.pdf'}")
     implants = report["implants"]
-    figures = {
+    figures: dict[str, str | float] = {
         "implants": len(implants),
         "files": "; ".join(implant["file"] for implant in implants),
         "sides": "; ".join(implant["side"] for implant in implants),

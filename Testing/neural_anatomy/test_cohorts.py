@@ -17,6 +17,7 @@ def run(folder, table, *flags):
     parser.add_argument("-o", "--output", type=Path)
     parser.add_argument("--sample", action="store_true")
     add_settings(parser, ExportSettings)
+    parser.add_argument("--gap", type=float)
     add_cohort(parser, "scan")
 
     def one(words, name):
@@ -38,7 +39,7 @@ def summary(folder):
 @pytest.mark.parametrize(
     "table",
     [
-        "case,scan,mould,case-id\n007,頭 1.nrrd,no,\nb,b.nrrd,,-x\n",
+        "case,scan,mould,case-id,# remarks\n007,頭 1.nrrd,no,,fine\nb,b.nrrd,,-x\n",
         "\ufeffA\r\n\r\nCase ;Scan;Mould;case_id;\r\n007;頭 1.nrrd;FALSE\r\n;;\r\nb;b.nrrd;;-x;",
         'scan\tcase\tmould\tcase id\n"頭 1.nrrd"\t007\t0\nb.nrrd\tb\t\t-x\n',
     ],
@@ -101,3 +102,9 @@ def test_a_doubtful_table_is_refused_before_any_case(tmp_path, capsys, table, ca
     assert run(tmp_path, table) == (2, {})
     assert cause in capsys.readouterr().err
     assert not (tmp_path / "out").exists()
+
+
+def test_a_decimal_comma_is_read_unless_it_could_mark_thousands(tmp_path):
+    _, seen = run(tmp_path, "case;scan;gap\na;s;0,75\nb;s;1,250\n")
+    assert {name: one.gap for name, one in seen.items()} == {"a": 0.75}
+    assert "1,250" in summary(tmp_path)[1]["messages"]

@@ -6,9 +6,10 @@ import struct
 import numpy as np
 import pytest
 
-from neural_anatomy.core.volume import Volume
+from neural_anatomy.core.volume import Volume, bounding_box
 from neural_anatomy.errors import InputError
 from neural_anatomy.files.markups import TO_MM, stored_markups
+from neural_anatomy.files.segmentations import numbered_segments
 from neural_anatomy.files.volumes import read_scan, write_volume
 
 pytestmark = pytest.mark.parametrize("seed", range(6))
@@ -74,3 +75,16 @@ def test_a_file_cut_anywhere_is_refused_or_right(tmp_path, seed, suffix):
         except InputError:
             continue
         np.testing.assert_array_equal(found.voxels, volume.voxels)
+
+
+def test_a_cropped_segment_is_the_whole_masks_box(seed):
+    volume = any_volume(np.random.default_rng(seed))
+    volume.voxels[volume.voxels > 20] = 0
+    volume.voxels[0, 0, 0], volume.voxels[-1, -1, -1] = 21, 22
+    found = numbered_segments(volume, "a")
+    assert [0, *(segment.value for segment in found.segments)] == np.unique(volume.voxels).tolist()
+    for segment in found.segments:
+        whole, cropped = found.mask(segment), found.cropped_mask(segment)
+        expected = whole.crop(bounding_box(whole.voxels))
+        np.testing.assert_array_equal(cropped.voxels, expected.voxels)
+        np.testing.assert_allclose(cropped.ijk_to_lps, expected.ijk_to_lps)

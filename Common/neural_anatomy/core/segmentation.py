@@ -4,11 +4,25 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import cached_property, reduce
+
+import numpy as np
 
 from neural_anatomy.core.volume import Volume, bounding_box
 from neural_anatomy.errors import InputError
 
 LISTED = 12
+
+
+def planes_by_value(labels: np.ndarray) -> dict[int, list[int]]:
+    """For each value but 0, the k of the planes that hold it."""
+    found: dict[int, list[int]] = {}
+    for k, plane in enumerate(labels):
+        flat = plane.ravel()
+        changes = np.flatnonzero(flat[1:] != flat[:-1])  # far fewer to sort than the voxels
+        for value in filter(None, np.unique(np.append(flat[changes], flat[-1])).tolist()):
+            found.setdefault(int(value), []).append(k)
+    return found
 
 
 @dataclass(frozen=True)
@@ -33,11 +47,18 @@ class Segmentation:
 
     def cropped_mask(self, segment: Segment) -> Volume | None:
         """The mask within its bounding box, or None if the segment is empty."""
-        mask = self.mask(segment)
-        if not mask.voxels.any():
+        planes = self._planes[segment.layer].get(segment.value)
+        if not planes:
             return None
-        cropped = mask.crop(bounding_box(mask.voxels))
-        return cropped.with_voxels(cropped.voxels.copy())
+        slab = self.layers[segment.layer].crop(np.s_[planes[0] : planes[-1] + 1, :, :])
+        # Plane by plane, since a mask of the whole slab can be far larger than the segment's.
+        columns = reduce(np.logical_or, (plane == segment.value for plane in slab.voxels))
+        cropped = slab.crop((slice(None), *bounding_box(columns[None])[1:]))
+        return cropped.with_voxels(cropped.voxels == segment.value)
+
+    @cached_property
+    def _planes(self) -> list[dict[int, list[int]]]:
+        return [planes_by_value(layer.voxels) for layer in self.layers]
 
     def choose(self, terms: Sequence[str]) -> "Segmentation":
         """Keep the segments that any term names, in their own order.

@@ -34,10 +34,14 @@ class Case:
 
 def read_cases(path: Path, columns: Collection[str]) -> list[Case]:
     """The rows under the header that has `case`. Its other cells must be among `columns`."""
-    (line, header), *rows = _table(path)
+    (_line, header), *rows = _table(path)
     header = list(map(_column, header))
-    if unknown := [name for name in header if name and name != CASE and name not in columns]:
-        raise InputError(f"{path} has the column '{unknown[0]}', which is no input or option.")
+    used = {name for name in header if name and name != CASE and not name.startswith("#")}
+    if unknown := sorted(used.difference(columns)):  # a misspelt setting must not pass unseen
+        raise InputError(
+            f"{path} has the column '{unknown[0]}', which is no input or option: "
+            "start its name with # if it is your own."
+        )
     cases, taken = [], {SUMMARY, REPORT}
     for line, cells in rows:
         if not any(cells) or list(map(_column, cells)) == header:
@@ -48,7 +52,7 @@ def read_cases(path: Path, columns: Collection[str]) -> list[Case]:
             raise InputError(f"{path}: line {line} has a cell under no column: check its commas.")
         if len(names) != 1 or len(names[0].encode()) > MAX_NAME_BYTES:
             raise InputError(f"{path}: line {line} needs one short name in the column '{CASE}'.")
-        cases.append(Case(names[0], [cell for cell in filled if cell[0] != CASE]))
+        cases.append(Case(names[0], [cell for cell in filled if cell[0] in used]))
         if (folder := unicodedata.normalize("NFC", cases[-1].folder).casefold()) in taken:
             raise InputError(f"{path}: the case '{names[0]}' in line {line} needs another name.")
         taken.add(folder)

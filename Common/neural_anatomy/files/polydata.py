@@ -1,6 +1,7 @@
 """Models (.vtp, .vtk and .stl), and the coordinate system that they are in."""
 
 from pathlib import Path
+from typing import Any
 
 from vtkmodules.vtkCommonCore import vtkLogger, vtkOutputWindow, vtkStringOutputWindow
 from vtkmodules.vtkCommonDataModel import vtkPolyData
@@ -15,7 +16,7 @@ READERS = {".vtk": vtkPolyDataReader, ".vtp": vtkXMLPolyDataReader, ".stl": vtkS
 
 def read_polydata(path: Path) -> tuple[vtkPolyData, str]:
     """The model, and "LPS" or "RAS". As in Slicer, it is in LPS unless it says otherwise."""
-    reader = READERS[path.suffix.lower()]()
+    reader: Any = READERS[path.suffix.lower()]()
     reader.SetFileName(str(path))
     # VTK reports a damaged file only in its log, and returns what it could read.
     log, window = vtkStringOutputWindow(), vtkOutputWindow.GetInstance()

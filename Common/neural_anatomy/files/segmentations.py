@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from neural_anatomy.core.segmentation import Segment, Segmentation
+from neural_anatomy.core.segmentation import Segment, Segmentation, planes_by_value
 from neural_anatomy.core.volume import Volume, bounding_box
 from neural_anatomy.errors import InputError
 from neural_anatomy.files.volumes import read_header, read_volume
@@ -99,7 +99,7 @@ def _numbered(path: Path, layers: list[Volume], earlier: int) -> list[Segment]:
     if len(layers) > 1:
         raise InputError(f"{path} has several values a voxel, but names no segments.")
     voxels = layers[0].voxels
-    values = sorted({int(v) for plane in voxels for v in np.unique(plane[plane > 0])})
+    values = sorted(planes_by_value(voxels))
     if len(values) > MAX_SEGMENTS or (len(values) > FEW_SEGMENTS and _is_speckled(voxels)):
         raise InputError(f"{path} holds {len(values)} mingled values: it is not a labelmap.")
     stem = IMAGE_ENDING.sub("", path.name)

@@ -1,0 +1,49 @@
+"""Each figure is a whole process, from its start to its written files."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from Benchmarks.features.measuring import report, start
+
+
+def run(name: str, line: str) -> None:
+    program, *words = line.split()
+    began = time.perf_counter()
+    child = subprocess.Popen([Path(sys.executable).with_name(program), *words], stdout=sys.stderr)
+    _pid, status, usage = os.wait4(child.pid, 0)
+    if os.waitstatus_to_exitcode(status) not in (0, 3):
+        sys.exit(f"{line} failed.")
+    report(name, time.perf_counter() - began, usage.ru_maxrss)
+
+
+def unfolding(size: str) -> None:
+    run("Unfold curves", "neural-unfold ct.nrrd curves.mrk.json -o first")
+    if size == "limit":
+        return
+    saved = "--fit first/fit.json -o out"
+    run("Read a DICOM series", f"neural-unfold dicom {saved}")
+    run("Export with stack, mesh, DICOM", f"neural-unfold dicom {saved} --stack 5 --mesh --dicom")
+    if size == "small":
+        run("Start", "neural-unfold --help")
+        run("Apply a saved fit", f"neural-unfold ct.nrrd {saved}")
+        run("Show a 10 mm slab", f"neural-unfold ct.nrrd {saved} --slab 10")
+        Path("cases.csv").write_text(
+            "case,volume,targets,trace,image_loss\n"
+            "a,ct.nrrd,ribs.nrrd\nb,ct.nrrd,,clicks.mrk.json\nc,ct.nrrd,curves.mrk.json,,intensity"
+        )
+        run("Cohort: segments, clicks, image loss", "neural-unfold --cohort cases.csv -o cohort")
+
+
+def skull(size: str) -> None:
+    run("Design implants", f"skull-rearrange {'ct' if size == 'limit' else 'skull'}.nrrd -o out")
+    if size == "small":
+        run("Start", "skull-rearrange --help")
+        Path("cases.csv").write_text("case,skull,mould\na,dicom,yes\nb,skull.stl")
+        run("Cohort: DICOM with mould, STL", "skull-rearrange --cohort cases.csv -o cohort")
+
+
+if __name__ == "__main__":
+    start(unfolding=unfolding, skull=skull)

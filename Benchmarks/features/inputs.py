@@ -1,0 +1,77 @@
+"""Generated inputs, in each format. They are turned, scaled and cut unlike the built-in samples."""
+
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+from scipy.spatial.transform import Rotation
+
+from Benchmarks.features.measuring import start
+from neural_anatomy.core.volume import Volume, transform_points
+from neural_anatomy.files.volumes import write_volume
+from neural_unfolding import api
+from neural_unfolding.core.targets import resample, step_lengths
+from skull_rearrange.files.stl import write_stl
+from skull_rearrange.jobs import grids
+from skull_rearrange.jobs.sample import whole_sample_skull, without_flap
+from Testing.neural_anatomy.scanner import as_ct, write_series
+
+SHAPES = {"small": (160, 192, 192), "large": (400, 512, 512), "limit": (2000, 1024, 1024)}
+POINTS = {"small": 2000, "large": 200_000, "limit": 200_000}
+FLAPS = {
+    "small": [((-0.7, -0.3, 0.6), 22)],
+    "large": [((-0.9, 0, 0.5), 42), ((0.7, 0.5, 0.6), 20)],
+    "limit": [((-0.9, 0, 0.5), 42)],
+}
+POSE = np.eye(4)
+POSE[:3] = np.c_[1.06 * Rotation.from_rotvec((0.1, -0.05, 0.15)).as_matrix(), (12, -30, 250)]
+
+
+def scanned(volume: Volume, size: str, labels: bool = False) -> Volume:
+    """The volume in the new pose, with the size's number of voxels."""
+    shape = SHAPES[size][::-1]
+    steps = np.divide(volume.voxels.shape[::-1], shape)
+    image = sitk.Resample(
+        sitk.GetImageFromArray(volume.voxels),
+        shape,
+        interpolator=sitk.sitkNearestNeighbor if labels or size == "limit" else sitk.sitkLinear,
+        outputSpacing=steps.tolist(),
+        useNearestNeighborExtrapolator=True,
+    )
+    return Volume(sitk.GetArrayFromImage(image), POSE @ volume.ijk_to_lps @ np.diag([*steps, 1]))
+
+
+def write_ct(ct: Volume, size: str) -> None:
+    write_volume(ct, "ct.nrrd")
+    if size != "limit":
+        write_series(ct, Path("dicom"))
+
+
+def unfolding(size: str) -> None:
+    ct, ribs = api.chest_phantom()
+    write_ct(scanned(ct, size), size)
+    if size != "limit":
+        write_volume(scanned(api.chest_segments().layers[0], size, labels=True), "ribs.nrrd")
+    ribs = [api.Target(rib.name, transform_points(POSE, rib.points)) for rib in ribs]
+    step = sum(step_lengths(rib.points).sum() for rib in ribs) / POINTS[size]
+    dense = [api.Target(rib.name, resample(rib.points, step)) for rib in ribs]
+    api.write_targets(dense, "curves.mrk.json")
+    points = np.concatenate([rib.points for rib in dense])
+    np.savetxt("points.csv", points, "%.3f", ",", header="l,p,s", comments="")
+    clicks = [api.Target("Clicks", ribs[12].points[::40], ordered=False)]
+    api.write_targets(clicks, "clicks.mrk.json")
+
+
+def skull(size: str) -> None:
+    mask = whole_sample_skull()
+    for flap in FLAPS[size]:
+        mask = without_flap(mask, *flap)
+
+    write_ct(ct := scanned(as_ct(mask), size), size)
+    if size != "limit":
+        write_volume(ct.with_voxels(ct.voxels >= 200), "skull.nrrd")
+        write_stl(grids.contour(grids.padded(ct.with_voxels(ct.voxels >= 200)), 0.5), "skull.stl")
+
+
+if __name__ == "__main__":
+    start(unfolding=unfolding, skull=skull)

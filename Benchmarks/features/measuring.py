@@ -1,0 +1,31 @@
+"""What each interface's process shares. It imports nothing heavy, which would count as memory."""
+
+import json
+import os
+import re
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+def report(name: str, seconds: float, peak_kb: int) -> None:
+    print(json.dumps({"name": name, "seconds": seconds, "peak_gb": peak_kb * 1024e-9}), flush=True)
+
+
+@contextmanager
+def timed(name: str) -> Iterator[None]:
+    Path("/proc/self/clear_refs").write_text("5")  # starts the peak again
+    start = time.perf_counter()
+    yield
+    seconds = time.perf_counter() - start
+    peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    report(name, seconds, int(peak[1]))
+
+
+def start(**tools: Callable[[str], None]) -> None:
+    """Call the tool that the arguments name with the size, in the inputs' folder."""
+    tool, size, folder = sys.argv[1:]
+    os.chdir(folder)
+    tools[tool](size)
