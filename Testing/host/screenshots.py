@@ -9,9 +9,10 @@ from Testing.host.pythonqt import unwrap
 
 PANEL_WIDTH, HEIGHT = 440, 880
 FOUR_UP = {
-    name: (500 * (n % 2), 440 * (n // 2), 500, 440)
+    name: (500 * (n % 2), 500 * (n // 2), 500, 500)
     for n, name in enumerate(("Red", "3D", "Green", "Yellow"))
 }
+LARGE_3D = {"3D": (0, 0, 1000, 720), "Red": (0, 720, 500, 400), "Green": (500, 720, 500, 400)}
 
 
 def arrange(host, places):
@@ -48,7 +49,14 @@ def main():
     host.load(FOLDERS)
     arrange(host, FOUR_UP)
     widget = applyToSample(host, "SkullRearrange")
-    screenshot(host, widget, FOUR_UP).save(folder / "skull-rearrange.png")
+    screenshot(host, widget, FOUR_UP, 1000).save(folder / "skull-rearrange.png")
+
+    arrange(host, LARGE_3D)
+    widget.panel.ui.holesSection.collapsed = False
+    widget.panel.form.controls["hole_mm"].tick.checked = True
+    host.settle(widget.panel)
+    widget.panel.ui.colourBox.currentText = "Step at the rim"
+    screenshot(host, widget, LARGE_3D, 1120).save(ROOT / "docs/images/slicer-implant-map.png")
 
 
 if __name__ == "__main__":
