@@ -78,13 +78,19 @@ set(MODULE_PYTHON_SCRIPTS
   skull_rearrange/jobs/sample.py
   skull_rearrange/jobs/solids.py
   skull_rearrange/panel/__init__.py
+  skull_rearrange/panel/controls.py
   skull_rearrange/panel/implants.py
+  skull_rearrange/panel/review.py
   skull_rearrange/panel/views.py
   skull_rearrange/part_settings.py
   skull_rearrange/scene/__init__.py
   skull_rearrange/scene/choice.py
+  skull_rearrange/scene/display.py
+  skull_rearrange/scene/draft.py
+  skull_rearrange/scene/inputs.py
   skull_rearrange/scene/missing_bone.py
   skull_rearrange/scene/outputs.py
+  skull_rearrange/scene/stages.py
   skull_rearrange/scene/workflow.py
   skull_rearrange/settings.py
   skull_rearrange/train_command.py

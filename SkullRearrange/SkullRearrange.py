@@ -3,6 +3,7 @@
 Slicer may run this file before Common is on Python's path, so the packages are imported late.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 from slicer.i18n import tr as _
@@ -72,21 +73,42 @@ class SkullRearrangeLogic(ScriptedLoadableModuleLogic):
         """Add and choose a mask of a skull with one defect, and return its node."""
         return self.workflow.sampleTask().run()
 
-    def designImplants(self, skullNode: Any, segmentID: str = "", **settings: Any) -> Any:
-        """Choose a segmentation's segment, a labelmap or a CT, and `rebuild`."""
+    def chooseSkull(self, skullNode: Any, segmentID: str = "") -> None:
+        """A segmentation's segment, a labelmap or a CT. Choose it before its CT and its trims."""
         self.workflow.switchTo(skullNode, segmentID)
+
+    def setCT(self, volumeNode: Any) -> None:
+        """The CT that a mask was made from, for the soft tissue's map, or None."""
+        self.workflow.parameters.setNode("CT", volumeNode)
+
+    def setTrims(self, curveNodes: Sequence[Any]) -> None:
+        """The closed curves along which the parts are cut."""
+        self.workflow.setTrims(curveNodes)
+
+    def setTemplate(self, skullNode: Any, segmentID: str = "") -> None:
+        """The skull that refine="hash" or "kdtree" copies from, or None for the patient's own."""
+        self.workflow.parameters.setImage("Template", skullNode, segmentID)
+
+    def setWeights(self, path: str) -> None:
+        """An .npz from skull-rearrange-train, or "" for the built-in weights."""
+        self.workflow.setWeights(path)
+
+    def designImplants(self, skullNode: Any, segmentID: str = "", **settings: Any) -> Any:
+        """`chooseSkull`, and `rebuild`."""
+        self.chooseSkull(skullNode, segmentID)
         return self.rebuild(**settings)
 
-    def rebuild(self, **settings: Any) -> Any:
+    def rebuild(self, fillGaps: Sequence[int] = (), **settings: Any) -> Any:
         """Run each stage whose input has changed. Corrections to the missing bone are used.
 
         Settings are named like the command's flags, and the others stay as they are. The result's
-        `node(role)` gives "MissingBone", "Bone", and "Implant1" and so on, by defect.
+        `node(role)` gives "MissingBone", "Bone", "WayIn", "Undercut", and "Implant1" and so on, by
+        defect. `fillGaps` takes numbers from `smallGaps`.
         """
         from neural_anatomy.panel.torch_setup import requireTorch
 
         self.workflow.parameters.update(**settings)
-        return self.workflow.designTask(requireTorch).run()
+        return self.workflow.designTask(requireTorch, fillGaps).run()
 
     def design(self) -> Any:
         """The library's Design, with every defect, its part and its checks."""
@@ -95,6 +117,20 @@ class SkullRearrangeLogic(ScriptedLoadableModuleLogic):
     def leaveOut(self, *defectNumbers: int) -> None:
         """Make no implant for these defects, counted from 1, and one for each of the others."""
         self.workflow.leaveOut(defectNumbers)
+
+    def smallGaps(self) -> dict[int, Any]:
+        """The gaps that get no part, such as burr holes, by number."""
+        from skull_rearrange.jobs.edits import open_gaps
+
+        return open_gaps(self.design().repair)
+
+    def colourBy(self, name: str) -> None:
+        """Colour the implants by a map such as "thickness", with its legend, or "" for none."""
+        self.workflow.colourBy(name)
+
+    def setView(self, view: str) -> None:
+        """Show "skull", "alone", "undercut" or "completed". The last makes the node "Completed"."""
+        self.workflow.viewTask(view).run()
 
     def show(self) -> None:
         """Turn the slices and the 3D view to the first implant."""
@@ -124,6 +160,8 @@ class SkullRearrangeTest(ScriptedLoadableModuleTest):
 
         logic = SkullRearrangeLogic()
         logic.workflow.parameters.reset()
+        logic.setWeights("")
+        logic.setCT(None)
         result = logic.designImplants(logic.loadSample())
         logic.show()
         self.assertEqual([defect.side for defect in logic.design().repair.defects], ["left"])

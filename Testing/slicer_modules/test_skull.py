@@ -5,15 +5,16 @@ import pytest
 import slicer
 import vtk
 from PyQt5.QtCore import Qt
+from scipy.spatial.transform import Rotation
 
-from neural_anatomy.core.volume import transform_points
+from neural_anatomy.core.volume import Volume, transform_points
 from neural_anatomy.errors import InputError
 from neural_anatomy.scene.images import localSegment, toOriented
 from neural_anatomy.scene.models import worldMesh
 from neural_anatomy.scene.nodes import FLIP_MATRIX
 from skull_rearrange.core.mesh import Mesh
 from skull_rearrange.jobs import grids
-from skull_rearrange.jobs.sample import sample_skull, without_flap
+from skull_rearrange.jobs.sample import sample_skull, whole_sample_skull, without_flap
 from Testing.slicer_modules import scenes
 
 
@@ -150,9 +151,24 @@ def test_a_transformed_ct_and_the_users_edits(host, skull, tmp_path):
     assert np.array_equal(localSegment(missing, "MissingBone").voxels, edits[1])
 
 
-def test_an_intact_labelmap_gets_no_part_and_an_empty_segment(host):
-    from skull_rearrange.jobs.sample import whole_sample_skull
+def test_an_stl_lies_on_an_oblique_left_handed_skull(host, skull, tmp_path):
+    place = np.eye(4)
+    place[:3] = np.c_[Rotation.from_rotvec([0.3, -0.2, 0.4]).as_matrix(), (30, -50, 70)]
+    flipped = skull.crop((slice(None), slice(None), slice(None, None, -1)))
+    oblique = Volume(flipped.voxels, place @ flipped.ijk_to_lps)
+    assert np.linalg.det(oblique.ijk_to_lps) < 0
+    logic = host.logic("SkullRearrange")
+    logic.designImplants(scenes.addVolume(oblique, kind="vtkMRMLLabelMapVolumeNode"))
+    entry = logic.export(tmp_path)["implants"][0]
+    mesh = readStl(host, tmp_path / entry["file"])
+    part = transform_points(np.linalg.inv(place), mesh.vertices)
+    assert entry["side"] == "left" and mesh.volume_mm3() > 0
+    assert grids.values_at(skull, part).max() < 0.5
+    assert np.mean(grids.values_at(whole_sample_skull(), part) > 0) > 0.5
+    assert part.mean(0) @ (0.8, 0.15, 0.6) / np.linalg.norm(part.mean(0)) > 0.99
 
+
+def test_an_intact_labelmap_gets_no_part_and_an_empty_segment(host):
     shares, panel = grids.binned(whole_sample_skull(), 1.4), host.select("SkullRearrange").panel
     node = scenes.addVolume(
         shares.with_voxels(shares.voxels > 0.5), kind="vtkMRMLLabelMapVolumeNode"

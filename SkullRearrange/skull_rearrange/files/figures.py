@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from skull_rearrange.core.part import Design, Implant
+from skull_rearrange.core.part import Design, Implant, Part
 from skull_rearrange.core.parts.insertion import frame_around
 from skull_rearrange.core.repair import Defect
 from skull_rearrange.jobs import grids
@@ -21,6 +21,13 @@ def facing(design: Design, implant: Implant) -> np.ndarray:
     areas, centre = mesh.area_vectors(), np.linalg.inv(design.repair.lps_to_head)[:3, 3]
     total = areas[((mesh.vertices[mesh.triangles[:, 0]] - centre) * areas).sum(1) > 0].sum(0)
     return total / np.linalg.norm(total)
+
+
+def summit(part: Part) -> np.ndarray:
+    """The vertex over the part's middle."""
+    offsets = part.mesh.vertices - part.mesh.vertices.mean(0)
+    aside_mm = np.linalg.norm(np.cross(offsets, part.outward), axis=1)
+    return part.mesh.vertices[(offsets @ part.outward - 3 * aside_mm).argmax()]
 
 
 def defect_figures(defect: Defect) -> dict[str, Any]:

@@ -17,10 +17,10 @@ from neural_anatomy.files.drawing import (
     draw_text,
 )
 from skull_rearrange.core.mesh import Mesh
-from skull_rearrange.core.part import Design, Implant, Part
+from skull_rearrange.core.part import Design, Implant
 from skull_rearrange.core.parts.insertion import frame_around
 from skull_rearrange.files.colour_maps import plain_rgb
-from skull_rearrange.files.figures import centre_of
+from skull_rearrange.files.figures import centre_of, summit
 from skull_rearrange.files.sections import BONE, TAKEN_OFF, section_picture
 from skull_rearrange.files.shading import Cloud, mark_directions, shaded_view
 from skull_rearrange.jobs import grids
@@ -132,7 +132,7 @@ def _three_views(design: Design, to_head: np.ndarray) -> list[Image.Image]:
                 draw_text(picture, (x + 10, y - 10), str(number), colour=NOTE, anchor="mm")
         for implant in design.implants:
             if (outward := to_head @ implant.part.outward) @ eye > 0:
-                tip = to_head @ _summit(implant.part) - (low + high) / 2
+                tip = to_head @ summit(implant.part) - (low + high) / 2
                 _arrow(
                     picture,
                     *(to_screen @ end + TILE / 2 for end in (tip + ARROW_MM * outward, tip)),
@@ -174,13 +174,6 @@ def _cuts(design: Design, implant: Implant, to_head: np.ndarray) -> list[Image.I
     note = (TILE - 10, CUT_HEIGHT - 8), "Undercuts taken off"
     draw_text(pictures[1], *note, size=13, colour=TAKEN_OFF, anchor="rd")
     return pictures
-
-
-def _summit(part: Part) -> np.ndarray:
-    """The vertex over the part's middle."""
-    offsets = part.mesh.vertices - part.mesh.vertices.mean(0)
-    aside_mm = np.linalg.norm(np.cross(offsets, part.outward), axis=1)
-    return part.mesh.vertices[(offsets @ part.outward - 3 * aside_mm).argmax()]
 
 
 def _arrow(picture: Image.Image, tail: np.ndarray, tip: np.ndarray) -> None:

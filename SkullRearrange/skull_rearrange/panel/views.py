@@ -6,6 +6,7 @@ import slicer
 from neural_anatomy.panel.views import jumpSlicesTo, lookAt, showInSlices
 from neural_anatomy.scene.models import worldMesh
 from neural_anatomy.scene.nodes import Node
+from skull_rearrange.core.parts.insertion import frame_around
 from skull_rearrange.scene import missing_bone
 from skull_rearrange.scene.workflow import Workflow
 
@@ -26,7 +27,11 @@ def showResult(workflow: Workflow) -> None:
         manager.setLayout(layouts.SlicerLayoutFourUpView)
     showSkull(result.node("Input"))
     if bone := result.node("Bone"):
-        lookAt(worldMesh(bone)[0], implants[0].part.outward if implants else FROM_THE_FRONT)
+        side = FROM_THE_FRONT
+        if implants:  # from a little aside, or the arrow of the way in would be a dot
+            outward = implants[0].part.outward
+            side = outward + 0.5 * frame_around(outward, implants[0].part.mesh.vertices)[0]
+        lookAt(worldMesh(bone)[0], side)
     if implants:
         vertices = implants[0].part.mesh.vertices
         jumpSlicesTo(vertices[np.linalg.norm(vertices - vertices.mean(0), axis=1).argmin()])

@@ -1,22 +1,29 @@
 """Writing a design to the nodes of a result."""
 
 import base64
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+import vtk
 from scipy import ndimage
 
-from neural_anatomy.core.volume import bounding_box
+from neural_anatomy.core.volume import Volume, bounding_box
+from neural_anatomy.scene.images import writeVolume
 from neural_anatomy.scene.models import polyData, writeModel
-from neural_anatomy.scene.nodes import Node
+from neural_anatomy.scene.nodes import FLIP, Node
 from neural_anatomy.scene.results import Result
 from skull_rearrange.core.mesh import Mesh
-from skull_rearrange.core.part import Design
+from skull_rearrange.core.part import Design, Part
+from skull_rearrange.files.figures import summit
+from skull_rearrange.files.sections import TAKEN_OFF
 from skull_rearrange.files.stored import design_from_bytes, design_to_bytes
 from skull_rearrange.jobs import grids
 from skull_rearrange.scene.choice import keptNumbers
 
 MODEL = "vtkMRMLModelNode"
-PASSED_COLOUR, FAILED_COLOUR, BONE_COLOUR = (0.3, 0.6, 0.95), (0.9, 0.2, 0.17), (0.9, 0.86, 0.76)
+PASSED_COLOUR, FAILED_COLOUR, BONE_COLOUR = (76, 153, 242), (230, 51, 43), (230, 219, 194)
+ARROW_COLOUR, ARROW_MM = (60, 190, 110), 30.0
 BONE_STEP_MM = 1.5  # the skull's model is only to look at
 
 
@@ -30,14 +37,13 @@ class Made:
 
 
 def prepare(design: Design, withBone: bool) -> Made:
-    bone, surface = design.repair.bone, None
-    if withBone:
-        shares = grids.binned(bone.crop(bounding_box(bone.voxels)), BONE_STEP_MM)
-        shares = grids.padded(shares, 3)
-        surface = grids.contour(
-            shares.with_voxels(ndimage.gaussian_filter(shares.voxels, 0.6)), 0.4
-        )
-    return Made(design, base64.encodebytes(design_to_bytes(design)).decode(), surface)
+    stored = base64.encodebytes(design_to_bytes(design)).decode()
+    return Made(design, stored, skullSurface(design.repair.bone) if withBone else None)
+
+
+def skullSurface(bone: Volume) -> Mesh:
+    shares = grids.padded(grids.binned(bone.crop(bounding_box(bone.voxels)), BONE_STEP_MM), 3)
+    return grids.contour(shares.with_voxels(ndimage.gaussian_filter(shares.voxels, 0.6)), 0.4)
 
 
 def designFromText(text: str) -> Design:
@@ -48,12 +54,65 @@ def implantRole(defectNumber: int) -> str:
     return f"Implant{defectNumber}"
 
 
-def writeBone(result: Result, mesh: Mesh) -> None:
+def _writeSurfaces(
+    result: Result,
+    role: str,
+    name: str,
+    surfaces: Sequence[Node],
+    colour: Sequence[int],
+    inSlices: bool = True,
+) -> None:
     def style(node: Node) -> None:
-        node.GetDisplayNode().SetColor(*BONE_COLOUR)
+        node.GetDisplayNode().SetColor(*(share / 255 for share in colour))
+        node.GetDisplayNode().SetVisibility2D(inSlices)
 
-    with result.writing("Bone", MODEL, "bone", style) as node:
-        writeModel(node, polyData(mesh.vertices, mesh.triangles))
+    if not surfaces:
+        result.discard(role)
+        return
+    joined = vtk.vtkAppendPolyData()
+    for surface in surfaces:
+        joined.AddInputData(surface)
+    joined.Update()
+    with result.writing(role, MODEL, name, style) as node:
+        writeModel(node, joined.GetOutput())
+
+
+def writeBone(result: Result, mesh: Mesh) -> None:
+    surface = polyData(mesh.vertices, mesh.triangles)
+    _writeSurfaces(result, "Bone", "bone", [surface], BONE_COLOUR, inSlices=False)
+
+
+def writeCompleted(result: Result, mask: Volume, mesh: Mesh) -> None:
+    with result.writing("Completed", "vtkMRMLLabelMapVolumeNode", "completed") as node:
+        writeVolume(node, mask)
+    surface = polyData(mesh.vertices, mesh.triangles)
+    _writeSurfaces(result, "CompletedModel", "completed model", [surface], BONE_COLOUR)
+
+
+def writeInsertion(result: Result, design: Design) -> None:
+    """For the implants that are not left out: their way in, and what it cost them."""
+    parts = [one.part for one in design.implants if one.number not in result["leftOut"]]
+    _writeSurfaces(
+        result, "WayIn", "way in", list(map(_arrow, parts)), ARROW_COLOUR, inSlices=False
+    )
+    undercuts = filter(None, (part.undercut for part in parts))
+    surfaces = [polyData(mesh.vertices, mesh.triangles) for mesh in undercuts]
+    _writeSurfaces(result, "Undercut", "undercuts", surfaces, TAKEN_OFF)
+
+
+def _arrow(part: Part) -> Node:
+    arrow, place, moved = vtk.vtkArrowSource(), vtk.vtkTransform(), vtk.vtkTransformPolyDataFilter()
+    arrow.SetShaftResolution(16)
+    arrow.SetTipResolution(16)
+    inward = -part.outward * FLIP
+    place.Translate(*(summit(part) * FLIP - inward * (ARROW_MM + 2)))
+    place.RotateZ(np.degrees(np.arctan2(inward[1], inward[0])))  # the source points along x
+    place.RotateY(-np.degrees(np.arcsin(inward[2].clip(-1, 1))))
+    place.Scale(ARROW_MM, ARROW_MM, ARROW_MM)
+    moved.SetTransform(place)
+    moved.SetInputConnection(arrow.GetOutputPort())
+    moved.Update()
+    return moved.GetOutput()
 
 
 def writeImplants(result: Result, design: Design) -> None:
@@ -68,11 +127,10 @@ def writeImplants(result: Result, design: Design) -> None:
         with result.writing(implantRole(implant.number), MODEL, "implant", style) as node:
             writeModel(node, polyData(implant.part.mesh.vertices, implant.part.mesh.triangles))
     result["implants"] = numbers
-    labelImplants(result, design)
 
 
 def labelImplants(result: Result, design: Design) -> None:
-    """Each model says by its name and colour whether it passed, and is numbered like its file."""
+    """Each model says by its name whether it passed, and is numbered like its file."""
     kept = keptNumbers(design, result["leftOut"])
     for implant in design.implants:
         if node := result.node(implantRole(implant.number)):
@@ -80,5 +138,3 @@ def labelImplants(result: Result, design: Design) -> None:
             label = str(1 + kept.index(implant.number)) if isKept else "(left out)"
             name = f"{result.node('Input').GetName()} implant {label}"
             node.SetName(name if passes else f"{name} FAILED")
-            node.GetDisplayNode().SetColor(*(PASSED_COLOUR if passes else FAILED_COLOUR))
-            node.GetDisplayNode().SetVisibility(isKept)

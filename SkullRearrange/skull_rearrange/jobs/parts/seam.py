@@ -50,10 +50,11 @@ class Face:
     def in_sight(self, centre: np.ndarray, bone: Volume, part: Locator) -> "Face":
         """What can be seen from outside the head, with the part in place."""
         outward = _unit(self.points - centre)
-        face, outward = self[kept := (self.normals * outward).sum(1) > LEAST_OUTWARD], outward[kept]
-        rays = _unit(face.normals + outward)
+        kept = (self.normals * outward).sum(1) > LEAST_OUTWARD
+        face, rays = self[kept], _unit(self.normals + outward)[kept]
         path = face.points[:, None] + rays[:, None] * SIGHT_MM[:, None]
-        face, rays = face[kept := (along_rays(bone, path) < 0.5).all(1)], rays[kept]
+        clear = np.flatnonzero((along_rays(bone, path) < 0.5).all(1))
+        face, rays = face[clear], rays[clear]
         return face[part.first_hits(face.points, rays, SIGHT_MM[-1])[1] < 0]
 
     def rise_mm(self, other: "Face") -> float:

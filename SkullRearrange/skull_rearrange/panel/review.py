@@ -1,0 +1,129 @@
+"""The panel's Review section: the defects, the checks, and what the views show."""
+
+from collections.abc import Callable
+from typing import Any
+
+import qt
+from slicer.i18n import tr as _
+from slicer.i18n import translate
+
+from neural_anatomy.panel.checklist import Row
+from skull_rearrange.core.part import Design, Implant
+from skull_rearrange.jobs.edits import open_gaps
+from skull_rearrange.scene import display
+
+DEFECT, GAP = "defect", "gap"
+ALARM, UNCHECKED = "#d9342b", "#a83fd0"
+MAP_OF_CHECK = {
+    "insertion_mm": "insertion",
+    "rim_gap_mm": "gap",
+    "rim_step_mm": "step",
+    "standoff_percent": "standoff",
+    "wall_mm": "thickness",
+    "edge_mm": "thickness",
+    "opening_mm2": "opening",
+    "covered_percent": "opening",
+}
+
+
+class Choices:
+    """Drives a QComboBox whose rows have keys."""
+
+    def __init__(self, box: Any, onChosen: Callable[[str], object]) -> None:
+        self._box = box
+        self._rows: list[tuple[str, str]] = []
+        box.connect("currentIndexChanged(int)", lambda index: onChosen(self._rows[index][0]))
+
+    def show(self, texts: dict[str, str], chosen: str) -> None:
+        wasBlocked = self._box.blockSignals(True)
+        if list(texts.items()) != self._rows:
+            self._rows = list(texts.items())
+            self._box.clear()
+            self._box.addItems(list(texts.values()))
+        self._box.currentIndex = list(texts).index(chosen) if chosen in texts else 0
+        self._box.blockSignals(wasBlocked)
+
+
+class Verdicts:
+    """Drives a QListWidget of checks. Choosing one asks for its colour map."""
+
+    def __init__(self, widget: Any, onMap: Callable[[str], object]) -> None:
+        self._widget = widget
+        self._rows: list[tuple[str, str, str]] = []  # text, colour, map
+        widget.connect("currentRowChanged(int)", lambda row: onMap(self._rows[row][2]))
+
+    def show(self, design: Design | None, isDraft: bool = False) -> None:
+        rows = [row for one in design.implants for row in _checkRows(design, one)] if design else []
+        if isDraft:
+            rows = [(_("The grey part is NOT CHECKED yet."), "", "")]
+        if rows == self._rows:
+            return
+        wasBlocked = self._widget.blockSignals(True)
+        self._rows = rows
+        self._widget.clear()
+        self._widget.addItems([text for text, _colour, _map in rows])
+        for index, (_text, colour, _map) in enumerate(rows):
+            if colour:
+                self._widget.item(index).setForeground(qt.QBrush(qt.QColor(colour)))
+        self._widget.blockSignals(wasBlocked)
+
+
+def _checkRows(design: Design, implant: Implant) -> list[tuple[str, str, str]]:
+    """What failed or is unchecked comes first."""
+    failed = [
+        (_("FAILED: {text}").format(text=check.message), ALARM, MAP_OF_CHECK.get(check.name, ""))
+        for check in implant.checks
+        if not check.passed
+    ]
+    passed = [
+        (_("Passed: {text}").format(text=check.message), "", MAP_OF_CHECK.get(check.name, ""))
+        for check in implant.checks
+        if check.passed
+    ]
+    unchecked = [(implant.caution, UNCHECKED, "step")] if implant.caution else []
+    heading = _verdict(design, implant)
+    heading = f"— {heading[:1].upper()}{heading[1:]} —"
+    return [(heading, "" if design.passes(implant) else ALARM, ""), *failed, *unchecked, *passed]
+
+
+def _verdict(design: Design, implant: Implant) -> str:
+    if not design.passes(implant):
+        text = _("implant {number} FAILED")
+    elif implant.caution:
+        text = _("implant {number} passed where checked")
+    else:
+        text = _("implant {number} passed")
+    return str(text.format(number=implant.number))
+
+
+def defectRows(design: Design, kept: list[int], chosen: Design, isDraft: bool) -> list[Row]:
+    verdicts = {
+        kept[implant.number - 1]: _("not checked yet") if isDraft else _verdict(chosen, implant)
+        for implant in chosen.implants
+    }
+    sides = {"left": _("Left"), "right": _("Right"), "midline": _("Midline")}
+    rows = []
+    for number, defect in enumerate(design.repair.defects, 1):
+        verdict = verdicts.get(number, _("no implant") if number in kept else _("left out"))
+        size = f"{defect.area_mm2 / 100:.1f} cm², {defect.volume_mm3 / 1000:.1f} cm³"
+        rows.append(Row(f"{sides[defect.side]}, {size}: {verdict}", ((DEFECT, number),)))
+    for number, gap in open_gaps(design.repair).items():
+        text = _("{side}, {area:.0f} mm²: small gap {number}, tick to fill it")
+        text = text.format(side=sides[gap.side], area=gap.area_mm2, number=number)
+        rows.append(Row(text, ((GAP, number),)))
+    return rows
+
+
+def viewTexts() -> dict[str, str]:
+    return {
+        display.ON_SKULL: _("The implants on the skull, with their way in"),
+        display.ALONE: _("The implants alone"),
+        display.TAKEN_OFF: _("The undercuts that were taken off, in orange"),
+        display.COMPLETED: _("The completed skull"),
+    }
+
+
+def mapTexts(design: Design | None) -> dict[str, str]:
+    maps = display.mapsOf(design) if design else {}
+    titles = {name: translate("NeuralAnatomy", found.title) for name, found in maps.items()}
+    return {"": _("Verdict: blue passed, red failed"), **titles}
