@@ -34,23 +34,40 @@ def scanned(volume: Volume, size: str, labels: bool = False) -> Volume:
     image = sitk.Resample(
         sitk.GetImageFromArray(volume.voxels),
         shape,
-        interpolator=sitk.sitkNearestNeighbor if labels or size == "limit" else sitk.sitkLinear,
+        interpolator=sitk.sitkNearestNeighbor if labels else sitk.sitkLinear,
         outputSpacing=steps.tolist(),
         useNearestNeighborExtrapolator=True,
     )
     return Volume(sitk.GetArrayFromImage(image), POSE @ volume.ijk_to_lps @ np.diag([*steps, 1]))
 
 
-def write_ct(ct: Volume, size: str) -> None:
-    write_volume(ct, "ct.nrrd")
-    if size != "limit":
-        write_series(ct, Path("dicom"))
+def write_ct(source: Volume, size: str) -> Volume | None:
+    if size == "limit":
+        return write_by_planes(source, SHAPES[size])
+    write_volume(ct := scanned(source, size), "ct.nrrd")
+    write_series(ct, Path("dicom"))
+    return ct
+
+
+def write_by_planes(source: Volume, shape: tuple[int, int, int]) -> None:
+    """Uncompressed, from the nearest voxels, and without holding them all."""
+    steps = np.divide(source.voxels.shape, shape)
+    k, j, i = ((np.arange(n) * step).astype(int) for n, step in zip(shape, steps, strict=True))
+    matrix = POSE @ source.ijk_to_lps @ np.diag([*steps[::-1], 1])
+    *axes, origin = ("({},{},{})".format(*column) for column in matrix[:3].T)
+    with Path("ct.nrrd").open("wb") as file:
+        file.write(
+            "NRRD0004\ntype: short\ndimension: 3\nspace: LPS\nendian: little\nencoding: raw\n"
+            f"sizes: {len(i)} {len(j)} {len(k)}\nspace directions: {' '.join(axes)}\n"
+            f"space origin: {origin}\n\n".encode()
+        )
+        for plane in k:
+            file.write(source.voxels[plane][j].take(i, 1).astype("<i2"))
 
 
 def unfolding(size: str) -> None:
     ct, ribs = api.chest_phantom()
-    write_ct(scanned(ct, size), size)
-    if size != "limit":
+    if write_ct(ct, size):
         write_volume(scanned(api.chest_segments().layers[0], size, labels=True), "ribs.nrrd")
     ribs = [api.Target(rib.name, transform_points(POSE, rib.points)) for rib in ribs]
     step = sum(step_lengths(rib.points).sum() for rib in ribs) / POINTS[size]
@@ -67,8 +84,7 @@ def skull(size: str) -> None:
     for flap in FLAPS[size]:
         mask = without_flap(mask, *flap)
 
-    write_ct(ct := scanned(as_ct(mask), size), size)
-    if size != "limit":
+    if ct := write_ct(as_ct(mask), size):
         write_volume(ct.with_voxels(ct.voxels >= 200), "skull.nrrd")
         write_stl(grids.contour(grids.padded(ct.with_voxels(ct.voxels >= 200)), 0.5), "skull.stl")
 

@@ -66,7 +66,9 @@ def skull(size: str) -> None:
     if size == "small":
         with timed("Design with hash refinement"):
             api.design_implants(mask, refine=RefineSettings("hash"))
-    with timed("Reshape, with holes"):
+    with timed("Change the clearance"):
+        api.reshape(design, shape=ShapeSettings(clearance_mm=0.8))
+    with timed("Add holes"):
         api.reshape(design, shape=ShapeSettings(hole_mm=2))
     with timed("Export"):
         api.save(design, "out")

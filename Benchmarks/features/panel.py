@@ -73,7 +73,7 @@ def skull(size: str) -> None:
     ui = user.panel.ui
     ui.skullSelector.setCurrentNode(user.add("skull.nrrd", "LabelMap"))
     user.click("Design implants", ui.applyButton)
-    user.slide("Reshape, with holes", "hole_mm", 2)
+    user.slide("Change the clearance", "clearance_mm", 0.8)
     user.click("Export", ui.exportButton)
 
 

@@ -54,7 +54,10 @@ def run_cohort(
         raise InputError("With --cohort, the table names the cases: give no other.")
     cases, output = read_cases(arguments.cohort, actions), arguments.output
     check_result_folder(output)
-    check_inputs_kept(input_paths(arguments), output)
+    table_folder = arguments.cohort.absolute().parent
+    cells = (cell for case in cases for cell in case.cells if actions[cell[0]].type is Path)
+    named = [table_folder / value for _column, value in cells]
+    check_inputs_kept([*input_paths(arguments), *named], output)
     rows: list[Row] = [{"case": case.name, "status": "not run"} for case in cases]
     write_summary(rows, output)  # so that no earlier summary outlives the results that it lists
     try:
@@ -62,7 +65,7 @@ def run_cohort(
             print(f"Case {index + 1} of {len(cases)}: {case.name}", flush=True)
             start, folder = time.perf_counter(), output / case.folder
             try:
-                inputs, flags = _words(case, actions, arguments.cohort.absolute().parent)
+                inputs, flags = _words(case, actions, table_folder)
                 outcome = run([*inputs, *argv, *flags, f"--output={folder}"], case.name)
                 status, written = "passed" if outcome.passed else "FAILED", case.folder
             except Exception as error:

@@ -7,6 +7,13 @@ class InputError(ValueError):
     """Bad input or settings. The message is one sentence that names the cause."""
 
 
+def check_name(path: Path) -> None:
+    """Old archives can leave names in a legacy code page, on which SimpleITK aborts."""
+    if (shown := str(path).encode(errors="replace").decode()) != str(path):
+        raise InputError(f"The path {shown} is not in UTF-8: rename it.")
+
+
 def check_is_file(path: Path) -> None:
+    check_name(path)
     if not path.is_file():
         raise InputError(f"{path} is not a file." if path.exists() else f"{path} does not exist.")

@@ -6,6 +6,7 @@ import pytest
 from neural_anatomy.cohort_command import Outcome, add_cohort, run_cohort
 from neural_anatomy.command import Parser, add_settings, run_command
 from neural_anatomy.errors import InputError
+from neural_anatomy.files.folders import result_folder
 from skull_rearrange.part_settings import ExportSettings
 
 FAULTS = {"bad": InputError("It is bad."), "bug": KeyError(1), "stop": KeyboardInterrupt()}
@@ -108,3 +109,10 @@ def test_a_decimal_comma_is_read_unless_it_could_mark_thousands(tmp_path):
     _, seen = run(tmp_path, "case;scan;gap\na;s;0,75\nb;s;1,250\n")
     assert {name: one.gap for name, one in seen.items()} == {"a": 0.75}
     assert "1,250" in summary(tmp_path)[1]["messages"]
+
+
+def test_a_result_that_a_row_names_is_not_replaced(tmp_path):
+    with result_folder(tmp_path / "out", {}) as new:
+        (new / "whole.nrrd").touch()
+    assert run(tmp_path, "case,scan\na,out/whole.nrrd\n") == (2, {})
+    assert (tmp_path / "out" / "whole.nrrd").exists()

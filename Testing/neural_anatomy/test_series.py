@@ -57,6 +57,17 @@ def test_a_truncated_slice_is_refused(tmp_path, kept):
         read_scan(tmp_path)
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_implicit_and_signed_slices_are_read(tmp_path):
+    for k, file in enumerate(write_series(tilted(), tmp_path, PixelRepresentation=1)):
+        header = pydicom.dcmread(file)
+        header.RescaleIntercept, header.PixelData = 0, tilted().voxels[k].tobytes()
+        header.file_meta.TransferSyntaxUID = pydicom.uid.ImplicitVRLittleEndian
+        header.is_implicit_VR = True  # for pydicom 2
+        header.save_as(file)
+    assert_same_patient(read_scan(tmp_path), tilted())
+
+
 def test_each_slice_has_its_own_scale(tmp_path):
     file = write_series(tilted(), tmp_path)[4]
     header = pydicom.dcmread(file)

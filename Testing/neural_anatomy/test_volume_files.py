@@ -79,3 +79,8 @@ def test_a_full_disk_is_noticed_up_to_the_last_byte(tmp_path, dtype, lacking):
             write_volume(volume, tmp_path / "b.nrrd")
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+def test_a_name_in_a_legacy_code_page_is_refused(tmp_path):
+    with pytest.raises(InputError, match="UTF-8"):
+        read_scan(tmp_path / "Sch\udce4del.nrrd")

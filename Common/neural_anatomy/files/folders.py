@@ -12,7 +12,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from neural_anatomy.errors import InputError
+from neural_anatomy.errors import InputError, check_name
 
 REPORT = "report.json"
 FORMAT = "neural-anatomy-report"
@@ -22,6 +22,7 @@ FORMAT_VERSION = 1
 def check_result_folder(folder: str | Path) -> None:
     """Refuse a folder that cannot take a result. Call this before long work; it leaves nothing."""
     folder = Path(folder).absolute()
+    check_name(folder)
     nearest = next(path for path in (folder, *folder.parents) if path.exists())
     try:
         tempfile.TemporaryFile(dir=nearest).close()

@@ -17,7 +17,7 @@ import SimpleITK as sitk
 from pydicom.dataset import Dataset
 from pydicom.errors import BytesLengthException, InvalidDicomError
 
-from neural_anatomy.errors import InputError
+from neural_anatomy.errors import InputError, check_name
 from neural_anatomy.files.scan import Scan, check_size
 
 MAX_FILES = 50_000
@@ -122,11 +122,12 @@ def _in_file(file: Path) -> list[Slice]:
             return []
         frames = header.get("PerFrameFunctionalGroupsSequence") or [Dataset()]
         found = [_slice(file, header, pixels_at, *frame) for frame in enumerate(frames)]
-        return list(filter(None, found))
     except InvalidDicomError:
         return []
     except (*DAMAGE, OSError) as error:
         raise InputError(f"{file} is a damaged or unreadable DICOM file.") from error
+    check_name(file)
+    return list(filter(None, found))
 
 
 def _is_deflated(header: Dataset) -> bool:
@@ -267,7 +268,8 @@ def _image(one: Slice) -> sitk.Image:
             whole = END_OF_FRAGMENTS in stream.read()
         else:
             expected = frames * header.Rows * header.Columns * header.get("BitsAllocated", 16) // 8
-            whole = length >= expected + 8 or _is_deflated(header)
+            expected += 12 if syntax and syntax != pydicom.uid.ImplicitVRLittleEndian else 8  # tag
+            whole = length >= expected or _is_deflated(header)
     if not whole:
         raise InputError(f"{one.file} is truncated.")
     try:
