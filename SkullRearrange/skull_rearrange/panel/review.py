@@ -18,7 +18,7 @@ MAP_OF_CHECK = {
     "insertion_mm": "insertion",
     "rim_gap_mm": "gap",
     "rim_step_mm": "step",
-    "standoff_percent": "standoff",
+    "standoff_length_mm": "standoff",
     "wall_mm": "thickness",
     "edge_mm": "thickness",
     "opening_mm2": "opening",

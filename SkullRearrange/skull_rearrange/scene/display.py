@@ -72,7 +72,8 @@ def paintImplants(result: Result, design: Design) -> None:
             continue
         display, found = node.GetDisplayNode(), colour_maps(design, implant).get(name)
         colour = PASSED_COLOUR if design.passes(implant) else FAILED_COLOUR
-        display.SetColor(*(share / 255 for share in colour))
+        for index in range(node.GetNumberOfDisplayNodes()):
+            node.GetNthDisplayNode(index).SetColor(*(share / 255 for share in colour))
         if isPainted := bool(found or implant.caution) and not result.isEdited(role):
             array = numpy_to_vtk(found.rgb() if found else plain_rgb(implant, colour), deep=True)
             array.SetName(COLOURS)

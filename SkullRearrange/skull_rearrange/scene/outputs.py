@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import slicer
 import vtk
 from scipy import ndimage
 
@@ -117,8 +118,13 @@ def _arrow(part: Part) -> Node:
 
 def writeImplants(result: Result, design: Design) -> None:
     def style(node: Node) -> None:
-        node.GetDisplayNode().SetVisibility2D(True)
-        node.GetDisplayNode().SetSliceIntersectionThickness(2)
+        """The outline has its own display: slices log an error for each model drawn in RGB."""
+        outline = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLModelDisplayNode")
+        outline.SetVisibility3D(False)
+        outline.SetVisibility2D(True)
+        outline.SetSliceIntersectionThickness(2)
+        node.GetDisplayNode().SetVisibility2D(False)
+        node.AddAndObserveDisplayNodeID(outline.GetID())
 
     numbers = [implant.number for implant in design.implants]
     for gone in set(result["implants"] or ()) - set(numbers):

@@ -96,11 +96,13 @@ def test_a_ledge_on_the_unchecked_rim_fails(a_brow, step_mm):
         offsets[:, 2:] / np.linalg.norm(offsets, axis=1)[:, None], (-0.36, -0.24), (1, 0)
     )
     stepped = replace(mesh, vertices=shells.CENTRE + offsets * (1 + lift_mm / OUTER))
-    assert "standoff_percent" in failed(a_brow, mesh=stepped)
+    assert "standoff_length_mm" in failed(a_brow, mesh=stepped)
 
 
 def test_a_gap_on_the_unchecked_rim_fails(a_brow):
-    assert "standoff_percent" in failed(a_brow, mesh=cut(a_brow, lambda points: points[:, 2] + 12))
+    assert "standoff_length_mm" in failed(
+        a_brow, mesh=cut(a_brow, lambda points: points[:, 2] + 12)
+    )
 
 
 def test_a_gap_along_a_fifth_of_the_rim_fails(a_design):

@@ -234,13 +234,13 @@ class Inspection:
         nearest = _tree(seam.points).query(mesh.vertices, distance_upper_bound=RIM_BAND_MM)[1]
         self.measures["standoff"] = np.append(seam.standoff_mm, np.nan)[nearest]
         length_mm = seam.length_mm[seam.standoff_mm > MAX_STANDOFF_MM].sum()
+        limit_mm = float(surface.cell_mm[self.outline].sum()) * (100 - RIM_PERCENTILE) / 100
         sentence = (
-            f"On the unchecked rim, the largest ledge or gap is {seam.standoff_mm.max():.1f} mm. "
-            f"It is over {MAX_STANDOFF_MM:g} mm along "
-            "{:.1f}% of the rim, and may be along {:g}%."
+            f"On the violet rim, the largest ledge or gap is {seam.standoff_mm.max():.1f} mm. "
+            f"It is over {MAX_STANDOFF_MM:g} mm for a length of "
+            "{:.1f} mm, and may be for {:.1f} mm."
         )
-        share = 100 * length_mm / surface.cell_mm[self.outline].sum()
-        return (at_most("standoff_percent", share, 100 - RIM_PERCENTILE, sentence),)
+        return (at_most("standoff_length_mm", length_mm, limit_mm, sentence),)
 
     def _rim_points(self) -> np.ndarray:
         """The edge of the bone's outer face, beside each cell of the outline."""
