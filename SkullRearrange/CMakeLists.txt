@@ -9,6 +9,7 @@ set(MODULE_PYTHON_SCRIPTS
   skull_rearrange/core/completion/__init__.py
   skull_rearrange/core/completion/alignment.py
   skull_rearrange/core/completion/clutter.py
+  skull_rearrange/core/completion/estimate.py
   skull_rearrange/core/completion/grids.py
   skull_rearrange/core/completion/guide.py
   skull_rearrange/core/completion/model.py

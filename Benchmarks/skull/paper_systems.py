@@ -70,7 +70,7 @@ def loss(systems: nn.ModuleDict, example: Example, offsets: torch.Tensor) -> tor
     )
 
 
-def main(pack: str, output: str, minutes: str = "10", width: str = "8") -> None:
+def main(pack: str, output: str, minutes: str = "10", width: str = "12") -> None:
     torch.manual_seed(0)
     device, random = choose_device("auto"), np.random.default_rng(0)
     with Path(pack).open("rb") as file:
@@ -86,7 +86,7 @@ def main(pack: str, output: str, minutes: str = "10", width: str = "8") -> None:
         example = pool[random.integers(len(pool))]
         error = loss(systems, example.mirrored() if step % 2 else example, maker.patch_offsets)
         error.backward()
-        optimiser.step(2e-3 * min(left / 0.75, (step + 1) / 50, 1))
+        optimiser.step(3e-4 * min(left / 0.75, (step + 1) / 50, 1))
         if step % 100 == 0:
             print(f"step {step}: loss {error.item():.3f}", flush=True)
     np.savez(output, **{name: v.cpu().half().numpy() for name, v in systems.state_dict().items()})

@@ -99,8 +99,26 @@ def skull_hausdorff(found: np.ndarray, true: np.ndarray, bone: Volume) -> float:
     return max(there.max(initial=0), back.max(initial=0))
 
 
+def outer_errors(fields: list[Volume], true: Volume, coarse: CoarseSkull) -> np.ndarray:
+    """Rows: mm from the true outer surface to the estimate's, and the band's half-width there."""
+    box = bounding_box(true.voxels, 8)
+    whole = (true.voxels[box] | coarse.bone.voxels[box]).astype(np.float32)
+    mesh = grids.contour(true.crop(box).with_voxels(ndimage.gaussian_filter(whole, 1)), 0.5)
+    points, normals = SCORER["surface"](mesh.vertices.astype(float), mesh.triangles)
+    points, normals = points[:40_000], normals[:40_000]
+    normals /= np.linalg.norm(normals, axis=1)[:, None]
+    rays = points - np.linalg.inv(coarse.lps_to_head)[:3, 3]
+    outer = (rays * normals).sum(1) > 0.5 * np.linalg.norm(rays, axis=1)
+    outer &= grids.values_at(true.with_voxels(true.voxels.view(np.uint8)), points - normals) > 0.5
+    points, normals, steps = points[outer], normals[outer], np.arange(-8, 8, 0.1)
+    probes = (points[:, None] + steps[:, None] * normals[:, None]).reshape(-1, 3)
+    inside = np.any([grids.values_at(field, probes) > 0.5 for field in fields], axis=0)
+    outermost = np.where(inside.reshape(len(points), -1), steps + 0.05, -8).max(1)
+    return np.stack([np.abs(outermost), grids.values_at(coarse.uncertainty, points)])
+
+
 def accuracy(baselines: Path) -> None:
-    results = defaultdict(list)
+    results, errors = defaultdict(list), []
     for case in CASES:
         scan, true = read_scan(case / "defective.nii.gz"), read_scan(case / "implant.nii.gz")
         coarse = drain(complete_skull(scan, CompleteSettings(), shipped_weights()))
@@ -108,6 +126,8 @@ def accuracy(baselines: Path) -> None:
         for row in OURS + PAPERS:
             missing, fields = estimate(row, coarse, baselines)
             found = missing.voxels
+            if row == "learned":
+                errors.append(outer_errors(fields, scan.with_voxels(true), coarse))
             figures = SCORER["overlap"](found, true, bone, scan.spacing[::-1])
             skull = SCORER["dice"](bone | found, bone | true)
             results[
@@ -131,6 +151,8 @@ def accuracy(baselines: Path) -> None:
             f"{mean:.{digits}f}" for mean, digits in zip(means, (3, 1, 3, 1, 3, 2, 4), strict=True)
         )
         print("", group, row, *cells, "", sep=" | ")
+    error, band = np.hstack(errors)
+    print(f"\nOuter surface: {error.mean():.2f} mm off, {(error <= band).mean():.1%} in the band")
 
 
 def one_cost(baselines: Path, row: str) -> None:

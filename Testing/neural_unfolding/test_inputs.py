@@ -59,3 +59,14 @@ def test_one_patients_file_never_serves_another(work, monkeypatch, capsys, words
     monkeypatch.chdir(work)
     assert main([*words.split(), "-o", "refused"]) == 2
     assert cause in capsys.readouterr().err and not (work / "refused").exists()
+
+
+def test_curves_in_the_wrong_coordinate_system_get_a_hint():
+    matrix = np.diag([4.0, 4, 4, 1])
+    matrix[:3, 3] = 200, -100, -100
+    volume = api.Volume(np.zeros((51, 51, 51)), matrix)
+    swapped = [api.Target(t.name, np.add(t.points, (300, 0, 0)) * (-1, -1, 1)) for t in arches()]
+    with pytest.raises(api.InputError, match="swapping RAS and LPS"):
+        api.unfold(volume, swapped)
+    with pytest.raises(api.InputError, match="from this scan"):
+        api.unfold(volume, arches())

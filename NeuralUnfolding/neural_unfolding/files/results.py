@@ -1,7 +1,6 @@
 """The result folder, and the saved fit in it."""
 
 import json
-from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from neural_anatomy.errors import InputError
-from neural_anatomy.files.folders import REPORT, result_folder
+from neural_anatomy.files.folders import result_folder
 from neural_anatomy.files.volumes import read_volume, write_volume
 from neural_unfolding.core.fit import Fit
 from neural_unfolding.core.marks import FAULTS, Trace
@@ -117,14 +116,3 @@ def check_same_image(unfolding: Unfolding, fit_path: Path) -> None:
             f"The flat markups were placed on other pixels than these, going by {earlier}: "
             "give the pixel and margin of that result, and no other view."
         )
-
-
-def check_inputs_kept(inputs: Iterable[Path], folder: Path) -> None:
-    """Refuse to replace a result that holds an input. Call it after `check_result_folder`."""
-    if (folder / REPORT).exists():
-        replaced = json.loads((folder / REPORT).read_bytes())["files"]
-        for path in map(Path.resolve, inputs):
-            if path.name in replaced and path.parent == folder.resolve():
-                raise InputError(
-                    f"{path} is an input, and would be replaced: choose another folder."
-                )

@@ -4,6 +4,8 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.errors import InputError
 from neural_anatomy.progress import Job, Progress, portion
@@ -48,10 +50,16 @@ class Unfolding:
 
 def check_inputs(volume: Volume, targets: Sequence[Target]) -> None:
     check_targets(targets)
-    if not any(is_inside(volume, target.points).any() for target in targets):
+    points = np.concatenate([target.points for target in targets])
+    share = is_inside(volume, points).mean()
+    if share < 0.5 and is_inside(volume, points * (-1, -1, 1)).mean() > 0.95:
         raise InputError(
-            "Every target lies outside the volume: check that they come from this scan, "
-            "and that their coordinate system (LPS or RAS) is right."
+            f"{1 - share:.0%} of the targets lies outside the volume, but swapping RAS and LPS "
+            "would put them inside: check the coordinate system that their file states."
+        )
+    if not share:
+        raise InputError(
+            "Every target lies outside the volume: check that they come from this scan."
         )
 
 

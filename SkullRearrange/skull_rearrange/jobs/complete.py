@@ -10,9 +10,10 @@ from neural_anatomy.progress import Job, Progress
 from skull_rearrange.core.coarse_skull import CoarseSkull
 from skull_rearrange.core.completion.alignment import POINTS, Aligner, Pose
 from skull_rearrange.core.completion.clutter import find_strands
+from skull_rearrange.core.completion.estimate import estimate_lost
 from skull_rearrange.core.completion.grids import smooth_occupancy, tight
 from skull_rearrange.core.completion.guide import Guide
-from skull_rearrange.core.completion.model import Model, exact_arithmetic
+from skull_rearrange.core.completion.model import Model
 from skull_rearrange.core.completion.rays import read_chart
 from skull_rearrange.core.filters import dilate
 from skull_rearrange.core.head_frame import COARSE_SHAPE, COARSE_TO_HEAD
@@ -57,11 +58,10 @@ def complete_skull(scan: Volume, settings: CompleteSettings, weights: Weights) -
             raise InputError("Too little of the cranial vault is in the image to complete it.")
         posterior = guide.prior.condition(survey, model.population)
         band = read_chart(guide.doubt(posterior)[None], guide.places)[0] * model.band_scale
-        channels = guide.channels(bone, survey, posterior.maps)
-        del posterior, guide
+        spanned = posterior.maps
+        del posterior
         yield Progress("Completing the skull", 0.5)
-        with exact_arithmetic():
-            lost = model.lost_share(channels)
+        lost = estimate_lost(model, guide, bone, survey, spanned)
         if not lost.isfinite().all():  # which would otherwise read as an intact skull
             raise InputError("The skull could not be completed: the estimate is not finite.")
         fields = bone, lost, band * float(pose.size.mean())

@@ -42,6 +42,13 @@ def test_a_second_defect_is_kept_and_a_burr_hole_only_listed(holed):
     assert 80 < gap.area_mm2 < 250
 
 
+def test_a_burr_hole_on_the_rim_is_filled_with_the_flap(whole):
+    flap_only = without_flap(whole, (0, 0.6, 0.8), 28)
+    notched = without_flap(flap_only, (0.5, 0.52, 0.693), 4)
+    notch = flap_only.voxels & ~notched.voxels
+    assert repair(notched).missing_bone.voxels[notch].mean() > 0.8
+
+
 def test_a_turned_small_head_on_a_left_handed_grid_gives_the_same_flap(repaired, holed):
     moved = np.eye(4)
     moved[:3, :3] = 0.75 * Rotation.random(None, np.random.default_rng(3)).as_matrix()

@@ -15,6 +15,7 @@ from skull_rearrange.core.head_frame import COARSE_SHAPE, COARSE_TO_HEAD
 
 EDGE_MM = 0.8  # the standard deviation of a surface's blur on the coarse grid
 LEAST_DOUBT_MM = 0.05
+SHELL_CHANNEL = 2
 
 
 class Guide:

@@ -35,14 +35,6 @@ class Model:
     population: Population
     band_scale: float  # half the 90% band of the outer surface, in units of `Guide.doubt`
 
-    def lost_share(self, channels: torch.Tensor) -> torch.Tensor:
-        """The mean of the network's answers for the head and for its mirror image."""
-        answers = [
-            self.networks["complete"](view[None].contiguous(memory_format=torch.channels_last_3d))
-            for view in (channels, channels.flip(-1))
-        ]
-        return (answers[0].sigmoid() + answers[1].sigmoid().flip(-1))[0, 0] / 2
-
     def to_arrays(self) -> dict[str, np.ndarray]:
         tensors = {
             **self.networks.state_dict(),

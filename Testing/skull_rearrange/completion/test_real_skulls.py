@@ -1,0 +1,30 @@
+import pytest
+
+from neural_anatomy.errors import InputError
+from neural_anatomy.files.volumes import read_scan
+
+from .conftest import dice, repair
+
+
+@pytest.mark.parametrize("number", range(10))
+def test_an_intact_skull_gives_no_implant(shared, number):
+    assert not repair(read_scan(shared / f"data/skulls/intact/skullfix-00{number}.nii.gz")).defects
+
+
+@pytest.mark.parametrize(("case", "count"), [("skullfix-000", 1), ("double-005", 2)])
+def test_a_known_implant_is_found(shared, case, count):
+    folder = shared / "data/skulls/validation" / case
+    result = repair(read_scan(folder / "defective.nii.gz"))
+    assert len(result.defects) == count
+    assert dice(result.missing_bone.voxels, read_scan(folder / "implant.nii.gz").voxels > 0) > 0.92
+
+
+def test_a_ct_with_its_head_holder_gives_the_real_frontal_defect(shared):
+    (defect,) = repair(read_scan(shared / "data/skulls/unscored/invesalius-0051-ct.nii.gz")).defects
+    assert defect.side == "right"
+    assert 800 < defect.area_mm2 < 1800
+
+
+def test_a_chest_is_refused(shared):
+    with pytest.raises(InputError, match="not a human skull"):
+        repair(read_scan(shared / "data/unfolding/ribs-01/volume.nii.gz"))
