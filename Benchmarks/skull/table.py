@@ -19,7 +19,6 @@ import numpy as np
 import torch
 from paper_systems import complete, load_systems
 from scipy import ndimage
-from scipy.spatial import cKDTree
 
 from neural_anatomy.core.volume import Volume, bounding_box
 from neural_anatomy.files.volumes import read_scan
@@ -42,7 +41,7 @@ SCORER = runpy.run_path(str(SHARED / "score/implant.py"))
 OURS = ("learned", "spline", "hash", "kdtree")
 PAPERS = ("paper, spline", "paper, rearranged", "paper, patch-wise")
 SMOOTHING_MM = 0.9
-SMALLEST_IMPLANT_MM3 = 3000
+TABLE_EVERY = 2  # cases: scoring a failed row takes long. The band is measured on all.
 
 
 def estimate(row: str, coarse: CoarseSkull, baselines: Path) -> tuple[Volume, list[Volume]]:
@@ -60,12 +59,10 @@ def estimate(row: str, coarse: CoarseSkull, baselines: Path) -> tuple[Volume, li
             completed = resize(shares[0].numpy(), bone.shape, 3)
         else:
             completed = systems["rearrange"](upsample(shares)[None])[0, 0].numpy()
-    # The paper's clean-up: an opening, then the large pieces.
+    # The paper's clean-up: an opening, then the largest piece.
     lost = (completed > 0.5) & (bone < 0.5)
     labels = ndimage.label(dilate(~dilate(~lost, 2), 2))[0]
-    sizes = np.bincount(labels.ravel()) * grid.voxel_mm3
-    sizes[0] = 0
-    kept = (sizes >= max(min(sizes.max(), SMALLEST_IMPLANT_MM3), 1))[labels]
+    kept = labels == max(np.bincount(labels[labels > 0], minlength=1).argmax(), 1)
     lost &= dilate(kept, 2)
     missing = grids.resample(grid.with_voxels(lost), coarse.bone).voxels > 0.5
     fields = [grid.with_voxels(completed).crop(bounding_box(lost, 8))] if lost.any() else []
@@ -88,15 +85,14 @@ def roughness(fields: list[Volume], missing: Volume) -> float:
 
 
 def skull_hausdorff(found: np.ndarray, true: np.ndarray, bone: Volume) -> float:
-    box = bounding_box(found | true, 12)
-    skulls = [(bone.voxels[box] | mask[box]) for mask in (found, true)]
-    shells = [skull & dilate(~skull, 1) for skull in skulls]
-    first, second, only_first, only_second = (
-        np.argwhere(mask) * bone.spacing[::-1]
-        for mask in (*shells, shells[0] & ~shells[1], shells[1] & ~shells[0])
+    """Between the two whole skulls, at every second voxel."""
+    box = tuple(slice(side.start, side.stop, 2) for side in bounding_box(found | true, 12))
+    first, second = (bone.voxels[box] | mask[box] for mask in (found, true))
+    step = 2 * bone.spacing[::-1]
+    return max(
+        ndimage.distance_transform_edt(~other, step)[one].max()
+        for one, other in ((first, second), (second, first))
     )
-    there, back = cKDTree(second).query(only_first)[0], cKDTree(first).query(only_second)[0]
-    return max(there.max(initial=0), back.max(initial=0))
 
 
 def outer_errors(fields: list[Volume], true: Volume, coarse: CoarseSkull) -> np.ndarray:
@@ -119,7 +115,7 @@ def outer_errors(fields: list[Volume], true: Volume, coarse: CoarseSkull) -> np.
 
 def accuracy(baselines: Path) -> None:
     results, errors = defaultdict(list), []
-    for case in CASES:
+    for index, case in enumerate(CASES):
         scan, true = read_scan(case / "defective.nii.gz"), read_scan(case / "implant.nii.gz")
         coarse = drain(complete_skull(scan, CompleteSettings(), shipped_weights()))
         bone, true = scan.voxels > 0, true.voxels > 0
@@ -128,6 +124,8 @@ def accuracy(baselines: Path) -> None:
             found = missing.voxels
             if row == "learned":
                 errors.append(outer_errors(fields, scan.with_voxels(true), coarse))
+            if index % TABLE_EVERY:
+                break
             figures = SCORER["overlap"](found, true, bone, scan.spacing[::-1])
             skull = SCORER["dice"](bone | found, bone | true)
             results[
@@ -150,7 +148,7 @@ def accuracy(baselines: Path) -> None:
         cells = (
             f"{mean:.{digits}f}" for mean, digits in zip(means, (3, 1, 3, 1, 3, 2, 4), strict=True)
         )
-        print("", group, row, *cells, "", sep=" | ")
+        print("|", " | ".join([group, row, *cells]), "|")
     error, band = np.hstack(errors)
     print(f"\nOuter surface: {error.mean():.2f} mm off, {(error <= band).mean():.1%} in the band")
 

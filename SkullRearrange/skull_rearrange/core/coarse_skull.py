@@ -15,5 +15,6 @@ class CoarseSkull:
     bone_share: Volume
     lost_share: Volume
     uncertainty: Volume  # mm: half the 90% band of the outer surface
-    foreign: np.ndarray  # LPS points of what was taken out of the bone
+    foreign: np.ndarray  # the LPS centres of the voxels that were taken out of the bone
     device: str
+    from_ct: bool

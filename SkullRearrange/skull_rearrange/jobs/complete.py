@@ -19,7 +19,7 @@ from skull_rearrange.core.filters import dilate
 from skull_rearrange.core.head_frame import COARSE_SHAPE, COARSE_TO_HEAD
 from skull_rearrange.core.weights import Weights
 from skull_rearrange.jobs import grids
-from skull_rearrange.jobs.bone import Pieces, bone_of, metal_in
+from skull_rearrange.jobs.bone import Pieces, bone_of, is_ct, metal_in
 from skull_rearrange.settings import CompleteSettings
 
 SMALLEST_SKULL_MM3 = 30_000
@@ -68,7 +68,14 @@ def complete_skull(scan: Volume, settings: CompleteSettings, weights: Weights) -
         bone_share, lost_share, uncertainty = (placed.with_voxels(f.cpu().numpy()) for f in fields)
         points = np.concatenate(foreign)
         return CoarseSkull(
-            dense, pose.lps_to_head, bone_share, lost_share, uncertainty, points, device.type
+            dense,
+            pose.lps_to_head,
+            bone_share,
+            lost_share,
+            uncertainty,
+            points,
+            device.type,
+            is_ct(scan),
         )
 
     return (yield from on_device(settings.device, run))
@@ -101,7 +108,7 @@ def _check_skull_base(guide: Guide, bone: torch.Tensor) -> None:
 
 
 def _take_out(bone: Volume, region: Volume, above_jaw_of: Pose | None = None) -> np.ndarray:
-    """Clear the bone within a region, in place, and return a sample of it as LPS points."""
+    """Clear the bone within a region, in place, and return its voxels' LPS centres."""
     if not region.voxels.any():
         return np.empty((0, 3))
     corners = grids.corners(region.crop(bounding_box(region.voxels)))
@@ -116,7 +123,7 @@ def _take_out(bone: Volume, region: Volume, above_jaw_of: Pose | None = None) ->
         if above_jaw_of:
             inside &= transform_points(above_jaw_of.lps_to_head, points)[:, 2] > METAL_FLOOR_MM
         plane.voxels[plane.voxels.copy()] = ~inside
-        taken.append(points[inside][::4])
+        taken.append(points[inside].astype(np.float32))
     return np.concatenate(taken)
 
 

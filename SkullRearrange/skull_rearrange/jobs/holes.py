@@ -11,6 +11,7 @@ from skull_rearrange.jobs import grids
 
 FAINT_SHARE = 0.12  # thin or uncertain bone never fills half of a coarse voxel
 SMALLEST_HOLE_MM3 = 60.0
+FRINGE_MM3 = 1000.0  # what a cut-off vault can seem to lack within the scan
 CONTEXT_VOXELS = 4  # of the coarse grid
 MOST_HOLES = 24
 VAULT_FLOOR_MM = -15.0
@@ -42,7 +43,7 @@ def find_holes(coarse: CoarseSkull) -> tuple[list[Hole], bool]:
     sure = volumes_mm3((shares > 0.4) & (depth_mm > np.where(outside[owners], 5, 0)))
     holes = []
     for label in np.argsort(-sure)[:MOST_HOLES]:
-        if sure[label] >= SMALLEST_HOLE_MM3:
+        if sure[label] >= (FRINGE_MM3 if outside[label] else SMALLEST_HOLE_MM3):
             region = labels == label
             box = bounding_box(region, CONTEXT_VOXELS)
             holes.append(Hole(box, region[box], bool(outside[label])))

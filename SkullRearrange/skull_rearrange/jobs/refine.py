@@ -21,6 +21,7 @@ SMALLEST_GAP_MM2 = 25.0
 SMALLEST_FRAGMENT_MM3 = 30.0
 STATED_SLICE_MM, THICKEST_SLICE_MM = 1.25, 3.0
 FOREIGN_REACH_MM = 12.0
+WAY_OUT_MM = 30.0
 
 
 def refine_skull(
@@ -41,14 +42,22 @@ def refine_skull(
     found.sort(key=lambda defect: -defect.area_mm2)
     defects = tuple(defect for defect in found if defect.area_mm2 >= SMALLEST_DEFECT_MM2)
     warnings = ["The scan cuts off a part of the vault, which is not repaired."] * cut_off
-    warnings += _foreign_warnings(coarse.foreign, defects)
+    unrelated = np.full(len(coarse.foreign), not coarse.from_ct)  # a mask's pieces are the user's
+    for number, defect in enumerate(defects if len(coarse.foreign) else (), start=1):
+        distances = _distances(coarse.foreign, defect)
+        unrelated &= np.isinf(distances)
+        if distances.min() < (FOREIGN_REACH_MM if coarse.from_ct else WAY_OUT_MM):
+            warnings.append(
+                f"Metal, a drain or loose bone lies in or beside defect {number}. It was not "
+                "taken as bone, and the part may fit only once it is removed."
+            )
     slice_mm = round(float(coarse.bone.spacing.max()), 2)
     if slice_mm > THICKEST_SLICE_MM:
         failures.append(f"Slices of {slice_mm:g} mm are too thick for a part: 3 mm is the limit.")
     elif slice_mm > STATED_SLICE_MM:
         warnings.append(f"Slices of {slice_mm:g} mm, over 1.25 mm, make the rim less exact.")
     return Repair(
-        coarse.bone,
+        _with_points(coarse.bone, coarse.foreign[unrelated]),
         missing_bone_mask(coarse.bone, defects),
         defects,
         coarse.lps_to_head,
@@ -84,15 +93,16 @@ def _refine_hole(coarse: CoarseSkull, hole: Hole, refiner: Refiner) -> Job[Defec
     return describe_defect(missing, grid.with_voxels(completed), coarse.lps_to_head, uncertainty)
 
 
-def _foreign_warnings(foreign: np.ndarray, defects: tuple[Defect, ...]) -> list[str]:
-    warnings = []
-    for number, defect in enumerate(defects if len(foreign) else (), start=1):
-        lost = defect.missing.crop((slice(None, None, 2),) * 3)
-        tree = cKDTree(grids.voxel_centres(lost, lost.voxels > 0.5))
-        near = np.isfinite(tree.query(foreign, distance_upper_bound=FOREIGN_REACH_MM)[0])
-        if near.any():
-            warnings.append(
-                f"Metal, a drain or loose bone lies in or beside defect {number}. It was not "
-                "taken as rim, and the part may fit only once it is removed."
-            )
-    return warnings
+def _distances(points: np.ndarray, defect: Defect) -> np.ndarray:
+    """Millimetres to the lost bone, and infinity beyond the part's way out."""
+    lost = defect.missing.crop((slice(None, None, 2),) * 3)
+    tree = cKDTree(grids.voxel_centres(lost, lost.voxels > 0.5))
+    return tree.query(points, distance_upper_bound=WAY_OUT_MM)[0]
+
+
+def _with_points(bone: Volume, points: np.ndarray) -> Volume:
+    if not len(points):
+        return bone
+    voxels = bone.voxels.copy()
+    voxels[tuple(np.rint(bone.to_ijk(points)).astype(int).T[::-1])] = True
+    return bone.with_voxels(voxels)

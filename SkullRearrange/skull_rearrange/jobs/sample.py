@@ -10,13 +10,18 @@ from skull_rearrange.jobs import grids
 
 STEP_MM = 0.7
 LEVEL = 0.42  # of the mean skull: gives the vault about its mean thickness
+FAINTEST = 0.18
 
 
 def whole_sample_skull() -> Volume:
     mean = Volume(shipped_weights()["mean_skull"].astype(np.float32), COARSE_TO_HEAD)
-    smooth = mean.with_voxels(ndimage.gaussian_filter(mean.voxels, 0.5))
+    share = ndimage.gaussian_filter(mean.voxels, 0.5)
+    # Thin walls lie in another place in each head, so their mean is faint: keep its ridge.
+    ridge = ndimage.gaussian_filter(ndimage.maximum_filter(share, 3), 1)
+    smooth = mean.with_voxels(share - (0.85 * ridge).clip(FAINTEST, LEVEL))
     fine = grids.resample(smooth, grids.grid_around(grids.corners(mean), np.eye(3), STEP_MM, 0))
-    return fine.with_voxels(fine.voxels > LEVEL)
+    pieces = ndimage.label(fine.voxels > 0)[0]
+    return fine.with_voxels(pieces == np.bincount(pieces[pieces > 0]).argmax())
 
 
 def without_flap(skull: Volume, direction: tuple[float, float, float], degrees: float) -> Volume:

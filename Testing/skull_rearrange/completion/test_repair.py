@@ -100,6 +100,14 @@ def test_a_ct_after_surgery_gives_the_clean_flap(holed, flap, repaired):
     assert "defect 1" in result.warnings[0]
 
 
+def test_a_masks_loose_piece_far_from_the_defect_is_kept(holed):
+    voxels = holed.voxels.copy()
+    voxels[150:156, 150:156, 2:8] = True
+    result = repair(holed.with_voxels(voxels))
+    assert np.array_equal(result.bone.voxels, voxels)
+    assert not result.warnings
+
+
 def hollow_ball():
     radius = np.linalg.norm(np.indices((90, 90, 90)) - 44.5, axis=0)
     return Volume((radius > 35) & (radius < 38), np.diag([2.0, 2, 2, 1]))

@@ -76,7 +76,7 @@ class RearrangementNetwork(nn.Module):
     """From fine bone and upsampled coarse shares to logits of the whole skull and the lost bone."""
 
     STRIDE = 4  # sizes and tile offsets are multiples of this
-    REACH = 28  # voxels that an output can see each way, rounded up to the stride
+    REACH = 32  # voxels that an output can see each way, rounded up to the stride
 
     def __init__(self) -> None:
         super().__init__()
