@@ -1,0 +1,61 @@
+"""Completion and rearrangement on the CPU and on a GPU, with torch, scipy and numpy alone.
+
+python Benchmarks/skull/devices.py PACK.npz HEAD...
+
+Each HEAD is the index of a packed head that has a hole of its own.
+"""
+
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from neural_anatomy.core.volume import bounding_box
+from neural_anatomy.progress import drain
+from skull_rearrange.core.completion.estimate import estimate_lost
+from skull_rearrange.core.completion.grids import Field, smooth_occupancy
+from skull_rearrange.core.completion.guide import Guide
+from skull_rearrange.core.completion.model import Model
+from skull_rearrange.core.completion.rearrange import rearrange
+from skull_rearrange.core.head_frame import COARSE_SHAPE, COARSE_TO_HEAD
+from skull_rearrange.core.training.pack import Pack
+from skull_rearrange.core.weights import shipped_weights
+
+
+def missing_bone(mask: torch.Tensor, to_head: np.ndarray) -> np.ndarray:
+    """On the fine grid over the whole head."""
+    model = Model.from_arrays(shipped_weights(), mask.device)
+    guide = Guide(model.mean_skull)
+    bone = smooth_occupancy(mask, to_head).on_grid(COARSE_SHAPE, COARSE_TO_HEAD)[0]
+    survey = guide.survey(bone)
+    lost = estimate_lost(model, guide, bone, survey, guide.prior.span(survey, model.population))
+    box = bounding_box((lost > 0.3).cpu().numpy(), 4)
+    fine_box = tuple(slice(3 * side.start, 3 * side.stop) for side in box)
+    to_coarse = np.diag([1 / 3] * 3 + [1])
+    to_coarse[:3, 3] = [side.start - 1 / 3 for side in box[::-1]]
+    result = np.zeros(3 * np.array(COARSE_SHAPE), bool)
+    fine = Field(mask[None].float(), to_head).on_grid(
+        result[fine_box].shape, COARSE_TO_HEAD @ to_coarse
+    )
+    shares = torch.stack([bone[box], lost[box]]).cpu().numpy()
+    result[fine_box] = drain(rearrange(model, fine[0].cpu().numpy(), shares))[1] > 0.5
+    return result
+
+
+def main(path: str, *heads: str) -> None:
+    with Path(path).open("rb") as file:
+        pack = Pack.load(file)
+    for index in map(int, heads):
+        head, found = pack.heads[index], []
+        for device in ["cpu", "cuda"][: 1 + torch.cuda.is_available()]:
+            mask, start = head.mask(torch.device(device)), time.perf_counter()
+            found.append(missing_bone(mask, pack.lps_to_head[index] @ head.ijk_to_lps))
+            print(f"head {index}, {device}: {time.perf_counter() - start:.2f} s")
+        if len(found) == 2:
+            print(f"Dice {2 * (found[0] & found[1]).sum() / np.sum(found):.5f}")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
