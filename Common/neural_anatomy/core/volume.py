@@ -10,6 +10,13 @@ def transform_points(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
     return points @ matrix[:3, :3].T + matrix[:3, 3]
 
 
+def blocks_to_voxels(sizes: np.ndarray) -> np.ndarray:
+    """The 4x4 matrix from a grid of blocks, each `sizes` voxels along i, j and k, to the voxels."""
+    matrix = np.diag([*sizes, 1.0])
+    matrix[:3, 3] = (sizes - 1) / 2
+    return matrix
+
+
 @dataclass(frozen=True, eq=False)
 class Volume:
     """`voxels` is indexed [k, j, i]. `ijk_to_lps` takes (i, j, k, 1) to LPS millimetres.

@@ -12,7 +12,7 @@ from vtkmodules.vtkCommonMath import vtkMatrix4x4
 from vtkmodules.vtkFiltersCore import vtkFlyingEdges3D
 from vtkmodules.vtkImagingCore import vtkImageReslice
 
-from neural_anatomy.core.volume import Volume
+from neural_anatomy.core.volume import Volume, blocks_to_voxels
 from skull_rearrange.core.mesh import Mesh
 
 
@@ -66,9 +66,7 @@ def binned(mask: Volume, step_mm: float) -> Volume:
     for axis, size in enumerate(sizes[::-1]):
         along = sums.swapaxes(0, axis)
         sums = reduce(np.add, (along[start::size] for start in range(size))).swapaxes(0, axis)
-    to_fine = np.diag([*sizes, 1.0])
-    to_fine[:3, 3] = (sizes - 1) / 2
-    return Volume(sums * np.float32(1 / sizes.prod()), mask.ijk_to_lps @ to_fine)
+    return Volume(sums * np.float32(1 / sizes.prod()), mask.ijk_to_lps @ blocks_to_voxels(sizes))
 
 
 def voxel_centres(volume: Volume, where: np.ndarray) -> np.ndarray:

@@ -4,10 +4,11 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import cKDTree
 
-from neural_anatomy.core.volume import Volume
+from neural_anatomy.core.volume import Volume, blocks_to_voxels
 from neural_anatomy.progress import Job, Progress, portion
 from skull_rearrange.core.coarse_skull import CoarseSkull
 from skull_rearrange.core.filters import dilate
+from skull_rearrange.core.parts.insertion import PATH_MM
 from skull_rearrange.core.repair import Defect, Repair
 from skull_rearrange.core.weights import Weights
 from skull_rearrange.jobs import grids
@@ -21,7 +22,6 @@ SMALLEST_GAP_MM2 = 25.0
 SMALLEST_FRAGMENT_MM3 = 30.0
 STATED_SLICE_MM, THICKEST_SLICE_MM = 1.25, 3.0
 FOREIGN_REACH_MM = 12.0
-WAY_OUT_MM = 30.0
 
 
 def refine_skull(
@@ -46,7 +46,7 @@ def refine_skull(
     for number, defect in enumerate(defects if len(coarse.foreign) else (), start=1):
         distances = _distances(coarse.foreign, defect)
         unrelated &= np.isinf(distances)
-        if distances.min() < (FOREIGN_REACH_MM if coarse.from_ct else WAY_OUT_MM):
+        if distances.min() < (FOREIGN_REACH_MM if coarse.from_ct else PATH_MM):
             warnings.append(
                 f"Metal, a drain or loose bone lies in or beside defect {number}. It was not "
                 "taken as bone, and the part may fit only once it is removed."
@@ -69,8 +69,7 @@ def refine_skull(
 
 
 def fine_grid(coarse: Volume) -> Volume:
-    to_coarse = np.diag([1 / 3] * 3 + [1])
-    to_coarse[:3, 3] = -1 / 3
+    to_coarse = blocks_to_voxels(np.full(3, 1 / 3))
     return grids.empty_grid(3 * np.array(coarse.voxels.shape), coarse.ijk_to_lps @ to_coarse)
 
 
@@ -97,7 +96,7 @@ def _distances(points: np.ndarray, defect: Defect) -> np.ndarray:
     """Millimetres to the lost bone, and infinity beyond the part's way out."""
     lost = defect.missing.crop((slice(None, None, 2),) * 3)
     tree = cKDTree(grids.voxel_centres(lost, lost.voxels > 0.5))
-    return tree.query(points, distance_upper_bound=WAY_OUT_MM)[0]
+    return tree.query(points, distance_upper_bound=PATH_MM)[0]
 
 
 def _with_points(bone: Volume, points: np.ndarray) -> Volume:

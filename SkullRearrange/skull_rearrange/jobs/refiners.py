@@ -1,6 +1,7 @@
 """The four ways from coarse shares to full resolution."""
 
 from collections.abc import Callable
+from functools import cache, partial
 
 import numpy as np
 import torch
@@ -29,10 +30,12 @@ Refiner = Callable[[np.ndarray, np.ndarray], Job[np.ndarray]]
 def choose_refiner(
     coarse: CoarseSkull, settings: RefineSettings, weights: Weights, template: Volume | None
 ) -> Refiner:
+    model_on = cache(partial(Model.from_arrays, weights))  # once for all the holes
+
     def learned(bone: np.ndarray, shares: np.ndarray) -> Job[np.ndarray]:
         return on_device(
             "cpu" if coarse.device == "cpu" else "auto",
-            lambda device: rearrange(Model.from_arrays(weights, device), bone, shares),
+            lambda device: rearrange(model_on(device), bone, shares),
         )
 
     def spline(bone: np.ndarray, shares: np.ndarray) -> Job[np.ndarray]:

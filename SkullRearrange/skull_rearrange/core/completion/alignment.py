@@ -32,13 +32,6 @@ class Pose:
         return np.linalg.norm(self.head_to_lps[:3, :3], axis=0)
 
 
-def bone_points(occupancy: Field) -> np.ndarray:
-    """A repeatable sample of the bone, even by volume, in random order."""
-    ijk = np.argwhere(occupancy.values[0].cpu().numpy() > 0.4)[:, ::-1]
-    chosen = ijk[np.random.default_rng(0).integers(len(ijk), size=POINTS)]
-    return chosen @ occupancy.to_space[:3, :3].T + occupancy.to_space[:3, 3]
-
-
 class Aligner:
     def __init__(self, mean_skull: torch.Tensor) -> None:
         self.mean_skull = coarse_field(mean_skull.cpu())

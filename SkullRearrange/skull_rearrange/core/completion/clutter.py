@@ -9,9 +9,7 @@ from skull_rearrange.core.completion.guide import Guide
 from skull_rearrange.core.completion.prior import Population
 from skull_rearrange.core.completion.rays import (
     OVERSAMPLING,
-    VAULT_FLOOR,
     Survey,
-    chart_directions,
     grow,
     read_chart,
 )
@@ -24,10 +22,9 @@ PROUD_MM = 2.0
 
 def find_strands(guide: Guide, survey: Survey, population: Population) -> torch.Tensor | None:
     """On the coarse grid: around whatever is under 7 mm wide and reaches far into a hole."""
-    rays = chart_directions(len(survey.empty), survey.empty.device)[0]
     solid = grow(1 - grow(survey.empty, 1), 1)
     narrow = (1 - survey.empty) * (1 - solid)
-    strands = narrow * (1 - grow(solid, SHORTEST_CELLS)) * (rays[..., 2] > VAULT_FLOOR)
+    strands = narrow * (1 - grow(solid, SHORTEST_CELLS)) * survey.vault
     if not strands.any():
         return None
     for _ in range(SHORTEST_CELLS + 1):

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from neural_anatomy.core.volume import Volume, bounding_box
+from neural_anatomy.core.volume import Volume, blocks_to_voxels, bounding_box
 from skull_rearrange.core.head_frame import COARSE_SHAPE, COARSE_TO_HEAD
 
 SMOOTH_VARIANCE_MM2 = 0.65
@@ -92,9 +92,7 @@ def pool(mask: torch.Tensor, to_lps: np.ndarray, factors: np.ndarray) -> Field:
     for axis, factor in enumerate(factors[::-1]):
         first, *others = counts.unflatten(axis, (-1, int(factor))).unbind(axis + 1)
         counts = sum(others, first)
-    to_fine = np.diag([*factors, 1.0])
-    to_fine[:3, 3] = (factors - 1) / 2
-    return Field(counts[None].float() / int(factors.prod()), to_lps @ to_fine)
+    return Field(counts[None].float() / int(factors.prod()), to_lps @ blocks_to_voxels(factors))
 
 
 def smooth_occupancy(mask: torch.Tensor, to_lps: np.ndarray) -> Field:

@@ -59,16 +59,19 @@ class Survey:
     known: torch.Tensor  # 0/1: the ray crosses whole bone, clear of any rim
     empty: torch.Tensor  # 0/1 on the oversampled chart: the ray meets no bone
 
+    @property
+    def vault(self) -> torch.Tensor:
+        """Bool on the oversampled chart: the ray passes above the orbits."""
+        return chart_directions(len(self.empty), self.empty.device)[0][..., 2] > VAULT_FLOOR
+
     def vault_share(self) -> float:
         """The share of the rays through the vault that meet bone."""
-        rays = chart_directions(CHART * OVERSAMPLING, self.empty.device)[0]
-        return 1 - float(self.empty[rays[..., 2] > VAULT_FLOOR].mean())
+        return 1 - float(self.empty[self.vault].mean())
 
     def holes(self) -> torch.Tensor:
         """0/1 on the oversampled chart: in and beside any hole in the vault over 10 mm wide."""
-        rays = chart_directions(CHART * OVERSAMPLING, self.empty.device)[0]
         wide = 1 - grow(1 - self.empty, 1)
-        return grow(wide * (rays[..., 2] > VAULT_FLOOR), 4)
+        return grow(wide * self.vault, 4)
 
 
 class RayCaster:

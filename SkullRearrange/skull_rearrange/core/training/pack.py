@@ -8,10 +8,10 @@ from typing import BinaryIO
 import numpy as np
 import torch
 
-from neural_anatomy.core.volume import Volume
+from neural_anatomy.core.volume import Volume, transform_points
 from neural_anatomy.errors import InputError
 from neural_anatomy.progress import Job, Progress
-from skull_rearrange.core.completion.alignment import Aligner, bone_points
+from skull_rearrange.core.completion.alignment import POINTS, Aligner
 from skull_rearrange.core.completion.grids import Field, coarse_field, grid_points, smooth_occupancy
 from skull_rearrange.core.completion.rays import RayCaster, chart_places, read_chart
 from skull_rearrange.core.head_frame import COARSE_SHAPE, COARSE_TO_HEAD
@@ -98,7 +98,7 @@ def pack_heads(heads: list[Head]) -> Job[Pack]:
         yield Progress("Measuring heads", 0.3 * index / len(heads))
         occupancy = smooth_occupancy(head.mask(torch.device("cpu")), head.ijk_to_lps)
         occupancies.append(Field(occupancy.values.half(), occupancy.to_space))
-        points.append(bone_points(occupancy))
+        points.append(_bone_points(occupancy))
     poses = np.stack([_vertex_pose(cloud) for cloud in points])
     for turn in range(ALIGNMENT_ROUNDS):
         aligner = Aligner(_mean_skull(occupancies, poses))
@@ -108,6 +108,13 @@ def pack_heads(heads: list[Head]) -> Job[Pack]:
         if turn < ALIGNMENT_ROUNDS - 1:  # keep the mean head life-sized
             poses[:, :3] /= np.median(np.linalg.norm(poses[:, :3, :3], axis=2), axis=0)[:, None]
     return Pack(heads, poses, _mean_skull(occupancies, poses).numpy())
+
+
+def _bone_points(occupancy: Field) -> np.ndarray:
+    """A repeatable sample of the bone, even by volume, in random order."""
+    ijk = np.argwhere(occupancy.values[0].cpu().numpy() > 0.4)[:, ::-1]
+    chosen = ijk[np.random.default_rng(0).integers(len(ijk), size=POINTS)]
+    return transform_points(occupancy.to_space, chosen)
 
 
 def _vertex_pose(points: np.ndarray) -> np.ndarray:
