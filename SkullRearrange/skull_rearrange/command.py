@@ -173,6 +173,7 @@ def _job(arguments: argparse.Namespace) -> Job[dict[str, Any]]:
     start = time.perf_counter()
     job = repair_and_design(skull, complete, refine, shape, **inputs)
     design = with_notes((yield from portion(job, 0.2, 0.85)), skull)
+    del skull, inputs  # writing needs their memory
     seconds = {"design": time.perf_counter() - start}
     yield Progress("Writing", 0.85)
     return write_results(design, arguments.output, export, (complete, refine), seconds, sources)

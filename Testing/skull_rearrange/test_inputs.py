@@ -1,11 +1,14 @@
 import csv
+import tracemalloc
 
 import numpy as np
 import pytest
 import SimpleITK as sitk
 import trimesh
+from scipy import ndimage
 from scipy.spatial import cKDTree
 
+from neural_anatomy.core import volume as volume_module
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.errors import InputError
 from neural_anatomy.files.folders import result_folder
@@ -16,7 +19,7 @@ from skull_rearrange.core.mesh import Mesh
 from skull_rearrange.files.inputs import read_closed_curves
 from skull_rearrange.files.stl import write_stl
 from skull_rearrange.jobs import grids
-from skull_rearrange.jobs.bone import bone_of
+from skull_rearrange.jobs.bone import bone_of, is_ct, metal_in
 from skull_rearrange.jobs.sample import sample_skull
 from Testing.neural_anatomy.scanner import as_ct, rescanned, write_series
 
@@ -63,6 +66,36 @@ def test_a_mask_is_the_same_however_it_is_stored(tmp_path, filled):
     mask = np.random.default_rng(0).random((5, 6, 7)) < 0.3
     write_volume(Volume(mask * filled, np.eye(4)), tmp_path / "a.nii.gz")
     np.testing.assert_array_equal(bone_of(read_skull(tmp_path / "a.nii.gz")).voxels, mask)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_working_in_slabs_gives_the_whole_volumes_answers(monkeypatch, seed):
+    monkeypatch.setattr(volume_module, "SLAB_VOXELS", 1)
+    random = np.random.default_rng(seed)
+    voxels = random.integers(-400, 200, (23, 10, 12)).astype(np.int16)
+    ct = Volume(voxels, np.diag([0.5, 1, 0.33, 1]))
+    assert not is_ct(ct)
+    voxels[tuple(random.integers(0, voxels.shape, (4, 3)).T)] = 3000
+    voxels[-1, 0, 0] = -1000
+    assert is_ct(ct)
+
+    blocks = np.pad(voxels > -300, ((0, 1), (0, 0), (0, 0))).reshape(8, 3, 10, 1, 6, 2)
+    np.testing.assert_allclose(grids.binned(ct, 1, -300).voxels, blocks.mean((1, 3, 5)), 1e-6)
+
+    found = np.concatenate([grids.voxel_centres(part, part.voxels) for part in metal_in(ct)])
+    glow = grids.padded(ct.with_voxels(voxels == 3000), 3)
+    expected = grids.voxel_centres(glow, ndimage.maximum_filter(glow.voxels, (7, 3, 5)))
+    assert {*map(tuple, found.round(3))} == {*map(tuple, expected.round(3))}
+
+
+def test_a_large_ct_is_searched_without_a_copy_of_it():
+    ct = Volume(np.full((600, 300, 300), -1000, np.int16), np.diag([0.2, 0.2, 0.2, 1]))
+    ct.voxels[[0, -1], [0, -1], [0, -1]] = 3000
+    tracemalloc.start()
+    assert is_ct(ct) and len(list(metal_in(ct))) == 2 and grids.binned(ct, 1, 0).voxels.any()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < ct.voxels.size / 3
 
 
 def test_segments_are_chosen_by_name_and_get_their_scans_grid_back(tmp_path):

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+SLAB_VOXELS = 2**22
+
 
 def transform_points(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
     """Apply a 4x4 affine matrix to points of shape (..., 3)."""
@@ -52,6 +54,12 @@ class Volume:
         new_to_old = np.diag([*step, 1.0])
         new_to_old[:3, 3] = start
         return Volume(self.voxels[box], self.ijk_to_lps @ new_to_old)
+
+
+def slabs(shape: tuple[int, ...], multiple: int = 1) -> list[tuple[slice, ...]]:
+    """Boxes of whole planes, a multiple of so many each, which keep temporary arrays small."""
+    planes = max(SLAB_VOXELS // (shape[1] * shape[2] * multiple), 1) * multiple
+    return [np.s_[k : k + planes, :, :] for k in range(0, shape[0], planes)]
 
 
 def bounding_box(mask: np.ndarray, margin: int | np.ndarray = 0) -> tuple[slice, ...]:

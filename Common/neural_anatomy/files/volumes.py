@@ -4,7 +4,7 @@ import gzip
 import math
 import os
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import takewhile
 from pathlib import Path
@@ -149,7 +149,20 @@ def read_scan(path: str | Path, series: str = "") -> Scan:
 def write_volume(volume: Volume, path: str | Path) -> None:
     """Write a scalar or vector volume. Use NRRD or MetaImage: NIfTI drops a grid's shear."""
     voxels = volume.voxels.view(np.uint8) if volume.voxels.dtype == bool else volume.voxels
-    image = sitk.GetImageFromArray(voxels, isVector=voxels.ndim == 4)
+    _write(sitk.GetImageFromArray(voxels, isVector=voxels.ndim == 4), volume, path)
+
+
+def write_union(masks: Sequence[Volume], path: str | Path) -> None:
+    """Write the union of bool masks on one grid, with no array beside the image's own."""
+    image = sitk.Image(masks[0].voxels.shape[::-1], sitk.sitkUInt8)
+    union = np.asarray(_Pixels(image)).view(bool)
+    for mask in masks:
+        union |= mask.voxels
+    _write(image, masks[0], path)
+
+
+def _write(image: sitk.Image, volume: Volume, path: str | Path) -> None:
+    voxels = volume.voxels
     image.SetSpacing(volume.spacing.tolist())
     image.SetDirection((volume.ijk_to_lps[:3, :3] / volume.spacing).ravel().tolist())
     image.SetOrigin(volume.ijk_to_lps[:3, 3].tolist())

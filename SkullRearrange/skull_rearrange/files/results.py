@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from neural_anatomy.files.folders import result_folder
-from neural_anatomy.files.volumes import write_volume
+from neural_anatomy.files.volumes import write_union, write_volume
 from neural_anatomy.settings import Settings
 from skull_rearrange.core.part import Design, Implant
 from skull_rearrange.files.figures import defect_figures, implant_figures
@@ -54,9 +54,7 @@ def write_results(
     }
     with result_folder(folder, report) as staging:
         write_volume(repair.missing_bone, staging / "missing-bone.nrrd")
-        completed = repair.bone.with_voxels(repair.bone.voxels | repair.missing_bone.voxels)
-        write_volume(completed, staging / "completed-skull.nrrd")
-        del completed
+        write_union([repair.bone, repair.missing_bone], staging / "completed-skull.nrrd")
         for implant in design.implants:
             _write_implant(design, implant, export, staging, report)
         report["passed"] = not report["failures"]

@@ -1,15 +1,17 @@
 """From a mask or a CT to bone, and telling the skull from what merely lies near it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
 
-from neural_anatomy.core.volume import Volume, bounding_box, transform_points
+from neural_anatomy.core.volume import Volume, bounding_box, slabs, transform_points
 from neural_anatomy.errors import InputError
 from skull_rearrange.core.filters import dilate
 from skull_rearrange.jobs import grids
 
+AIR_HU = -500
 BONE_HU = 200
 METAL_HU = 2800
 BLOOM_MM = 1.0  # how far metal's glow passes for bone
@@ -19,17 +21,21 @@ SMALLEST_FLAP_MM3 = 8000
 
 
 def is_ct(scan: Volume) -> bool:
-    return bool(scan.voxels.min() < -500 and scan.voxels.max() > BONE_HU)
+    """Whether it has both air and bone. The answer seldom needs many of the voxels."""
+    if scan.voxels.dtype.kind in "bu":
+        return False
+    parts = [scan.voxels[box] for box in slabs(scan.voxels.shape)]
+    return any(p.min() < AIR_HU for p in parts) and any(p.max() > BONE_HU for p in parts)
 
 
 def bone_of(scan: Volume) -> Volume:
     """A CT's voxels that are as dense as bone, or a mask's filled voxels."""
     voxels = scan.voxels
+    if is_ct(scan):
+        return scan.with_voxels(voxels >= BONE_HU)
     low, high = float(voxels.min()), float(voxels.max())
     if low == high:
         raise InputError(f"The image holds no skull: every voxel is {low:g}.")
-    if is_ct(scan):
-        return scan.with_voxels(voxels >= BONE_HU)
     filled = voxels > (low + high) / 2
     is_fraction = low >= 0 and high <= 1
     if not is_fraction and not all(((s == low) | (s == high)).all() for s in voxels):
@@ -40,11 +46,15 @@ def bone_of(scan: Volume) -> Volume:
     return scan.with_voxels(filled)
 
 
-def metal_in(scan: Volume) -> np.ndarray | None:
-    """Plates, screws and staples with their glow, if the scan is a CT that has any."""
-    if scan.voxels.max() < METAL_HU or not is_ct(scan):
-        return None
-    return dilate(scan.voxels >= METAL_HU, np.rint(BLOOM_MM / scan.spacing[::-1]).astype(int))
+def metal_in(ct: Volume) -> Iterator[Volume]:
+    """Small masks that together hold a CT's plates, screws and staples, with their glow."""
+    reach = np.rint(BLOOM_MM / ct.spacing[::-1]).astype(int)
+    for box in slabs(ct.voxels.shape, 2 * int(reach[0]) + 1):
+        slab = ct.crop(box)
+        if slab.voxels.max() >= METAL_HU:
+            metal = slab.with_voxels(slab.voxels >= METAL_HU)
+            metal = grids.padded(metal.crop(bounding_box(metal.voxels)), reach[::-1])
+            yield metal.with_voxels(dilate(metal.voxels, reach))
 
 
 @dataclass(frozen=True, eq=False)

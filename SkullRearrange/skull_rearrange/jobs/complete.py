@@ -11,7 +11,7 @@ from skull_rearrange.core.coarse_skull import CoarseSkull
 from skull_rearrange.core.completion.alignment import POINTS, Aligner, Pose
 from skull_rearrange.core.completion.clutter import find_strands
 from skull_rearrange.core.completion.estimate import estimate_lost
-from skull_rearrange.core.completion.grids import smooth_occupancy, tight
+from skull_rearrange.core.completion.grids import smooth_occupancy
 from skull_rearrange.core.completion.guide import Guide
 from skull_rearrange.core.completion.model import Model
 from skull_rearrange.core.completion.rays import read_chart
@@ -32,16 +32,16 @@ METAL_FLOOR_MM = -30  # below this, teeth and the petrous bone may be as dense a
 
 def complete_skull(scan: Volume, settings: CompleteSettings, weights: Weights) -> Job[CoarseSkull]:
     yield Progress("Finding the skull", 0)
-    dense = bone_of(scan)
+    dense, from_ct = bone_of(scan), is_ct(scan)
     mean_skull = torch.from_numpy(weights["mean_skull"]).float()
     pieces = Pieces.of(dense)
     skull, pose = _find_skull(pieces, Aligner(mean_skull))
     placed = Volume(mean_skull.numpy(), pose.head_to_lps @ COARSE_TO_HEAD)
     strays = pieces.strays(skull, placed, pose.lps_to_head)
     foreign = [_take_out(dense, strays.with_voxels(dilate(strays.voxels, 1)))]
-    if (metal := metal_in(scan)) is not None:
-        foreign.append(_take_out(dense, scan.with_voxels(metal), pose))
-    del pieces, strays, metal
+    if from_ct:
+        foreign += (_take_out(dense, metal, pose) for metal in metal_in(scan))
+    del pieces, strays
 
     def run(device: torch.device) -> Job[CoarseSkull]:
         yield Progress("Spanning the hole", 0.3)
@@ -75,7 +75,7 @@ def complete_skull(scan: Volume, settings: CompleteSettings, weights: Weights) -
             uncertainty,
             points,
             device.type,
-            is_ct(scan),
+            from_ct,
         )
 
     return (yield from on_device(settings.device, run))
@@ -129,7 +129,8 @@ def _take_out(bone: Volume, region: Volume, above_jaw_of: Pose | None = None) ->
 
 def _coarse_bone(bone: Volume, pose: Pose, device: torch.device) -> torch.Tensor:
     head = grids.empty_grid(COARSE_SHAPE, pose.head_to_lps @ COARSE_TO_HEAD)
-    near = tight(bone.crop(grids.box_around(bone, grids.corners(head), 0)))
+    near = bone.crop(grids.box_around(bone, grids.corners(head), 0))
+    near = near.crop(bounding_box(near.voxels, 4))
     mask = torch.from_numpy(near.voxels).to(device)
     occupancy = smooth_occupancy(mask, pose.lps_to_head @ near.ijk_to_lps)
     return occupancy.on_grid(COARSE_SHAPE, COARSE_TO_HEAD)[0]

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 from scipy import ndimage
 
-from neural_anatomy.core.volume import Volume, bounding_box, transform_points
+from neural_anatomy.core.volume import Volume, bounding_box, slabs, transform_points
 from skull_rearrange.core.repair import Defect
 from skull_rearrange.jobs import grids
 
@@ -42,10 +42,10 @@ def missing_bone_mask(bone: Volume, defects: Iterable[Defect]) -> Volume:
     for defect in defects:
         box = bounding_box(defect.missing.voxels > WALL_LEVEL, 1)
         corners = grids.corners(defect.missing.crop(box))
-        near, near_bone = (
-            volume.crop(grids.box_around(bone, corners, 0)) for volume in (mask, bone)
-        )
-        lost = grids.resample(defect.missing, near).voxels > WALL_LEVEL
-        lost &= grids.resample(defect.completed, near).voxels > 0.5
-        near.voxels[lost & ~near_bone.voxels] = True
+        box = grids.box_around(bone, corners, 0)
+        for slab in slabs(bone.voxels[box].shape):
+            near = mask.crop(box).crop(slab)
+            lost = grids.resample(defect.missing, near).voxels > WALL_LEVEL
+            lost &= grids.resample(defect.completed, near).voxels > 0.5
+            near.voxels[lost & ~bone.voxels[box][slab]] = True
     return mask

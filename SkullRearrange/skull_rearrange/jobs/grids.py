@@ -12,7 +12,7 @@ from vtkmodules.vtkCommonMath import vtkMatrix4x4
 from vtkmodules.vtkFiltersCore import vtkFlyingEdges3D
 from vtkmodules.vtkImagingCore import vtkImageReslice
 
-from neural_anatomy.core.volume import Volume, blocks_to_voxels
+from neural_anatomy.core.volume import Volume, blocks_to_voxels, slabs
 from skull_rearrange.core.mesh import Mesh
 
 
@@ -58,15 +58,22 @@ def padded(volume: Volume, voxels: int | np.ndarray = 1) -> Volume:
     return Volume(np.pad(volume.voxels, width[::-1, None]), volume.ijk_to_lps @ shift)
 
 
-def binned(mask: Volume, step_mm: float) -> Volume:
-    """The share of true voxels in blocks of about `step_mm`, as float32."""
-    sizes = np.round(step_mm / mask.spacing).clip(1, 6).astype(int)  # so that a sum fits a byte
-    extra = -np.array(mask.voxels.shape) % sizes[::-1]
-    sums = np.pad(mask.voxels.view(np.uint8), np.column_stack([0 * extra, extra]))
-    for axis, size in enumerate(sizes[::-1]):
-        along = sums.swapaxes(0, axis)
-        sums = reduce(np.add, (along[start::size] for start in range(size))).swapaxes(0, axis)
-    return Volume(sums * np.float32(1 / sizes.prod()), mask.ijk_to_lps @ blocks_to_voxels(sizes))
+def binned(volume: Volume, step_mm: float, above: float | None = None) -> Volume:
+    """In blocks of about `step_mm`, the share of true voxels or of those `above`, as float32."""
+    sizes = np.round(step_mm / volume.spacing).clip(1, 6).astype(int)  # so that a sum fits a byte
+
+    def counted(voxels: np.ndarray) -> np.ndarray:
+        mask = voxels if above is None else voxels > above
+        extra = -np.array(mask.shape) % sizes[::-1]
+        sums = np.pad(mask.view(np.uint8), np.column_stack([0 * extra, extra]))
+        for axis, size in enumerate(sizes[::-1]):
+            along = sums.swapaxes(0, axis)
+            sums = reduce(np.add, (along[start::size] for start in range(size))).swapaxes(0, axis)
+        return sums
+
+    boxes = slabs(volume.voxels.shape, int(sizes[2]))
+    sums = np.concatenate([counted(volume.voxels[box]) for box in boxes])
+    return Volume(sums * np.float32(1 / sizes.prod()), volume.ijk_to_lps @ blocks_to_voxels(sizes))
 
 
 def voxel_centres(volume: Volume, where: np.ndarray) -> np.ndarray:

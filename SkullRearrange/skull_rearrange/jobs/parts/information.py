@@ -29,7 +29,7 @@ def soft_tissue_of(ct: Volume, bone: Volume) -> Volume:
         < LEAST_MATCH
     ):
         raise InputError("The CT does not show bone where the skull is: give the skull's own CT.")
-    share = grids.binned(ct.with_voxels(ct.voxels > TISSUE_HU), TISSUE_STEP_MM)
+    share = grids.binned(ct, TISSUE_STEP_MM, above=TISSUE_HU)
     tissue = share.with_voxels(share.voxels > 0.5)
     return tissue.crop(bounding_box(tissue.voxels, 1))
 
