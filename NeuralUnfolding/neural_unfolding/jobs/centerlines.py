@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from neural_anatomy.core.segmentation import Segment, Segmentation
-from neural_anatomy.core.volume import Volume
+from neural_anatomy.core.volume import Volume, bounding_box
 from neural_anatomy.errors import InputError
 from neural_anatomy.progress import Job, Progress
 from neural_unfolding.core.centerlines.bones import bone_curve, chain, is_partly_missed
@@ -50,8 +50,16 @@ def choose_segments(
 
 def _solid(mask: Volume) -> Volume:
     """Fill closed cavities, such as the marrow in a thresholded bone."""
-    air, count = ndimage.label(~np.pad(mask.voxels, 1))
-    return mask.with_voxels(air[1:-1, 1:-1, 1:-1] != air[0, 0, 0]) if count > 1 else mask
+    # A cavity is a hole in some plane, and a curved bone's planes hold far less air than its box.
+    planes = (plane[None] for plane in mask.voxels if plane.any())
+    if all(_air(plane[bounding_box(plane)][0]).max() == 1 for plane in planes):
+        return mask
+    air = _air(mask.voxels)
+    return mask.with_voxels(air[1:-1, 1:-1, 1:-1] != air[0, 0, 0])
+
+
+def _air(mask: np.ndarray) -> np.ndarray:
+    return ndimage.label(~np.pad(mask, 1))[0]
 
 
 def _is_cut(segmentation: Segmentation, segment: Segment, points: np.ndarray) -> np.ndarray:

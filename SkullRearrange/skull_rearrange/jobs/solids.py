@@ -14,36 +14,49 @@ from skull_rearrange.jobs import grids
 STEP_MM = 0.5
 MARGIN_MM = 40.0  # room for lost bone beyond what is left
 SPANS_MM = (50, 500)
-SLAB = 16  # VTK goes through every triangle for each slice, so it is given only those near
+SLAB = 4  # VTK goes through every triangle for each slice, so it is given only those near
 
 
 def solid_mask(surface: Mesh) -> Volume:
     """The voxels inside the surface. A closed cavity stays empty."""
-    span = float(np.ptp(surface.vertices, axis=0).max())
+    span = max(float(np.ptp(along)) for along in surface.vertices.T)
     if not SPANS_MM[0] <= span <= SPANS_MM[1]:
         raise InputError(
             f"the surface spans {span:.3g} mm, and a skull {SPANS_MM[0]} to {SPANS_MM[1]}: "
             "check that it is in millimetres."
         )
-    edges = np.sort(surface.triangles[:, [0, 1, 1, 2, 2, 0]].reshape(-1, 2).astype(np.int64))
-    uses = np.unique(edges @ (len(surface.vertices), 1), return_counts=True)[1]
-    if loose := np.count_nonzero(uses % 2):
+    if loose := _open_edges(surface):
         raise InputError(f"the surface is not closed, so it has no inside: {loose} edges are open.")
     # The odd share of a voxel keeps a surface that came from voxels off the new ones' centres.
     grid = grids.grid_around(surface.vertices, np.eye(3), STEP_MM, MARGIN_MM + 0.47 * STEP_MM)
     ijk = grid.to_ijk(surface.vertices)
-    heights = ijk[surface.triangles, 2]
-    lowest, highest = heights.min(1), heights.max(1)
+    heights = ijk[:, 2].take(surface.triangles.T)
+    lowest, highest = heights.min(0), heights.max(0)
     voxels = np.zeros(grid.voxels.shape, bool)
-    low, high = ijk.min(0).astype(int).tolist(), (ijk.max(0).astype(int) + 1).tolist()
+    low, high = [int(along.min()) for along in ijk.T], [int(along.max()) + 1 for along in ijk.T]
     for start in range(low[2], high[2], SLAB):
-        near = surface.triangles[(highest >= start - 1) & (lowest <= start + SLAB)]
-        used, triangles = np.unique(near, return_inverse=True)
+        near = surface.triangles.compress((highest >= start - 1) & (lowest <= start + SLAB), 0)
         if len(near):
+            used, triangles = np.unique(near, return_inverse=True)
             extent = low[0], high[0], low[1], high[1], start, start + SLAB - 1
             part = voxels[start : start + SLAB, low[1] : high[1] + 1, low[0] : high[0] + 1]
             part[:] = _inside(ijk[used], triangles, extent).reshape(part.shape)
     return grid.with_voxels(voxels)
+
+
+def _open_edges(surface: Mesh) -> int:
+    """How many edges lie in an odd number of triangles."""
+    corners = surface.triangles.T
+    edges = np.empty(corners.shape, np.int64)
+    for side, one, other in zip(edges, corners, (*corners[1:], corners[0]), strict=True):
+        np.minimum(one, other, out=side)
+        side *= len(surface.vertices)
+        side += np.maximum(one, other)
+    edges = edges.ravel()
+    edges.sort()
+    if np.array_equal(edges[::2], edges[1::2]):
+        return 0
+    return int(np.count_nonzero(np.unique(edges, return_counts=True)[1] % 2))
 
 
 def _inside(vertices: np.ndarray, triangles: np.ndarray, extent: tuple[int, ...]) -> np.ndarray:

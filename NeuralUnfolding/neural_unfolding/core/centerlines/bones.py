@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.spatial import cKDTree
 
 from neural_unfolding.core.centerlines.centring import centre, run_out, unit
 from neural_unfolding.core.centerlines.skeleton import trunk
@@ -17,15 +16,15 @@ HEADING_POINTS = 8
 
 def bone_curve(piece: Voxels) -> np.ndarray:
     (curve,) = centre(piece, [trunk(piece)], REACH_RADII, STIFFNESS)
-    tree = cKDTree(piece.points)
-    return resample(run_out(piece, tree, run_out(piece, tree, curve)[::-1]), piece.size)
+    return resample(run_out(piece, run_out(piece, curve)[::-1]), piece.size)
 
 
 def is_partly_missed(piece: Voxels, curve: np.ndarray) -> bool:
     """Whether a tenth of the bone lies far from its curve, as when two ribs are fused."""
     reach = REACH_RADII * piece.radii.max() + 2 * piece.coarsest
-    gaps = cKDTree(curve).query(piece.points, distance_upper_bound=reach)[0]
-    return bool(np.isinf(gaps).mean() > 0.1)
+    near, owner = piece.nearest(curve, reach)
+    gaps = np.linalg.norm(piece.points.take(near, 0) - curve.take(owner, 0), axis=1)
+    return bool(np.count_nonzero(gaps < reach) < 0.9 * len(piece.points))
 
 
 def _follows(before: np.ndarray, after: np.ndarray) -> bool:

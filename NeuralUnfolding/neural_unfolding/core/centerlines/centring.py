@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy import ndimage
-from scipy.spatial import cKDTree
 
 from neural_unfolding.core.centerlines.voxels import Voxels
 from neural_unfolding.core.targets import arc_lengths, resample
@@ -47,27 +46,27 @@ def centre(
         # Smoothing cuts the bends, and the smoothed pull then gives them back.
         curves = list(map(_smooth, curves, sigmas))
         points = np.concatenate(curves)
-        gaps, owner = cKDTree(points).query(voxels.points, distance_upper_bound=limit.max())
-        near = np.flatnonzero(gaps < np.r_[limit, 0][owner])
-        owner = owner[near]
-        tangents = unit(np.concatenate([np.gradient(curve, axis=0) for curve in curves]))[owner]
-        offsets = voxels.points[near] - points[owner]
-        offsets -= tangents * np.einsum("nc,nc->n", offsets, tangents)[:, None]
+        near, owner = voxels.nearest(points, limit.max())
+        offsets = voxels.points.take(near, 0) - points.take(owner, 0)
+        if not (within := np.einsum("nc,nc->n", offsets, offsets) < limit[owner] ** 2).all():
+            near, owner, offsets = near[within], owner[within], offsets.compress(within, 0)
+        tangents = unit(np.concatenate([np.gradient(curve, axis=0) for curve in curves]))
         shares = np.ones(len(near)) if weights is None else weights[near]
         columns = (shares, *(shares * offsets.T))
         sums = np.transpose([np.bincount(owner, column, len(points)) for column in columns])
+        sums[:, 1:] -= tangents * np.einsum("nc,nc->n", sums[:, 1:], tangents)[:, None]
         for index, own in enumerate(np.split(sums, cuts)):
             own = ndimage.gaussian_filter1d(own, sigmas[index], axis=0, mode="constant")
             curves[index] = curves[index] + own[:, 1:] / (own[:, :1] + 1e-9)
     return curves
 
 
-def run_out(voxels: Voxels, tree: cKDTree, curve: np.ndarray) -> np.ndarray:
+def run_out(voxels: Voxels, curve: np.ndarray) -> np.ndarray:
     """Carry a curve's last end straight on to where the mask ends."""
-    back = max(3, round(2 * voxels.radii[tree.query(curve[-1])[1]] / voxels.size))
+    back = max(3, round(2 * voxels.radii[voxels.tree.query(curve[-1])[1]] / voxels.size))
     heading = unit(curve[-1] - curve[max(len(curve) - 1 - back, 0)])
     ahead = curve[-1] + heading * voxels.size * np.arange(1, 4 * back)[:, None] / 2
-    gaps, nearest = tree.query(ahead)
+    gaps, nearest = voxels.tree.query(ahead)
     passed = nearest[np.logical_and.accumulate(gaps < 0.87 * voxels.coarsest)]
     reach = ((voxels.points[passed] - curve[-1]) @ heading).max(initial=0)
     return np.r_[curve, [curve[-1] + reach * heading]] if reach else curve

@@ -8,7 +8,7 @@ from scipy import ndimage
 from scipy.sparse.csgraph import dijkstra
 from scipy.spatial import cKDTree
 
-from neural_anatomy.core.volume import Volume
+from neural_anatomy.core.volume import Volume, blocks_to_voxels
 from neural_anatomy.errors import InputError
 from neural_unfolding.core.centerlines.centring import centre
 from neural_unfolding.core.centerlines.voxels import Voxels, link, neighbours, walk_back
@@ -69,13 +69,15 @@ def _search_grid(volume: Volume, ends: np.ndarray, cell: float) -> Volume:
     factors = np.minimum(factors, sizes)
     low = np.maximum(ijk.min(0) - margin, 0).astype(int)
     counts = (np.minimum(ijk.max(0) + margin + 1, sizes).astype(int) - low) // factors
-    total = np.zeros(counts[::-1], np.float32)
-    for shift in product(*map(range, factors)):
-        box = map(slice, low + shift, low + counts * factors, factors)
-        total += volume.voxels[tuple(box)[::-1]]
-    to_fine = np.diag([*factors, 1.0])
-    to_fine[:3, 3] = low + (factors - 1) / 2
-    return Volume(total / factors.prod(), volume.ijk_to_lps @ to_fine)
+    part = volume.crop(tuple(map(slice, low, low + counts * factors))[::-1])
+    total = part.voxels
+    for axis, factor in enumerate(factors[::-1]):
+        along = total.swapaxes(0, axis)
+        total = along[::factor].astype(np.float32, order="K")
+        for start in range(1, factor):
+            total += along[start::factor]
+        total = total.swapaxes(0, axis)
+    return Volume(total / int(factors.prod()), part.ijk_to_lps @ blocks_to_voxels(factors))
 
 
 def _leg(
@@ -105,10 +107,11 @@ def _leg(
         return _leg(volume, ends, look, coarser, MAX_CELLS) if budget < MAX_CELLS else None
     points, table, steps = neighbours(grid.with_voxels(region))
     own = likeness[region]
-    around = np.r_[own, 0].astype(np.float32)[table]
-    fill = (own.clip(0, 1) * 8 + around.clip(0, 1).sum(1)) / 34
+    shares, too_bright = np.pad(own.clip(0, 1), (0, 1)), np.pad(own > ceiling, (0, 1))
+    fill = (shares[:-1] * 8 + np.einsum("nc->n", shares.take(table))) / 34
     # Bone beside a vessel is too bright, and its blurred edge looks just like the vessel.
-    costs = (1 + 8 * (around.max(1) > ceiling)) / (0.005 + fill * (own / 0.7).clip(0, 1) ** 2)
+    costs = 1 + 8 * too_bright.take(table).any(1)
+    costs = costs / (0.005 + fill * (own / 0.7).clip(0, 1) ** 2)
     costs *= 1 + 20 * bulk[region].clip(0)
     size, coarsest = grid.voxel_mm3 ** (1 / 3), float(grid.spacing.max())
     search = Voxels(points, np.zeros(len(points)), link(table, steps), size, coarsest)

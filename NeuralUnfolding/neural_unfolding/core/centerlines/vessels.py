@@ -6,7 +6,6 @@ from itertools import combinations
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
-from scipy.spatial import cKDTree
 
 from neural_unfolding.core.centerlines.centring import centre, run_out
 from neural_unfolding.core.centerlines.skeleton import skeleton
@@ -25,7 +24,7 @@ def vessel_curves(piece: Voxels, min_length: float) -> list[np.ndarray]:
     meetings = Counter(voxel for path in paths for voxel in path)
     host = {path[0]: index for index, path in reversed(list(enumerate(paths)))}
     host |= {voxel: index for index, path in enumerate(paths) for voxel in path[1:-1]}
-    tree, centred = cKDTree(piece.points), list(curves)
+    centred = list(curves)
     for index, path in enumerate(paths):
         curve, half = curves[index], len(path) // 2
         if path[0] == path[-1] and meetings[path[0]] == 2:
@@ -33,7 +32,7 @@ def vessel_curves(piece: Voxels, min_length: float) -> list[np.ndarray]:
             continue
         for end in (path[-1], path[0]):
             if meetings[end] == 1:
-                curve = run_out(piece, tree, curve)
+                curve = run_out(piece, curve)
             else:
                 parent = centred[host.get(end, index)]
                 fork = parent[np.linalg.norm(parent - piece.points[end], axis=1).argmin()]
@@ -49,7 +48,7 @@ def vessel_curves(piece: Voxels, min_length: float) -> list[np.ndarray]:
 
 def join_touching(masks: Sequence[Voxels], curves: Sequence[list[np.ndarray]]) -> None:
     """Where one segment ends on another, carry its curve on to the other's. Changes `curves`."""
-    trees = [cKDTree(mask.points) for mask in masks]
+    trees = [mask.tree for mask in masks]
     joined: set[tuple[int, int, int]] = set()
     for one, other in combinations(range(len(masks)), 2):
         touch = 1.05 * max(masks[one].coarsest, masks[other].coarsest)

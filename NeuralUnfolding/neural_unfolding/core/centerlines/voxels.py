@@ -14,6 +14,8 @@ from neural_anatomy.core.volume import Volume
 
 STEPS = np.array([step for step in product((-1, 0, 1), repeat=3) if any(step)])  # k, j, i
 FACES = np.abs(STEPS).sum(1) == 1
+CLUMP_VOXELS = 16  # along each edge
+CACHED_VOXELS = 4096  # so many rows of neighbours stay in the processor's cache
 EXACT_VOXELS = 6  # deeper voxels are measured against a thinned wall
 
 
@@ -49,6 +51,39 @@ class Voxels:
         """Links that are cheap along the middle."""
         return self.weighted(self.radii**-2.0)
 
+    @cached_property
+    def tree(self) -> cKDTree:
+        return cKDTree(self.points, 64, balanced_tree=False, compact_nodes=False)  # quick to build
+
+    def nearest(self, curve: np.ndarray, reach: float) -> tuple[np.ndarray, np.ndarray]:
+        """Some voxels and the curve's nearest point to each: at least all within `reach` of it."""
+        owners = np.full(len(self.points), -1)
+        tree = cKDTree(curve)
+        members, centres, radii, offsets = self._clumps
+        # A clump has few points that can be nearest, and a product with them beats a search.
+        bounds = np.minimum(tree.query(centres)[0] + radii, reach) + radii + 1e-6
+        for index, found in enumerate(tree.query_ball_point(centres, bounds, return_sorted=True)):
+            if found:
+                near = curve.take(found, 0) - centres[index]
+                rows = np.vstack([-2 * near.T, np.einsum("nc,nc->n", near, near)])
+                owners[members[index]] = np.take(found, (offsets[index] @ rows).argmin(1))
+        held = np.flatnonzero(owners >= 0)
+        return held, owners[held]
+
+    @cached_property
+    def _clumps(self) -> tuple[list[np.ndarray], np.ndarray, np.ndarray, list[np.ndarray]]:
+        """For each cube of space: its voxels, their centre and radius, and their offsets with 1."""
+        cubes = _cubes(self.points, CLUMP_VOXELS * self.size)
+        order = np.argsort(cubes, kind="stable")
+        members = np.split(order, np.flatnonzero(np.diff(cubes[order])) + 1)
+        points = [self.points.take(each, 0) for each in members]
+        centres = np.array([each.mean(0) for each in points])
+        offsets = [
+            np.c_[each - at, np.ones(len(each))] for each, at in zip(points, centres, strict=True)
+        ]
+        radii = np.sqrt([np.einsum("nc,nc->n", o, o).max() - 1 for o in offsets])
+        return members, centres, radii, offsets
+
 
 def neighbours(mask: Volume) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each voxel's LPS centre, its 26 neighbours' indices (-1 outside), and the steps in mm."""
@@ -57,7 +92,10 @@ def neighbours(mask: Volume) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     index = np.zeros(padded.size, np.int32)  # pages that no voxel is near are never touched
     index[flat] = np.arange(1, len(flat) + 1)
     strides = np.array([padded[0].size, padded.shape[2], 1])
-    table = np.stack([index[flat + offset] for offset in STEPS @ strides], 1) - 1
+    table = np.empty((len(flat), len(STEPS)), np.int32)
+    for start in range(0, len(flat), CACHED_VOXELS):
+        rows = slice(start, start + CACHED_VOXELS)
+        table[rows] = index.take(flat[rows, None] + STEPS @ strides) - 1
     ijk = np.transpose(np.unravel_index(flat, padded.shape)[::-1]) - 1
     return mask.to_lps(ijk), table, STEPS[:, ::-1] @ mask.ijk_to_lps[:3, :3].T
 
@@ -69,6 +107,12 @@ def link(table: np.ndarray, steps: np.ndarray) -> sparse.csr_matrix:
     return sparse.csr_matrix((lengths, table[present], starts), (len(table),) * 2)
 
 
+def _cubes(points: np.ndarray, edge: float) -> np.ndarray:
+    """A number for each point, which those in one cube of space share."""
+    cells = [((along - along.min()) / edge).astype(int) for along in points.T]
+    return np.ravel_multi_index(cells, [along.max() + 1 for along in cells])
+
+
 def _depths(points: np.ndarray, wall: np.ndarray, reach: float) -> np.ndarray:
     """From each point to the wall, within 3%.
 
@@ -78,11 +122,10 @@ def _depths(points: np.ndarray, wall: np.ndarray, reach: float) -> np.ndarray:
     depths, left = np.empty(len(points)), np.arange(len(points))
     while len(left):
         tree = cKDTree(wall, balanced_tree=False, compact_nodes=False)
-        depths[left] = tree.query(points[left], eps=0.03, distance_upper_bound=reach)[0]
+        depths[left] = tree.query(points[left], eps=0.03, distance_upper_bound=reach, workers=-1)[0]
         left = left[np.isinf(depths[left])]
         if len(left):
-            cells = ((wall - wall.min(0)) // (reach / 4)).astype(int).T
-            wall = wall[np.unique(np.ravel_multi_index(cells, cells.max(1) + 1), True)[1]]
+            wall = wall[np.unique(_cubes(wall, reach / 4), True)[1]]
             reach *= 2
     return depths
 
