@@ -11,10 +11,13 @@ set(MODULE_PYTHON_SCRIPTS
   neural_anatomy/errors.py
   neural_anatomy/files/__init__.py
   neural_anatomy/files/cohorts.py
+  neural_anatomy/files/damage.py
+  neural_anatomy/files/dicom.py
   neural_anatomy/files/drawing.py
   neural_anatomy/files/folders.py
   neural_anatomy/files/markups.py
   neural_anatomy/files/polydata.py
+  neural_anatomy/files/quiet.py
   neural_anatomy/files/scan.py
   neural_anatomy/files/segmentations.py
   neural_anatomy/files/series.py

@@ -44,9 +44,20 @@ def test_compressed_slices_are_exact_and_never_cut_short(tmp_path, compressor, n
     files = write_series(tilted(), tmp_path, compressor=compressor)
     assert name in pydicom.dcmread(files[0]).file_meta.TransferSyntaxUID.name
     assert_same_patient(read_scan(tmp_path), tilted())
-    files[3].write_bytes(files[3].read_bytes()[:-200])
-    with pytest.raises(InputError, match="truncated"):
+    for lost in (1, 200):
+        files[3].write_bytes(files[3].read_bytes()[:-lost])
+        with pytest.raises(InputError, match="truncated"):
+            read_scan(tmp_path)
+
+
+def test_damaged_jpeg_data_is_refused_and_nothing_else_is_said(tmp_path, capfd):
+    file = write_series(tilted(), tmp_path, compressor="JPEG")[3]
+    whole = file.read_bytes()
+    file.write_bytes(whole[:-900] + bytes(200) + whole[-700:])
+    capfd.readouterr()
+    with pytest.raises(InputError, match=f"JPEG data in .*{file.name} is damaged"):
         read_scan(tmp_path)
+    assert capfd.readouterr() == ("", "")
 
 
 @pytest.mark.parametrize("kept", [*range(0, 1000, 90), -2])

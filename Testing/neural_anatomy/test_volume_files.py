@@ -1,9 +1,13 @@
+import gzip
+import os
+
 import numpy as np
 import pytest
 import SimpleITK as sitk
 
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.errors import InputError
+from neural_anatomy.files.quiet import held_stderr
 from neural_anatomy.files.volumes import read_scan, read_volume, write_volume
 
 
@@ -47,14 +51,67 @@ def test_an_image_that_is_no_scan_is_refused(tmp_path, voxels, cause):
         read_scan(tmp_path / "a.nrrd")
 
 
-@pytest.mark.parametrize("suffix", [".nrrd", ".mha", ".nii", ".nii.gz"])
-@pytest.mark.parametrize("kept", [0, 0.6])
-def test_a_truncated_file_is_refused(tmp_path, suffix, kept):
-    path = tmp_path / f"a{suffix}"
-    write_volume(Volume(np.random.default_rng(0).random((30, 30, 30)), np.eye(4)), path)
-    path.write_bytes(path.read_bytes()[: int(path.stat().st_size * kept)])
-    with pytest.raises(InputError, match="damaged"):
-        read_volume(path)
+def noise(path, packed=False):
+    voxels = np.random.default_rng(0).integers(0, 900, (30, 60, 61), np.int16)
+    sitk.WriteImage(sitk.GetImageFromArray(voxels), path, packed)
+    np.testing.assert_array_equal(read_volume(path).voxels, voxels)
+    return voxels, max(path.parent.iterdir(), key=lambda file: file.stat().st_size)
+
+
+@pytest.mark.parametrize("suffix", [".nrrd", ".nhdr", ".mha", ".mhd", ".nii", ".nii.gz", ".hdr"])
+@pytest.mark.parametrize("packed", [False, True])
+def test_a_truncated_file_is_refused_and_nothing_else_is_said(tmp_path, capfd, suffix, packed):
+    data = noise(path := tmp_path / f"a{suffix}", packed)[1]
+    for kept in (-20, 60_000, 150, 0):
+        data.write_bytes(data.read_bytes()[:kept])
+        with pytest.raises(InputError, match="damaged"):
+            read_volume(path)
+    assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("suffix", [".nrrd", ".nhdr", ".mha", ".mhd", ".nii.gz", ".img.gz"])
+def test_damage_within_compressed_voxels_is_never_read_as_voxels(tmp_path, suffix):
+    data = noise(path := tmp_path / f"a{suffix}", packed=True)[1]
+    whole = data.read_bytes()
+    for place in np.random.default_rng(0).integers(1000, len(whole) - 100, 8):
+        data.write_bytes(whole[:place] + bytes(64) + whole[place + 64 :])
+        with pytest.raises(InputError, match="damaged"):
+            read_volume(path)
+
+
+@pytest.mark.parametrize(("order", "streams"), [(">", 1), ("<", 2)])
+def test_sound_voxels_that_differ_from_their_stored_bytes_are_read(tmp_path, order, streams):
+    voxels = np.arange(120).reshape(4, 5, 6)
+    parts = np.split(voxels.astype(order + "i2"), streams)
+    (tmp_path / "a.nrrd").write_bytes(
+        b"NRRD0004\r\ntype: short\r\ndimension: 3\r\nsizes: 6 5 4\r\nencoding: gz\r\n"
+        + f"endian: {'big' if order == '>' else 'little'}\r\n\r\n".encode()
+        + b"".join(gzip.compress(part.tobytes()) for part in parts)
+    )
+    found = read_scan(tmp_path / "a.nrrd")
+    np.testing.assert_array_equal(found.voxels, voxels)
+    assert "left and right" in found.notes[0]
+
+
+@pytest.mark.parametrize("suffix", [".nrrd", ".mha", ".nii"])
+def test_a_file_that_states_its_orientation_gets_no_note(tmp_path, suffix):
+    noise(tmp_path / f"a{suffix}")
+    assert read_scan(tmp_path / f"a{suffix}").notes == ()
+
+
+@pytest.mark.parametrize("suffix", [".tif", ".vtk", ".gipl"])
+def test_a_format_that_cannot_be_trusted_is_refused(tmp_path, suffix):
+    sitk.WriteImage(sitk.Image(4, 5, 6, sitk.sitkInt16), tmp_path / f"a{suffix}")
+    with pytest.raises(InputError, match="not NRRD"):
+        read_scan(tmp_path / f"a{suffix}")
+
+
+def test_what_is_said_during_a_good_read_is_passed_on(capfd):
+    with held_stderr() as said:
+        os.write(2, b"one ")
+        assert said() == b"one " and capfd.readouterr().err == ""
+        os.write(2, b"two")
+    assert capfd.readouterr().err == "one two"
 
 
 def test_a_huge_image_is_refused_from_its_header(tmp_path):

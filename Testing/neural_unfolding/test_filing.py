@@ -18,6 +18,7 @@ from neural_unfolding.command import main
 from neural_unfolding.core.targets import step_lengths
 from neural_unfolding.files.markups import write_markups
 from neural_unfolding.files.picture import BRIDGE, NAME
+from Testing.neural_anatomy.scanner import write_frames
 
 from .shapes import RAMP, line, made_fit, ramp_volume
 from .tubes import arc, distances, paint, scan_of
@@ -180,6 +181,18 @@ def test_a_source_of_another_scan_or_of_two_studies_is_refused(work, tmp_path, c
     save_source(tmp_path / "near.dcm")
     with pytest.raises(api.InputError, match="several studies"):
         api.read_dicom_source(tmp_path)
+
+
+def test_a_source_with_many_frames_must_cover_the_targets_too(work, tmp_path, capsys):
+    ct = api.read_scan(work / "ct.nrrd")
+    for name, shift, status in (("near", 0, 0), ("far", 500, 2)):
+        matrix = ct.ijk_to_lps.copy()
+        matrix[2, 3] += shift
+        write_frames(api.Volume(ct.voxels, matrix), source := tmp_path / f"{name}.dcm")
+        assert (
+            run(work, f"ct.nrrd --fit out/fit.json -o {tmp_path / name} --dicom {source}") == status
+        )
+    assert "does not cover" in capsys.readouterr().err
 
 
 def test_a_displaced_fracture_in_a_real_rib_is_shown_found_and_measured(shared):

@@ -87,6 +87,29 @@ def test_results_stay_with_their_volume_and_edits_are_kept(host, logic, tmp_path
         logic.unfold(one.node("Image"), arcs)
 
 
+def test_a_saved_fit_is_applied_to_another_scan(host, logic, tmp_path):
+    first = logic.unfold(scenes.addRamp(), arcs := scenes.addArcs())
+    before, point = scenes.pixels(first.node("Image")), scenes.curvePoints(arcs[1])[20]
+    logic.export(tmp_path / "out")
+    host.scene.Clear(0)
+    later = scenes.addRamp()
+    slicer.util.arrayFromVolume(later)[:] += 100
+    slicer.util.arrayFromVolumeModified(later)
+
+    image = logic.applyFit(later, str(tmp_path / "out" / "fit.json")).node("Image")
+    np.testing.assert_allclose(scenes.pixels(image), before + 100, atol=0.01)
+    assert logic.flatToPatient(logic.patientToFlat(point)) == pytest.approx(point, abs=0.3)
+
+    count = len(scenes.savedNodes())
+    for name, cause in (("report.json", "fit"), ("absent.json", "exist"), ("flat.png", "fit")):
+        with pytest.raises(InputError, match=f"{name}.*{cause}"):
+            logic.applyFit(later, str(tmp_path / "out" / name))
+    later.SetOrigin(900, 0, 0)
+    with pytest.raises(InputError, match="outside"):
+        logic.applyFit(later, str(tmp_path / "out" / "fit.json"))
+    assert len(scenes.savedNodes()) == count
+
+
 def test_curves_that_no_sheet_holds_are_marked_and_get_a_second(logic):
     along = np.linspace(-25, 25, 5)[:, None]
     axes = [Target(f"Axis {n}", along * axis) for n, axis in enumerate(np.eye(3))]

@@ -3,43 +3,41 @@
 ITK's own series reader is not used: it puts tilted and uneven slices on an upright, even grid.
 """
 
-import struct
-import warnings
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pydicom
 import SimpleITK as sitk
 from pydicom.dataset import Dataset
-from pydicom.errors import BytesLengthException, InvalidDicomError
 
 from neural_anatomy.errors import InputError, check_name
+from neural_anatomy.files.dicom import (
+    DicomFile,
+    Plane,
+    dicom_files,
+    is_whole_folder,
+    parsing,
+    planes_of,
+)
+from neural_anatomy.files.quiet import held_stderr
 from neural_anatomy.files.scan import Scan, check_size
 
-MAX_FILES = 50_000
 LISTED = 12
 ROUNDING_MM = 0.11  # some scanners write positions to a tenth of a millimetre
 MOST_STRAYS = 3  # reference pictures that scanners put across a series
 HOLE = 1.5  # a step this many times those around it, unless the slices are thick enough to meet
 NOT_SCANS = ("SEG", "RTDOSE", "RTIMAGE")
-END_OF_FRAGMENTS = b"\xfe\xff\xdd\xe0"
-DAMAGE = (ValueError, TypeError, EOFError, NotImplementedError, BytesLengthException, struct.error)
+END_OF_FRAGMENTS = b"\xfe\xff\xdd\xe0\0\0\0\0"
 
 
 @dataclass(frozen=True, eq=False)
-class Slice:
+class Slice(Plane):
     file: Path
     header: Dataset
-    pixels_at: int  # where the header ends in the file
-    frame: int
-    corner: np.ndarray  # the first pixel's centre, in LPS
-    axes: np.ndarray  # (2, 3): the LPS steps to the next column and to the next row
-    thickness: float
-    rescale: tuple[float, float]
+    pixel_bytes: int
 
     @property
     def series(self) -> tuple[str, ...]:
@@ -49,16 +47,10 @@ class Slice:
     def shape(self) -> tuple[int, int]:
         return self.header.Rows, self.header.Columns
 
-    @property
-    def normal(self) -> np.ndarray:
-        across = np.cross(self.axes[0], self.axes[1])
-        return across / np.linalg.norm(across)
-
 
 def read_series(path: Path, choice: str = "") -> Scan:
     """`path` is a folder, searched at any depth, or one file, which stands for its own series."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # pydicom's remarks on values that break the standard
+    with parsing(f"One file in {path}"):
         slices, notes = _one_stack(_choose(_find(path), choice, path), path)
     first, last = slices[0], slices[-1]
     depths = np.array([one.corner for one in slices]) @ first.normal
@@ -86,32 +78,19 @@ def read_series(path: Path, choice: str = "") -> Scan:
 
 
 def _find(path: Path) -> list[Slice]:
-    if path.is_dir() or path.name.upper() == "DICOMDIR":
-        return _in_folder(path if path.is_dir() else path.parent, "**/*")
-    own = _in_file(path)
-    if len(own) != 1:
+    own = [one for file in dicom_files(path) for one in _slices(file)]
+    if is_whole_folder(path) or len(own) != 1:
         return own
-    return [one for one in _in_folder(path.parent, "*") if one.series == own[0].series]
+    beside = (one for file in dicom_files(path.parent, "*") for one in _slices(file))
+    return [one for one in beside if one.series == own[0].series]
 
 
-def _in_folder(folder: Path, pattern: str) -> list[Slice]:
-    files = []
-    for file in filter(Path.is_file, folder.glob(pattern)):
-        files.append(file)
-        if len(files) > MAX_FILES:
-            raise InputError(f"{folder} has over {MAX_FILES} files: name the series' own folder.")
-    return [one for file in sorted(files) for one in _in_file(file)]
-
-
-def _in_file(file: Path) -> list[Slice]:
-    """There are none in a localiser, a report, a screenshot, or a file that is not DICOM."""
-    try:
-        with file.open("rb") as stream:
-            header = pydicom.dcmread(stream, stop_before_pixels=True)
-            pixels_at = stream.tell()
-            has_pixels = bool(stream.read(1))
+def _slices(file: DicomFile) -> list[Slice]:
+    """There are none in a localiser, a report or a screenshot."""
+    header = file.header
+    with parsing(file.path):
         kind = header.file_meta.get("MediaStorageSOPClassUID")
-        if kind and "Image Storage" in kind.name and not (has_pixels or _is_deflated(header)):
+        if kind and "Image Storage" in kind.name and not (file.pixel_bytes or _is_deflated(header)):
             raise EOFError
         if (
             not header.get("Rows")
@@ -120,42 +99,17 @@ def _in_file(file: Path) -> list[Slice]:
             or "LOCALIZER" in (header.get("ImageType") or ())
         ):
             return []
-        frames = header.get("PerFrameFunctionalGroupsSequence") or [Dataset()]
-        found = [_slice(file, header, pixels_at, *frame) for frame in enumerate(frames)]
-    except InvalidDicomError:
-        return []
-    except (*DAMAGE, OSError) as error:
-        raise InputError(f"{file} is a damaged or unreadable DICOM file.") from error
-    check_name(file)
-    return list(filter(None, found))
+        planes = planes_of(header)
+    check_name(file.path)
+    return [
+        Slice(**vars(plane), file=file.path, header=header, pixel_bytes=file.pixel_bytes)
+        for plane in planes
+    ]
 
 
 def _is_deflated(header: Dataset) -> bool:
     """Such a file is unpacked whole, so a place in it says nothing."""
     return header.file_meta.get("TransferSyntaxUID") == pydicom.uid.DeflatedExplicitVRLittleEndian
-
-
-def _slice(file: Path, header: Dataset, pixels_at: int, frame: int, own: Dataset) -> Slice | None:
-    groups = [own, *(header.get("SharedFunctionalGroupsSequence") or ())]
-
-    def value(sequence: str, keyword: str, default: Any = None) -> Any:
-        holders = [item for group in groups for item in group.get(sequence + "Sequence") or ()]
-        found = (holder.get(keyword) for holder in (*holders, header))
-        return next((one for one in found if one not in (None, "")), default)
-
-    corner = value("PlanePosition", "ImagePositionPatient")
-    directions = value("PlaneOrientation", "ImageOrientationPatient")
-    spacing = value("PixelMeasures", "PixelSpacing")
-    if not (corner and directions and spacing):
-        return None
-    corner = np.array(corner, float).reshape(3)
-    axes = np.array(directions, float).reshape(2, 3) * np.array(spacing, float).reshape(2, 1)[::-1]
-    if not (np.isfinite([corner, *axes]).all() and np.cross(axes[0], axes[1]).any()):
-        raise ValueError
-    thickness = float(value("PixelMeasures", "SliceThickness", 0))
-    slope = float(value("PixelValueTransformation", "RescaleSlope", 1))
-    intercept = float(value("PixelValueTransformation", "RescaleIntercept", 0))
-    return Slice(file, header, pixels_at, frame, corner, axes, thickness, (slope, intercept))
 
 
 def _choose(slices: Sequence[Slice], choice: str, path: Path) -> list[Slice]:
@@ -261,19 +215,21 @@ def _image(one: Slice) -> sitk.Image:
         raise InputError(f"{one.file} has several frames, but not the position of each.")
     # GDCM reads a truncated file with no more than a warning, and makes up the missing pixels.
     syntax = header.file_meta.get("TransferSyntaxUID")
-    with one.file.open("rb") as stream:
-        length = stream.seek(0, 2) - one.pixels_at
-        if syntax and syntax.is_transfer_syntax and syntax.is_compressed:
-            stream.seek(-min(length, 2**16), 2)
+    if syntax and syntax.is_transfer_syntax and syntax.is_compressed:
+        with one.file.open("rb") as stream:
+            stream.seek(-min(one.pixel_bytes, 2**16), 2)
             whole = END_OF_FRAGMENTS in stream.read()
-        else:
-            expected = frames * header.Rows * header.Columns * header.get("BitsAllocated", 16) // 8
-            expected += 12 if syntax and syntax != pydicom.uid.ImplicitVRLittleEndian else 8  # tag
-            whole = length >= expected or _is_deflated(header)
+    else:
+        expected = frames * header.Rows * header.Columns * header.get("BitsAllocated", 16) // 8
+        expected += 12 if syntax and syntax != pydicom.uid.ImplicitVRLittleEndian else 8  # the tag
+        whole = one.pixel_bytes >= expected or _is_deflated(header)
     if not whole:
         raise InputError(f"{one.file} is truncated.")
     try:
-        image = sitk.ReadImage(str(one.file), imageIO="GDCMImageIO")
+        with held_stderr() as said:
+            image = sitk.ReadImage(str(one.file), imageIO="GDCMImageIO")
+            if b"Corrupt JPEG" in said():  # the decoder's only sign that it has made pixels up
+                raise InputError(f"The JPEG data in {one.file} is damaged.")
     except RuntimeError as error:
         kind = syntax.name if syntax else "an unknown form"
         raise InputError(f"The pixels of {one.file}, in {kind}, cannot be decoded.") from error

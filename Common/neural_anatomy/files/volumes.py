@@ -1,12 +1,10 @@
 """Image files (NRRD, NIfTI, MetaImage) to volumes and back, and any scan to a volume."""
 
 import gzip
-import math
 import os
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +12,13 @@ import SimpleITK as sitk
 
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.errors import InputError, check_is_file
+from neural_anatomy.files import damage
+from neural_anatomy.files.quiet import held_stderr
 from neural_anatomy.files.scan import Scan, check_size
 
+NIFTI = "NiftiImageIO"
+READERS = (NIFTI, "NrrdImageIO", "MetaImageIO")  # ITK's others guess, or read a cut file as whole
+PLACING_FIELDS = {"space", "transformmatrix", "orientation", "rotation"}  # NRRD's and MetaImage's
 NIFTI_TO_MM = {1: 1e3, 3: 1e-3}  # by the code for metres and micrometres
 ALLOW_SHEAR = "ITK_NIFTI_SFORM_PERMISSIVE"
 UNORIENTED = "The file does not store its orientation: check left and right against the patient."
@@ -36,21 +39,26 @@ def _opened(path: Path) -> Iterator[sitk.ImageFileReader]:
     check_is_file(path)
     reader = sitk.ImageFileReader()
     reader.SetFileName(str(path))
-    # Inside Slicer this process has other readers, which must stay as they were.
-    is_ours, warns = ALLOW_SHEAR not in os.environ, sitk.ProcessObject.GetGlobalWarningDisplay()
-    os.environ.setdefault(ALLOW_SHEAR, "1")
-    sitk.ProcessObject.SetGlobalWarningDisplay(False)
-    try:
-        reader.ReadImageInformation()
-        yield reader
-    except (RuntimeError, EOFError, gzip.BadGzipFile, zlib.error) as error:
-        if "allocate memory" in str(error):
-            raise MemoryError from error
-        raise InputError(f"{path} is damaged, or is not NRRD, NIfTI or MetaImage.") from error
-    finally:
-        sitk.ProcessObject.SetGlobalWarningDisplay(warns)
-        if is_ours:
-            os.environ.pop(ALLOW_SHEAR, None)
+    refusal = InputError(f"{path} is damaged, or is not NRRD, NIfTI or MetaImage.")
+    with held_stderr():
+        # Inside Slicer this process has other readers, which must stay as they were.
+        is_ours, warns = ALLOW_SHEAR not in os.environ, sitk.ProcessObject.GetGlobalWarningDisplay()
+        os.environ.setdefault(ALLOW_SHEAR, "1")
+        sitk.ProcessObject.SetGlobalWarningDisplay(False)
+        try:
+            if (kind := reader.GetImageIOFromFileName(str(path))) not in READERS:
+                raise refusal
+            reader.SetImageIO(kind)
+            reader.ReadImageInformation()
+            yield reader
+        except (RuntimeError, EOFError, gzip.BadGzipFile, zlib.error) as error:
+            if "allocate memory" in str(error):
+                raise MemoryError from error
+            raise refusal from error
+        finally:
+            sitk.ProcessObject.SetGlobalWarningDisplay(warns)
+            if is_ours:
+                os.environ.pop(ALLOW_SHEAR, None)
 
 
 def read_header(path: Path) -> dict[str, str]:
@@ -67,19 +75,30 @@ def read_volume(path: str | Path) -> Scan:
         if reader.GetDimension() != 3:
             raise InputError(f"{path} is a {reader.GetDimension()}D image, not a 3D volume.")
         check_size((*reader.GetSize(), reader.GetNumberOfComponents()), path)
-        if is_nifti := path.name.lower().endswith((".nii", ".nii.gz")):
-            _check_nifti_length(path, reader)
         image = reader.Execute()
-    ijk_to_lps, notes = np.eye(4), []
+        voxels = np.asarray(_Pixels(image))
+        if is_nifti := reader.GetImageIO() == NIFTI:
+            damage.check_nifti(path, reader, voxels)
+        else:
+            damage.check_text_format(path, voxels)
+    ijk_to_lps = np.eye(4)
     ijk_to_lps[:3, :3] = np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing()
     ijk_to_lps[:3, 3] = image.GetOrigin()
     if is_nifti and reader.GetMetaData("sform_code") != "0":
         ijk_to_lps = _with_shear(ijk_to_lps, reader)
-    elif is_nifti and reader.GetMetaData("qform_code") == "0":
-        notes.append(UNORIENTED)
     if not np.isfinite(ijk_to_lps).all() or not np.linalg.det(ijk_to_lps):
         raise InputError(f"{path} has no valid spacing, direction and origin.")
-    return Scan(np.asarray(_Pixels(image)), ijk_to_lps, tuple(notes))
+    return Scan(voxels, ijk_to_lps, read_notes(path))
+
+
+def read_notes(path: Path) -> tuple[str, ...]:
+    """What has to be assumed in reading an image file."""
+    with _opened(path) as reader:
+        if reader.GetImageIO() == NIFTI:
+            placed = any(reader.GetMetaData(f"{form}form_code") != "0" for form in "qs")
+        else:
+            placed = not PLACING_FIELDS.isdisjoint(damage.text_header(path)[0])
+    return () if placed else (UNORIENTED,)
 
 
 def _with_shear(upright: np.ndarray, header: sitk.ImageFileReader) -> np.ndarray:
@@ -91,28 +110,6 @@ def _with_shear(upright: np.ndarray, header: sitk.ImageFileReader) -> np.ndarray
         return upright
     to_mm = NIFTI_TO_MM.get(int(header.GetMetaData("xyzt_units") or 0) & 7, 1)
     return np.vstack([rows * [[-to_mm], [-to_mm], [to_mm]], upright[3]])
-
-
-def _check_nifti_length(path: Path, header: sitk.ImageFileReader) -> None:
-    """ITK reads a truncated NIfTI file without complaint, and makes up the missing voxels."""
-    offset, bits = (int(float(header.GetMetaData(key))) for key in ("vox_offset", "bitpix"))
-    counts = [int(header.GetMetaData(f"dim[{axis}]")) for axis in range(8)]
-    expected = offset + math.prod(counts[1 : counts[0] + 1]) * bits // 8
-    length = path.stat().st_size
-    if path.suffix.lower() == ".gz":
-        if _gzip_counts(path, expected):
-            return
-        with gzip.open(path) as unpacked:
-            length = unpacked.seek(0, os.SEEK_END)
-    if length < expected:
-        raise EOFError
-
-
-def _gzip_counts(path: Path, length: int) -> bool:
-    """Whether the file ends as gzip ends that many bytes."""
-    with path.open("rb") as file:
-        file.seek(max(path.stat().st_size - 4, 0))
-        return int.from_bytes(file.read(), "little") == length % 2**32
 
 
 def _is_dicom(path: Path) -> bool:
@@ -170,14 +167,6 @@ def _write(image: sitk.Image, volume: Volume, path: str | Path) -> None:
     try:
         sitk.WriteImage(image, str(path), packed, compressionLevel=1)
         if Path(path).suffix == ".nrrd":
-            _check_nrrd_length(Path(path), voxels.nbytes, packed)
+            damage.check_written_nrrd(Path(path), voxels.nbytes, packed)
     except (RuntimeError, EOFError) as error:
         raise OSError(f"{path} could not be written: check that the disk has room.") from error
-
-
-def _check_nrrd_length(path: Path, length: int, packed: bool) -> None:
-    """ITK does not notice a disk that fills during the last few kilobytes."""
-    with path.open("rb") as file:
-        header = sum(map(len, takewhile(bytes.strip, file))) + 1
-    if not (_gzip_counts(path, length) if packed else path.stat().st_size >= header + length):
-        raise EOFError

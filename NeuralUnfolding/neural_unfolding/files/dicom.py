@@ -13,7 +13,6 @@ import numpy as np
 import pydicom
 from PIL import Image
 from pydicom.dataset import Dataset, FileMetaDataset
-from pydicom.errors import InvalidDicomError
 from pydicom.tag import Tag
 from pydicom.uid import (
     ExplicitVRLittleEndian,
@@ -23,6 +22,7 @@ from pydicom.uid import (
 
 from neural_anatomy.errors import InputError
 from neural_anatomy.files import drawing
+from neural_anatomy.files.dicom import dicom_files, parsing, planes_of
 from neural_unfolding.core.targets import Target
 from neural_unfolding.files.picture import draw_bridges, framed
 from neural_unfolding.files.preview import draw_marks, marks_key
@@ -56,20 +56,12 @@ HATCH_PIXELS = 8
 
 def read_source(path: str | Path) -> list[Dataset]:
     """The headers of one DICOM image, or of the images of one study in a folder."""
-    path = Path(path)
-    if not path.exists():
-        raise InputError(f"{path} does not exist.")
     headers: list[Dataset] = []
-    for file in sorted(filter(Path.is_file, path.rglob("*"))) if path.is_dir() else [path]:
-        try:
-            header = pydicom.dcmread(file, stop_before_pixels=True)
-        except InvalidDicomError:
-            continue
-        except (OSError, EOFError, ValueError, NotImplementedError) as error:
-            raise InputError(f"{file} is a damaged DICOM file.") from error
-        ours = header.file_meta.get("ImplementationClassUID") == IMPLEMENTATION
-        if header.get("StudyInstanceUID") and "Rows" in header and not ours:
-            headers.append(header)
+    for file in dicom_files(Path(path)):
+        with parsing(file.path):
+            ours = file.header.file_meta.get("ImplementationClassUID") == IMPLEMENTATION
+            if file.header.get("StudyInstanceUID") and "Rows" in file.header and not ours:
+                headers.append(file.header)
     if not headers:
         raise InputError(f"{path} holds no DICOM image of a scan.")
     if len({(h.StudyInstanceUID, h.get("PatientID")) for h in headers}) > 1:
@@ -80,16 +72,14 @@ def read_source(path: str | Path) -> list[Dataset]:
 def check_source(source: Sequence[Dataset], targets: Sequence[Target]) -> None:
     """Refuse a source whose slices cannot hold the targets. It may be another patient's."""
     points = np.concatenate([target.points for target in targets])
-    tags = ("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing")
-    placed = [header for header in source if all(map(header.get, tags))]
     points = points[:: len(points) // 200 + 1]
+    with parsing("The source"):
+        placed = [(plane, (h.Columns, h.Rows)) for h in source for plane in planes_of(h)]
     fits, depths = [], []
-    for header in placed:
-        axes = np.array(header.ImageOrientationPatient, float).reshape(2, 3)
-        offsets = points - np.array(header.ImagePositionPatient, float)
-        size = np.array(header.PixelSpacing, float)[::-1] * (header.Columns, header.Rows)
-        fits.append((np.abs(offsets @ axes.T / size - 0.5) <= 0.5).all(1))
-        depths.append(offsets @ np.cross(*axes))
+    for plane, size in placed:
+        offsets = points - plane.corner
+        fits.append((np.abs(offsets @ np.linalg.pinv(plane.axes) / size - 0.5) <= 0.5).all(1))
+        depths.append(offsets @ plane.normal)
     if placed:
         held = np.any(fits, axis=0)
         if len(placed) > 1:

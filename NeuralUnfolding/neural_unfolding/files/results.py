@@ -9,6 +9,7 @@ import numpy as np
 
 from neural_anatomy.errors import InputError
 from neural_anatomy.files.folders import result_folder
+from neural_anatomy.files.markups import parse_file
 from neural_anatomy.files.volumes import read_volume, write_volume
 from neural_unfolding.core.fit import Fit
 from neural_unfolding.core.marks import FAULTS, Trace
@@ -101,10 +102,15 @@ def write_result(
 
 def read_fit(path: str | Path) -> Fit:
     """Read the fit.json of an earlier result."""
+    return parse_file(path, _fit)
+
+
+def _fit(path: Path) -> Fit:
     try:
-        return Fit.from_stored(json.loads(Path(path).read_bytes()))
-    except ValueError as error:
-        raise InputError(f"{path}: {error}") from error
+        stored = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise InputError("it is damaged, or is not the fit.json of a result.") from error
+    return Fit.from_stored(stored)
 
 
 def check_same_image(unfolding: Unfolding, fit_path: Path) -> None:

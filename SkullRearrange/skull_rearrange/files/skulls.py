@@ -12,7 +12,7 @@ from neural_anatomy.errors import InputError
 from neural_anatomy.files.markups import TO_LPS, parse_file
 from neural_anatomy.files.scan import Scan, check_size
 from neural_anatomy.files.segmentations import cropped_away, lists_segments, read_segmentation
-from neural_anatomy.files.volumes import read_scan
+from neural_anatomy.files.volumes import read_notes, read_scan
 from skull_rearrange.core.mesh import Mesh
 from skull_rearrange.core.part import Design
 from skull_rearrange.jobs.solids import solid_mask
@@ -27,11 +27,13 @@ def read_skull(path: str | Path, segments: Sequence[str] = (), series: str = "")
         if segments or series:
             raise InputError(f"{path} is a surface, and has no segments or series to choose.")
         mask = parse_file(path, _surface)
-    elif segments or lists_segments(path):
-        mask = _segments(path, segments)
-    else:
+        return Scan(mask.voxels, mask.ijk_to_lps)
+    if not (segments or lists_segments(path)):
         return read_scan(path, series)
-    return Scan(mask.voxels, mask.ijk_to_lps)
+    if path.is_dir():
+        raise InputError(f"{path} is a folder, and has no segments to choose.")
+    mask = _segments(path, segments)
+    return Scan(mask.voxels, mask.ijk_to_lps, read_notes(path))
 
 
 def with_notes(design: Design, skull: Volume) -> Design:

@@ -47,12 +47,12 @@ def solid_mask(surface: Mesh) -> Volume:
 def _open_edges(surface: Mesh) -> int:
     """How many edges lie in an odd number of triangles."""
     corners = surface.triangles.T
-    edges = np.empty(corners.shape, np.int64)
-    for side, one, other in zip(edges, corners, (*corners[1:], corners[0]), strict=True):
+    following = *corners[1:], corners[0]
+    edges = np.empty(corners.size, np.int64)
+    for side, one, other in zip(edges.reshape(3, -1), corners, following, strict=True):
         np.minimum(one, other, out=side)
         side *= len(surface.vertices)
         side += np.maximum(one, other)
-    edges = edges.ravel()
     edges.sort()
     if np.array_equal(edges[::2], edges[1::2]):
         return 0

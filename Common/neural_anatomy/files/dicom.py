@@ -1,0 +1,109 @@
+"""The DICOM files in a folder, their headers, and where each frame lies in the patient."""
+
+import struct
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pydicom
+from pydicom.dataset import Dataset
+from pydicom.errors import BytesLengthException, InvalidDicomError
+
+from neural_anatomy.errors import InputError, check_is_file
+
+MAX_FILES = 50_000
+DAMAGE = (ValueError, TypeError, EOFError, NotImplementedError, BytesLengthException, struct.error)
+
+
+@dataclass(frozen=True, eq=False)
+class DicomFile:
+    path: Path
+    header: Dataset
+    pixel_bytes: int  # all that follows the header
+
+
+@dataclass(frozen=True, eq=False)
+class Plane:
+    frame: int
+    corner: np.ndarray  # the first pixel's centre, in LPS
+    axes: np.ndarray  # (2, 3): the LPS steps to the next column and to the next row
+    thickness: float
+    rescale: tuple[float, float]
+
+    @property
+    def normal(self) -> np.ndarray:
+        across = np.cross(self.axes[0], self.axes[1])
+        return across / np.linalg.norm(across)
+
+
+@contextmanager
+def parsing(name: Path | str) -> Iterator[None]:
+    """pydicom parses a value only when it is asked for, so any use of a header may find damage."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # its remarks on values that break the standard
+            yield
+    except InputError:
+        raise
+    except (*DAMAGE, OSError) as error:
+        raise InputError(f"{name} is a damaged or unreadable DICOM file.") from error
+
+
+def is_whole_folder(path: Path) -> bool:
+    return path.is_dir() or path.name.upper() == "DICOMDIR"
+
+
+def dicom_files(path: Path, pattern: str = "**/*") -> list[DicomFile]:
+    """One file, or those in a folder or beside a DICOMDIR. Other kinds of file are left out."""
+    if not path.is_dir():
+        check_is_file(path)
+    if not is_whole_folder(path):
+        return _read(path)
+    folder, files = path if path.is_dir() else path.parent, []
+    for file in filter(Path.is_file, folder.glob(pattern)):
+        files.append(file)
+        if len(files) > MAX_FILES:
+            raise InputError(f"{folder} has over {MAX_FILES} files: name the series' own folder.")
+    return [found for file in sorted(files) for found in _read(file)]
+
+
+def _read(path: Path) -> list[DicomFile]:
+    with parsing(path), path.open("rb") as stream:
+        try:
+            header = pydicom.dcmread(stream, stop_before_pixels=True)
+        except InvalidDicomError:
+            return []
+        return [DicomFile(path, header, path.stat().st_size - stream.tell())]
+
+
+def planes_of(header: Dataset) -> list[Plane]:
+    """The frames that state their place."""
+    frames = header.get("PerFrameFunctionalGroupsSequence") or [Dataset()]
+    return list(filter(None, (_plane(header, *frame) for frame in enumerate(frames))))
+
+
+def _plane(header: Dataset, frame: int, own: Dataset) -> Plane | None:
+    groups = [own, *(header.get("SharedFunctionalGroupsSequence") or ())]
+
+    def value(sequence: str, keyword: str, default: Any = None) -> Any:
+        holders = [item for group in groups for item in group.get(sequence + "Sequence") or ()]
+        found = (holder.get(keyword) for holder in (*holders, header))
+        return next((one for one in found if one not in (None, "")), default)
+
+    corner = value("PlanePosition", "ImagePositionPatient")
+    directions = value("PlaneOrientation", "ImageOrientationPatient")
+    spacing = value("PixelMeasures", "PixelSpacing")
+    if not (corner and directions and spacing):
+        return None
+    corner = np.array(corner, float).reshape(3)
+    axes = np.array(directions, float).reshape(2, 3) * np.array(spacing, float).reshape(2, 1)[::-1]
+    if not (np.isfinite([corner, *axes]).all() and np.cross(axes[0], axes[1]).any()):
+        raise ValueError
+    thickness = float(value("PixelMeasures", "SliceThickness", 0))
+    slope = float(value("PixelValueTransformation", "RescaleSlope", 1))
+    intercept = float(value("PixelValueTransformation", "RescaleIntercept", 0))
+    return Plane(frame, corner, axes, thickness, (slope, intercept))
