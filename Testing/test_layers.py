@@ -26,6 +26,7 @@ LAYERS = {
     "scene": ("files", {"slicer", "vtk"}),
     "panel": ("scene", {"qt", "ctk", "PyTorchUtils"}),
 }
+NETWORK = {"socket", "ssl", "http", "urllib", "ftplib", "smtplib", "xmlrpc", "webbrowser"}
 HEAVY = {"numpy", "scipy", "torch", "vtkmodules", "SimpleITK", "PIL", "pydicom"}
 SOURCES = sorted(path for folder in PACKAGES for path in (ROOT / folder).rglob("*.py"))
 COMMANDS = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["scripts"]
@@ -95,6 +96,14 @@ def test_no_init_imports_anything_and_nothing_edits_the_path():
         source = path.read_text(encoding="utf-8")
         assert "sys.path" not in source, path
         assert path.name != "__init__.py" or not list(imports(source, "a.b")), path
+
+
+def test_nothing_imports_a_way_to_the_network():
+    """The layers already keep out every other library."""
+    for path in SOURCES:
+        source = path.read_text(encoding="utf-8")
+        assert not NETWORK & {name.partition(".")[0] for name in imports(source, "a.b")}, path
+        assert "torch.hub" not in source and "downloadFile" not in source, path
 
 
 def test_every_test_folder_is_a_package():

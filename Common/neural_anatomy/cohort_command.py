@@ -99,7 +99,8 @@ def _words(
         raise InputError(f"The case needs one {first}.")
     for column, value in sorted(case.cells, key=lambda cell: cell[0] != first):
         action, flag = actions[column], column.replace("_", "-")
-        switch = SWITCHES.get(value.lower())
+        whole = re.sub(r"(?<=\d)[.,]0$", "", value)  # as pandas writes a column with gaps
+        switch = SWITCHES.get(whole.lower())
         if isinstance(action, argparse.BooleanOptionalAction):
             if not switch:
                 raise InputError(f"{column} must be yes or no, not {value!r}.")
@@ -108,6 +109,8 @@ def _words(
             flags += [switch + flag] * (switch == "--")
         else:
             text = str(folder / value) if action.type is Path else value
+            if action.type is int:
+                text = whole
             if action.type is float and re.fullmatch(r"-?\d+,\d\d?", value):  # not 1,234
                 text = value.replace(",", ".")
             if action.option_strings:

@@ -5,8 +5,11 @@ Nothing heavy is imported here, so that `--help` answers at once.
 
 import argparse
 import io
+import signal
 import sys
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import fields
 from typing import Any, NoReturn, TypeVar
 
@@ -23,6 +26,11 @@ SomeSettings = TypeVar("SomeSettings", bound=Settings)
 
 
 class Parser(argparse.ArgumentParser):
+    def parse_args(self, args: Any = None, namespace: Any = None) -> Any:
+        """Files may follow options, which argparse allows only in a way that drops a "--"."""
+        arguments, unused = self.parse_known_args(args, namespace)
+        return self.parse_intermixed_args(args, namespace) if unused else arguments
+
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message} (see --help).")
 
@@ -80,6 +88,18 @@ def one_line(error: Exception) -> str:
     return text if isinstance(error, InputError | OSError) else f"{type(error).__name__}: {text}"
 
 
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """A scheduler's signal or a closed terminal acts as Ctrl-C, so that nothing is half written."""
+    with ExitStack() as undo:
+        if threading.current_thread() is threading.main_thread():
+            for name in {"SIGTERM", "SIGHUP"}.intersection(dir(signal)):
+                if signal.getsignal(number := getattr(signal, name)) == signal.SIG_DFL:  # not nohup
+                    signal.signal(number, signal.default_int_handler)
+                    undo.callback(signal.signal, number, signal.SIG_DFL)
+        yield
+
+
 def run_command(
     parser: Parser, action: Callable[[argparse.Namespace], int], argv: Sequence[str] | None = None
 ) -> int:
@@ -87,7 +107,8 @@ def run_command(
     if isinstance(sys.stdout, io.TextIOWrapper):  # a Windows pipe cannot encode every name
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        return action(parser.parse_args(argv))
+        with _interruptible():
+            return action(parser.parse_args(argv))
     except (InputError, OSError, MemoryError) as error:
         print(f"{parser.prog}: error: {one_line(error)}", file=sys.stderr)
         return BAD_INPUT

@@ -17,3 +17,5 @@ def check_is_file(path: Path) -> None:
     check_name(path)
     if not path.is_file():
         raise InputError(f"{path} is not a file." if path.exists() else f"{path} does not exist.")
+    if not path.stat().st_size:
+        raise InputError(f"{path} is empty.")

@@ -8,14 +8,16 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from neural_anatomy.core.segmentation import Segment, Segmentation
-from neural_anatomy.core.volume import Volume
+from neural_anatomy.core.volume import Volume, check_scan
 from neural_anatomy.errors import InputError
 from neural_anatomy.files.scan import Scan
 from neural_anatomy.files.segmentations import read_segmentation
 from neural_anatomy.files.volumes import read_scan
 from neural_anatomy.progress import Progress, drain
-from neural_unfolding.core.centerlines.tracing import trace_clicks
+from neural_unfolding.core.centerlines import tracing
 from neural_unfolding.core.curves import control_points
 from neural_unfolding.core.fit import Fit
 from neural_unfolding.core.markups import Markup
@@ -25,9 +27,10 @@ from neural_unfolding.files.filing import Filing
 from neural_unfolding.files.masks import read_mask
 from neural_unfolding.files.results import read_fit, write_result
 from neural_unfolding.files.targets import read_markups, read_targets, write_targets
+from neural_unfolding.jobs import unfolding
 from neural_unfolding.jobs.centerlines import Centerlines, centerlines_job
 from neural_unfolding.jobs.reading import Reading, flat_map, preset_settings, turned
-from neural_unfolding.jobs.unfolding import Unfolding, apply_fit, unfolding_job
+from neural_unfolding.jobs.unfolding import Unfolding, unfolding_job
 from neural_unfolding.reading_settings import CenterlineSettings, FilingSettings, ViewSettings
 from neural_unfolding.settings import ExportSettings, FitSettings, ReadoutSettings
 
@@ -88,8 +91,21 @@ def unfold(
     `mask` is the organ for the mask loss, and `bone` is what the intensity loss leaves out.
     Look at the result's `warnings` before relying on its `image`.
     """
+    check_scan(volume, "The volume")
     job = unfolding_job(volume, targets, fit_settings, readout_settings, mask, bone)
     return drain(job, on_progress)
+
+
+def apply_fit(fit: Fit, volume: Volume, settings: ReadoutSettings | None = None) -> Unfolding:
+    """Read a volume out along an existing fit, at any pixel size. This needs no torch."""
+    check_scan(volume, "The volume")
+    return unfolding.apply_fit(fit, volume, settings)
+
+
+def trace_clicks(volume: Volume, clicks: np.ndarray, name: str = "Traced") -> Target:
+    """The curve through LPS clicks in their order. Where it crosses a gap, it is `bridged`."""
+    check_scan(volume, "The volume")
+    return tracing.trace_clicks(volume, clicks, name)
 
 
 def find_centerlines(

@@ -38,6 +38,7 @@ REPEATED = {
     "markups": ("FILE", "markups in the patient, to show on the flat image"),
     "flat-markups": ("FILE", "markups on the flat image of --fit, to map back and measure"),
 }
+SERVES = {"mask_label": "mask", "bone_label": "bone", "level": "window"}
 NEEDS = {"flat_markups": "fit", "overlay_segment": "overlay"}
 
 
@@ -117,6 +118,18 @@ def check_combination(arguments: argparse.Namespace) -> None:
             raise InputError(f"--{flag} needs --{needed}.".replace("_", "-"))
 
 
+def unused_options(arguments: argparse.Namespace, fit: FitSettings) -> list[str]:
+    """These are only warned of, since a cohort's rows share their options."""
+    unused = [
+        f"--{flag} has no effect without --{needed}.".replace("_", "-")
+        for flag, needed in SERVES.items()
+        if getattr(arguments, flag) and not getattr(arguments, needed)
+    ]
+    if arguments.fit and replace(fit, device="auto") != FitSettings():
+        unused.append("The settings of a fit have no effect with --fit, which makes no new one.")
+    return unused
+
+
 def unfold(arguments: argparse.Namespace) -> Outcome:
     fit, readout = settings_from(arguments, FitSettings), settings_from(arguments, ReadoutSettings)
     view, export = settings_from(arguments, ViewSettings), settings_from(arguments, ExportSettings)
@@ -154,11 +167,13 @@ def unfold(arguments: argparse.Namespace) -> Outcome:
     if arguments.overlay:
         overlay = api.read_segmentation(*arguments.overlay)
         overlay = choose_segments(overlay, arguments.overlay_segment or ["*"])[0]
+    others = [api.read_scan(path) for path in arguments.other]
+    notes += (f"Other volume {n}: {note}" for n, one in enumerate(others, 1) for note in one.notes)
     reading = api.Reading(
         volume,
         view,
         overlay,
-        [api.read_scan(path) for path in arguments.other],
+        others,
         arguments.bone and api.read_mask(arguments.bone, arguments.bone_label),
         api.read_markups(*arguments.markups),
         api.read_markups(*arguments.flat_markups),
@@ -178,13 +193,14 @@ def unfold(arguments: argparse.Namespace) -> Outcome:
     api.write_result(result, arguments.output, export, reading, filing)
     for note in notes:
         print(note)
-    for warning in result.warnings:
+    warnings = [*unused_options(arguments, fit), *result.warnings]
+    for warning in warnings:
         print(f"neural-unfold: warning: {warning}", file=sys.stderr)
     done = "Applied the fit." if saved else f"Fitted in {result.seconds['fit']:.1f} s."
     print(f"{done} Look at {arguments.output / PREVIEW} and {PICTURE} beside it.")
     figures = {"targets": len(result.fit.targets), "not_whole": len(result.broken)}
     measured = {name: round(float(value), 4) for name, value in result.review.figures.items()}
-    return Outcome(not result.broken, [*result.warnings, *notes], figures | measured)
+    return Outcome(not result.broken, [*warnings, *notes], figures | measured)
 
 
 def parse(words: Sequence[str]) -> argparse.Namespace:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from neural_anatomy.core.volume import Volume
+from neural_anatomy.core.volume import Volume, check_scan
 from neural_anatomy.files.volumes import read_scan
 from neural_anatomy.progress import Progress, drain
 from skull_rearrange.core.part import Design
@@ -45,7 +45,7 @@ def design_implants(
     """Find a skull's defects and make a checked part for each. Raises InputError for bad input."""
     from skull_rearrange.jobs.pipeline import repair_and_design  # the only use of torch here
 
-    skull = _mask(skull)
+    skull = _checked(_mask(skull), "The skull")
     job = repair_and_design(
         skull,
         complete or CompleteSettings(),
@@ -54,7 +54,7 @@ def design_implants(
         trims=_curves(trims),
         fill_gaps=fill_gaps,
         ct=None if ct is None else _volume(ct),
-        template=None if template is None else _mask(template),
+        template=None if template is None else _checked(_mask(template), "The template"),
         weights=None if weights is None else read_weights(weights),
     )
     return with_notes(drain(job, on_progress), skull)
@@ -91,8 +91,13 @@ def save(
     return write_results(design, folder, ExportSettings(case_id, mould, bone_print))
 
 
+def _checked(volume: Volume, name: str) -> Volume:
+    check_scan(volume, name)
+    return volume
+
+
 def _volume(source: Source) -> Volume:
-    return source if isinstance(source, Volume) else read_scan(source)
+    return _checked(source, "The CT") if isinstance(source, Volume) else read_scan(source)
 
 
 def _mask(source: Source) -> Volume:

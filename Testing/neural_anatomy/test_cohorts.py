@@ -19,6 +19,7 @@ def run(folder, table, *flags):
     parser.add_argument("--sample", action="store_true")
     add_settings(parser, ExportSettings)
     parser.add_argument("--gap", type=float)
+    parser.add_argument("--label", type=int)
     add_cohort(parser, "scan")
 
     def one(words, name):
@@ -89,7 +90,8 @@ def test_an_earlier_result_is_never_passed_off_as_this_runs(tmp_path):
 @pytest.mark.parametrize(
     ("table", "cause"),
     [
-        ("", "no header"),
+        ("", "is empty"),
+        ("\n", "no header"),
         ("case,scan\n", "no case"),
         ("case,scan,mold\na,s,yes\n", "'mold'"),
         ("case,scan\na,s\nA,t\n", "line 3"),
@@ -109,6 +111,11 @@ def test_a_decimal_comma_is_read_unless_it_could_mark_thousands(tmp_path):
     _, seen = run(tmp_path, "case;scan;gap\na;s;0,75\nb;s;1,250\n")
     assert {name: one.gap for name, one in seen.items()} == {"a": 0.75}
     assert "1,250" in summary(tmp_path)[1]["messages"]
+
+
+def test_whole_numbers_may_have_a_point_but_text_keeps_it(tmp_path):
+    _, seen = run(tmp_path, "case,scan,label,mould,case_id\na,s,7.0,1.0,1.0\nb,s,7.5\n")
+    assert [(one.label, one.mould, one.case_id) for one in seen.values()] == [(7, True, "1.0")]
 
 
 def test_a_result_that_a_row_names_is_not_replaced(tmp_path):

@@ -1,8 +1,10 @@
+import signal
 from dataclasses import dataclass
 
 import pytest
 
 from neural_anatomy.command import Parser, add_settings, run_command, run_with_bar, settings_from
+from neural_anatomy.files.folders import result_folder
 from neural_anatomy.progress import Progress
 from neural_anatomy.settings import Settings, setting
 
@@ -49,3 +51,28 @@ def test_the_bar_returns_the_result_of_its_job():
         return 7
 
     assert run_with_bar(job()) == 7
+
+
+@pytest.mark.parametrize("line", ["a b c -o x", "a -o x b c", "-o x a b c", "-o x -- a b c"])
+def test_files_may_stand_anywhere_among_the_options(line):
+    parser = Parser()
+    parser.add_argument("first", nargs="?")
+    parser.add_argument("more", nargs="*")
+    parser.add_argument("-o")
+    assert vars(parser.parse_args(line.split())) == {"first": "a", "more": ["b", "c"], "o": "x"}
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_while_writing_leaves_no_folder(tmp_path, number):
+    def action(_arguments):
+        with result_folder(tmp_path / "out", {}) as new:
+            (new / "part.stl").write_text("half")
+            signal.raise_signal(number)
+
+    usual = {signal.SIGINT: signal.default_int_handler, signal.SIGTERM: signal.SIG_DFL}[number]
+    earlier = signal.signal(number, usual)  # a background job starts with SIGINT ignored
+    try:
+        assert run_command(Parser(), action, []) == 130
+        assert not any(tmp_path.iterdir()) and signal.getsignal(number) == usual
+    finally:
+        signal.signal(number, earlier)

@@ -65,3 +65,16 @@ def test_a_folder_that_cannot_be_made_is_refused(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(InputError, match="Cannot write"):
         check_result_folder(tmp_path / "file" / "out")
+
+
+def test_a_full_disk_names_the_folder_and_keeps_the_earlier_result(tmp_path):
+    with result_folder(tmp_path, {}) as new:
+        (new / "a.stl").write_text("earlier")
+    with (
+        pytest.raises(OSError, match=f"Nothing was written to .*{tmp_path.name}: No space"),
+        result_folder(tmp_path, {}) as new,
+    ):
+        (new / "a.stl").write_text("half")
+        raise OSError(28, "No space left on device")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.stl", "report.json"]
+    assert (tmp_path / "a.stl").read_text() == "earlier"

@@ -114,7 +114,7 @@ def test_a_series_is_chosen_by_number_description_or_file(tmp_path):
     files = write_series(tilted(2), tmp_path, 5, SeriesDescription="Knochen dünn")
     with pytest.raises(InputError, match=r"--series.*2 'Soft' \(12 slices.*5 'Knochen dünn'"):
         read_scan(tmp_path)
-    for choice in ((tmp_path, "5"), (tmp_path, "KNOCHEN DÜNN"), (files[0],)):
+    for choice in ((tmp_path, "5"), (tmp_path, "5.0"), (tmp_path, "KNOCHEN DÜNN"), (files[0],)):
         assert_same_patient(read_scan(*choice), tilted(2))
     with pytest.raises(InputError, match="no DICOM series '9'"):
         read_scan(tmp_path, "9")

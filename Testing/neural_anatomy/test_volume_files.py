@@ -64,7 +64,7 @@ def test_a_truncated_file_is_refused_and_nothing_else_is_said(tmp_path, capfd, s
     data = noise(path := tmp_path / f"a{suffix}", packed)[1]
     for kept in (-20, 60_000, 150, 0):
         data.write_bytes(data.read_bytes()[:kept])
-        with pytest.raises(InputError, match="damaged"):
+        with pytest.raises(InputError, match=r"damaged|empty"):
             read_volume(path)
     assert capfd.readouterr() == ("", "")
 

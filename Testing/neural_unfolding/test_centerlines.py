@@ -1,7 +1,10 @@
 import numpy as np
 import pytest
+from scipy.spatial import cKDTree
 
+from neural_anatomy.files.segmentations import numbered_segments
 from neural_unfolding import api
+from neural_unfolding.core.centerlines.voxels import voxels_of
 from neural_unfolding.core.curves import drawn_curve
 from neural_unfolding.core.targets import find_junctions, step_lengths
 
@@ -172,3 +175,28 @@ def test_two_clicks_trace_real_anatomy(shared, case, chosen):
     for curve in supplied[chosen :: 1 + 2 * chosen]:
         traced = api.trace_clicks(scan, curve.points[[0, -1]])
         assert distances([traced], [curve]).mean() < (1.5 if chosen else 0.6)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_each_voxel_in_reach_finds_the_curves_nearest_point(seed):
+    random = np.random.default_rng(seed)
+    matrix = np.vstack([random.normal(size=(3, 4)) * (1, 1, 1, 100), [0, 0, 0, 1]])
+    voxels = voxels_of(api.Volume(random.random((40, 30, 35)) < 0.2, matrix))
+    curve = voxels.points[0] + random.normal(0, 2, (300, 3)).cumsum(0)
+    gaps, expected = cKDTree(curve).query(voxels.points)
+    near, owners = voxels.nearest(curve, 8.0)
+    assert (gaps < 8).any() and np.isin(np.flatnonzero(gaps < 8), near).all()
+    assert (owners == expected[near])[gaps[near] < 8].all()
+
+
+def test_a_bones_closed_marrow_counts_as_bone():
+    k, j, i = np.indices((60, 21, 21))
+    solid = (np.hypot(j - 10, i - 10) < 8) & (abs(k - 30) < 28)
+    marrow = (np.hypot(j - 10, i - 12) < 4) & (abs(k - 30) < 24)
+    (whole,), (hollow,) = (
+        api.find_centerlines(
+            numbered_segments(api.Volume(mask.view("u1"), np.eye(4)), "rib")
+        ).targets
+        for mask in (solid, solid & ~marrow)
+    )
+    np.testing.assert_array_equal(hollow.points, whole.points)

@@ -10,7 +10,7 @@ from neural_unfolding import api
 from neural_unfolding.command import main
 from Testing.neural_anatomy.scanner import STUDY, rescanned, write_series
 
-from .shapes import arches
+from .shapes import arches, line, made_fit, ramp_volume
 
 
 @pytest.fixture(scope="module")
@@ -70,3 +70,61 @@ def test_curves_in_the_wrong_coordinate_system_get_a_hint():
         api.unfold(volume, swapped)
     with pytest.raises(api.InputError, match="from this scan"):
         api.unfold(volume, arches())
+
+
+def test_a_swap_that_leaves_most_of_a_curve_inside_is_warned_of():
+    matrix = np.diag([4.0, 4, 4, 1])
+    matrix[:3, 3] = -160, -100, -100  # so x runs to 40
+    volume = api.Volume(np.zeros((51, 51, 51)), matrix)
+
+    def warnings(first, last):
+        curve = line("curve", (first, 0, 0), (last, 0, 0))
+        fit = made_fit(lambda d, r: (r, 0 * d, -d), [curve], [curve.points[:, [1, 0]]])
+        return " ".join(api.apply_fit(fit, volume).warnings)
+
+    assert "swapping RAS and LPS" in warnings(-10, 60)
+    assert "outside the scan" in warnings(-60, 60) and "RAS" not in warnings(-60, 60)
+    assert not warnings(-60, 10)
+
+
+@pytest.mark.parametrize(
+    ("voxels", "matrix", "cause"),
+    [
+        (np.full((9, 9, 9), np.nan), np.eye(4), "NaN"),
+        (np.zeros((9, 9)), np.eye(4), "single slice"),
+        (np.zeros((9, 9, 9, 2)), np.eye(4), "several values"),
+        (np.zeros((9, 9, 9)), np.diag([1, 1, 0, 1]), "spacing"),
+        (np.zeros((9, 9, 9)), np.eye(3), "spacing"),
+    ],
+)
+def test_a_volume_in_memory_is_refused_as_its_file_would_be(voxels, matrix, cause):
+    volume, curve = api.Volume(voxels, matrix), line("curve", (1, 4, 4), (7, 4, 4))
+    fit = made_fit(lambda d, r: (r, 0 * d, -d), [curve], [curve.points[:, [1, 0]]])
+    for call in (
+        lambda: api.unfold(volume, [curve]),
+        lambda: api.apply_fit(fit, volume),
+        lambda: api.trace_clicks(volume, curve.points[[0, -1]]),
+    ):
+        with pytest.raises(api.InputError, match=cause):
+            call()
+
+
+def test_one_point_and_a_point_at_no_real_place_are_refused():
+    with pytest.raises(api.InputError, match="too few points"):
+        api.unfold(ramp_volume(), [api.Target("one", [(1, 2, 3)] * 2)])
+    with pytest.raises(api.InputError, match="kilometre"):
+        api.Markup("unset", "Fiducial", [(1e300, 0, 0)])
+
+
+def test_idle_options_are_named_and_no_input_changes(work, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(work)
+    inputs = [work / "ct.nrrd", work / "curves.mrk.json", *(work / "dicom").iterdir()]
+    before = [path.read_bytes() for path in inputs]
+    assert main(["ct.nrrd", "-o", str(tmp_path / "a"), "curves.mrk.json"]) == 0
+    assert "no effect" not in capsys.readouterr().err
+    words = ["ct.nrrd", "--fit", str(tmp_path / "a/fit.json"), "-o", str(tmp_path / "b")]
+    other = ["--other", str(work / "dicom/IM3-0")]
+    assert main([*words, *other, "--level=40", "--mask-label=7", "--smoothness=2"]) == 0
+    said = capsys.readouterr()
+    assert said.err.count("no effect") == 3 and "Other volume 1: The DICOM slices" in said.out
+    assert before == [path.read_bytes() for path in inputs]

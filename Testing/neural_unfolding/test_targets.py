@@ -110,13 +110,40 @@ def test_every_kind_of_table_gives_the_same_point(tmp_path, name, text):
         ("l;p;s\n1,234;2.5;3\n", "line 2 has '2.5'"),
         ("l,p,s\n1,2,3\n1,nan,3\n", "line 3 has 'nan'"),
         ("l,p,s\n1,2", "line 2 has ''"),
-        ("", "no header"),
+        ("\n", "no header"),
+        ("", "is empty"),
+        ("l,p,s,defined\n1,2,3,1\n4,5,6", "cut off in line 3"),
     ],
 )
 def test_a_doubtful_table_is_refused_with_its_cause(tmp_path, text, cause):
     (tmp_path / "a.csv").write_text(text)
     with pytest.raises(InputError, match=cause):
         read_targets(tmp_path / "a.csv")
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_table_in_any_layout_gives_its_placed_points(tmp_path, seed):
+    random = np.random.default_rng(seed)
+    lps, placed = random.normal(0, 500, (20, 3)), random.random(20) < 0.7
+    delimiter, mark = [",.", ";,", "\t.", "\t,"][seed % 4]
+    axes, signs = [("lps", 1), ("ras", (-1, -1, 1))][seed // 4]
+    rows = [[*axes, "defined", "label"]] + [
+        [*(repr(value).replace(".", mark) for value in point), str(int(flag)), '"a, b; c"']
+        for point, flag in zip((lps * signs).tolist(), placed, strict=True)
+    ]
+    lines = map(delimiter.join, np.array(rows)[:, random.permutation(5)])
+    (tmp_path / "a.csv").write_bytes(random.choice(["\n", "\r\n", "\r"]).join(lines).encode())
+    np.testing.assert_array_equal(read_targets(tmp_path / "a.csv")[0].points, lps[placed])
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "point"),
+    [("a.csv", "l,p,s\n", "1,2,x\n"), ("a.mrk.json", "[", '{"position":')],
+)
+def test_too_many_points_are_refused_before_any_is_parsed(tmp_path, name, start, point):
+    (tmp_path / name).write_text(start + point * 501_000)
+    with pytest.raises(InputError, match="limit of 500000"):
+        read_targets(tmp_path / name)
 
 
 def fork(path, space):

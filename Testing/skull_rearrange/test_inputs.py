@@ -13,7 +13,7 @@ from neural_anatomy.core.volume import Volume
 from neural_anatomy.errors import InputError
 from neural_anatomy.files.folders import result_folder
 from neural_anatomy.files.volumes import write_volume
-from skull_rearrange.api import read_skull
+from skull_rearrange.api import design_implants, read_skull
 from skull_rearrange.command import main
 from skull_rearrange.core.mesh import Mesh
 from skull_rearrange.files.inputs import read_closed_curves
@@ -77,6 +77,7 @@ def test_working_in_slabs_gives_the_whole_volumes_answers(monkeypatch, seed):
     assert not is_ct(ct)
     voxels[tuple(random.integers(0, voxels.shape, (4, 3)).T)] = 3000
     voxels[-1, 0, 0] = -1000
+    voxels.flags.writeable = False
     assert is_ct(ct)
 
     blocks = np.pad(voxels > -300, ((0, 1), (0, 0), (0, 0))).reshape(8, 3, 10, 1, 6, 2)
@@ -118,6 +119,20 @@ def test_segments_are_chosen_by_name_and_get_their_scans_grid_back(tmp_path):
         read_skull(path)
     with pytest.raises(InputError, match=r"Nothing.*empty"):
         read_skull(path, ["Nothing"])
+
+
+def test_a_chosen_segment_keeps_the_note_that_its_file_has_no_orientation(tmp_path):
+    header = b"NRRD0004\ntype: uchar\ndimension: 3\nsizes: 2 2 2\nencoding: raw\n\n"
+    (tmp_path / "a.nrrd").write_bytes(header + bytes(range(8)))
+    assert "left and right" in read_skull(tmp_path / "a.nrrd", ["3"]).notes[0]
+
+
+@pytest.mark.parametrize(
+    ("voxels", "cause"), [(np.full((9, 9, 9), np.nan), "NaN"), (np.ones((9, 9)), "single slice")]
+)
+def test_a_volume_in_memory_is_refused_as_its_file_would_be(voxels, cause):
+    with pytest.raises(InputError, match=cause):
+        design_implants(Volume(voxels, np.eye(4)))
 
 
 def test_slicers_own_files(shared):

@@ -110,6 +110,13 @@ def test_a_saved_fit_is_applied_to_another_scan(host, logic, tmp_path):
     assert len(scenes.savedNodes()) == count
 
 
+def test_a_scan_with_nan_is_refused_as_by_the_command(logic):
+    scan = scenes.addRamp()
+    slicer.util.arrayFromVolume(scan)[25] = np.nan
+    with pytest.raises(InputError, match="'Scan' holds NaN"):
+        logic.unfold(scan, scenes.addArcs())
+
+
 def test_curves_that_no_sheet_holds_are_marked_and_get_a_second(logic):
     along = np.linspace(-25, 25, 5)[:, None]
     axes = [Target(f"Axis {n}", along * axis) for n, axis in enumerate(np.eye(3))]

@@ -4,6 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from neural_anatomy.errors import InputError
+
+MAX_POINTS = 500_000
+FARTHEST_MM = 1e6
 SLAB_VOXELS = 2**22
 
 
@@ -54,6 +58,32 @@ class Volume:
         new_to_old = np.diag([*step, 1.0])
         new_to_old[:3, 3] = start
         return Volume(self.voxels[box], self.ijk_to_lps @ new_to_old)
+
+
+def check_scan(volume: Volume, name: object) -> None:
+    """Refuse all but one finite number a voxel, in several slices that have a place."""
+    voxels, matrix = volume.voxels, volume.ijk_to_lps
+    if voxels.ndim > 3 or voxels.dtype.kind == "c":
+        raise InputError(f"{name} has several values a voxel, and only one is expected.")
+    if voxels.ndim < 3 or min(voxels.shape) < 2:
+        raise InputError(f"{name} is a single slice, not a 3D volume.")
+    check_grid(matrix, name)
+    if voxels.dtype.kind == "f" and not np.isfinite([voxels.min(), voxels.max()]).all():
+        raise InputError(f"{name} holds NaN or infinite values.")
+
+
+def check_grid(ijk_to_lps: np.ndarray, name: object) -> None:
+    if (
+        ijk_to_lps.shape != (4, 4)
+        or not np.isfinite(ijk_to_lps).all()
+        or not np.linalg.det(ijk_to_lps)
+    ):
+        raise InputError(f"{name} has no valid spacing, direction and origin.")
+
+
+def check_points(points: np.ndarray, name: str) -> None:
+    if not (np.abs(points) < FARTHEST_MM).all():
+        raise InputError(f"{name} has a point that is not a finite number within a kilometre.")
 
 
 def slabs(shape: tuple[int, ...], multiple: int = 1) -> list[tuple[slice, ...]]:

@@ -61,6 +61,9 @@ def result_folder(folder: str | Path, report: Mapping[str, Any]) -> Iterator[Pat
             text = json.dumps(stored, indent=2, ensure_ascii=False, default=lambda v: v.tolist())
             (new / REPORT).write_text(text + "\n", encoding="utf-8")
             _exchange(folder, new, old, [*files, REPORT])
+    except OSError as error:
+        cause = error.strerror or str(error).removesuffix(".")
+        raise OSError(f"Nothing was written to {folder}: {cause}.") from error
     finally:
         if is_new and not any(folder.iterdir()):
             folder.rmdir()

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from neural_anatomy.core.volume import MAX_POINTS, check_points
 from neural_anatomy.errors import InputError, check_is_file
 
 MAX_BYTES = 500 * 2**20
@@ -38,11 +39,18 @@ def parse_file(path: str | Path, parse: Callable[[Path], Parsed]) -> Parsed:
         raise InputError(f"{path}: {error}") from error
 
 
+def check_count(points: int) -> None:
+    if points > MAX_POINTS:
+        raise InputError(f"it has more points than the limit of {MAX_POINTS}.")
+
+
 def stored_markups(path: Path) -> list[StoredMarkup]:
     """A markup without a name takes the file's."""
     stem = path.stem.removesuffix(".mrk")
+    content = path.read_bytes()
+    check_count(content.count(b'"position"'))  # parsing takes ten times the file's memory
     try:
-        stored = json.loads(path.read_bytes())["markups"]
+        stored = json.loads(content)["markups"]
         names = [stem] if len(stored) == 1 else [f"{stem} {n + 1}" for n in range(len(stored))]
         return list(map(_markup, stored, names))
     except InputError:
@@ -68,7 +76,7 @@ def _markup(stored: dict[str, Any], fallback_name: str) -> StoredMarkup:
     points = np.array([point["position"] for point in placed] or np.empty((0, 3)), float)
     if points.shape != (len(placed), 3):
         raise InputError(f"'{name}' needs points of shape (n, 3), not {points.shape}.")
-    if not np.isfinite(points).all():
-        raise InputError(f"'{name}' has a point that is not a finite number.")
+    points *= np.multiply(TO_LPS[system], TO_MM[units])
+    check_points(points, f"'{name}'")
     descriptions = [point.get("description", "") for point in placed]
-    return StoredMarkup(name, stored["type"], points * TO_LPS[system] * TO_MM[units], descriptions)
+    return StoredMarkup(name, stored["type"], points, descriptions)

@@ -122,6 +122,8 @@ def _choose(slices: Sequence[Slice], choice: str, path: Path) -> list[Slice]:
         raise InputError(f"{path} holds no DICOM series of several slices with their positions.")
     wanted = choice.strip().casefold()
     chosen = [s for s in found if not wanted or wanted in map(str.casefold, _names(s[0].header))]
+    # A table may hold the number 4 as 4.0.
+    chosen = chosen or [s for s in found if wanted == f"{_names(s[0].header)[0]}.0"]
     if len(chosen) == 1:
         return chosen[0]
     listed = "; ".join(map(_describe, (chosen or found)[:LISTED]))

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
-from neural_anatomy.core.volume import Volume
+from neural_anatomy.core.volume import Volume, check_grid, check_scan
 from neural_anatomy.errors import InputError, check_is_file
 from neural_anatomy.files import damage
 from neural_anatomy.files.quiet import held_stderr
@@ -86,8 +86,7 @@ def read_volume(path: str | Path) -> Scan:
     ijk_to_lps[:3, 3] = image.GetOrigin()
     if is_nifti and reader.GetMetaData("sform_code") != "0":
         ijk_to_lps = _with_shear(ijk_to_lps, reader)
-    if not np.isfinite(ijk_to_lps).all() or not np.linalg.det(ijk_to_lps):
-        raise InputError(f"{path} has no valid spacing, direction and origin.")
+    check_grid(ijk_to_lps, path)
     return Scan(voxels, ijk_to_lps, read_notes(path))
 
 
@@ -133,13 +132,7 @@ def read_scan(path: str | Path, series: str = "") -> Scan:
         raise InputError(f"{path} is not DICOM, and has no series to choose.")
     else:
         volume = read_volume(path)
-    voxels = volume.voxels
-    if voxels.ndim != 3 or voxels.dtype.kind == "c":
-        raise InputError(f"{path} has several values a voxel, and only one is expected.")
-    if min(voxels.shape) < 2:
-        raise InputError(f"{path} is a single slice, not a 3D volume.")
-    if voxels.dtype.kind == "f" and not np.isfinite([voxels.min(), voxels.max()]).all():
-        raise InputError(f"{path} holds NaN or infinite values.")
+    check_scan(volume, path)
     return volume
 
 
@@ -169,4 +162,6 @@ def _write(image: sitk.Image, volume: Volume, path: str | Path) -> None:
         if Path(path).suffix == ".nrrd":
             damage.check_written_nrrd(Path(path), voxels.nbytes, packed)
     except (RuntimeError, EOFError) as error:
-        raise OSError(f"{path} could not be written: check that the disk has room.") from error
+        raise OSError(
+            f"{Path(path).name} could not be written, so the disk may be full."
+        ) from error

@@ -8,7 +8,7 @@ import numpy as np
 import slicer
 import vtk
 
-from neural_anatomy.core.volume import Volume
+from neural_anatomy.core.volume import Volume, check_scan
 from neural_anatomy.errors import InputError
 from neural_anatomy.scene.images import inWorld, localSegment, localVolume, referenceGeometry
 from neural_anatomy.scene.nodes import Node, toWorld
@@ -37,6 +37,8 @@ class Source:
         local = self._local()
         if local is None:
             raise InputError(f"The segment in '{self.node.GetName()}' is empty.")
+        if not self.isLabel:
+            check_scan(local, f"'{self.node.GetName()}'")
         return inWorld(local, self.node, self.isLabel)
 
     def _fingerprint(self) -> dict[str, Any]:

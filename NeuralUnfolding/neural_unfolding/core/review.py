@@ -1,5 +1,6 @@
 """How well an unfolding shows its targets: figures, marks and warnings."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,11 +10,15 @@ from neural_anatomy.core.volume import Volume
 from neural_unfolding.core.fit import Fit
 from neural_unfolding.core.marks import FAULTS, Trace, find_folds, find_repeats, trace_targets
 from neural_unfolding.core.orientation import TREND_UNITS, edge_letters, trend
-from neural_unfolding.core.readout import PIXEL_MM, FlatImage
-from neural_unfolding.core.targets import length_unit
+from neural_unfolding.core.readout import PIXEL_MM, FlatImage, is_inside
+from neural_unfolding.core.targets import Target, length_unit
 
 ZONE_UNITS = 10.0
 VESSEL_UNITS = 3.0
+SWAP_HINT = (
+    "but swapping RAS and LPS would put them inside: "
+    "check the coordinate system that their file states."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +28,7 @@ class Review:
     letters: dict[str, str]  # the patient's direction at the top, bottom, left and right
     figures: dict[str, float]
     repeats: np.ndarray  # a mask of the pixels that show a target a second time
+    fits_swapped: bool = False  # whether swapping RAS and LPS would put the targets in the scan
 
     @property
     def whole(self) -> bool:
@@ -35,6 +41,8 @@ class Review:
         for fault, words in FAULTS.items():
             if names := [trace.target.name for trace in self.traces if trace.faults[fault].any()]:
                 warnings.append(f"Partly {words}: {', '.join(names)}.")
+        if self.fits_swapped:
+            warnings.append(f"Some targets lie outside the scan, {SWAP_HINT}")
         if self.folds.any():
             warnings.append("The sheet folds where marked, and may show anatomy twice beside it.")
         if self.repeats.any():
@@ -66,9 +74,18 @@ def measure(traces: tuple[Trace, ...], image: FlatImage, unit: float) -> dict[st
     }
 
 
+def shares_inside(volume: Volume, targets: Sequence[Target]) -> tuple[float, float]:
+    """The share of the points in the scan: as they are, and with RAS and LPS swapped."""
+    points = np.concatenate([target.points for target in targets])
+    own, swapped = (is_inside(volume, points * (sign, sign, 1)).mean() for sign in (1, -1))
+    return float(own), float(swapped)
+
+
 def review(fit: Fit, image: FlatImage, volume: Volume) -> Review:
     unit, traces = length_unit(fit.targets), trace_targets(fit, volume)
     letters = edge_letters(trend(fit.sheet, np.concatenate(fit.places), TREND_UNITS * unit))
     folds = find_folds(fit, image.raster) & image.inside
     repeats = find_repeats(traces, image, unit)
-    return Review(traces, folds, letters, measure(traces, image, unit), repeats)
+    own, swapped = shares_inside(volume, fit.targets)
+    figures = measure(traces, image, unit)
+    return Review(traces, folds, letters, figures, repeats, own < 0.95 < swapped)

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.spatial import cKDTree
 
+from neural_anatomy.core.volume import MAX_POINTS, check_points
 from neural_anatomy.errors import InputError
 
 MAX_TARGETS = 500
-MAX_POINTS = 500_000
 MAX_LENGTH_UNITS = 100_000
 MAX_EXTENT_MM = 2500.0
 MIN_EXTENT_MM = 0.1
@@ -31,8 +31,7 @@ class Target:
         points = np.array(self.points, float)
         if points.ndim != 2 or points.shape[1] != 3 or not len(points):
             raise InputError(f"'{self.name}' needs points of shape (n, 3), not {points.shape}.")
-        if not np.isfinite(points).all():
-            raise InputError(f"'{self.name}' has a point that is not a finite number.")
+        check_points(points, f"'{self.name}'")
         bridged = np.array(self.bridged, bool)
         if not np.any(bridged):
             bridged = np.zeros(len(points), bool)
@@ -93,6 +92,8 @@ def check_targets(targets: Sequence[Target]) -> None:
             f"the limits are {MAX_TARGETS} and {MAX_POINTS}."
         )
     size = extent(targets)
+    if not size:
+        raise InputError("There are too few points to unfold: give at least two that lie apart.")
     if not MIN_EXTENT_MM <= size <= MAX_EXTENT_MM:
         raise InputError(
             f"The targets span {size:.3g} mm, but must span "

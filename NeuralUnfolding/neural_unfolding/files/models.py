@@ -10,6 +10,7 @@ from vtkmodules.vtkIOXML import vtkXMLPolyDataWriter
 
 from neural_anatomy.files.markups import TO_LPS
 from neural_anatomy.files.polydata import read_polydata
+from neural_anatomy.files.quiet import held_stderr
 from neural_unfolding.core.readout import FlatImage
 from neural_unfolding.core.targets import Target
 from neural_unfolding.jobs.models import model_targets
@@ -55,5 +56,6 @@ def write_sheet(image: FlatImage, path: str | Path) -> None:
     writer.SetFileName(str(path))
     writer.SetInputData(mesh)
     writer.SetCompressionLevel(1)
-    if not writer.Write() or writer.GetErrorCode():
-        raise OSError(f"{path} could not be written.")
+    with held_stderr():
+        if not writer.Write() or writer.GetErrorCode():
+            raise OSError(f"{Path(path).name} could not be written, so the disk may be full.")

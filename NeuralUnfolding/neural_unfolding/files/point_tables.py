@@ -5,15 +5,19 @@ import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
+from operator import itemgetter
 
 import numpy as np
 
+from neural_anatomy.core.volume import MAX_POINTS
 from neural_anatomy.errors import InputError
-from neural_anatomy.files.markups import TO_LPS
+from neural_anatomy.files.markups import TO_LPS, check_count
 
 SYSTEMS = {"0": "RAS", "RAS": "RAS", "1": "LPS", "LPS": "LPS"}
 NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
-HEAD_ROWS = 60
+FILLED_LINE = re.compile(rb"\d[^\r\n]*")
+HEAD_ROWS, HEAD_LETTERS = 60, 2**20
 FCSV_STATUS_COLUMN = 14  # Slicer writes it, but leaves it out of the list of columns
 PLACED = {
     "defined": {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False},
@@ -33,12 +37,13 @@ class Layout:
 def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
     for cells in reader:
-        yield reader.line_num, [cell.strip() for cell in cells]
+        yield reader.line_num, list(map(str.strip, cells))
 
 
 def _layout(text: str) -> Layout:
+    head = "".join(text[:HEAD_LETTERS].splitlines(True)[:HEAD_ROWS])
     for delimiter in ",;\t":
-        for line, cells in _rows("".join(text.splitlines(True)[:HEAD_ROWS]), delimiter):
+        for line, cells in _rows(head, delimiter):
             names = [re.sub(r"^#\s*columns\s*=\s*", "", cell.lower()) for cell in cells]
             for axes in ("lps", "ras", "xyz"):
                 if set(axes) <= set(names):
@@ -77,36 +82,61 @@ def _is_placed(line: int, cells: list[str], names: list[str]) -> bool:
 
 def parse_points(content: bytes) -> np.ndarray:
     """The placed points, (n, 3) in LPS."""
+    filled = islice(FILLED_LINE.finditer(content), MAX_POINTS + HEAD_ROWS + 1)
+    check_count(sum(1 for _ in filled) - HEAD_ROWS)
     text = content.decode("utf-8-sig", "replace")  # only labels can be other than ASCII
     if "\0" in text:
         raise InputError("it is not UTF-8 text: save it as CSV UTF-8.")
     try:
         layout = _layout(text)
-        rows = [
-            (line, cells) for line, cells in _rows(text, layout.delimiter) if line > layout.line
-        ]
+        system = layout.system or _system(text, layout)
+        lines, cells = _coordinates(text, layout)
     except csv.Error as error:
         raise InputError(f"it is not a valid table: {error}.") from error
-    system = layout.system or _system(text, layout)
+    return _numbers(lines, cells).reshape(-1, 3) * TO_LPS[system]
+
+
+def _coordinates(text: str, layout: Layout) -> tuple[list[int], list[str]]:
+    """The line of each placed point, and its three cells."""
     # Slicer adds two columns to an .fcsv. More than that is a comma in a number or a label.
     width = len(layout.names) + 2 * (layout.system is None)
-    numbers, marks = [], set()
-    for line, cells in rows:
-        found = ["".join(cells[axis : axis + 1]).replace("\u2212", "-") for axis in layout.axes]
-        if not any(cells) or (cells[0].startswith("#") and not all(map(NUMBER.fullmatch, found))):
+    coordinates, blank = itemgetter(*layout.axes), [""] * width
+    lines: list[int] = []
+    found: list[str] = []
+    lengths = []
+    for line, cells in _rows(text.replace("\u2212", "-"), layout.delimiter):
+        if line <= layout.line or not any(cells):
+            continue
+        own = coordinates(cells + blank)
+        if cells[0].startswith("#") and not all(map(NUMBER.fullmatch, own)):
             continue
         if any(cells[width:]):
             raise InputError(f"line {line} has more cells than the header: check its commas.")
-        if [cell.lower() for cell in cells] == layout.names:
+        if own[0].isalpha() and [cell.lower() for cell in cells] == layout.names:
             continue
-        if not _is_placed(line, cells, layout.names):
-            continue
-        for cell in found:
+        if _is_placed(line, cells, layout.names):
+            lines.append(line)
+            found += own
+            lengths.append(len(cells))
+    # A file that was cut within its last coordinate would otherwise give another point.
+    if (
+        len(lengths) > 1
+        and lengths[-1] == max(layout.axes) + 1 < min(lengths[:-1])
+        and text[-1] not in "\r\n"
+    ):
+        raise InputError(f"it is cut off in line {lines[-1]}.")
+    return lines, found
+
+
+def _numbers(lines: list[int], cells: list[str]) -> np.ndarray:
+    marks: set[str] = set()
+    joined = "".join(cells)
+    if not all(map(NUMBER.fullmatch, cells)) or ("." in joined and "," in joined):
+        for index, cell in enumerate(cells):
             marks |= set(cell) & {".", ","}
             if not NUMBER.fullmatch(cell) or len(marks) > 1:
                 raise InputError(
-                    f"line {line} has '{cell}' for a coordinate: write plain numbers, "
+                    f"line {lines[index // 3]} has '{cell}' for a coordinate: write plain numbers, "
                     "all with one kind of decimal mark."
                 )
-        numbers.append([float(cell.replace(",", ".")) for cell in found])
-    return np.reshape(numbers, (-1, 3)) * TO_LPS[system]
+    return np.array([float(cell.replace(",", ".")) for cell in cells])

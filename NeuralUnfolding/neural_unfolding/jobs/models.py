@@ -4,8 +4,9 @@ import numpy as np
 from vtkmodules.util.numpy_support import vtk_to_numpy
 from vtkmodules.vtkCommonDataModel import vtkPolyData
 
+from neural_anatomy.core.volume import MAX_POINTS
 from neural_anatomy.errors import InputError
-from neural_unfolding.core.targets import MAX_POINTS, MAX_TARGETS, Target
+from neural_unfolding.core.targets import MAX_TARGETS, Target
 from neural_unfolding.core.trunks import count_trunks_once
 
 RADIUS_ARRAYS = ("MaximumInscribedSphereRadius", "Radius")  # VMTK's, and its Slicer module's

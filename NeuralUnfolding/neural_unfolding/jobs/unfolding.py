@@ -4,14 +4,12 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.errors import InputError
 from neural_anatomy.progress import Job, Progress, portion
 from neural_unfolding.core.fit import Fit
-from neural_unfolding.core.readout import FlatImage, is_inside, read_out
-from neural_unfolding.core.review import Review, review
+from neural_unfolding.core.readout import FlatImage, read_out
+from neural_unfolding.core.review import SWAP_HINT, Review, review, shares_inside
 from neural_unfolding.core.reward import Images, check_images
 from neural_unfolding.core.targets import Target, check_targets, same_targets
 from neural_unfolding.settings import FitSettings, ReadoutSettings
@@ -50,13 +48,9 @@ class Unfolding:
 
 def check_inputs(volume: Volume, targets: Sequence[Target]) -> None:
     check_targets(targets)
-    points = np.concatenate([target.points for target in targets])
-    share = is_inside(volume, points).mean()
-    if share < 0.5 and is_inside(volume, points * (-1, -1, 1)).mean() > 0.95:
-        raise InputError(
-            f"{1 - share:.0%} of the targets lies outside the volume, but swapping RAS and LPS "
-            "would put them inside: check the coordinate system that their file states."
-        )
+    share, swapped = shares_inside(volume, targets)
+    if (share < 0.5 and swapped > 0.95) or (not share and swapped > 0.5):
+        raise InputError(f"{1 - share:.0%} of the targets lies outside the volume, {SWAP_HINT}")
     if not share:
         raise InputError(
             "Every target lies outside the volume: check that they come from this scan."

@@ -28,19 +28,19 @@ def is_ct(scan: Volume) -> bool:
     return any(p.min() < AIR_HU for p in parts) and any(p.max() > BONE_HU for p in parts)
 
 
-def bone_of(scan: Volume) -> Volume:
+def bone_of(scan: Volume, role: str = "image") -> Volume:
     """A CT's voxels that are as dense as bone, or a mask's filled voxels."""
     voxels = scan.voxels
     if is_ct(scan):
         return scan.with_voxels(voxels >= BONE_HU)
     low, high = float(voxels.min()), float(voxels.max())
     if low == high:
-        raise InputError(f"The image holds no skull: every voxel is {low:g}.")
+        raise InputError(f"The {role} holds no skull: every voxel is {low:g}.")
     filled = voxels > (low + high) / 2
     is_fraction = low >= 0 and high <= 1
     if not is_fraction and not all(((s == low) | (s == high)).all() for s in voxels):
         raise InputError(
-            f"The image has several values from {low:g} to {high:g}, so it is neither a mask nor "
+            f"The {role} has several values from {low:g} to {high:g}, so it is neither a mask nor "
             "a CT in Hounsfield units: choose the skull's segment."
         )
     return scan.with_voxels(filled)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from neural_anatomy.core.volume import Volume
+from neural_anatomy.core.volume import Volume, check_points
 from neural_anatomy.errors import InputError
 from neural_anatomy.progress import Job, Progress
 from skull_rearrange.core.part import Design, Implant, Part
@@ -74,8 +74,9 @@ def _without_slivers(
 
 def _checked_curve(curve: np.ndarray, number: int, seats: list[Seat | None]) -> np.ndarray:
     curve = np.array(curve, float)
-    if curve.shape[1:] != (3,) or len(curve) < 3 or not np.isfinite(curve).all():
+    if curve.shape[1:] != (3,) or len(curve) < 3:
         raise InputError(f"Trim curve {number} needs at least three points in space.")
+    check_points(curve, f"Trim curve {number}")
     if not any(
         (kept_map(seat.surface, [curve])[seat.surface.hole] < 0).any() for seat in seats if seat
     ):

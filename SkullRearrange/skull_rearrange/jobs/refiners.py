@@ -51,7 +51,7 @@ def choose_refiner(
         if template is not None:
             raise InputError("A template is used only where refine is hash or kdtree.")
         return learned if settings.refine == "learned" else spline
-    source = coarse.bone if template is None else bone_of(template)
+    source = coarse.bone if template is None else bone_of(template, "template")
     levels = template_levels(fine_template(source, coarse.lps_to_head), settings.neighbourhood)
     return synthesis
 
