@@ -148,6 +148,12 @@ def test_slices_that_make_no_one_stack_are_refused(tmp_path, kept, change, cause
         read_scan(tmp_path)
 
 
+def test_a_ct_whose_values_the_decoder_would_invert_is_refused(tmp_path):
+    write_series(tilted(), tmp_path, PhotometricInterpretation="MONOCHROME1")
+    with pytest.raises(InputError, match="inverted"):
+        read_scan(tmp_path)
+
+
 def test_a_huge_series_is_refused_from_its_headers(tmp_path):
     write_series(tilted(), tmp_path, Rows=30_000, Columns=30_000)
     with pytest.raises(InputError, match="limit"):

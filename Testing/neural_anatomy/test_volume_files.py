@@ -1,5 +1,6 @@
 import gzip
 import os
+import struct
 
 import numpy as np
 import pytest
@@ -112,6 +113,47 @@ def test_what_is_said_during_a_good_read_is_passed_on(capfd):
         assert said() == b"one " and capfd.readouterr().err == ""
         os.write(2, b"two")
     assert capfd.readouterr().err == "one two"
+
+
+@pytest.mark.parametrize("suffix", [".nrrd", ".mha", ".nii", ".nii.gz", ".hdr", ".img.gz"])
+@pytest.mark.parametrize(("dtype", "value"), [(np.float32, np.nan), (np.float64, -np.inf)])
+def test_one_nan_is_noticed_in_any_format(tmp_path, suffix, dtype, value):
+    voxels, path = (
+        np.random.default_rng(0).normal(size=(50, 40, 41)).astype(dtype),
+        tmp_path / f"a{suffix}",
+    )
+    sitk.WriteImage(sitk.GetImageFromArray(voxels), path)
+    np.testing.assert_array_equal(read_scan(path).voxels, voxels)
+    voxels[-1, -1, -2] = value
+    sitk.WriteImage(sitk.GetImageFromArray(voxels), path)
+    with pytest.raises(InputError, match="NaN"):
+        read_scan(path)
+
+
+def test_a_scaled_big_endian_nifti_is_read(tmp_path):
+    header, voxels = bytearray(352), np.random.default_rng(0).normal(size=(30, 20, 10))
+    struct.pack_into(
+        ">i36x8h14x2h2x11f", header, 0, 348, 3, 10, 20, 30, 1, 1, 1, 1, 16, 32, *[1] * 8, 352, 2, 5
+    )
+    header[344:347] = b"n+1"
+    (tmp_path / "a.nii.gz").write_bytes(gzip.compress(header + voxels.astype(">f4").tobytes()))
+    found = read_scan(tmp_path / "a.nii.gz")
+    np.testing.assert_allclose(found.voxels, 2 * voxels + 5, atol=1e-5)
+    assert "left and right" in found.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("space", "unit", "notes"),
+    [("RAS", "mm", []), ("scanner-xyz", "mm", ["left and right"]), ("LPS", "cm", ["'cm'"])],
+)
+def test_what_is_assumed_of_an_nrrds_space_is_noted(tmp_path, space, unit, notes):
+    (tmp_path / "a.nrrd").write_bytes(
+        f"NRRD0004\ntype: uchar\ndimension: 3\nsizes: 2 2 2\nencoding: raw\nspace: {space}\n"
+        "space directions: (1,0,0) (0,1,0) (0,0,1)\n"
+        f'space units: "{unit}" "{unit}" "{unit}"\n\n12345678'.encode()
+    )
+    found = read_scan(tmp_path / "a.nrrd").notes
+    assert all(part in note for part, note in zip(notes, found, strict=True))
 
 
 def test_a_huge_image_is_refused_from_its_header(tmp_path):

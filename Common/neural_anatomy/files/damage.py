@@ -2,14 +2,19 @@
 
 import gzip
 import math
+import os
 import re
 import zlib
+from io import BufferedIOBase
 from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
 
+from neural_anatomy.errors import InputError
+
+NIFTI_FLOATS = (16, 64)  # codes of the data type
 PIECE_BYTES = 2**15  # a mask unpacks to a thousand times as much
 
 
@@ -35,23 +40,52 @@ def check_text_format(path: Path, voxels: np.ndarray) -> None:
     if name and name.upper() != "LOCAL":
         path, start = path.parent / name, 0
     skips = (fields.get(key, "0") for key in ("line skip", "lineskip", "headersize"))
-    if path.is_file() and set(skips) == {"0"}:  # and not a list of files
-        _check_packed(path, start, b"", voxels, voxels.nbytes)
+    is_plain = path.is_file() and set(skips) == {"0"}  # and not a list of files
+    if is_plain and not _sums_agree(path, voxels):
+        _check_streams(path, start, voxels.nbytes)
 
 
 def check_nifti(path: Path, header: sitk.ImageFileReader, voxels: np.ndarray) -> None:
-    """Raises EOFError or zlib.error if the file, or the .img beside an .hdr, is damaged."""
-    offset, bits = (int(float(header.GetMetaData(key))) for key in ("vox_offset", "bitpix"))
+    """Raises EOFError or zlib.error if it is damaged, and InputError for NaN, which ITK makes 0."""
+    offset, bits, kind = (
+        int(float(header.GetMetaData(key))) for key in ("vox_offset", "bitpix", "datatype")
+    )
     counts = [int(header.GetMetaData(f"dim[{axis}]")) for axis in range(8)]
-    length = offset + math.prod(counts[1 : counts[0] + 1]) * bits // 8
-    if pair := re.fullmatch(r"(.*)\.hdr(\.gz)?", path.name, re.IGNORECASE):
-        beside = (path.with_name(pair[1] + end) for end in (".img", ".IMG", ".img.gz", ".IMG.GZ"))
-        path = next(filter(Path.is_file, beside), path)
-    if path.suffix.lower() == ".gz":
-        with gzip.open(path) as unpacked:
-            _check_packed(path, 0, unpacked.read(offset), voxels, length)
-    elif path.stat().st_size < length:
-        raise EOFError
+    left, data = math.prod(counts[1 : counts[0] + 1]) * bits // 8, path
+    if pair := re.fullmatch(r"(.*)\.(hdr|img)(\.gz)?", path.name, re.IGNORECASE):
+        path, data = (_beside(path, pair[1], end) for end in (".hdr", ".img"))
+    packed = data.suffix.lower() == ".gz"
+    if not packed and kind not in NIFTI_FLOATS:
+        if data.stat().st_size < offset + left:
+            raise EOFError
+        return
+    with _unpacked(path) as file:  # it starts with the header's length, which is under 2^16
+        order = "<" if any(file.read(2)) else ">"
+    with _unpacked(data) as file:
+        lead = file.read(offset)
+        if packed and _sums_agree(data, voxels, lead):
+            return
+        while left:
+            piece = file.read(wanted := min(left, 8 * PIECE_BYTES))
+            if len(piece) < wanted:
+                raise EOFError
+            left -= wanted
+            if (
+                kind in NIFTI_FLOATS
+                and not np.isfinite(np.frombuffer(piece, f"{order}f{bits // 8}")).all()
+            ):
+                raise InputError(f"{path} holds NaN or infinite values.")
+        file.seek(0, os.SEEK_END)  # where gzip checks its sum
+
+
+def _beside(given: Path, stem: str, ending: str) -> Path:
+    endings = (ending, ending.upper(), f"{ending}.gz", f"{ending}.gz".upper())
+    paths = [given.with_name(stem + each) for each in endings]
+    return given if given in paths else next(filter(Path.is_file, paths), given)
+
+
+def _unpacked(path: Path) -> BufferedIOBase:
+    return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
 
 
 def check_written_nrrd(path: Path, length: int, packed: bool) -> None:
@@ -71,13 +105,15 @@ def _ending(path: Path) -> bytes:
         return file.read()
 
 
-def _check_packed(path: Path, start: int, lead: bytes, voxels: np.ndarray, length: int) -> None:
-    """A sum of the voxels saves unpacking again, unless ITK has scaled or rearranged them."""
+def _sums_agree(path: Path, voxels: np.ndarray, lead: bytes = b"") -> bool:
+    """This saves unpacking a sound file again, unless ITK has scaled or rearranged its voxels."""
     ending = _ending(path)
     if zlib.crc32(voxels.data, zlib.crc32(lead)) == int.from_bytes(ending[:4], "little"):
-        return
-    if zlib.adler32(voxels.data) == int.from_bytes(ending[4:], "big"):
-        return
+        return True
+    return zlib.adler32(voxels.data) == int.from_bytes(ending[4:], "big")
+
+
+def _check_streams(path: Path, start: int, length: int) -> None:
     with path.open("rb") as file:
         file.seek(start)
         piece = b""

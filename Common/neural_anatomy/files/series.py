@@ -215,6 +215,8 @@ def _image(one: Slice) -> sitk.Image:
     frames = len(header.get("PerFrameFunctionalGroupsSequence") or [None])
     if int(header.get("NumberOfFrames") or 1) != frames:
         raise InputError(f"{one.file} has several frames, but not the position of each.")
+    if (header.get("Modality"), header.get("PhotometricInterpretation")) == ("CT", "MONOCHROME1"):
+        raise InputError(f"{one.file} is a CT with inverted greys: export it as MONOCHROME2.")
     # GDCM reads a truncated file with no more than a warning, and makes up the missing pixels.
     syntax = header.file_meta.get("TransferSyntaxUID")
     if syntax and syntax.is_transfer_syntax and syntax.is_compressed:

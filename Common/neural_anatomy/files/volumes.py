@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import re
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -18,7 +19,8 @@ from neural_anatomy.files.scan import Scan, check_size
 
 NIFTI = "NiftiImageIO"
 READERS = (NIFTI, "NrrdImageIO", "MetaImageIO")  # ITK's others guess, or read a cut file as whole
-PLACING_FIELDS = {"space", "transformmatrix", "orientation", "rotation"}  # NRRD's and MetaImage's
+META_AXES = {"transformmatrix", "orientation", "rotation"}
+NRRD_PATIENT = re.compile(r"[lr][ap]s|.*superior", re.IGNORECASE)  # unlike scanner-xyz
 NIFTI_TO_MM = {1: 1e3, 3: 1e-3}  # by the code for metres and micrometres
 ALLOW_SHEAR = "ITK_NIFTI_SFORM_PERMISSIVE"
 UNORIENTED = "The file does not store its orientation: check left and right against the patient."
@@ -95,9 +97,13 @@ def read_notes(path: Path) -> tuple[str, ...]:
     with _opened(path) as reader:
         if reader.GetImageIO() == NIFTI:
             placed = any(reader.GetMetaData(f"{form}form_code") != "0" for form in "qs")
-        else:
-            placed = not PLACING_FIELDS.isdisjoint(damage.text_header(path)[0])
-    return () if placed else (UNORIENTED,)
+            return () if placed else (UNORIENTED,)
+    fields = damage.text_header(path)[0]
+    placed = bool(NRRD_PATIENT.match(fields.get("space", "")) or META_AXES.intersection(fields))
+    notes = [] if placed else [UNORIENTED]
+    if units := set(re.findall(r'"([^" ]+)"', fields.get("space units", ""))) - {"mm"}:
+        notes.append(f"The file's unit '{min(units)}' was read as a millimetre: check the sizes.")
+    return tuple(notes)
 
 
 def _with_shear(upright: np.ndarray, header: sitk.ImageFileReader) -> np.ndarray:
