@@ -46,7 +46,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for name, choices in (("tools", TOOLS), ("interfaces", INTERFACES), ("sizes", SIZES)):
         parser.add_argument(f"--{name}", nargs="+", choices=choices, default=choices)
-    parser.add_argument("--limits", action="store_true", help="only the largest scan; needs 16 GB")
+    parser.add_argument("--limits", action="store_true", help="only the largest scan; needs 10 GB")
     arguments, start = parser.parse_args(), time.perf_counter()
     print(f"{os.cpu_count()} cores, with a load of {os.getloadavg()[0]:.1f} at the start.")
     columns = [(interface, size) for interface in arguments.interfaces for size in arguments.sizes]

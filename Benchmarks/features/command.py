@@ -9,12 +9,12 @@ from pathlib import Path
 from Benchmarks.features.measuring import report, start
 
 
-def run(name: str, line: str) -> None:
+def run(name: str, line: str, statuses: tuple[int, ...] = (0, 3)) -> None:
     program, *words = line.split()
     began = time.perf_counter()
     child = subprocess.Popen([Path(sys.executable).with_name(program), *words], stdout=sys.stderr)
     _pid, status, usage = os.wait4(child.pid, 0)
-    if os.waitstatus_to_exitcode(status) not in (0, 3):
+    if os.waitstatus_to_exitcode(status) not in statuses:
         sys.exit(f"{line} failed.")
     report(name, time.perf_counter() - began, usage.ru_maxrss)
 
@@ -22,6 +22,8 @@ def run(name: str, line: str) -> None:
 def unfolding(size: str) -> None:
     run("Unfold curves", "neural-unfold ct.nrrd curves.mrk.json -o first")
     if size == "limit":
+        Path("more.csv").write_text("l,p,s\n" + "1.5,2.5,3.5\n" * 5_000_000)
+        run("Refuse ten times too many points", "neural-unfold small.nrrd more.csv -o out", (2,))
         return
     saved = "--fit first/fit.json -o out"
     run("Read a DICOM series", f"neural-unfold dicom {saved}")
@@ -38,7 +40,13 @@ def unfolding(size: str) -> None:
 
 
 def skull(size: str) -> None:
-    run("Design implants", f"skull-rearrange {'ct' if size == 'limit' else 'skull'}.nrrd -o out")
+    run("Design implants", "skull-rearrange skull.nrrd -o out")
+    if size != "small":
+        run("Design from a CT", "skull-rearrange ct.nrrd -o out")
+    if size == "limit":
+        header = "NRRD0004\ntype: short\ndimension: 3\nendian: little\nencoding: raw\n"
+        Path("more.nrrd").write_text(header + "sizes: 2048 2048 5000\n\n")
+        run("Refuse ten times too many voxels", "skull-rearrange more.nrrd -o out", (2,))
     if size == "small":
         run("Start", "skull-rearrange --help")
         Path("cases.csv").write_text("case,skull,mould\na,dicom,yes\nb,skull.stl")

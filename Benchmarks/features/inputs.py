@@ -43,32 +43,35 @@ def scanned(volume: Volume, size: str, labels: bool = False) -> Volume:
 
 def write_ct(source: Volume, size: str) -> Volume | None:
     if size == "limit":
-        return write_by_planes(source, SHAPES[size])
+        return write_by_planes(source, SHAPES[size], "ct.nrrd")
     write_volume(ct := scanned(source, size), "ct.nrrd")
     write_series(ct, Path("dicom"))
     return ct
 
 
-def write_by_planes(source: Volume, shape: tuple[int, int, int]) -> None:
+def write_by_planes(source: Volume, shape: tuple[int, int, int], name: str) -> None:
     """Uncompressed, from the nearest voxels, and without holding them all."""
     steps = np.divide(source.voxels.shape, shape)
     k, j, i = ((np.arange(n) * step).astype(int) for n, step in zip(shape, steps, strict=True))
     matrix = POSE @ source.ijk_to_lps @ np.diag([*steps[::-1], 1])
     *axes, origin = ("({},{},{})".format(*column) for column in matrix[:3].T)
-    with Path("ct.nrrd").open("wb") as file:
+    kind, stored = ("uchar", "u1") if source.voxels.dtype == bool else ("short", "<i2")
+    with Path(name).open("wb") as file:
         file.write(
-            "NRRD0004\ntype: short\ndimension: 3\nspace: LPS\nendian: little\nencoding: raw\n"
+            f"NRRD0004\ntype: {kind}\ndimension: 3\nspace: LPS\nendian: little\nencoding: raw\n"
             f"sizes: {len(i)} {len(j)} {len(k)}\nspace directions: {' '.join(axes)}\n"
             f"space origin: {origin}\n\n".encode()
         )
         for plane in k:
-            file.write(source.voxels[plane][j].take(i, 1).astype("<i2"))
+            file.write(source.voxels[plane][j].take(i, 1).astype(stored))
 
 
 def unfolding(size: str) -> None:
     ct, ribs = api.chest_phantom()
     if write_ct(ct, size):
         write_volume(scanned(api.chest_segments().layers[0], size, labels=True), "ribs.nrrd")
+    else:
+        write_volume(ct, "small.nrrd")
     ribs = [api.Target(rib.name, transform_points(POSE, rib.points)) for rib in ribs]
     step = sum(step_lengths(rib.points).sum() for rib in ribs) / POINTS[size]
     dense = [api.Target(rib.name, resample(rib.points, step)) for rib in ribs]
@@ -87,6 +90,8 @@ def skull(size: str) -> None:
     if ct := write_ct(as_ct(mask), size):
         write_volume(ct.with_voxels(ct.voxels >= 200), "skull.nrrd")
         write_stl(grids.contour(grids.padded(ct.with_voxels(ct.voxels >= 200)), 0.5), "skull.stl")
+    else:
+        write_by_planes(mask, SHAPES[size], "skull.nrrd")
 
 
 if __name__ == "__main__":

@@ -70,6 +70,8 @@ def skull(size: str) -> None:
         api.reshape(design, shape=ShapeSettings(clearance_mm=0.8))
     with timed("Add holes"):
         api.reshape(design, shape=ShapeSettings(hole_mm=2))
+    with timed("Correct the missing bone"):
+        api.reshape(design, missing_bone=design.repair.missing_bone)
     with timed("Export"):
         api.save(design, "out")
     if size == "small":
