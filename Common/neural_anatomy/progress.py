@@ -1,7 +1,7 @@
 """Long jobs are generators: they yield progress, return a result, and stop when closed."""
 
 from collections.abc import Callable, Generator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 Result = TypeVar("Result")
@@ -28,11 +28,16 @@ def drain(job: Job[Result], on_progress: Callable[[Progress], object] | None = N
             on_progress(progress)
 
 
-def portion(job: Job[Result], start: float, end: float) -> Job[Result]:
-    """Run a job as the part of a longer one between two fractions."""
+def relayed(job: Job[Result], change: Callable[[Progress], Progress]) -> Job[Result]:
+    """The job, with each of its reports changed."""
     while True:
         try:
             progress = next(job)
         except StopIteration as finished:
             return finished.value
-        yield Progress(progress.stage, start + (end - start) * progress.fraction, progress.partial)
+        yield change(progress)
+
+
+def portion(job: Job[Result], start: float, end: float) -> Job[Result]:
+    """Run a job as the part of a longer one between two fractions."""
+    return relayed(job, lambda step: replace(step, fraction=start + (end - start) * step.fraction))

@@ -48,6 +48,11 @@ class Volume:
     def to_ijk(self, lps: np.ndarray) -> np.ndarray:
         return transform_points(np.linalg.inv(self.ijk_to_lps), lps)
 
+    def centres(self, where: np.ndarray) -> np.ndarray:
+        """The LPS points of the true voxels of `where`, in the order of `voxels[where]`."""
+        kji = np.unravel_index(np.flatnonzero(where), where.shape)
+        return self.to_lps(np.stack(kji[::-1], 1))
+
     def with_voxels(self, voxels: np.ndarray) -> "Volume":
         return Volume(voxels, self.ijk_to_lps)
 

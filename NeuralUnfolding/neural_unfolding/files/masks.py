@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from neural_anatomy.core.volume import Volume
+from neural_anatomy.core.volume import Volume, slabs
 from neural_anatomy.errors import InputError
 from neural_anatomy.files.volumes import read_scan
 
@@ -13,7 +13,10 @@ from neural_anatomy.files.volumes import read_scan
 def read_mask(path: str | Path, labels: Sequence[int] | None = None) -> Volume:
     """The voxels that hold one of the labels, or any but 0."""
     volume = read_scan(path)
-    inside = np.isin(volume.voxels, labels) if labels else volume.voxels != 0
+    inside = np.empty(volume.voxels.shape, bool)
+    for box in slabs(inside.shape):
+        part = volume.voxels[box]
+        inside[box] = np.isin(part, labels, kind="sort") if labels else part != 0
     if not inside.any():
         wanted = f"the label {' or '.join(map(str, labels))}" if labels else "a label"
         raise InputError(f"No voxel of {path} has {wanted}.")

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from neural_anatomy.core.volume import Volume
-from neural_anatomy.progress import Job, Progress, portion
+from neural_anatomy.progress import Job, Progress, portion, relayed
 from neural_anatomy.scene.nodes import Node
 from neural_anatomy.scene.sources import Source
 from neural_unfolding.core.fit import Fit
@@ -134,11 +134,10 @@ class Run:
 
     def _drafts(self, job: Job[Any], isShown: bool = True) -> Job[Any]:
         """The job, with a picture in place of each fit so far."""
-        while True:
-            try:
-                progress = next(job)
-            except StopIteration as finished:
-                return finished.value
+
+        def drafted(progress: Progress) -> Progress:
             fit = progress.partial
             shown = isShown and isinstance(fit, Fit) and self._draft(fit)
-            yield replace(progress, partial=shown or None)
+            return replace(progress, partial=shown or None)
+
+        return relayed(job, drafted)

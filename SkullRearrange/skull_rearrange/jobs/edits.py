@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import ndimage
 
-from neural_anatomy.core.volume import Volume, bounding_box
+from neural_anatomy.core.volume import Volume, bounding_box, slabs
 from neural_anatomy.errors import InputError
 from skull_rearrange.core.filters import dilate
 from skull_rearrange.core.part import EditedDefect
@@ -28,16 +28,19 @@ def with_missing_bone(repair: Repair, mask: Volume) -> Repair:
         raise InputError("The mask of the missing bone is empty.")
     mask = mask.with_voxels(painted).crop(bounding_box(painted))
     mask = grids.padded(mask, np.ceil(MARGIN_MM / mask.spacing).astype(int))
-    bone = grids.resample(repair.bone, mask)
-    labels = ndimage.label(mask.voxels & (bone.voxels < 0.5), np.ones((3, 3, 3)))[0]
-    volumes_mm3 = np.bincount(labels.ravel(), minlength=2)[1:] * mask.voxel_mm3
+    del painted
+    for slab in map(mask.crop, slabs(mask.voxels.shape)):
+        slab.voxels[grids.resample(repair.bone, slab).voxels >= 0.5] = False
+    labels = ndimage.label(mask.voxels, np.ones((3, 3, 3)))[0]
+    volumes_mm3 = np.bincount(labels[mask.voxels], minlength=2)[1:] * mask.voxel_mm3
     kept = [1 + i for i in np.argsort(-volumes_mm3) if volumes_mm3[i] >= SMALLEST_DEFECT_MM3]
     if not kept:
         raise InputError(
             f"The mask of the missing bone has no island of {SMALLEST_DEFECT_MM3:g} cubic "
             "millimetres outside the bone."
         )
-    missing_bone = _on_grid_of(repair.bone, mask.with_voxels(np.isin(labels, kept)))
+    mask.voxels[mask.voxels.copy()] = np.isin(labels[mask.voxels], kept)
+    missing_bone = _on_grid_of(repair.bone, mask)
     erased = _erased(repair, missing_bone)
     defects = tuple(_defect(repair, mask.with_voxels(labels == label), erased) for label in kept)
     return replace(repair, missing_bone=missing_bone, defects=defects)
@@ -81,7 +84,9 @@ def _erased(repair: Repair, now: Volume) -> np.ndarray:
 def _on_grid_of(bone: Volume, mask: Volume) -> Volume:
     box = grids.box_around(bone, grids.corners(mask), 0)
     voxels = np.zeros(bone.voxels.shape, bool)
-    voxels[box] = (grids.resample(mask, bone.crop(box)).voxels > 0.5) & ~bone.voxels[box]
+    for slab in slabs(voxels[box].shape):
+        near = bone.crop(box).crop(slab)
+        voxels[box][slab] = (grids.resample(mask, near).voxels > 0.5) & ~near.voxels
     return bone.with_voxels(voxels)
 
 

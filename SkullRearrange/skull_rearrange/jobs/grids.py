@@ -76,10 +76,7 @@ def binned(volume: Volume, step_mm: float, above: float | None = None) -> Volume
     return Volume(sums * np.float32(1 / sizes.prod()), volume.ijk_to_lps @ blocks_to_voxels(sizes))
 
 
-def voxel_centres(volume: Volume, where: np.ndarray) -> np.ndarray:
-    """The LPS points of the true voxels of `where`, in the order of `volume.voxels[where]`."""
-    kji = np.unravel_index(np.flatnonzero(where), where.shape)
-    return volume.to_lps(np.stack(kji[::-1], 1))
+voxel_centres = Volume.centres
 
 
 def values_at(volume: Volume, points: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from neural_anatomy.core.segmentation import Segment, Segmentation
+from neural_anatomy.core.volume import Volume, slabs
 
 # TotalSegmentator's "total" task, version 2, numbers the ribs of each side from the top.
 FIRST_VALUES = {"Left": 92, "Right": 104}
@@ -14,6 +15,16 @@ RIBS_A_SIDE = 12
 
 def is_rib(segment: Segment) -> bool:
     return bool(re.search(r"(?<![^\W\d_])ribs?(?![^\W\d_])", segment.name, re.IGNORECASE))
+
+
+def _voxels_between(layer: Volume, first: int, end: int) -> tuple[np.ndarray, np.ndarray]:
+    """The LPS centres and the labels of the voxels with a range of labels."""
+    points, labels = [], []
+    for slab in map(layer.crop, slabs(layer.voxels.shape)):
+        chosen = (slab.voxels >= first) & (slab.voxels < end)
+        points.append(slab.centres(chosen))
+        labels.append(slab.voxels[chosen])
+    return np.concatenate(points), np.concatenate(labels)
 
 
 def name_ribs(segmentation: Segmentation) -> Segmentation:
@@ -31,9 +42,7 @@ def name_ribs(segmentation: Segmentation) -> Segmentation:
         values = [value for value in range(first, first + RIBS_A_SIDE) if value in unnamed]
         if len(values) < 3:
             return segmentation
-        flat = np.flatnonzero((layer.voxels >= first) & (layer.voxels < first + RIBS_A_SIDE))
-        kji = np.unravel_index(flat, layer.voxels.shape)
-        points, labels = layer.to_lps(np.transpose(kji[::-1])), layer.voxels[kji]
+        points, labels = _voxels_between(layer, first, first + RIBS_A_SIDE)
         heights = [np.percentile(points[labels == value, 2], 90) for value in values]
         if np.corrcoef(values, heights)[0, 1] > -0.8:
             return segmentation
