@@ -145,7 +145,7 @@ def test_a_stored_fit_comes_back_exactly(ring):
 @pytest.mark.parametrize(
     ("points", "cause"),
     [
-        ([(1, 2, 3)], "span 0 mm"),
+        ([(1, 2, 3)], "too few points"),
         ([(0, 0, 0), (9000, 0, 0)], "units"),
         ([(0, 0, np.nan)], "finite"),
         ([(0, 0), (1, 1)], "shape"),
