@@ -88,7 +88,8 @@ def values_at(volume: Volume, points: np.ndarray) -> np.ndarray:
 def resample(volume: Volume, grid: Volume) -> Volume:
     """Trilinear float32 values on another grid, and 0 outside."""
     matrix = vtkMatrix4x4()
-    matrix.DeepCopy((np.linalg.inv(volume.ijk_to_lps) @ grid.ijk_to_lps).ravel())
+    # VTK is far quicker between parallel grids, but only if the matrix's zeros are exact.
+    matrix.DeepCopy((np.linalg.inv(volume.ijk_to_lps) @ grid.ijk_to_lps).round(12).ravel())
     depth, height, width = grid.voxels.shape
     source = _as_vtk(volume.voxels)
     reslice = vtkImageReslice()
