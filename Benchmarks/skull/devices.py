@@ -12,12 +12,13 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from neural_anatomy.core.volume import bounding_box
+from neural_anatomy.core.volume import blocks_to_voxels, bounding_box
 from neural_anatomy.progress import drain
 from skull_rearrange.core.completion.estimate import estimate_lost
 from skull_rearrange.core.completion.grids import Field, smooth_occupancy
 from skull_rearrange.core.completion.guide import Guide
 from skull_rearrange.core.completion.model import Model
+from skull_rearrange.core.completion.prior import ShapePrior
 from skull_rearrange.core.completion.rearrange import rearrange
 from skull_rearrange.core.head_frame import COARSE_SHAPE, COARSE_TO_HEAD
 from skull_rearrange.core.training.pack import Pack
@@ -29,12 +30,12 @@ def missing_bone(mask: torch.Tensor, to_head: np.ndarray) -> np.ndarray:
     model = Model.from_arrays(shipped_weights(), mask.device)
     guide = Guide(model.mean_skull)
     bone = smooth_occupancy(mask, to_head).on_grid(COARSE_SHAPE, COARSE_TO_HEAD)[0]
-    survey = guide.survey(bone)
-    lost = estimate_lost(model, guide, bone, survey, guide.prior.span(survey, model.population))
+    network, prior = model.networks["complete"], ShapePrior(model.population)
+    lost = estimate_lost(network, guide, prior, bone, guide.survey(bone)).lost
     box = bounding_box((lost > 0.3).cpu().numpy(), 4)
     fine_box = tuple(slice(3 * side.start, 3 * side.stop) for side in box)
-    to_coarse = np.diag([1 / 3] * 3 + [1])
-    to_coarse[:3, 3] = [side.start - 1 / 3 for side in box[::-1]]
+    to_coarse = blocks_to_voxels(np.full(3, 1 / 3))
+    to_coarse[:3, 3] += [side.start for side in box[::-1]]
     result = np.zeros(3 * np.array(COARSE_SHAPE), bool)
     fine = Field(mask[None].float(), to_head).on_grid(
         result[fine_box].shape, COARSE_TO_HEAD @ to_coarse

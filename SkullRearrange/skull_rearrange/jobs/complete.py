@@ -14,6 +14,7 @@ from skull_rearrange.core.completion.estimate import estimate_lost
 from skull_rearrange.core.completion.grids import smooth_occupancy
 from skull_rearrange.core.completion.guide import Guide
 from skull_rearrange.core.completion.model import Model
+from skull_rearrange.core.completion.prior import ShapePrior
 from skull_rearrange.core.completion.rays import read_chart
 from skull_rearrange.core.filters import dilate
 from skull_rearrange.core.head_frame import COARSE_SHAPE, COARSE_TO_HEAD
@@ -49,22 +50,19 @@ def complete_skull(scan: Volume, settings: CompleteSettings, weights: Weights) -
         guide = Guide(model.mean_skull)
         bone = _coarse_bone(dense, pose, device)
         _check_skull_base(guide, bone)
-        survey = guide.survey(bone)
-        if (strands := find_strands(guide, survey, model.population)) is not None:
+        survey, prior = guide.survey(bone), ShapePrior(model.population)
+        if (strands := find_strands(guide, prior, survey)) is not None:
             foreign.append(_take_out(dense, placed.with_voxels(strands.cpu().numpy())))
             bone = _coarse_bone(dense, pose, device)
             survey = guide.survey(bone)
         if survey.vault_share() < LEAST_VAULT_SHARE:
             raise InputError("Too little of the cranial vault is in the image to complete it.")
-        posterior = guide.prior.condition(survey, model.population)
-        band = read_chart(guide.doubt(posterior)[None], guide.places)[0] * model.band_scale
-        spanned = posterior.maps
-        del posterior
         yield Progress("Completing the skull", 0.5)
-        lost = estimate_lost(model, guide, bone, survey, spanned)
-        if not lost.isfinite().all():  # which would otherwise read as an intact skull
+        estimate = estimate_lost(model.networks["complete"], guide, prior, bone, survey)
+        band = read_chart(estimate.doubt[None], guide.places)[0] * model.band_scale
+        if not estimate.lost.isfinite().all():  # which would otherwise read as an intact skull
             raise InputError("The skull could not be completed: the estimate is not finite.")
-        fields = bone, lost, band * float(pose.size.mean())
+        fields = bone, estimate.lost, band * float(pose.size.mean())
         bone_share, lost_share, uncertainty = (placed.with_voxels(f.cpu().numpy()) for f in fields)
         points = np.concatenate(foreign)
         return CoarseSkull(

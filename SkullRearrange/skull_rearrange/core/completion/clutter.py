@@ -6,7 +6,7 @@ import torch
 from torch.nn import functional
 
 from skull_rearrange.core.completion.guide import Guide
-from skull_rearrange.core.completion.prior import Population
+from skull_rearrange.core.completion.prior import ShapePrior
 from skull_rearrange.core.completion.rays import (
     OVERSAMPLING,
     Survey,
@@ -20,7 +20,7 @@ OVERLAP_CELLS = 8  # how far a strand is followed over the bone
 PROUD_MM = 2.0
 
 
-def find_strands(guide: Guide, survey: Survey, population: Population) -> torch.Tensor | None:
+def find_strands(guide: Guide, prior: ShapePrior, survey: Survey) -> torch.Tensor | None:
     """On the coarse grid: around whatever is under 7 mm wide and reaches far into a hole."""
     solid = grow(1 - grow(survey.empty, 1), 1)
     narrow = (1 - survey.empty) * (1 - solid)
@@ -31,7 +31,7 @@ def find_strands(guide: Guide, survey: Survey, population: Population) -> torch.
         strands = grow(strands, 1) * narrow
     across, beside = grow(strands, 1) * (1 - solid), grow(strands, OVERLAP_CELLS)
     known = survey.known * (1 - functional.max_pool2d(beside[None], OVERSAMPLING)[0])
-    outer = guide.prior.span(replace(survey, known=known), population)[:1]
+    outer = prior.condition(replace(survey, known=known)).maps[:1]
     height = guide.radius - read_chart(outer, guide.places)[0]
     in_hole, over_bone = read_chart(torch.stack([across, beside]), guide.places) > 0.5
     return in_hole & (height > -25) | over_bone & (height > PROUD_MM)

@@ -3,7 +3,6 @@
 import torch
 
 from skull_rearrange.core.completion.grids import coarse_field, constant, grid_points
-from skull_rearrange.core.completion.prior import Posterior, ShapePrior
 from skull_rearrange.core.completion.rays import (
     RayCaster,
     Survey,
@@ -14,8 +13,6 @@ from skull_rearrange.core.completion.rays import (
 from skull_rearrange.core.head_frame import COARSE_SHAPE, COARSE_TO_HEAD
 
 EDGE_MM = 0.8  # the standard deviation of a surface's blur on the coarse grid
-LEAST_DOUBT_MM = 0.05
-SHELL_CHANNEL = 2
 
 
 class Guide:
@@ -25,20 +22,17 @@ class Guide:
         self.radius = self.points.norm(dim=-1)
         self.places = chart_places(self.points)
         self.caster = RayCaster(coarse_field(mean_skull))
-        self.prior = ShapePrior(mean_skull.device)
 
     def survey(self, bone: torch.Tensor) -> Survey:
         return self.caster.survey(coarse_field(bone))
 
-    def doubt(self, posterior: Posterior) -> torch.Tensor:
-        """On the chart: in proportion to the error expected of the finished outer surface."""
-        return self.prior.deviation(posterior) + LEAST_DOUBT_MM
+    def survey_mended(self, bone: torch.Tensor, lost: torch.Tensor) -> Survey:
+        return self.caster.survey_mended(coarse_field(torch.stack([bone, lost])))
 
     def channels(self, bone: torch.Tensor, survey: Survey, spanned: torch.Tensor) -> torch.Tensor:
-        maps = enlarge(torch.cat([spanned, survey.known[None]]), 4)
-        outer, thickness, known = read_chart(maps, self.places)
-        outside = self.radius - outer
-        inside = -outside - thickness
+        maps = enlarge(torch.cat([spanned, survey.known[:1]]), 4)
+        outer, inner, known = read_chart(maps, self.places)
+        outside, inside = self.radius - outer, inner - self.radius
         shell = (ramp(-outside) - ramp(inside)).clamp(min=0)
         # Heads are not symmetric, so slide the mirror image along each ray onto the prior.
         stretch = 1 + (outer.flip(-1) - outer) / self.radius.clamp(min=20)

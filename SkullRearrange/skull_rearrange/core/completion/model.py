@@ -10,9 +10,7 @@ from torch import nn
 from neural_anatomy.errors import InputError
 from skull_rearrange.core.completion.networks import CompletionNetwork, RearrangementNetwork
 from skull_rearrange.core.completion.prior import Population
-from skull_rearrange.core.weights import Weights
-
-MODEL_VERSION = 1
+from skull_rearrange.core.weights import WEIGHTS_VERSION, Weights, upgraded
 
 
 def new_networks() -> nn.ModuleDict:
@@ -33,7 +31,7 @@ class Model:
     networks: nn.ModuleDict
     mean_skull: torch.Tensor
     population: Population
-    band_scale: float  # half the 90% band of the outer surface, in units of `Guide.doubt`
+    band_scale: float  # half the 90% band of the outer surface, in units of `Estimate.doubt`
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         tensors = {
@@ -46,13 +44,12 @@ class Model:
         arrays["population.mean"] = self.population.mean.cpu().numpy()
         return arrays | {
             "band_scale": np.array(self.band_scale),
-            "version": np.array(MODEL_VERSION),
+            "version": np.array(WEIGHTS_VERSION),
         }
 
     @classmethod
     def from_arrays(cls, arrays: Weights, device: torch.device) -> "Model":
-        if arrays.get("version") != MODEL_VERSION:
-            raise InputError("These are not SkullRearrange weights that this version can read.")
+        arrays = upgraded(arrays)
         if not all(np.isfinite(values).all() for values in arrays.values()):
             raise InputError("The weights are damaged: they hold NaN or infinite values.")
 

@@ -1,10 +1,10 @@
-"""The vault as seen from its centre: an outer radius and a thickness along each ray.
+"""The vault as seen from its centre: the radii of its outer and inner surface along each ray.
 
 Rays lie on an equal-area chart (row, column), with the vertex in its middle, the back towards
 higher rows and the left towards higher columns.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -18,6 +18,12 @@ CHART_RADIUS = 2 * np.sin(np.radians(128) / 2)  # reaches 128 degrees down from 
 WINDOW_MM = 16  # either side of the population's bone
 BONE_PEAK = 0.3
 VAULT_FLOOR = -0.2  # z of the lowest unit rays that pass above the orbits
+SOFTEN = (0.25, 0.25)  # one blur on the chart
+# Fitted with the prior's constants. A slanted rim can cut the inner surface far from any hole.
+RIM_NOISE_MM = (0.1, 30.0)
+ROUGHNESS_GAIN, MENDED_ROUGHNESS_GAIN = 4.0, 0.4
+ESTIMATE_NOISE_MM = 0.15  # of a radius that is half seen and half estimated
+MOST_ESTIMATED = 0.8
 
 
 def chart_directions(cells: int, device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
@@ -55,9 +61,16 @@ def grow(mask: torch.Tensor, cells: int) -> torch.Tensor:
 
 @dataclass(frozen=True, eq=False)
 class Survey:
-    maps: torch.Tensor  # (2, row, column): outer radius and thickness in mm
-    known: torch.Tensor  # 0/1: the ray crosses whole bone, clear of any rim
+    maps: torch.Tensor  # (surface, row, column): the outer and the inner radius in mm
+    known: torch.Tensor  # 0/1, likewise: the radius was measured
     empty: torch.Tensor  # 0/1 on the oversampled chart: the ray meets no bone
+    variance: torch.Tensor  # mm^2 of each radius, where its surface is smooth
+    roughness_gain: float
+
+    def noise(self, roughness: torch.Tensor) -> torch.Tensor:
+        """Each radius's variance in mm^2, given each surface's roughness."""
+        own = roughness * (1 + 2 * roughness)
+        return self.variance + self.roughness_gain * own + 0.02 * roughness.flip(0)
 
     @property
     def vault(self) -> torch.Tensor:
@@ -68,10 +81,10 @@ class Survey:
         """The share of the rays through the vault that meet bone."""
         return 1 - float(self.empty[self.vault].mean())
 
-    def holes(self) -> torch.Tensor:
+    def holes(self, margin_cells: int = 4) -> torch.Tensor:
         """0/1 on the oversampled chart: in and beside any hole in the vault over 10 mm wide."""
         wide = 1 - grow(1 - self.empty, 1)
-        return grow(wide * self.vault, 4)
+        return grow(wide * self.vault, margin_cells)
 
 
 class RayCaster:
@@ -84,18 +97,39 @@ class RayCaster:
         weights = (profile / profile.amax(-1, keepdim=True).clamp(min=1e-6)) ** 6 + 1e-9
         middle = (weights * radii).sum(-1) / weights.sum(-1)
         self.start = blur(middle, (1 / 3, 1 / 3), 4) - WINDOW_MM
-        steps = constant(np.arange(2 * WINDOW_MM) + 0.5, device)
-        self.points = rays * (self.start[..., None] + steps)[..., None]
+        self.rim_noise = constant(RIM_NOISE_MM, device)[:, None, None]
+        self.steps = constant(np.arange(2 * WINDOW_MM) + 0.5, device)
+        self.points = rays * (self.start[..., None] + self.steps)[..., None]
 
     def survey(self, bone: Field) -> Survey:
-        profile = bone.at(self.points)[0]
+        return self._measure(bone.at(self.points)[0])[0]
+
+    def survey_mended(self, bone_and_lost: Field) -> Survey:
+        """Of the completed skull, trusting each surface as far as it is the patient's own."""
+        bone, lost = bone_and_lost.at(self.points)
+        whole = (bone + lost).clamp(max=1)
+        survey, depths = self._measure(whole)
+        skins = (1 - (self.steps - depths[..., None]).abs()).clamp(min=0)
+        estimated = (skins * lost).sum(-1) / (skins * (bone + lost)).sum(-1).clamp(min=1e-3)
+        estimated = functional.avg_pool2d(estimated, OVERSAMPLING).clamp(max=MOST_ESTIMATED)
+        return replace(
+            survey,
+            known=survey.known * (estimated < MOST_ESTIMATED),
+            variance=survey.variance + (ESTIMATE_NOISE_MM * estimated / (1 - estimated)) ** 2,
+            roughness_gain=MENDED_ROUGHNESS_GAIN,
+        )
+
+    def _measure(self, profile: torch.Tensor) -> tuple[Survey, torch.Tensor]:
+        """Also how far along each oversampled ray the two surfaces lie."""
         peak = profile.amax(-1)
         # Bone runs from the first rise to half the peak to the last fall, across any sinus.
         solid = (2 * profile / peak[..., None].clamp(min=BONE_PEAK) - 0.5).clamp(0, 1)
         inner = 2 * WINDOW_MM - solid.cummax(-1).values.sum(-1)
         outer = solid.flip(-1).cummax(-1).values.sum(-1)
-        maps = torch.stack([self.start + outer, outer - inner])
+        depths = torch.stack([outer, inner])
         empty = (peak < BONE_PEAK).float()
         # Rays beside a hole may cross a slanted rim, and so only a part of the wall.
-        doubtful = functional.max_pool2d(grow(empty, 1)[None], OVERSAMPLING)[0]
-        return Survey(functional.avg_pool2d(maps, OVERSAMPLING), 1 - doubtful, empty)
+        doubtful = functional.max_pool2d(grow(empty, 1)[None], OVERSAMPLING)
+        variance = (self.rim_noise * blur(doubtful, SOFTEN)) ** 2
+        maps = functional.avg_pool2d(self.start + depths, OVERSAMPLING)
+        return Survey(maps, 1 - doubtful.expand_as(maps), empty, variance, ROUGHNESS_GAIN), depths

@@ -1,9 +1,9 @@
-"""Training examples: a head, bent and moved, with a synthetic defect, coarse and in fine patches.
+"""Training examples: a blended, moved head with a synthetic defect, coarse and in fine patches.
 
 Nothing here reads a value back from the device, so a GPU never waits for the host.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -20,17 +20,21 @@ from skull_rearrange.core.completion.grids import (
     transform,
 )
 from skull_rearrange.core.completion.guide import Guide, ramp
-from skull_rearrange.core.completion.rays import chart_places, read_chart
+from skull_rearrange.core.completion.rays import Survey, chart_places, read_chart
 from skull_rearrange.core.head_frame import COARSE_SHAPE, COARSE_TO_HEAD, FINE_MM
+from skull_rearrange.core.training.blending import Blender
 from skull_rearrange.core.training.defects import DefectMaker
 from skull_rearrange.core.training.pack import Pack
-from skull_rearrange.core.training.population import Cohort
+from skull_rearrange.core.training.population import RIM_CELLS, Cohort
 
 PATCH = 72  # fine voxels
+HELD_OUT_EVERY = 10  # of the whole heads: they calibrate the uncertainty, and are never trained on
 
 
 @dataclass(frozen=True, eq=False)
 class Example:
+    head: int
+    survey: Survey  # of the example as it was made, before any mirroring
     channels: torch.Tensor  # the completion network's input
     lost: torch.Tensor  # (1, z, y, x)
     weight: torch.Tensor  # zero where the truth is not on record
@@ -40,9 +44,9 @@ class Example:
     patch_weight: torch.Tensor
 
     def mirrored(self) -> "Example":
-        flipped = {name: values.flip(-1) for name, values in vars(self).items()}
+        flipped = {n: v.flip(-1) for n, v in vars(self).items() if isinstance(v, torch.Tensor)}
         centre = self.patch_centre * constant([-1, 1, 1], self.lost.device)
-        return Example(**flipped | {"patch_centre": centre})
+        return replace(self, **flipped | {"patch_centre": centre})  # type: ignore[arg-type]
 
 
 class ExampleMaker:
@@ -55,23 +59,27 @@ class ExampleMaker:
         surveys = [
             self.guide.survey(field.on_grid(COARSE_SHAPE, COARSE_TO_HEAD)) for field in self.smooth
         ]
-        self.cohort = Cohort(surveys, self.guide.prior)
-        self.strangers = [self.cohort.without(index) for index in range(len(surveys))]
-        self.holes = [survey.holes() for survey in surveys]
+        self.cohort = Cohort(surveys)
+        self.holes = [survey.holes(RIM_CELLS) for survey in surveys]
         self.whole = np.array([survey.vault_share() > 0.98 for survey in surveys])
+        self.held_out = np.flatnonzero(self.whole)[HELD_OUT_EVERY - 1 :: HELD_OUT_EVERY]
+        self.taught = ~np.isin(self.cohort.people, self.cohort.people[self.held_out])
+        self.blender = Blender(self.cohort, self.whole & self.taught)
         to_patch = np.diag([FINE_MM] * 3 + [1.0])
         to_patch[:3, 3] = -FINE_MM * (PATCH - 1) / 2
         self.patch_offsets = grid_points((PATCH,) * 3, to_patch, device)
 
     def make(self, head: int, random: np.random.Generator) -> Example:
         maker, points = DefectMaker(self.guide.points, random), self.guide.points
-        source = self._bend(maker, random)
+        source = self._move(random)
+        if self.taught[head]:
+            source = self.blender.blend(head, source, random)
         wall = maker.any(box_share=0.27 if self.whole[head] else 0.03)
         mask = self.masks[head].float()[None]
         whole = self.smooth[head].at(source)[0]
         seen_mask, seen = mask, whole
-        if random.random() < 0.12:
-            seen_mask = thick_slices(mask, int(random.integers(2, 5)))
+        if random.random() < 0.15:
+            seen_mask = thick_slices(mask, int(random.integers(2, 6)))
             seen = smooth_occupancy(seen_mask[0] > 0, self.to_head[head]).at(source)[0]
         if random.random() < 0.25:  # a healed rim: round and thin
             depth = blur(whole, (1 / 3,) * 3, 3)
@@ -83,7 +91,7 @@ class ExampleMaker:
         hole = read_chart(self.holes[head][None], chart_places(source))[0]
         weight = (1 - hole) * ((scanned > 0.5) | (wall > 0))
         survey = self.guide.survey(bone)
-        spanned = self.guide.prior.span(survey, self.strangers[head])
+        spanned = self.cohort.priors[head].condition(survey).maps
 
         # The patch goes on lost bone, most often at the rim.
         appeal = (lost * weight * (1 + 2 * (wall > -5))).flatten().cumsum(0)
@@ -101,6 +109,8 @@ class ExampleMaker:
         grain = blur(torch.randn_like(fine_wall), (0.2,) * 3) * random.uniform(0, 0.6)
         fine_cut = (0.5 - (fine_wall + grain) / FINE_MM).clamp(0, 1)
         return Example(
+            head,
+            survey,
             self.guide.channels(bone, survey, spanned),
             lost[None],
             weight[None],
@@ -110,19 +120,21 @@ class ExampleMaker:
             (fine_weight > 0.99)[None].float(),
         )
 
-    def _bend(self, maker: DefectMaker, random: np.random.Generator) -> torch.Tensor:
-        """For each coarse voxel, the place in the recorded head that it shows."""
-        flip = constant([-1, 1, 1], self.device)
-        bend = maker.noise(60, 3).movedim(0, -1)
-        symmetric = (bend + bend.flip(2) * flip) * random.uniform(0, 0.9)
-        lopsided = maker.noise(70, 3).movedim(0, -1) * random.uniform(0, 0.5)
-        # Alignment undoes the rest of a head's pose and size, to about this accuracy.
+    def second_look(self, example: Example, first: torch.Tensor) -> Example:
+        """The example as the network meets it after its first answer (z, y, x)."""
+        bone = example.channels[0]
+        mended = self.guide.survey_mended(bone, first)
+        spanned = self.cohort.priors[example.head].condition(mended).maps
+        return replace(example, channels=self.guide.channels(bone, example.survey, spanned))
+
+    def _move(self, random: np.random.Generator) -> torch.Tensor:
+        """Further than alignment errs: the pose of a whole head would betray the lost bone."""
         matrix = np.eye(4)
-        matrix[:3, :3] = Rotation.from_rotvec(random.normal(0, [0.04, 0.012, 0.012])).as_matrix()
+        matrix[:3, :3] = Rotation.from_rotvec(random.normal(0, [0.025, 0.012, 0.012])).as_matrix()
         matrix[:3, :3] *= np.exp(random.normal(0, 0.015, 3))
-        matrix[:3, 3] = random.normal(0, [0.7, 1.5, 1.5])
+        matrix[:3, 3] = random.normal(0, [1.0, 1.2, 1.2])
         matrix[0] *= random.choice([-1, 1])
-        return transform(matrix, self.guide.points + symmetric + lopsided)
+        return transform(matrix, self.guide.points)
 
     def _scanned(self, random: np.random.Generator) -> torch.Tensor:
         """1 above the lower edge of a scan, which is no defect."""

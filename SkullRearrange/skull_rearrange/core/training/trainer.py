@@ -9,6 +9,7 @@ from torch.nn import functional
 
 from neural_anatomy.core.volume import bounding_box
 from neural_anatomy.progress import Job, Progress
+from skull_rearrange.core.completion.estimate import estimate_lost
 from skull_rearrange.core.completion.grids import coarse_field
 from skull_rearrange.core.completion.model import Model, new_networks, place
 from skull_rearrange.core.completion.rays import OVERSAMPLING
@@ -18,9 +19,8 @@ from skull_rearrange.core.training.pack import Pack
 
 PEAK_RATE = 2e-3
 WARM_UP_STEPS = 100
-FRESH_EXAMPLES = 2  # a step; each is used once more, mirrored, since making one costs the most
+FRESH_EXAMPLES = 2  # a step; each comes back later, mirrored and with its second prior
 REPLAY_STEPS = 40
-HELD_OUT_EVERY = 10  # of the whole heads: they calibrate the uncertainty, and are never trained on
 DEFECTS_PER_HELD_OUT = 24
 SMALL_DEFECT_VOXELS = 3000  # keeps the loss of a small or absent defect in proportion
 WHOLE_HEAD_SHARE = 0.1  # of the CPU's examples: they teach that orbits and foramina are no defects
@@ -38,9 +38,7 @@ class Trainer:
         self.networks = place(new_networks(), device)
         self.optimiser = Optimiser(self.networks)
         self.steps, self.seconds = 0, 0.0
-        self.held_out = np.flatnonzero(self.maker.whole)[HELD_OUT_EVERY - 1 :: HELD_OUT_EVERY]
-        self.shares = np.where(self.maker.whole, 1.5, 1.0)
-        self.shares[self.held_out] = 0
+        self.shares = np.where(self.maker.whole, 1.5, 1.0) * self.maker.taught
 
     def state_dict(self) -> dict:
         return {
@@ -65,14 +63,14 @@ class Trainer:
                 len(self.shares), FRESH_EXAMPLES, p=self.shares / self.shares.sum()
             )
             fresh = [self.maker.make(head, random) for head in heads]
-            replay.append([example.mirrored() for example in fresh])
-            earlier = replay.popleft() if len(replay) > REPLAY_STEPS else replay[len(replay) // 2]
-            batch = fresh + earlier
+            # Until the queue is full, the step is filled with the fresh examples' mirror images.
+            full = len(replay) > REPLAY_STEPS
+            batch = fresh + (replay.popleft() if full else [e.mirrored() for e in fresh])
             if self.device.type == "cuda":
-                self._loss(batch, EVERYWHERE).backward()
+                answers = list(self._learn(batch, EVERYWHERE, 1))
             else:
-                for example in batch:
-                    (self._loss([example], window(example, random)) / len(batch)).backward()
+                answers = [self._learn([e], window(e, random), 1 / len(batch))[0] for e in batch]
+            replay.append([e.mirrored() for e in map(self.maker.second_look, fresh, answers)])
             self.steps += 1
             ramps = self.steps / WARM_UP_STEPS, (1 - self.seconds / seconds) / 0.75, 1
             self.optimiser.step(PEAK_RATE * min(ramps))
@@ -84,54 +82,55 @@ class Trainer:
         native = self.device.type == "cuda" or torch.backends.cpu.get_cpu_capability() == "AVX512"
         return torch.autocast(self.device.type, torch.bfloat16, enabled=native)
 
-    def _predict(self, examples: list[Example], box: Box) -> tuple[torch.Tensor, torch.Tensor]:
-        channels = stack(examples, "channels")
-        with self._fast_arithmetic():
-            coarse = self.networks["complete"](channels_last(channels[box]))
-        shares = torch.cat([channels[:, :1], torch.zeros_like(channels[:, :1])], 1)
-        shares[:, 1:][box] = coarse.detach().sigmoid()
+    def _rearrange(self, examples: list[Example], answers: torch.Tensor) -> torch.Tensor:
         upsampled = [
-            coarse_field(values).at(self.maker.patch_offsets + example.patch_centre)
-            for values, example in zip(shares, examples, strict=True)
+            coarse_field(torch.stack([example.channels[0], answer])).at(
+                self.maker.patch_offsets + example.patch_centre
+            )
+            for example, answer in zip(examples, answers, strict=True)
         ]
         patches = torch.cat([stack(examples, "patch_bone"), torch.stack(upsampled)], 1)
         with self._fast_arithmetic():
-            fine = self.networks["rearrange"](channels_last(patches))
-        return coarse, fine
+            return self.networks["rearrange"](channels_last(patches))
 
-    def _loss(self, examples: list[Example], box: Box) -> torch.Tensor:
-        coarse, fine = self._predict(examples, box)
+    def _learn(self, examples: list[Example], box: Box, share: float) -> torch.Tensor:
+        """Add to the gradients, and return the lost shares that were found, as (batch, z, y, x)."""
+        channels = stack(examples, "channels")
+        with self._fast_arithmetic():
+            coarse = self.networks["complete"](channels_last(channels[box]))
+        answers = torch.zeros_like(channels[:, 0])
+        answers[:, None][box] = coarse.detach().sigmoid()
+        fine = self._rearrange(examples, answers)
         lost, weight = stack(examples, "lost")[box], stack(examples, "weight")[box]
         errors = functional.binary_cross_entropy_with_logits(coarse, lost, weight, reduction="none")
         sizes = (lost * weight).flatten(1).sum(1) + SMALL_DEFECT_VOXELS
         fine_error = functional.binary_cross_entropy_with_logits(
             fine, stack(examples, "patch_truth"), stack(examples, "patch_weight")
         )
-        return (errors.flatten(1).sum(1) / sizes).mean() + 10 * fine_error
+        (share * ((errors.flatten(1).sum(1) / sizes).mean() + 10 * fine_error)).backward()
+        return answers
 
     @torch.no_grad()
     def assess(self) -> dict[str, float]:
         """Dice of each stage and the band's scale, on held-out heads where there are any."""
         guide, overlaps, ratios = self.maker.guide, [], []
-        heads = self.held_out if len(self.held_out) else [0]
+        heads = self.maker.held_out if len(self.maker.held_out) else [0]
         for seed, head in enumerate(np.repeat(heads, DEFECTS_PER_HELD_OUT)):
             example = self.maker.make(head, np.random.default_rng([1, seed]))
-            coarse, fine = self._predict([example], EVERYWHERE)
             if example.lost.sum() < SMALL_DEFECT_VOXELS / 3:
                 continue
+            bone, prior = example.channels[0], self.maker.cohort.priors[head]
+            estimate = estimate_lost(self.networks["complete"], guide, prior, bone, example.survey)
+            fine = self._rearrange([example], estimate.lost[None])
             overlaps.append(
                 [
-                    dice(coarse[0] > 0, example.lost > 0.5, example.weight),
+                    dice(estimate.lost > 0.5, example.lost > 0.5, example.weight),
                     dice(fine[0, 1] > 0, example.patch_truth[1] > 0.5, example.patch_weight),
                 ]
             )
-            bone = example.channels[0]
-            seen, found, true = (
-                guide.survey(bone + lost) for lost in (0, coarse[0, 0].sigmoid(), example.lost[0])
-            )
-            doubt = guide.doubt(guide.prior.condition(seen, self.maker.strangers[head]))
-            lost_rays = functional.avg_pool2d(seen.empty[None], OVERSAMPLING)[0] * true.known > 0.5
-            ratios.append(((found.maps - true.maps)[0].abs() / doubt)[lost_rays])
+            found, true = (guide.survey(bone + lost) for lost in (estimate.lost, example.lost[0]))
+            lost_rays = functional.avg_pool2d(example.survey.empty[None], OVERSAMPLING) * true.known
+            ratios.append(((found.maps - true.maps).abs() / estimate.doubt)[0][lost_rays[0] > 0.5])
         coarse_dice, patch_dice = np.mean(overlaps or [[0, 0]], axis=0)
         band_scale = torch.cat([*ratios, torch.tensor([1.64], device=self.device)]).quantile(0.9)
         return {"coarse_dice": coarse_dice, "patch_dice": patch_dice, "band": float(band_scale)}
