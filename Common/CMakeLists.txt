@@ -7,6 +7,7 @@ set(MODULE_PYTHON_SCRIPTS
   neural_anatomy/core/__init__.py
   neural_anatomy/core/devices.py
   neural_anatomy/core/segmentation.py
+  neural_anatomy/core/splines.py
   neural_anatomy/core/volume.py
   neural_anatomy/errors.py
   neural_anatomy/files/__init__.py

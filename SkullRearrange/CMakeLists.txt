@@ -31,6 +31,7 @@ set(MODULE_PYTHON_SCRIPTS
   skull_rearrange/core/synthesis/matching.py
   skull_rearrange/core/synthesis/pyramid.py
   skull_rearrange/core/training/__init__.py
+  skull_rearrange/core/training/blending.py
   skull_rearrange/core/training/defects.py
   skull_rearrange/core/training/examples.py
   skull_rearrange/core/training/optimiser.py
@@ -78,6 +79,7 @@ set(MODULE_PYTHON_SCRIPTS
   skull_rearrange/jobs/repair.py
   skull_rearrange/jobs/sample.py
   skull_rearrange/jobs/solids.py
+  skull_rearrange/jobs/terraces.py
   skull_rearrange/panel/__init__.py
   skull_rearrange/panel/controls.py
   skull_rearrange/panel/implants.py

@@ -1,26 +1,15 @@
 """Curves as 3D Slicer draws them from control points, and the reverse."""
 
 import numpy as np
-from scipy.interpolate import CubicSpline
 from scipy.spatial import cKDTree
 
+from neural_anatomy.core.splines import STEPS, slicer_spline
 from neural_unfolding.core.targets import Target, arc_lengths, interpolate, resample
 
-STEPS = 10  # Slicer's points between two control points
 FEW_POINTS = 100
 MAX_SPLINE_POINTS = 10_000
 CLOSE_MM = 0.1
 EDIT_TOLERANCE_MM = 0.25
-
-
-def _spline(points: np.ndarray, closed: bool) -> np.ndarray:
-    """Slicer's cardinal spline: evenly spaced knots, and at rest at each open end."""
-    spline = CubicSpline(
-        np.arange(len(points)), points, bc_type="periodic" if closed else "clamped"
-    )
-    drawn = spline(np.arange(STEPS * (len(points) - 1) + 1) / STEPS)
-    drawn[::STEPS] = points
-    return drawn
 
 
 def drawn_curve(
@@ -33,7 +22,7 @@ def drawn_curve(
     plain = Target(name, points, bridged=flags)
     if not 2 < len(points) <= MAX_SPLINE_POINTS or not plain.ordered:
         return plain
-    drawn = _spline(np.asarray(points, float), closed)
+    drawn = slicer_spline(np.asarray(points, float), closed)
     bulges = drawn[STEPS // 2 :: STEPS] - (points[1:] + points[:-1]) / 2
     if len(points) > FEW_POINTS:
         chords = np.diff(points, axis=0)
@@ -58,7 +47,7 @@ def control_points(target: Target) -> Target:
         at = np.linspace(0, arc[-1], count)
         points = interpolate(at, arc, target.points)
         flags = np.interp(at, arc, target.bridged) >= 0.5
-        if tree.query(_spline(points, False))[0].max() >= tolerance:
+        if tree.query(slicer_spline(points, False))[0].max() >= tolerance:
             count += max(1, count // 3)
         elif (
             len(own := _edges(at, flags)) == len(edges)

@@ -5,25 +5,30 @@ import zlib
 from pathlib import Path
 
 import numpy as np
-from scipy.interpolate import CubicSpline
 
-from neural_anatomy.errors import InputError
+from neural_anatomy.core.splines import slicer_spline
+from neural_anatomy.errors import InputError, check_is_file
 from neural_anatomy.files.markups import parse_file, stored_markups
-from skull_rearrange.core.weights import Weights, shipped_weights
-
-POINTS_PER_SPAN = 10
+from skull_rearrange.core.weights import Weights, shipped_weights, upgraded
 
 
 def read_weights(path: str | Path) -> Weights:
     """An .npz from `skull-rearrange-train`. Reading it runs no code."""
+    check_is_file(Path(path))
     try:
         with (
             Path(path).open("rb") as file,
             np.lib.npyio.NpzFile(file, allow_pickle=False) as stored,
         ):
-            weights = {name: np.asarray(values) for name, values in stored.items()}
+            arrays = {name: np.asarray(values) for name, values in stored.items()}
     except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"{path} is damaged, or is not an .npz file of plain arrays.") from error
+    try:
+        weights = upgraded(arrays)
+    except (InputError, KeyError, ValueError, TypeError) as error:
+        raise InputError(
+            f"{path} does not hold SkullRearrange weights that this version can read."
+        ) from error
     for name, shipped in shipped_weights().items():
         values = weights.get(name, np.array(""))
         # A smaller population has fewer modes.
@@ -38,9 +43,4 @@ def read_closed_curves(path: str | Path) -> list[np.ndarray]:
     curves = [m.points for m in parse_file(path, stored_markups) if m.kind == "ClosedCurve"]
     if not curves or min(map(len, curves)) < 3:
         raise InputError(f"{path} needs closed curves, each with at least three placed points.")
-    return list(map(_spline, curves))
-
-
-def _spline(points: np.ndarray) -> np.ndarray:
-    spline = CubicSpline(np.arange(len(points) + 1), [*points, points[0]], bc_type="periodic")
-    return spline(np.arange(len(points) * POINTS_PER_SPAN) / POINTS_PER_SPAN)
+    return [slicer_spline(np.r_[points, points[:1]], closed=True)[:-1] for points in curves]

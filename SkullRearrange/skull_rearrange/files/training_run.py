@@ -13,6 +13,7 @@ from neural_anatomy.progress import Job, Progress
 from skull_rearrange.core.completion.model import Model
 from skull_rearrange.core.training.pack import Pack
 from skull_rearrange.core.training.trainer import Trainer
+from skull_rearrange.core.weights import compacted
 from skull_rearrange.settings import TrainSettings
 
 CHECKPOINT_SECONDS = 60
@@ -37,7 +38,7 @@ def train_in_folder(
     if checkpoint.exists():
         trainer.load_state_dict(torch.load(checkpoint, device, weights_only=True))
     elif start_from:
-        earlier = Model.from_arrays(np.load(start_from), device)
+        earlier = Model.from_arrays(dict(np.load(start_from)), device)
         trainer.networks.load_state_dict(earlier.networks.state_dict())
     saved_at = trainer.seconds
     for progress in trainer.train(60 * settings.minutes):
@@ -47,7 +48,7 @@ def train_in_folder(
         yield progress
     yield Progress("Calibrating on held-out heads", 1)
     figures = trainer.assess() | {"steps": trainer.steps, "heads": len(trainer.shares)}
-    arrays = trainer.model(figures["band"]).to_arrays()
+    arrays = compacted(trainer.model(figures["band"]).to_arrays())
     write_whole(folder / "weights.npz", lambda file: np.savez_compressed(file, **arrays))  # type: ignore[arg-type]
     write_whole(folder / "training.json", lambda file: file.write(json.dumps(figures).encode()))
     return figures

@@ -21,6 +21,7 @@ from skull_rearrange.core.head_frame import COARSE_SHAPE, COARSE_TO_HEAD
 from skull_rearrange.core.weights import Weights
 from skull_rearrange.jobs import grids
 from skull_rearrange.jobs.bone import Pieces, bone_of, is_ct, metal_in
+from skull_rearrange.jobs.terraces import without_terraces
 from skull_rearrange.settings import CompleteSettings
 
 SMALLEST_SKULL_MM3 = 30_000
@@ -128,7 +129,7 @@ def _take_out(bone: Volume, region: Volume, above_jaw_of: Pose | None = None) ->
 def _coarse_bone(bone: Volume, pose: Pose, device: torch.device) -> torch.Tensor:
     head = grids.empty_grid(COARSE_SHAPE, pose.head_to_lps @ COARSE_TO_HEAD)
     near = bone.crop(grids.box_around(bone, grids.corners(head), 0))
-    near = near.crop(bounding_box(near.voxels, 4))
+    near = without_terraces(near.crop(bounding_box(near.voxels, 4)))
     mask = torch.from_numpy(near.voxels).to(device)
     occupancy = smooth_occupancy(mask, pose.lps_to_head @ near.ijk_to_lps)
     return occupancy.on_grid(COARSE_SHAPE, COARSE_TO_HEAD)[0]

@@ -15,6 +15,7 @@ from skull_rearrange.jobs import grids
 from skull_rearrange.jobs.defects import describe_defect, missing_bone_mask
 from skull_rearrange.jobs.holes import Hole, find_holes
 from skull_rearrange.jobs.refiners import Refiner, choose_refiner
+from skull_rearrange.jobs.terraces import without_terraces
 from skull_rearrange.settings import RefineSettings
 
 SMALLEST_DEFECT_MM2 = 300.0  # a burr hole is about half of this
@@ -77,7 +78,7 @@ def _refine_hole(coarse: CoarseSkull, hole: Hole, refiner: Refiner) -> Job[Defec
     bone_share, lost_share = coarse.bone_share.crop(hole.box), coarse.lost_share.crop(hole.box)
     grid = fine_grid(lost_share)
     near_bone = coarse.bone.crop(grids.box_around(coarse.bone, grids.corners(grid), 1))
-    bone = grids.resample(near_bone, grid).voxels
+    bone = grids.resample(without_terraces(near_bone), grid).voxels
     shares = np.stack([bone_share.voxels, lost_share.voxels])
 
     completed, missing = yield from refiner(bone, shares)

@@ -5,9 +5,10 @@ import torch
 from neural_anatomy.errors import InputError
 from neural_anatomy.progress import drain
 from skull_rearrange.core.completion import rearrange
-from skull_rearrange.core.completion.grids import Field, coarse_field, smooth_occupancy
+from skull_rearrange.core.completion.grids import Field, coarse_field, smooth_occupancy, transform
 from skull_rearrange.core.completion.guide import Guide, ramp
 from skull_rearrange.core.completion.model import Model
+from skull_rearrange.core.completion.prior import ShapePrior
 from skull_rearrange.core.completion.rays import CHART, chart_directions, chart_places
 from skull_rearrange.core.weights import shipped_weights
 
@@ -22,6 +23,16 @@ def model():
 @pytest.fixture(scope="module")
 def guide(model):
     return Guide(model.mean_skull)
+
+
+@pytest.fixture(scope="module")
+def prior(model):
+    return ShapePrior(model.population)
+
+
+@pytest.fixture(scope="module")
+def bone(model):
+    return (model.mean_skull - 0.3).clamp(0, 0.3) / 0.3
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -51,21 +62,44 @@ def test_the_chart_and_its_inverse_agree():
 
 def test_rays_measure_a_shell(guide):
     shell = ramp(70 - guide.radius) - ramp(64 - guide.radius)
-    outer, thickness = guide.caster.survey(coarse_field(shell)).maps[:, 22:34, 18:38]
+    outer, inner = guide.caster.survey(coarse_field(shell)).maps[:, 22:34, 18:38]
     assert (outer - 70).abs().max() < 0.25  # an eighth of a voxel
-    assert (thickness - 6).abs().max() < 0.3
+    assert (outer - inner - 6).abs().max() < 0.3
 
 
-def test_the_prior_spans_a_hole_and_doubts_its_middle(guide, model):
-    bone = (model.mean_skull - 0.3).clamp(0, 0.3) / 0.3
+def test_the_prior_spans_a_hole_and_doubts_its_middle(guide, prior, bone):
     hole = (guide.points - torch.tensor([30.0, 10, 55])).norm(dim=-1) < 40
     whole, holed = guide.survey(bone), guide.survey(bone * ~hole)
-    posterior = guide.prior.condition(holed, model.population)
-    spanned = whole.known > holed.known
+    posterior = prior.condition(holed)
+    spanned = whole.known[0] > holed.known[0]
     assert spanned.sum() > 150
     assert (posterior.maps - whole.maps)[0][spanned].abs().mean() < 0.4
-    doubt = guide.doubt(posterior)
-    assert doubt[spanned].max() > 3 * doubt[holed.known > 0].median()
+    doubt = prior.deviation(posterior)
+    assert doubt[spanned].max() > 3 * doubt[holed.known[0] > 0].median()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_error_of_alignment_does_not_bend_the_span(guide, prior, bone, seed):
+    def span_error(matrix):
+        moved = coarse_field(bone).at(transform(matrix, guide.points))[0]
+        whole, holed = guide.survey(moved), guide.survey(moved * ~hole)
+        lost = (whole.known > holed.known)[0]
+        return (prior.condition(holed).maps - whole.maps)[0][lost].mean()
+
+    hole = (guide.points - torch.tensor([60.0, 0, 35])).norm(dim=-1) < 50
+    error = np.eye(4)
+    error[:3] += np.random.default_rng(seed).normal(0, [0.015] * 3 + [1.5], (3, 4))
+    assert abs(span_error(error) - span_error(np.eye(4))) < 0.15
+
+
+def test_a_mended_survey_trusts_only_the_surfaces_that_were_seen(guide):
+    shell = ramp(70 - guide.radius) - ramp(62 - guide.radius)
+    lost = shell * (guide.radius < 66) * (guide.points[..., 2] > 50)  # the inner table alone
+    survey = guide.survey_mended(shell - lost, lost)
+    top = (..., slice(24, 32), slice(24, 32))
+    assert survey.known[0][top].all()
+    assert not survey.known[1][top].any()
+    assert survey.variance[0][top].max() < 1e-4
 
 
 def test_slabs_join_without_a_line(model, monkeypatch):

@@ -6,10 +6,14 @@ import torch
 
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.files.volumes import write_volume
+from skull_rearrange.core.completion.guide import Guide, ramp
 from skull_rearrange.core.completion.model import Model
 from skull_rearrange.core.training import trainer
+from skull_rearrange.core.training.blending import Blender
 from skull_rearrange.core.training.optimiser import Optimiser
 from skull_rearrange.core.training.pack import Head
+from skull_rearrange.core.training.population import Cohort
+from skull_rearrange.core.weights import STEM, shipped_weights
 from skull_rearrange.train_command import main
 
 CPU = torch.device("cpu")
@@ -58,3 +62,39 @@ def test_training_from_a_folder_resumes_and_writes_usable_weights(whole, tmp_pat
     figures, resumed = train("0")
     assert figures["steps"] == 1
     assert np.array_equal(resumed["complete.head.weight"], weights["complete.head.weight"])
+
+    # A version 1 checkpoint: no number, and a stem with a channel fewer.
+    state = torch.load(run / "checkpoint.pt")
+    del state["version"]
+    for tensors in (state["networks"], *state["optimiser"]["adam"]["state"].values()):
+        tensors |= {n: v[:, :8] for n, v in tensors.items() if v.shape == (16, 9, 3, 3, 3)}
+    torch.save(state, run / "checkpoint.pt")
+    figures, upgraded = train(str(state["clock"][1] / 60 + 1e-6))
+    assert figures["steps"] == 2
+    assert np.allclose(upgraded[STEM][:, :8], weights[STEM][:, :8], atol=1e-3)
+
+
+@pytest.fixture(scope="module")
+def shells():
+    """Surveys of round heads of several sizes. The last is a second scan of the first."""
+    guide = Guide(torch.from_numpy(shipped_weights()["mean_skull"]).float())
+    radii = [68, 70, 72, 68.1]
+    surveys = [guide.survey(ramp(r - guide.radius) - ramp(r - 6 - guide.radius)) for r in radii]
+    return Cohort(surveys)
+
+
+def test_a_head_is_spanned_by_a_prior_that_knows_no_scan_of_that_person(shells):
+    assert shells.people.tolist() == [0, 1, 2, 0]
+    assert shells.priors[3].population.mean[0, 28, 28] == pytest.approx(71, abs=0.2)
+
+
+def test_blending_moves_the_wall_to_a_donors_and_keeps_its_thickness(shells, monkeypatch):
+    monkeypatch.setattr(shells, "folds", np.zeros(4, int))
+    blender = Blender(shells, donors=np.array([False, False, True, False]))
+    surfaces = torch.tensor([[0, 0, 68.0], [0, 0, 62.0]])
+    random = np.random.default_rng(0)
+    moves = torch.stack([(surfaces - blender.blend(0, surfaces, random))[:, 2] for _ in range(40)])
+    assert (moves[:, 0] - moves[:, 1]).abs().max() < 0.1
+    # The mean is 69.5: a full turn takes 1.5 off, and adds the donor's 2.5, or its opposite.
+    assert moves.max() == pytest.approx(4, abs=1.2)
+    assert moves.min() == pytest.approx(-1.4, abs=1.2)

@@ -24,11 +24,11 @@ def estimate_lost(
 ) -> Estimate:
     """The first prior has to leave out the rays that graze the rim, which would tell it the most.
 
-    The first answer shows which of their surfaces are the patient's own, so the second can use them.
+    The first answer shows which of their surfaces are the patient's own, for the second to use.
     """
     first = _answer(network, guide.channels(bone, survey, prior.condition(survey).maps))
     posterior = prior.condition(guide.survey_mended(bone, first))
-    channels = guide.channels(bone, survey, posterior.maps)
+    channels = guide.channels(bone, survey, posterior.maps, first)
     lost = _answer(network, channels.flip(-1)).flip(-1)
     return Estimate(lost, prior.deviation(posterior) + LEAST_DOUBT_MM)
 

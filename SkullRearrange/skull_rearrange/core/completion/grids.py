@@ -85,13 +85,15 @@ def blur(values: torch.Tensor, shares: tuple[float, ...], repeats: int = 1) -> t
 
 def pool(mask: torch.Tensor, to_lps: np.ndarray, factors: np.ndarray) -> Field:
     """The filled share of each block of a bool mask. `factors` are voxels a block in i, j, k."""
-    padding = -np.array(mask.shape[::-1]) % factors
-    counts = functional.pad(mask.view(torch.uint8), [n for end in padding for n in (0, int(end))])
-    if factors.prod() > 255:
-        counts = counts.int()
-    for axis, factor in enumerate(factors[::-1]):
-        first, *others = counts.unflatten(axis, (-1, int(factor))).unbind(axis + 1)
-        counts = sum(others, first)
+    counts, most = mask.view(torch.uint8), 1
+    for axis, factor in enumerate(factors[::-1].tolist()):
+        if factor > 1:
+            most *= factor
+            first, *others = (counts.movedim(axis, 0)[start::factor] for start in range(factor))
+            sums = first.to(torch.uint8 if most < 256 else torch.int32, copy=True)
+            for other in others:  # the last block may be short
+                sums[: len(other)] += other
+            counts = sums.movedim(0, axis)
     return Field(counts[None].float() / int(factors.prod()), to_lps @ blocks_to_voxels(factors))
 
 

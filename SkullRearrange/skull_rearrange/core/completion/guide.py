@@ -29,7 +29,14 @@ class Guide:
     def survey_mended(self, bone: torch.Tensor, lost: torch.Tensor) -> Survey:
         return self.caster.survey_mended(coarse_field(torch.stack([bone, lost])))
 
-    def channels(self, bone: torch.Tensor, survey: Survey, spanned: torch.Tensor) -> torch.Tensor:
+    def channels(
+        self,
+        bone: torch.Tensor,
+        survey: Survey,
+        spanned: torch.Tensor,
+        first: torch.Tensor | None = None,
+    ) -> torch.Tensor:
+        """`first` is the network's first answer, if this is for its second."""
         maps = enlarge(torch.cat([spanned, survey.known[:1]]), 4)
         outer, inner, known = read_chart(maps, self.places)
         outside, inside = self.radius - outer, inner - self.radius
@@ -48,6 +55,7 @@ class Guide:
                 self.mean_skull,
                 shell * (1 - known.flip(-1)),
                 (shell - bone) * (1 - known),
+                torch.zeros_like(bone) if first is None else first,
             ]
         )
 

@@ -48,7 +48,8 @@ class Autoencoder(nn.Module):
         return self.decode[level](features)
 
 
-COARSE_CHANNELS = 8
+COARSE_CHANNELS = 9
+PRIOR_CHANNEL = 7  # the prior's own answer
 LOGIT_GAIN = 4.0
 
 
@@ -68,8 +69,7 @@ class CompletionNetwork(nn.Module):
         with torch.autocast(channels.device.type, enabled=False):
             mixed = features.float().movedim(1, -1) @ self.head.weight.flatten(1).T
         correction = (mixed + self.head.bias).movedim(-1, 1)
-        # The last channel is the prior's own answer.
-        return (correction + 2.5 * channels[:, -1:].clamp(min=0) - 1.5) * LOGIT_GAIN
+        return (correction + 2.5 * channels[:, PRIOR_CHANNEL, None].clamp(min=0) - 1.5) * LOGIT_GAIN
 
 
 class RearrangementNetwork(nn.Module):

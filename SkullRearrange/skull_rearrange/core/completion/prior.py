@@ -6,6 +6,7 @@ to the mirror image. It spans holes far wider than a small network can see acros
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import torch
 
@@ -15,13 +16,13 @@ from skull_rearrange.core.completion.rays import CHART, SOFTEN, Survey, chart_di
 VAULT_RADIUS_MM = 75.0
 # The constants below are fitted to span holes cut in left-out training heads.
 # From fine to broad: the blurs that a band has had, its gain, and its reach in mm.
-BANDS = ((0, 0.95, 10.5), (2, 1.3, 29.0), (12, 1.0, 200.0))
+BANDS = ((0, 0.75, 8.0), (2, 0.85, 33.0), (12, 0.6, 150.0))
 # What no head of the population shows: each term's length, its variance in mm^2 in the symmetric
 # and in the lopsided part of a head, and the share of it that moves the outer surface too.
-SMOOTH_TERMS = ((140, (0.7, 0.08), 1), (44, (0.48, 0.03), 1), (13, (0.1, 0.06), 0.1))
+SMOOTH_TERMS = ((135, (1.0, 1.5), 1), (31, (0.33, 0.04), 1), (16, (0.035, 0.025), 0.1))
 # A hole moves the alignment, and the population, aligned whole, shows no such error.
 POSE_ERROR_MM = 2.0
-LEAST_VARIANCE_MM2 = 0.0008
+LEAST_VARIANCE_MM2 = 0.0007
 IGNORED_VARIANCE_MM2 = 1e6
 # Every radius beside a hole is used, and a quarter of the rest: more are no more exact.
 OBSERVATIONS = 2200
@@ -89,9 +90,10 @@ class ShapePrior:
         ).split(count, 1)
         parts = places.new_zeros(2, 2, count, 2, count)
         levels = [blur(self.population.modes, SOFTEN, blurs) for blurs, _, _ in BANDS]
-        for level, broader, (_, gain, reach) in zip(levels, [*levels[1:], 0], BANDS, strict=True):
+        bands = [level - broader for level, broader in pairwise(levels)] + levels[-1:]
+        for band, (_, gain, reach) in zip(bands, BANDS, strict=True):
             taper = matern(direct / reach)[:, None] * gain**2
-            for part, modes in zip(parts, mirror_parts(level - broader), strict=True):
+            for part, modes in zip(parts, mirror_parts(band), strict=True):
                 part.addcmul_(self._products(modes), taper)
         for part, modes in zip(parts, mirror_parts(pose_modes(self.population.mean)), strict=True):
             part += self._products(modes)

@@ -21,9 +21,9 @@ VAULT_FLOOR = -0.2  # z of the lowest unit rays that pass above the orbits
 SOFTEN = (0.25, 0.25)  # one blur on the chart
 # Fitted with the prior's constants. A slanted rim can cut the inner surface far from any hole.
 RIM_NOISE_MM = (0.1, 30.0)
-ROUGHNESS_GAIN, MENDED_ROUGHNESS_GAIN = 4.0, 0.4
-ESTIMATE_NOISE_MM = 0.15  # of a radius that is half seen and half estimated
-MOST_ESTIMATED = 0.8
+ROUGHNESS_GAIN, MENDED_ROUGHNESS_GAIN = 2.5, 0.2
+ESTIMATE_NOISE_MM = 0.35  # of a radius that is half seen and half estimated
+MOST_ESTIMATED = 0.9
 
 
 def chart_directions(cells: int, device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
@@ -70,7 +70,7 @@ class Survey:
     def noise(self, roughness: torch.Tensor) -> torch.Tensor:
         """Each radius's variance in mm^2, given each surface's roughness."""
         own = roughness * (1 + 2 * roughness)
-        return self.variance + self.roughness_gain * own + 0.02 * roughness.flip(0)
+        return self.variance + self.roughness_gain * own + 0.01 * roughness.flip(0)
 
     @property
     def vault(self) -> torch.Tensor:

@@ -1,4 +1,4 @@
-"""Giving a head the broad shape of other people's, so that a network cannot learn its own by heart."""
+"""Giving a head other people's broad shape, so that a network cannot learn its own by heart."""
 
 import numpy as np
 import torch

@@ -16,6 +16,7 @@ from skull_rearrange.core.completion.grids import (
     coarse_field,
     constant,
     grid_points,
+    pool,
     smooth_occupancy,
     transform,
 )
@@ -74,13 +75,13 @@ class ExampleMaker:
         source = self._move(random)
         if self.taught[head]:
             source = self.blender.blend(head, source, random)
-        wall = maker.any(box_share=0.27 if self.whole[head] else 0.03)
-        mask = self.masks[head].float()[None]
+        wall = maker.any(box_share=0.33 if self.whole[head] else 0.03)
+        mask = Field(self.masks[head].float()[None], self.to_head[head])
         whole = self.smooth[head].at(source)[0]
         seen_mask, seen = mask, whole
-        if random.random() < 0.15:
-            seen_mask = thick_slices(mask, int(random.integers(2, 6)))
-            seen = smooth_occupancy(seen_mask[0] > 0, self.to_head[head]).at(source)[0]
+        if random.random() < 0.12:
+            seen_mask = coarser_scan(self.masks[head], self.to_head[head], random)
+            seen = smooth_occupancy(seen_mask.values[0] > 0, seen_mask.to_space).at(source)[0]
         if random.random() < 0.25:  # a healed rim: round and thin
             depth = blur(whole, (1 / 3,) * 3, 3)
             peak = functional.max_pool3d(depth[None], 5, 1, 2)[0].clamp(min=0.05)
@@ -102,8 +103,7 @@ class ExampleMaker:
         found = fields.at(self.patch_offsets + centre)
         fine_source, (fine_wall, fine_scanned, fine_weight) = found[:3].movedim(0, -1), found[3:]
         fine_whole, fine_seen = (
-            Field(values, self.to_head[head]).at(fine_source)[0] * (fine_scanned > 0.5)
-            for values in (mask, seen_mask)
+            field.at(fine_source)[0] * (fine_scanned > 0.5) for field in (mask, seen_mask)
         )
         # A real wall is made of voxels too.
         grain = blur(torch.randn_like(fine_wall), (0.2,) * 3) * random.uniform(0, 0.6)
@@ -125,7 +125,7 @@ class ExampleMaker:
         bone = example.channels[0]
         mended = self.guide.survey_mended(bone, first)
         spanned = self.cohort.priors[example.head].condition(mended).maps
-        return replace(example, channels=self.guide.channels(bone, example.survey, spanned))
+        return replace(example, channels=self.guide.channels(bone, example.survey, spanned, first))
 
     def _move(self, random: np.random.Generator) -> torch.Tensor:
         """Further than alignment errs: the pose of a whole head would betray the lost bone."""
@@ -143,8 +143,8 @@ class ExampleMaker:
         return ramp(z - floor - y * random.normal(-0.1, 0.15))
 
 
-def thick_slices(mask: torch.Tensor, factor: int) -> torch.Tensor:
-    """A float mask (1, k, j, i) as a scan with slices `factor` times as thick would give it."""
-    size = factor, 1, 1
-    thick = (functional.avg_pool3d(mask, size, size, ceil_mode=True) > 0.45).float()
-    return thick.repeat_interleave(factor, 1)[:, : mask.shape[1]].contiguous()
+def coarser_scan(mask: torch.Tensor, to_head: np.ndarray, random: np.random.Generator) -> Field:
+    """A bool mask as a scan with thicker slices, and perhaps larger pixels, would give it."""
+    pixel = random.choice([1, 1, 2])
+    blocks = pool(mask, to_head, np.array([pixel, pixel, random.integers(2, 6)]))
+    return Field((blocks.values > random.uniform(0.45, 0.55)).float(), blocks.to_space)

@@ -16,6 +16,7 @@ from skull_rearrange.core.completion.rays import OVERSAMPLING
 from skull_rearrange.core.training.examples import Example, ExampleMaker
 from skull_rearrange.core.training.optimiser import Optimiser
 from skull_rearrange.core.training.pack import Pack
+from skull_rearrange.core.weights import STEM, WEIGHTS_VERSION, widened_stem
 
 PEAK_RATE = 2e-3
 WARM_UP_STEPS = 100
@@ -42,12 +43,15 @@ class Trainer:
 
     def state_dict(self) -> dict:
         return {
+            "version": WEIGHTS_VERSION,
             "networks": self.networks.state_dict(),
             "optimiser": self.optimiser.state_dict(),
             "clock": (self.steps, self.seconds),
         }
 
     def load_state_dict(self, state: dict) -> None:
+        if "version" not in state:
+            _upgrade(state)
         self.networks.load_state_dict(state["networks"])
         self.optimiser.load_state_dict(state["optimiser"])
         self.steps, self.seconds = state["clock"]
@@ -138,6 +142,15 @@ class Trainer:
     def model(self, band_scale: float) -> Model:
         mean_skull = self.maker.guide.mean_skull
         return Model(self.networks, mean_skull, self.maker.cohort.summary(), band_scale)
+
+
+def _upgrade(state: dict) -> None:
+    """Widen a version 1 checkpoint's stem, and Adam's moments of it."""
+    shape = state["networks"][STEM].shape
+    for tensors in (state["networks"], *state["optimiser"]["adam"]["state"].values()):
+        for name, values in tensors.items():
+            if values.shape == shape:
+                tensors[name] = channels_last(torch.from_numpy(widened_stem(values.cpu().numpy())))
 
 
 def window(example: Example, random: np.random.Generator) -> Box:
