@@ -41,7 +41,6 @@ SCORER = runpy.run_path(str(SHARED / "score/implant.py"))
 OURS = ("learned", "spline", "hash", "kdtree")
 PAPERS = ("paper, spline", "paper, rearranged", "paper, patch-wise")
 SMOOTHING_MM = 0.9
-TABLE_EVERY = 2  # cases: scoring a failed row takes long. The band is measured on all.
 
 
 def estimate(row: str, coarse: CoarseSkull, baselines: Path) -> tuple[Volume, list[Volume]]:
@@ -115,7 +114,7 @@ def outer_errors(fields: list[Volume], true: Volume, coarse: CoarseSkull) -> np.
 
 def accuracy(baselines: Path) -> None:
     results, errors = defaultdict(list), []
-    for index, case in enumerate(CASES):
+    for case in CASES:
         scan, true = read_scan(case / "defective.nii.gz"), read_scan(case / "implant.nii.gz")
         coarse = drain(complete_skull(scan, CompleteSettings(), shipped_weights()))
         bone, true = scan.voxels > 0, true.voxels > 0
@@ -124,8 +123,6 @@ def accuracy(baselines: Path) -> None:
             found = missing.voxels
             if row == "learned":
                 errors.append(outer_errors(fields, scan.with_voxels(true), coarse))
-            if index % TABLE_EVERY:
-                break
             figures = SCORER["overlap"](found, true, bone, scan.spacing[::-1])
             skull = SCORER["dice"](bone | found, bone | true)
             results[

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from scipy import ndimage
 
 from neural_anatomy.errors import InputError
 from neural_anatomy.progress import drain
@@ -111,6 +112,19 @@ def test_slabs_join_without_a_line(model, monkeypatch):
     at_once = drain(rearrange.rearrange(model, bone, shares))
     monkeypatch.setattr(rearrange, "SLAB_VOXELS", 20 * 15 * 18)
     assert np.abs(drain(rearrange.rearrange(model, bone, shares)) - at_once).max() < 1e-4
+
+
+@pytest.mark.parametrize("wall", [22, 24, 26])
+def test_a_sharp_rim_gets_no_groove(model, wall):
+    """The coarse shares put the wall at voxel 24, and the bone may end a little off it."""
+    z, _, x = np.indices((30, 24, 48))
+    plate = np.abs(z - 14.5) < 6
+    shares = np.stack([plate & (x < 24), plate & (x >= 24)]).astype(np.float32)
+    shares = ndimage.gaussian_filter(shares, (0, 1.2, 0, 1.2))[:, 1::3, 1::3, 1::3]
+    bone = (plate & (x < wall)).astype(np.float32)
+    completed, lost = drain(rearrange.rearrange(model, bone, shares)) > 0.5
+    assert completed[9:21].all()
+    assert lost[9:21, :, wall:].all()
 
 
 def test_damaged_weights_are_refused():

@@ -25,6 +25,15 @@ def test_a_ct_with_its_head_holder_gives_the_real_frontal_defect(shared):
     assert 800 < defect.area_mm2 < 1800
 
 
+def test_a_thin_skull_is_not_refused(shared):
+    whole, lost = (
+        read_scan(shared / f"data/skulls/train/skullfix-085{name}.nii.gz")
+        for name in ("", "-implant")
+    )
+    result = repair(whole.with_voxels((whole.voxels > 0) & (lost.voxels == 0)))
+    assert len(result.defects) == 1
+
+
 def test_a_chest_is_refused(shared):
     with pytest.raises(InputError, match="not a human skull"):
         repair(read_scan(shared / "data/unfolding/ribs-01/volume.nii.gz"))

@@ -14,7 +14,8 @@ OUTLIER_DENSITY = 0.02
 MEAN_RADIUS_MM = 70.0
 # The scan's own axes are usually right, so another pose must be likelier by this much a point.
 HEADER_PREFERENCE = 0.03
-POINTS = 6000
+LARGEST_GROWTH = 1.7  # over the scale that the bone's median radius suggests
+POINTS = 30_000  # fewer would leave the pose 0.3 mm to chance
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +59,8 @@ class Aligner:
             (self.sharp, POINTS, 40, 0.6, 1),
         ):
             poses, scores = climb(landscape, centred[:count], poses, steps, pace)
+            # A pose that has swollen out of the mean skull gains by its volume term without end.
+            scores[poses[1].mean(1) > LARGEST_GROWTH * MEAN_RADIUS_MM / radius] -= 100
             scores += HEADER_PREFERENCE * (np.trace(poses[0], axis1=1, axis2=2) > 2)
             best = np.argsort(-scores)[:kept]
             poses = poses[0][best], poses[1][best], poses[2][best]

@@ -9,6 +9,9 @@ from skull_rearrange.core.completion.model import Model, exact_arithmetic
 from skull_rearrange.core.completion.networks import RearrangementNetwork
 
 SLAB_VOXELS = 6_000_000  # bounds the memory
+SOLID_SHARE = 0.56  # about 0.2 mm inside a flat surface
+SHARPNESS = 3.0  # about as steep an edge as the network's own
+LEAST_LOST_SHARE = 0.08
 
 
 def upsample(shares: torch.Tensor) -> torch.Tensor:
@@ -39,4 +42,16 @@ def rearrange(model: Model, bone: np.ndarray, shares: np.ndarray) -> Job[np.ndar
             )
         slabs.append(logits[0, :, start - low :][:, :depth].sigmoid().cpu())
     fields = torch.cat(slabs, 1).numpy()
-    return np.ascontiguousarray(fields[:, : bone.shape[0], : bone.shape[1], : bone.shape[2]])
+    fields = np.ascontiguousarray(fields[:, : bone.shape[0], : bone.shape[1], : bone.shape[2]])
+    return _uncarved(fields, bone, *coarse.cpu().numpy())
+
+
+def _uncarved(
+    fields: np.ndarray, bone: np.ndarray, coarse_bone: np.ndarray, coarse_lost: np.ndarray
+) -> np.ndarray:
+    """Keep what the coarse skull holds for solid: by a sharp rim the network can cut a groove."""
+    solid = (0.5 + (coarse_bone + coarse_lost - SOLID_SHARE) * SHARPNESS).clip(0, 1)
+    solid *= (coarse_lost / LEAST_LOST_SHARE - 1).clip(0, 1)  # pores in sound bone stay open
+    np.maximum(fields[0], solid, out=fields[0])
+    np.maximum(fields[1], solid - bone, out=fields[1])
+    return fields

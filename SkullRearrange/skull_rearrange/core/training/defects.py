@@ -93,7 +93,7 @@ class DefectMaker:
         x, y, z = self._local(frame @ corner, frame).unbind(-1)
         half_width, length = random.uniform(28, 50), random.uniform(50, 100)
         across, along = x.abs() - half_width, (y - length / 2).abs() - length / 2
-        burr = torch.hypot(across, along) - random.uniform(0, 6)
+        burr = torch.hypot(across, along) - random.uniform(0, 8)
         return torch.maximum(torch.minimum(torch.maximum(across, along), burr), -z)
 
     def noise(self, grain_mm: float, channels: int = 1) -> torch.Tensor:
