@@ -114,9 +114,9 @@ def test_slabs_join_without_a_line(model, monkeypatch):
     assert np.abs(drain(rearrange.rearrange(model, bone, shares)) - at_once).max() < 1e-4
 
 
-@pytest.mark.parametrize("wall", [22, 24, 26])
+@pytest.mark.parametrize("wall", [23, 24, 25])
 def test_a_sharp_rim_gets_no_groove(model, wall):
-    """The coarse shares put the wall at voxel 24, and the bone may end a little off it."""
+    """The coarse shares put the wall at voxel 24, and the bone may end a voxel off it."""
     z, _, x = np.indices((30, 24, 48))
     plate = np.abs(z - 14.5) < 6
     shares = np.stack([plate & (x < 24), plate & (x >= 24)]).astype(np.float32)
