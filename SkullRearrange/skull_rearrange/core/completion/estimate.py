@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from skull_rearrange.core.completion.guide import Guide
-from skull_rearrange.core.completion.model import exact_arithmetic
+from skull_rearrange.core.completion.model import channels_last, exact_arithmetic
 from skull_rearrange.core.completion.prior import ShapePrior
 from skull_rearrange.core.completion.rays import Survey
 
@@ -34,6 +34,5 @@ def estimate_lost(
 
 
 def _answer(network: nn.Module, channels: torch.Tensor) -> torch.Tensor:
-    batch = channels[None].contiguous(memory_format=torch.channels_last_3d)
     with exact_arithmetic():
-        return network(batch)[0, 0].sigmoid()
+        return network(channels_last(channels[None]))[0, 0].sigmoid()

@@ -21,6 +21,10 @@ def place(networks: nn.ModuleDict, device: torch.device) -> nn.ModuleDict:
     return networks.to(device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
 
 
+def channels_last(values: torch.Tensor) -> torch.Tensor:
+    return values.contiguous(memory_format=torch.channels_last_3d)
+
+
 def exact_arithmetic() -> AbstractContextManager:
     """Full float32 on a GPU too, so that it gives the CPU's result."""
     return torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)

@@ -5,7 +5,7 @@ import torch
 from torch.nn import functional
 
 from neural_anatomy.progress import Job, Progress
-from skull_rearrange.core.completion.model import Model, exact_arithmetic
+from skull_rearrange.core.completion.model import Model, channels_last, exact_arithmetic
 from skull_rearrange.core.completion.networks import RearrangementNetwork
 
 SLAB_VOXELS = 6_000_000  # bounds the memory
@@ -37,9 +37,7 @@ def rearrange(model: Model, bone: np.ndarray, shares: np.ndarray) -> Job[np.ndar
         low = max(start - reach, 0)
         slab = channels[:, :, low : start + depth + reach]
         with exact_arithmetic():
-            logits = model.networks["rearrange"](
-                slab.contiguous(memory_format=torch.channels_last_3d)
-            )
+            logits = model.networks["rearrange"](channels_last(slab))
         slabs.append(logits[0, :, start - low :][:, :depth].sigmoid().cpu())
     fields = torch.cat(slabs, 1).numpy()
     fields = np.ascontiguousarray(fields[:, : bone.shape[0], : bone.shape[1], : bone.shape[2]])

@@ -11,7 +11,7 @@ from neural_anatomy.core.volume import bounding_box
 from neural_anatomy.progress import Job, Progress
 from skull_rearrange.core.completion.estimate import estimate_lost
 from skull_rearrange.core.completion.grids import coarse_field
-from skull_rearrange.core.completion.model import Model, new_networks, place
+from skull_rearrange.core.completion.model import Model, channels_last, new_networks, place
 from skull_rearrange.core.completion.rays import OVERSAMPLING
 from skull_rearrange.core.training.examples import Example, ExampleMaker
 from skull_rearrange.core.training.optimiser import Optimiser
@@ -164,10 +164,6 @@ def window(example: Example, random: np.random.Generator) -> Box:
         start = random.integers(max(side.stop - length, 0), min(side.start, size - length) + 1)
         box.append(slice(start, start + length))
     return tuple(box)
-
-
-def channels_last(values: torch.Tensor) -> torch.Tensor:
-    return values.contiguous(memory_format=torch.channels_last_3d)
 
 
 def stack(examples: list[Example], name: str) -> torch.Tensor:
