@@ -6,6 +6,10 @@ set(MODULE_PYTHON_SCRIPTS
   neural_anatomy/command.py
   neural_anatomy/core/__init__.py
   neural_anatomy/core/devices.py
+  neural_anatomy/core/grids.py
+  neural_anatomy/core/hounsfield.py
+  neural_anatomy/core/meshes.py
+  neural_anatomy/core/sampling.py
   neural_anatomy/core/segmentation.py
   neural_anatomy/core/splines.py
   neural_anatomy/core/volume.py
