@@ -4,52 +4,9 @@ set(MODULE_PYTHON_SCRIPTS
   neural_unfolding/__init__.py
   neural_unfolding/api.py
   neural_unfolding/command.py
-  neural_unfolding/core/__init__.py
-  neural_unfolding/core/centerlines/__init__.py
-  neural_unfolding/core/centerlines/bones.py
-  neural_unfolding/core/centerlines/centring.py
-  neural_unfolding/core/centerlines/ribs.py
-  neural_unfolding/core/centerlines/skeleton.py
-  neural_unfolding/core/centerlines/tracing.py
-  neural_unfolding/core/centerlines/vessels.py
-  neural_unfolding/core/centerlines/voxels.py
-  neural_unfolding/core/curves.py
-  neural_unfolding/core/ends.py
-  neural_unfolding/core/fast/__init__.py
-  neural_unfolding/core/fast/anchors.py
-  neural_unfolding/core/fast/banded.py
-  neural_unfolding/core/fast/level.py
-  neural_unfolding/core/fast/lures.py
-  neural_unfolding/core/fast/membrane.py
-  neural_unfolding/core/fast/solver.py
-  neural_unfolding/core/fit.py
-  neural_unfolding/core/graph.py
-  neural_unfolding/core/guesses.py
-  neural_unfolding/core/importance.py
-  neural_unfolding/core/layers.py
-  neural_unfolding/core/layouts.py
-  neural_unfolding/core/mapping.py
-  neural_unfolding/core/marks.py
-  neural_unfolding/core/markups.py
-  neural_unfolding/core/names.py
-  neural_unfolding/core/orientation.py
-  neural_unfolding/core/paper/__init__.py
-  neural_unfolding/core/paper/field.py
-  neural_unfolding/core/paper/losses.py
-  neural_unfolding/core/paper/sampling.py
-  neural_unfolding/core/paper/solver.py
-  neural_unfolding/core/phantom.py
-  neural_unfolding/core/quarry.py
-  neural_unfolding/core/readout.py
-  neural_unfolding/core/review.py
-  neural_unfolding/core/reward.py
-  neural_unfolding/core/sheet.py
-  neural_unfolding/core/targets.py
-  neural_unfolding/core/trunks.py
-  neural_unfolding/core/views.py
   neural_unfolding/files/__init__.py
   neural_unfolding/files/dicom.py
-  neural_unfolding/files/filing.py
+  neural_unfolding/files/exports.py
   neural_unfolding/files/markups.py
   neural_unfolding/files/masks.py
   neural_unfolding/files/models.py
@@ -59,10 +16,31 @@ set(MODULE_PYTHON_SCRIPTS
   neural_unfolding/files/results.py
   neural_unfolding/files/sources.py
   neural_unfolding/files/targets.py
+  neural_unfolding/fit/__init__.py
+  neural_unfolding/fit/ends.py
+  neural_unfolding/fit/fast/__init__.py
+  neural_unfolding/fit/fast/attraction.py
+  neural_unfolding/fit/fast/banded.py
+  neural_unfolding/fit/fast/data_term.py
+  neural_unfolding/fit/fast/level.py
+  neural_unfolding/fit/fast/solver.py
+  neural_unfolding/fit/fast/strain_energy.py
+  neural_unfolding/fit/graph.py
+  neural_unfolding/fit/image_loss.py
+  neural_unfolding/fit/image_loss_samples.py
+  neural_unfolding/fit/importance.py
+  neural_unfolding/fit/initial_projections.py
+  neural_unfolding/fit/layouts.py
+  neural_unfolding/fit/orientation.py
+  neural_unfolding/fit/paper/__init__.py
+  neural_unfolding/fit/paper/field.py
+  neural_unfolding/fit/paper/losses.py
+  neural_unfolding/fit/paper/sampling.py
+  neural_unfolding/fit/paper/solver.py
+  neural_unfolding/fit/result.py
+  neural_unfolding/fit/sheet.py
   neural_unfolding/jobs/__init__.py
-  neural_unfolding/jobs/centerlines.py
   neural_unfolding/jobs/fitting.py
-  neural_unfolding/jobs/models.py
   neural_unfolding/jobs/reading.py
   neural_unfolding/jobs/sheets.py
   neural_unfolding/jobs/unfolding.py
@@ -72,17 +50,26 @@ set(MODULE_PYTHON_SCRIPTS
   neural_unfolding/panel/flat_view.py
   neural_unfolding/panel/layout.py
   neural_unfolding/panel/pointer.py
+  neural_unfolding/panel/proxy_markups.py
   neural_unfolding/panel/scrolling.py
   neural_unfolding/panel/target_list.py
-  neural_unfolding/panel/twins.py
   neural_unfolding/panel/unfolding.py
+  neural_unfolding/quality/__init__.py
+  neural_unfolding/quality/marks.py
+  neural_unfolding/quality/review.py
   neural_unfolding/reading_settings.py
+  neural_unfolding/reformat/__init__.py
+  neural_unfolding/reformat/flat_image.py
+  neural_unfolding/reformat/layers.py
+  neural_unfolding/reformat/mapping.py
+  neural_unfolding/reformat/name_placement.py
+  neural_unfolding/reformat/views.py
   neural_unfolding/scene/__init__.py
-  neural_unfolding/scene/atlas.py
   neural_unfolding/scene/colours.py
   neural_unfolding/scene/exports.py
   neural_unfolding/scene/finding.py
   neural_unfolding/scene/markups.py
+  neural_unfolding/scene/mosaic.py
   neural_unfolding/scene/outputs.py
   neural_unfolding/scene/pictures.py
   neural_unfolding/scene/request.py
@@ -90,6 +77,23 @@ set(MODULE_PYTHON_SCRIPTS
   neural_unfolding/scene/viewing.py
   neural_unfolding/scene/workflow.py
   neural_unfolding/settings.py
+  neural_unfolding/targets/__init__.py
+  neural_unfolding/targets/centerlines/__init__.py
+  neural_unfolding/targets/centerlines/bones.py
+  neural_unfolding/targets/centerlines/centring.py
+  neural_unfolding/targets/centerlines/ribs.py
+  neural_unfolding/targets/centerlines/skeleton.py
+  neural_unfolding/targets/centerlines/tracing.py
+  neural_unfolding/targets/centerlines/vessels.py
+  neural_unfolding/targets/centerlines/voxels.py
+  neural_unfolding/targets/curves.py
+  neural_unfolding/targets/markups.py
+  neural_unfolding/targets/merged_centerlines.py
+  neural_unfolding/targets/models.py
+  neural_unfolding/targets/phantom.py
+  neural_unfolding/targets/sampling.py
+  neural_unfolding/targets/segments.py
+  neural_unfolding/targets/target.py
   )
 
 set(MODULE_PYTHON_RESOURCES

@@ -155,8 +155,8 @@ class NeuralUnfoldingLogic(ScriptedLoadableModuleLogic):
         return self._look().node("Other")
 
     def _look(self) -> Any:
-        if not self.viewing.isCurrent(look := self.viewing.look()):
-            self.viewing.lookTask(look).run()
+        if not self.viewing.isCurrent(choices := self.viewing.choices()):
+            self.viewing.displayTask(choices).run()
         return self.workflow.existing()
 
     def show(self) -> None:

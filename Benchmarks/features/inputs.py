@@ -10,7 +10,7 @@ from Benchmarks.features.measuring import start
 from neural_anatomy.core.volume import Volume, transform_points
 from neural_anatomy.files.volumes import write_volume
 from neural_unfolding import api
-from neural_unfolding.core.targets import resample, step_lengths
+from neural_unfolding.targets.target import resample, step_lengths
 from skull_rearrange.files.stl import write_stl
 from skull_rearrange.jobs import grids
 from skull_rearrange.jobs.sample import whole_sample_skull, without_flap

@@ -39,8 +39,8 @@ def unfolding(size: str) -> None:
     with timed("Export"):
         api.write_result(result, "out", None, reading)
     with timed("Export with stack, mesh, DICOM"):
-        filing = api.Filing(api.FilingSettings(5, True), dicom_source=api.dicom_source(ct))
-        api.write_result(result, "out", None, reading, filing)
+        exports = api.Filing(api.FilingSettings(5, True), dicom_source=api.dicom_source(ct))
+        api.write_result(result, "out", None, reading, exports)
 
 
 def skull(size: str) -> None:

@@ -5,7 +5,7 @@ from scipy.interpolate import CubicSpline
 from scipy.spatial import cKDTree
 
 from neural_anatomy.core.volume import Volume
-from neural_unfolding.core.targets import Target, resample, step_lengths
+from neural_unfolding.targets.target import Target, resample, step_lengths
 
 VOXEL_MM = 0.6
 RADIUS_MM = 1.3

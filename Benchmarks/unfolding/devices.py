@@ -9,26 +9,24 @@ from anatomy import angiogram, willis_curves
 from running import paper_seconds, print_heading, print_row, timed_fit
 
 from neural_anatomy.core.devices import gpu_works
-from neural_unfolding.core.fit import Fit
-from neural_unfolding.core.phantom import rib
-from neural_unfolding.core.reward import Images
-from neural_unfolding.core.targets import Target
+from neural_unfolding.fit.image_loss import Images
+from neural_unfolding.fit.result import Fit
+from neural_unfolding.targets.phantom import rib
+from neural_unfolding.targets.target import Target
 
 SHORT_RUN = {"method": "paper", "steps": 150, "pairs": 2000}
 TIMED_STEPS = {"cpu": 4, "cuda": 40}
 
 
 def distance(fit: Fit) -> float:
-    misses = fit.sheet.points(np.concatenate(fit.places)) - np.concatenate(fit.nodes)
+    misses = fit.sheet.points(np.concatenate(fit.uv)) - np.concatenate(fit.nodes)
     return float(np.linalg.norm(misses, axis=1).mean())
 
 
 def disagreement(first: Fit, second: Fit) -> tuple[float, float]:
     """The mean and the most mm from the first sheet, within 3 mm of the curves, to the second."""
     sides = 3 * np.array([[0, 0], [1, 0], [-1, 0], [0, 1], [0, -1]])
-    one, other = (
-        (np.concatenate(f.places)[:, None] + sides).reshape(-1, 2) for f in (first, second)
-    )
+    one, other = ((np.concatenate(f.uv)[:, None] + sides).reshape(-1, 2) for f in (first, second))
     points = first.sheet.points(one)
     gaps = np.linalg.norm(second.sheet.points(second.sheet.project(points, other)) - points, axis=1)
     return float(gaps.mean()), float(gaps.max())
@@ -40,13 +38,13 @@ def main() -> None:
     print(f"torch {torch.__version__}, {torch.get_num_threads()} threads, {gpu}")
     vessels = willis_curves()
     ribs = [Target(f"rib {n} {side}", rib(n, side)) for side in (-1, 1) for n in range(1, 10)]
-    lured = {"image_loss": "intensity", "images": Images(angiogram(vessels))}
+    attraction = {"image_loss": "intensity", "images": Images(angiogram(vessels))}
     runs = {
         "`fast`, vessels": (vessels, {}),
         "`fast`, ribs": (ribs, {}),
-        "`fast`, intensity loss": (vessels[:-1], lured),
+        "`fast`, intensity loss": (vessels[:-1], attraction),
         "`paper`, 150 steps of 2,000 pairs": (vessels, SHORT_RUN),
-        "`paper`, the same with the intensity loss": (vessels[:-1], SHORT_RUN | lured),
+        "`paper`, the same with the intensity loss": (vessels[:-1], SHORT_RUN | attraction),
     }
     for device in devices:  # the first calls load kernels
         timed_fit(vessels[:2], device)

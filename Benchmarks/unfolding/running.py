@@ -8,12 +8,12 @@ import numpy as np
 import torch
 
 from neural_anatomy.progress import drain
-from neural_unfolding.core.fit import Fit
-from neural_unfolding.core.paper.solver import PaperSolver
-from neural_unfolding.core.reward import Images
-from neural_unfolding.core.targets import Target
+from neural_unfolding.fit.image_loss import Images
+from neural_unfolding.fit.paper.solver import PaperSolver
+from neural_unfolding.fit.result import Fit
 from neural_unfolding.jobs.fitting import Fitting
 from neural_unfolding.settings import FitSettings
+from neural_unfolding.targets.target import Target
 
 
 def timed_fit(

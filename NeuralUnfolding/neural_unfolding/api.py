@@ -17,22 +17,22 @@ from neural_anatomy.files.scan import Scan
 from neural_anatomy.files.segmentations import read_segmentation
 from neural_anatomy.files.volumes import read_scan
 from neural_anatomy.progress import Progress, drain
-from neural_unfolding.core.centerlines import tracing
-from neural_unfolding.core.curves import control_points
-from neural_unfolding.core.fit import Fit
-from neural_unfolding.core.markups import Markup
-from neural_unfolding.core.phantom import chest_phantom, chest_segments
-from neural_unfolding.core.targets import Target
-from neural_unfolding.files.filing import Filing
+from neural_unfolding.files.exports import Filing
 from neural_unfolding.files.masks import read_mask
 from neural_unfolding.files.results import read_fit, write_result
 from neural_unfolding.files.targets import read_markups, read_targets, write_targets
+from neural_unfolding.fit.result import Fit
 from neural_unfolding.jobs import unfolding
-from neural_unfolding.jobs.centerlines import Centerlines, centerlines_job
 from neural_unfolding.jobs.reading import Reading, flat_map, preset_settings, turned
 from neural_unfolding.jobs.unfolding import Unfolding, unfolding_job
 from neural_unfolding.reading_settings import CenterlineSettings, FilingSettings, ViewSettings
 from neural_unfolding.settings import ExportSettings, FitSettings, ReadoutSettings
+from neural_unfolding.targets.centerlines import tracing
+from neural_unfolding.targets.curves import control_points
+from neural_unfolding.targets.markups import Markup
+from neural_unfolding.targets.phantom import chest_phantom, chest_segments
+from neural_unfolding.targets.segments import Centerlines, centerlines_job
+from neural_unfolding.targets.target import Target
 
 __all__ = [
     "CenterlineSettings",

@@ -143,11 +143,11 @@ def unfold(arguments: argparse.Namespace) -> Outcome:
     check_inputs_kept(input_paths(arguments), arguments.output)
 
     from neural_unfolding import api
-    from neural_unfolding.files.filing import PICTURE
+    from neural_unfolding.files.exports import PICTURE
     from neural_unfolding.files.results import PREVIEW, check_same_image
     from neural_unfolding.files.sources import Gathered, gather_targets
-    from neural_unfolding.jobs.centerlines import choose_segments
     from neural_unfolding.jobs.unfolding import unfolding_job
+    from neural_unfolding.targets.segments import choose_segments
 
     saved = arguments.fit and api.read_fit(arguments.fit)
     if arguments.sample:

@@ -6,9 +6,9 @@ from scipy.spatial import cKDTree
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.progress import drain
 from neural_unfolding.api import Fit, FitSettings, Target
-from neural_unfolding.core.sheet import Sheet
-from neural_unfolding.core.targets import resample
+from neural_unfolding.fit.sheet import Sheet
 from neural_unfolding.jobs.fitting import Fitting
+from neural_unfolding.targets.target import resample
 
 CPU = FitSettings(device="cpu")
 RAMP = np.array([3.0, -2.0, 0.5])
@@ -82,10 +82,10 @@ def distances_to(result, points):
     return cKDTree(result.image.positions.reshape(-1, 3)).query(points)[0]
 
 
-def made_fit(surface, targets, places):
+def made_fit(surface, targets, uv):
     """A fit that no solver made. `surface` takes (down, right) to (x, y, z)."""
     knots = np.arange(-41.0, 42.0)
     coefficients = np.stack(surface(*np.meshgrid(knots, knots, indexing="ij")), -1)
     sheet = Sheet(coefficients, np.array([-40.0, -40.0]), 1.0)
     nodes = tuple(target.points for target in targets)
-    return Fit(sheet, tuple(targets), nodes, tuple(places), CPU, "cpu")
+    return Fit(sheet, tuple(targets), nodes, tuple(uv), CPU, "cpu")

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from neural_unfolding.core.fast import banded
+from neural_unfolding.fit.fast import banded
 
 
 @pytest.mark.parametrize("worth", [0, np.inf])

@@ -4,9 +4,9 @@ from scipy.spatial import cKDTree
 
 from neural_anatomy.files.segmentations import numbered_segments
 from neural_unfolding import api
-from neural_unfolding.core.centerlines.voxels import voxels_of
-from neural_unfolding.core.curves import drawn_curve
-from neural_unfolding.core.targets import find_junctions, step_lengths
+from neural_unfolding.targets.centerlines.voxels import voxels_of
+from neural_unfolding.targets.curves import drawn_curve
+from neural_unfolding.targets.target import find_junctions, step_lengths
 
 from .tubes import arc, distances, paint, scan_of, segmented
 

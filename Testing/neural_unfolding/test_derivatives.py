@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import torch
 
-from neural_unfolding.core.fast.banded import BandedSystem
-from neural_unfolding.core.fast.membrane import Membrane
-from neural_unfolding.core.sheet import Sheet
+from neural_unfolding.fit.fast.banded import BandedSystem
+from neural_unfolding.fit.fast.strain_energy import StrainEnergy
+from neural_unfolding.fit.sheet import Sheet
 
 DEVICE = torch.device("cpu")
 
@@ -19,28 +19,28 @@ def sheet():
 
 
 def test_the_gradient_is_that_of_the_energy(sheet):
-    membrane = Membrane(sheet, DEVICE)
-    membrane.weigh(np.random.default_rng(1).uniform(0.1, 1, 2 * sheet.cells), 3.0)
-    values = membrane.tensor(np.moveaxis(sheet.coefficients, -1, 0))
-    gradient = membrane.evaluate(values)[1]
+    strain = StrainEnergy(sheet, DEVICE)
+    strain.weigh(np.random.default_rng(1).uniform(0.1, 1, 2 * sheet.cells), 3.0)
+    values = strain.tensor(np.moveaxis(sheet.coefficients, -1, 0))
+    gradient = strain.evaluate(values)[1]
     direction = gradient / gradient.norm()
-    ahead, behind = (membrane.evaluate(values + step * direction)[0] for step in (0.01, -0.01))
+    ahead, behind = (strain.evaluate(values + step * direction)[0] for step in (0.01, -0.01))
     assert float(ahead - behind) / 0.02 == pytest.approx(float(gradient.norm()), rel=0.005)
 
 
 def test_the_banded_solve_matches_a_dense_one(sheet):
     random = np.random.default_rng(2)
-    places = random.uniform(0, sheet.cells * sheet.cell, (400, 2))
+    uv = random.uniform(0, sheet.cells * sheet.cell, (400, 2))
     roots = random.normal(size=(400, 3, 3))
     springs = roots @ roots.swapaxes(1, 2)
-    stencils = Membrane(sheet, DEVICE).point_stencils(places, springs.reshape(-1, 9))
+    stencils = StrainEnergy(sheet, DEVICE).point_stencils(uv, springs.reshape(-1, 9))
     stencils[::4, ::4, 3::7] += 1
     free = random.random(sheet.coefficients.shape[:2]) < 0.7
     free[3:6] = False
     system = BandedSystem(free, DEVICE)
     assert system.factor(stencils)
 
-    indices, weights = sheet.support(places)
+    indices, weights = sheet.support(uv)
     design = np.zeros((400, free.size))
     np.put_along_axis(design, indices, weights[:, 0], 1)
     design = design[:, free.ravel()]
@@ -53,8 +53,8 @@ def test_the_banded_solve_matches_a_dense_one(sheet):
 
 
 def test_tangents_are_the_slopes_of_points_inside_and_beyond_the_grid(sheet):
-    places = np.random.default_rng(3).uniform(-8, 50, (200, 2))
+    uv = np.random.default_rng(3).uniform(-8, 50, (200, 2))
     for axis, step in enumerate(1e-5 * np.eye(2), start=1):
-        slopes = (sheet.points(places + step) - sheet.points(places - step)) / 2e-5
-        assert sheet.frames(places)[:, axis] == pytest.approx(slopes, abs=1e-5)
-    assert sheet.grid(*places.T)[np.diag_indices(200)] == pytest.approx(sheet.points(places))
+        slopes = (sheet.points(uv + step) - sheet.points(uv - step)) / 2e-5
+        assert sheet.frames(uv)[:, axis] == pytest.approx(slopes, abs=1e-5)
+    assert sheet.grid(*uv.T)[np.diag_indices(200)] == pytest.approx(sheet.points(uv))

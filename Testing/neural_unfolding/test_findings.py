@@ -8,9 +8,9 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from neural_unfolding import api
-from neural_unfolding.core.ends import free_ends
-from neural_unfolding.core.guesses import principal_axes
-from neural_unfolding.core.targets import find_junctions, resample
+from neural_unfolding.fit.ends import free_ends
+from neural_unfolding.fit.initial_projections import principal_axes
+from neural_unfolding.targets.target import find_junctions, resample
 
 from .shapes import CPU, distances_to, fit, line, painted, ramp_volume
 
@@ -110,8 +110,8 @@ def test_a_displaced_fracture_keeps_its_step():
     review = api.apply_fit(fitted, ramp_volume(150)).review
     trace = review.traces[1]
     before, after = np.flatnonzero(trace.bridged)[[0, -1]] + (-3, 3)
-    heading = trace.places[before] - trace.places[before - 10]
-    step = (trace.places[after] - trace.places[before]) @ (heading[::-1] * (1, -1))
+    heading = trace.uv[before] - trace.uv[before - 10]
+    step = (trace.uv[after] - trace.uv[before]) @ (heading[::-1] * (1, -1))
     assert abs(step) / np.linalg.norm(heading) == pytest.approx(5, abs=0.4)
     assert review.warnings == []
 

@@ -24,23 +24,23 @@ def reviewed(fitted, half=60.0):
 
 
 def moved(first, second):
-    a, b = (np.concatenate(f.places) for f in (first, second))
+    a, b = (np.concatenate(f.uv) for f in (first, second))
     return np.linalg.norm(a - a.mean(0) - b + b.mean(0), axis=1).max()
 
 
 def test_a_cylinder_unrolls_to_parallel_lines_of_true_length():
     fitted = fit(arches())
-    for places in fitted.places:
-        assert places[-1, 1] - places[0, 1] == pytest.approx(np.pi * 30, rel=0.01)
-        assert np.ptp(places[:, 0]) < 1
-    assert fitted.places[0][:, 0].mean() - fitted.places[2][:, 0].mean() == pytest.approx(30, 0.02)
+    for uv in fitted.uv:
+        assert uv[-1, 1] - uv[0, 1] == pytest.approx(np.pi * 30, rel=0.01)
+        assert np.ptp(uv[:, 0]) < 1
+    assert fitted.uv[0][:, 0].mean() - fitted.uv[2][:, 0].mean() == pytest.approx(30, 0.02)
     assert reviewed(fitted).figures["distance_max_mm"] < 0.1
 
 
 def test_a_loop_and_its_junctions_stay_closed(ring):
-    loop = ring.places[0]
+    loop = ring.uv[0]
     assert np.linalg.norm(loop[0] - loop[-1]) < 0.2
-    for branch in ring.places[1:]:
+    for branch in ring.uv[1:]:
         assert np.linalg.norm(loop - branch[0], axis=1).min() < 0.7
     assert reviewed(ring).warnings == []
 
@@ -64,7 +64,7 @@ def test_the_image_is_never_mirrored(seed):
     turn = Rotation.random(random_state=seed)
     corners = [[(0, 0, 0), (40, 0, 0)], [(0, 0, 0), (0, 25, 0)], [(20, 0, 0), (20, 12, 0)]]
     fitted = fit([line(str(n), *turn.apply(pair)) for n, pair in enumerate(corners)])
-    _, down, right = fitted.sheet.frames(fitted.places[0]).mean(0)
+    _, down, right = fitted.sheet.frames(fitted.uv[0]).mean(0)
     away = np.cross(right, down)
     if abs(away[0]) > 0.85:
         assert away[0] < 0 and right[1] > 0 and down[2] < 0
@@ -94,7 +94,7 @@ def test_unordered_points_unroll_as_curves_do():
     points = np.random.default_rng(0).permutation(np.concatenate([t.points for t in arches()]))
     fitted = fit([Target("cloud", points, ordered=False)])
     assert reviewed(fitted).warnings == []
-    assert np.ptp(fitted.places[0], axis=0) == pytest.approx((30, np.pi * 30), rel=0.04)
+    assert np.ptp(fitted.uv[0], axis=0) == pytest.approx((30, np.pi * 30), rel=0.04)
 
 
 def test_a_few_landmarks_all_lie_on_the_sheet():
@@ -130,9 +130,9 @@ def test_a_point_moved_during_a_run_ends_on_the_sheet(ring, resumed, monkeypatch
     next(job)
     live.update(edited, CPU)
     result = drain(job)
-    tip = result.sheet.points(result.places[-1][-1:])[0]
+    tip = result.sheet.points(result.uv[-1][-1:])[0]
     assert tip == pytest.approx(edited[-1].points[-1], abs=0.2)
-    assert np.abs(result.places[0] - ring.places[0]).max() < 2
+    assert np.abs(result.uv[0] - ring.uv[0]).max() < 2
 
 
 def test_a_stored_fit_comes_back_exactly(ring):

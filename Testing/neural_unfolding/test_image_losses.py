@@ -6,7 +6,7 @@ from scipy import ndimage
 
 from neural_anatomy.progress import drain
 from neural_unfolding import api
-from neural_unfolding.core.reward import Images, make_reward, values_at
+from neural_unfolding.fit.image_loss import Images, attraction_map, values_at
 from neural_unfolding.jobs.fitting import Fitting
 
 from .shapes import CPU, distances_to, fit, line, painted
@@ -61,9 +61,9 @@ def test_bone_and_its_blurred_rim_are_left_out_of_a_ct(vessels):
     slab = np.zeros_like(vessels.voxels)
     slab[36:41] = 1  # 5 to 9 mm under the rails
     voxels = -20 + 400 * vessels.voxels + 1200 * ndimage.gaussian_filter1d(slab, 1.5, 0)
-    reward = make_reward(Images(vessels.with_voxels(voxels)), "intensity", RAILS)
-    assert values_at(reward, UNDRAWN).min() > 0.9
-    assert values_at(reward, np.linspace((0, 0, -14), (0, 0, -1), 60)).max() < 0.1
+    attraction = attraction_map(Images(vessels.with_voxels(voxels)), "intensity", RAILS)
+    assert values_at(attraction, UNDRAWN).min() > 0.9
+    assert values_at(attraction, np.linspace((0, 0, -14), (0, 0, -1), 60)).max() < 0.1
 
 
 def test_the_skull_base_is_left_out_of_a_real_angiogram(shared):
@@ -74,7 +74,7 @@ def test_the_skull_base_is_left_out_of_a_real_angiogram(shared):
     )
     nothing = volume.with_voxels(np.zeros(volume.voxels.shape, np.uint8))
     found, kept = (
-        make_reward(Images(volume, bone=b), "intensity", targets) for b in (None, nothing)
+        attraction_map(Images(volume, bone=b), "intensity", targets) for b in (None, nothing)
     )
     beside_bone = ndimage.binary_dilation(volume.voxels > 700, iterations=3)
     assert found.voxels[beside_bone].sum() < 0.02 * kept.voxels[beside_bone].sum()
@@ -85,11 +85,11 @@ def test_the_skull_base_is_left_out_of_a_real_angiogram(shared):
 def test_the_mask_loss_shows_more_of_an_organ(vessels, rails, method):
     organ = painted(line("organ", (-12, 0, 5), (12, 0, 5)).points, 6.0, voxel=1.0)
     organ = organ.with_voxels((organ.voxels > 0.5).view(np.uint8))
-    lured = api.unfold(vessels, RAILS, replace(CPU, image_loss="mask", **method), mask=organ)
+    attraction = api.unfold(vessels, RAILS, replace(CPU, image_loss="mask", **method), mask=organ)
     plain = api.apply_fit(rails, vessels)
-    before, after = ((values_at(organ, r.image.positions) > 0.5).sum() for r in (plain, lured))
+    before, after = ((values_at(organ, r.image.positions) > 0.5).sum() for r in (plain, attraction))
     assert after > 1.5 * before
-    assert not lured.broken
+    assert not attraction.broken
 
 
 def test_a_loss_with_nothing_to_seek_is_refused(vessels):

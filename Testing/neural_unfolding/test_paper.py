@@ -8,8 +8,8 @@ import torch
 
 from neural_anatomy.progress import drain
 from neural_unfolding import api
-from neural_unfolding.core.paper import losses, sampling
-from neural_unfolding.core.paper.solver import PaperSolver
+from neural_unfolding.fit.paper import losses, sampling
+from neural_unfolding.fit.paper.solver import PaperSolver
 from neural_unfolding.jobs import fitting
 
 from .shapes import CPU, fit, line, ramp_volume
@@ -42,7 +42,7 @@ def test_the_field_bends_to_the_targets_and_is_shown_upright():
 def test_each_variant_gives_a_sheet_of_its_own(variant):
     short = replace(SHORT, steps=8)
     plain, varied = (fit(DISH, settings) for settings in (short, replace(short, **variant)))
-    assert np.abs(plain.places[0] - varied.places[0]).max() > 0.01
+    assert np.abs(plain.uv[0] - varied.uv[0]).max() > 0.01
     assert np.isfinite(varied.sheet.coefficients).all()
 
 
@@ -60,9 +60,9 @@ def test_the_losses_have_their_known_values():
 def test_importance_sampling_follows_the_map_and_pairs_span_every_scale():
     random = np.random.default_rng(0)
     weights = np.where(sampling.regular_grid(sampling.MAP_CELLS)[:, 0] > 0, 3.0, 1.0)
-    places = sampling.draw_shares("importance", 20_000, 0.0, weights, random)
-    assert (places[:, 0] > 0).mean() == pytest.approx(0.75, abs=0.01)
-    spans = sampling.draw_partners(places, np.array(sampling.PAIR_UNITS), random) - places
+    uv = sampling.draw_shares("importance", 20_000, 0.0, weights, random)
+    assert (uv[:, 0] > 0).mean() == pytest.approx(0.75, abs=0.01)
+    spans = sampling.draw_partners(uv, np.array(sampling.PAIR_UNITS), random) - uv
     assert np.percentile(np.hypot(*spans.T), (0, 100)) == pytest.approx((0.5, 40), abs=0.05)
 
 

@@ -7,10 +7,10 @@ import pytest
 from scipy import ndimage
 
 from neural_unfolding import api
-from neural_unfolding.core.names import place_names
-from neural_unfolding.core.readout import sample
-from neural_unfolding.core.views import TURNS, turn_to
-from neural_unfolding.jobs.reading import markup_on_sheet
+from neural_unfolding.reformat.mapping import markup_on_sheet
+from neural_unfolding.reformat.name_placement import place_names
+from neural_unfolding.reformat.views import TURNS, turn_to
+from neural_unfolding.targets.sampling import sample
 
 from .shapes import RAMP, line, made_fit, ramp_volume
 from .tubes import paint, scan_of, segmented
@@ -76,8 +76,8 @@ def test_bone_is_left_out_of_a_slab_but_calcium_on_the_vessel_stays(labelled):
     labels = paint((CURVE.points, 1.5), (bone, 2, 2), (plaque, 1.2, 3))
     given = labels.with_voxels((labels.voxels == 2).view(np.uint8)) if labelled else None
     layers = layers_of(scan_of(labels, (-60, 300, 1200, 1400)), bone=given)
-    places = [(0, 0), (-6, 0), (-1, 12)]
-    pixels = tuple(np.rint(layers.image.raster.to_pixels(np.array(places))).astype(int).T)
+    uv = [(0, 0), (-6, 0), (-1, 12)]
+    pixels = tuple(np.rint(layers.image.raster.to_pixels(np.array(uv))).astype(int).T)
     plain, hidden = (
         layers.slab(api.ViewSettings(slab=18, hide_bone=hide)).values[pixels]
         for hide in (False, True)
@@ -117,12 +117,12 @@ def test_lengths_and_angles_are_the_patients_not_the_images():
 
 @pytest.mark.parametrize("turn", TURNS)
 def test_a_view_turns_any_sheet_upright_and_keeps_its_points(turn):
-    def surface(*places):
-        down, right = np.tensordot(turn, places, 1)
+    def surface(*uv):
+        down, right = np.tensordot(turn, uv, 1)
         return right, right * down / 100, -down
 
     fit = turn_to(made_fit(surface, [CURVE], [ALONG @ turn]), "front")
-    assert fit.sheet.points(fit.places[0]) == pytest.approx(CURVE.points, abs=1e-9)
+    assert fit.sheet.points(fit.uv[0]) == pytest.approx(CURVE.points, abs=1e-9)
     letters = api.apply_fit(fit, ramp_volume()).review.letters
     assert (letters["top"], letters["left"]) == ("S", "R")
 
@@ -131,8 +131,8 @@ def test_fingers_point_up_however_they_were_drawn():
     fingers = [
         line("f", *[(-20, 0, 2 * n), (20, 0, 8 * n)][::way]) for n, way in enumerate((1, -1, 1))
     ]
-    places = [f.points[:, [2, 0]] * (-1, 1) for f in fingers]
-    fit = turn_to(made_fit(lambda d, r: (r, 0 * d, -d), fingers, places), "fingers-up")
+    uv = [f.points[:, [2, 0]] * (-1, 1) for f in fingers]
+    fit = turn_to(made_fit(lambda d, r: (r, 0 * d, -d), fingers, uv), "fingers-up")
     assert api.apply_fit(fit, ramp_volume()).review.letters["top"] == "L"
 
 

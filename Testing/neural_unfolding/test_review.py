@@ -16,8 +16,8 @@ def coronal(down, right):
     return right, 0 * down, -down
 
 
-def unfolded(surface, targets=(CURVE,), places=(ALONG,), **settings):
-    return apply_fit(made_fit(surface, targets, places), ramp_volume(), ReadoutSettings(**settings))
+def unfolded(surface, targets=(CURVE,), uv=(ALONG,), **settings):
+    return apply_fit(made_fit(surface, targets, uv), ramp_volume(), ReadoutSettings(**settings))
 
 
 def marked(result, fault):
@@ -67,8 +67,8 @@ def test_a_tear_is_marked_even_where_every_point_is_on_the_sheet():
         return right - right.clip(-4, 4), 6 * np.cos(right.clip(-4, 4) * np.pi / 8), -down
 
     curve = Target("curve", np.c_[np.linspace(-19.75, 19.75, 80), np.zeros((80, 2))])
-    places = curve.points[:, [1, 0]] + np.sign(curve.points[:, :1]) * (0, 4)
-    result = unfolded(pleated, [curve], [places])
+    uv = curve.points[:, [1, 0]] + np.sign(curve.points[:, :1]) * (0, 4)
+    result = unfolded(pleated, [curve], [uv])
     assert len(marked(result, "torn")) and np.abs(marked(result, "torn")).max() < 2.5
     assert not len(marked(result, "off"))
     assert not result.review.whole
@@ -77,8 +77,8 @@ def test_a_tear_is_marked_even_where_every_point_is_on_the_sheet():
 
 def test_a_parted_junction_and_the_fold_between_are_marked():
     branch = line("branch", (0, 0, 0), (0, 0, -10))
-    places = [ALONG - (10, 0), np.c_[10 - branch.points[:, 2], np.zeros(len(branch.points))]]
-    result = unfolded(lambda d, r: (r, 0 * d, 10 - np.abs(d)), [CURVE, branch], places)
+    uv = [ALONG - (10, 0), np.c_[10 - branch.points[:, 2], np.zeros(len(branch.points))]]
+    result = unfolded(lambda d, r: (r, 0 * d, 10 - np.abs(d)), [CURVE, branch], uv)
     assert marked(result, "torn") == pytest.approx([0, 0], abs=0.3)
     rows = np.flatnonzero(result.review.folds.all(1))
     assert len(rows) and np.abs(result.image.raster.axes[0][rows]).max() < 2

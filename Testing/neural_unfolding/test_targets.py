@@ -5,7 +5,7 @@ import pytest
 from vtkmodules.util.numpy_support import vtk_to_numpy
 
 from neural_unfolding.api import InputError, Target, read_markups, read_targets, write_targets
-from neural_unfolding.core.targets import find_junctions, step_lengths
+from neural_unfolding.targets.target import find_junctions, step_lengths
 
 SQUARE = np.array([(10.0, 0, 1), (0, 10, 1), (-10, 0, 1), (0, -10, 1)])
 

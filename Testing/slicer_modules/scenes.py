@@ -7,8 +7,8 @@ import vtk
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.scene.images import toOriented, writeVolume
 from neural_anatomy.scene.nodes import FLIP, addNode
-from neural_unfolding.core.targets import Target
 from neural_unfolding.scene.targets import addTargets
+from neural_unfolding.targets.target import Target
 
 SLOPE = np.array([1.0, 3.0, 7.0])
 

@@ -7,8 +7,8 @@ import slicer
 from neural_anatomy.errors import InputError
 from neural_anatomy.scene.models import worldMesh
 from neural_anatomy.scene.nodes import addNode
-from neural_unfolding.core.targets import Target
 from neural_unfolding.scene.targets import addTargets, targetsFrom
+from neural_unfolding.targets.target import Target
 from Testing.slicer_modules import scenes
 
 
@@ -64,12 +64,12 @@ def test_results_stay_with_their_volume_and_edits_are_kept(host, logic, tmp_path
     count, image, fit = (
         len(scenes.savedNodes()),
         two.node("Image"),
-        logic.workflow.atlas().pages[0].fit,
+        logic.workflow.mosaic().pages[0].fit,
     )
     arcs[0].SetName("Renamed")
     assert not logic.workflow.isCurrent()
     assert logic.adjust(pixel=1.0).node("Image") is image and image.GetSpacing()[0] == 1
-    assert logic.workflow.atlas().pages[0].fit.sheet is fit.sheet, "neither needs a new fit"
+    assert logic.workflow.mosaic().pages[0].fit.sheet is fit.sheet, "neither needs a new fit"
     assert two.node("Table").GetCellText(0, 0) == "Renamed"
     assert len(scenes.savedNodes()) == count
 
@@ -124,10 +124,10 @@ def test_curves_that_no_sheet_holds_are_marked_and_get_a_second(logic):
     scan, nodes = scenes.addRamp(), addTargets(axes, "Star")
     result = logic.unfold(scan, nodes, second_sheet=True)
     assert result["warnings"] and scenes.pixels(result.node("Marks")).max() > 2
-    atlas = logic.workflow.atlas()
-    assert len(atlas.pages) > 1
-    matrix = atlas.volume([np.zeros(page.raster.shape) for page in atlas.pages])
-    rows, columns = atlas.pages[1].raster.shape
-    flat = matrix.to_lps(np.array([atlas.starts[1] + columns // 2, rows // 2, 0])) * scenes.FLIP
+    mosaic = logic.workflow.mosaic()
+    assert len(mosaic.pages) > 1
+    matrix = mosaic.volume([np.zeros(page.raster.shape) for page in mosaic.pages])
+    rows, columns = mosaic.pages[1].raster.shape
+    flat = matrix.to_lps(np.array([mosaic.starts[1] + columns // 2, rows // 2, 0])) * scenes.FLIP
     value = scenes.valueAt(result.node("Image"), flat)
     assert logic.flatToPatient(flat) @ scenes.SLOPE == pytest.approx(value, abs=0.1)

@@ -35,8 +35,8 @@ def shownImage(host):
     return host.view(FLAT).logic.GetBackgroundLayer().GetVolumeNode()
 
 
-def places(logic):
-    return np.concatenate(logic.workflow.atlas().pages[0].fit.places)
+def uv(logic):
+    return np.concatenate(logic.workflow.mosaic().pages[0].fit.uv)
 
 
 def test_apply_says_what_is_missing_and_curves_are_ticked_singly_or_by_folder(host):
@@ -125,11 +125,11 @@ def test_the_overlay_is_signed_on_a_fixed_scale(host, applied):
 )
 def test_a_slider_changes_the_picture_and_brings_it_back(host, applied, name, end):
     slider, logic = applied.panel.form.controls[name].input, applied.logic
-    start, before = slider.value, places(logic)
+    start, before = slider.value, uv(logic)
     grid = np.stack(np.meshgrid(*np.linspace(before.min(0), before.max(0), 9).T), -1).reshape(-1, 2)
 
     def shown():
-        return logic.workflow.atlas().pages[0].fit.sheet.points(grid)
+        return logic.workflow.mosaic().pages[0].fit.sheet.points(grid)
 
     first = shown()
     slider.value = getattr(slider, end)
@@ -138,14 +138,14 @@ def test_a_slider_changes_the_picture_and_brings_it_back(host, applied, name, en
     host.settle(applied.panel)
     assert shownImage(host) is applied.result.node("Image") and logic.workflow.isCurrent()
     moved = np.linalg.norm(shown() - first, axis=1).max()
-    assert moved > 0.25 and np.abs(places(logic) - before).max() < 5
+    assert moved > 0.25 and np.abs(uv(logic) - before).max() < 5
     slider.value = start
     host.settle(applied.panel)
     assert np.linalg.norm(shown() - first, axis=1).mean() < 0.25
 
 
 def test_the_sheet_follows_a_dragged_control_point(host, applied):
-    red, arc, before = host.view("Red"), applied.arcs[1], places(applied.logic)
+    red, arc, before = host.view("Red"), applied.arcs[1], uv(applied.logic)
     point = np.array(arc.GetNthControlPointPositionWorld(3))
     red.node.JumpSliceByCentering(*point)
     red.picture()
@@ -159,7 +159,7 @@ def test_the_sheet_follows_a_dragged_control_point(host, applied):
     moved, logic = arc.GetNthControlPointPositionWorld(3), applied.logic
     assert moved[1] - point[1] == pytest.approx(5, abs=0.5)
     assert logic.flatToPatient(logic.patientToFlat(moved)) == pytest.approx(moved, abs=0.4)
-    assert np.abs(places(logic).mean(0) - before.mean(0)).max() < 2
+    assert np.abs(uv(logic).mean(0) - before.mean(0)).max() < 2
 
 
 def test_the_paper_method_waits_for_apply_shows_drafts_and_takes_new_weights(host, applied):
@@ -172,7 +172,7 @@ def test_the_paper_method_waits_for_apply_shows_drafts_and_takes_new_weights(hos
     host.waitUntil(lambda: shownImage(host).GetName() == "Unfolding draft")
     controls["target_weight"].input.value += 20
     host.settle(panel)
-    settings = panel.workflow.atlas().pages[0].fit.settings
+    settings = panel.workflow.mosaic().pages[0].fit.settings
     assert (settings.method, settings.target_weight) == ("paper", 20)
 
 
@@ -256,6 +256,6 @@ def test_the_mask_loss_and_its_slider_draw_the_sheet_into_a_segment(host, applie
         slider.value = position
         host.settle(panel)
         assert panel.workflow.isCurrent()
-        flat = panel.workflow.atlas().pages[0].mapping.to_flat(np.array([0, -38, 9.0]))[0]
+        flat = panel.workflow.mosaic().pages[0].mapping.to_flat(np.array([0, -38, 9.0]))[0]
         gaps.append(abs(flat[0, 2]))
     assert gaps[1] < gaps[0] - 1

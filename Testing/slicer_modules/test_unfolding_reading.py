@@ -15,8 +15,8 @@ from neural_anatomy.files.volumes import read_volume
 from neural_anatomy.scene.images import localSegment
 from neural_anatomy.scene.nodes import FLIP, addNode, segmentIDs
 from neural_unfolding import api
-from neural_unfolding.core.targets import Target
 from neural_unfolding.scene.targets import addTargets, targetsFrom
+from neural_unfolding.targets.target import Target
 from Testing.neural_unfolding.test_filing import save_source
 from Testing.neural_unfolding.tubes import distances, paint, scan_of
 from Testing.slicer_modules import scenes
@@ -139,7 +139,7 @@ def test_segments_are_ticked_and_clicks_are_traced_in_the_panel(host):
 
 def test_the_wheel_and_the_slab_show_the_voxels_that_a_click_lands_on(host, applied):
     flat, logic, controls = host.view(FLAT), applied.logic, applied.panel.form.controls
-    at, sheet = logic.patientToFlat(FRONT), logic.workflow.atlas()
+    at, sheet = logic.patientToFlat(FRONT), logic.workflow.mosaic()
 
     def shows(depth):
         host.settle(applied.panel)
@@ -158,7 +158,7 @@ def test_the_wheel_and_the_slab_show_the_voxels_that_a_click_lands_on(host, appl
     shows(0)  # the ramp rises to the front
     controls["projection"].input.currentText = "minimum"
     shows(12)
-    assert logic.workflow.atlas() is sheet
+    assert logic.workflow.mosaic() is sheet
     controls["smoothness"].input.value += 5
     shows(12)
 
@@ -168,9 +168,9 @@ def test_the_wheel_and_the_slab_show_the_voxels_that_a_click_lands_on(host, appl
     applied.panel.parameters.update(depth=-48.0)
     host.settle(applied.panel)
     marks = scenes.pixels(applied.result.node("Marks"))
-    atlas = logic.workflow.atlas()
-    places = np.argwhere(np.ones_like(marks))[:, ::-1] * 0.5
-    lps = atlas.pages[0].mapping.to_patient(np.c_[places, np.full(len(places), -48)])
+    mosaic = logic.workflow.mosaic()
+    uv = np.argwhere(np.ones_like(marks))[:, ::-1] * 0.5
+    lps = mosaic.pages[0].mapping.to_patient(np.c_[uv, np.full(len(uv), -48)])
     beyond, hatched = np.abs(lps).max(1) - 76.5, marks.ravel() == 1
     assert hatched[beyond > 0.1].mean() == pytest.approx(0.5, abs=0.1)
     assert not hatched[beyond < -0.1].any()
@@ -199,7 +199,7 @@ def test_the_bone_segment_reaches_the_intensity_loss(logic, monkeypatch):
     from neural_unfolding.jobs import fitting
 
     given = []
-    monkeypatch.setattr(fitting, "make_reward", lambda images, *_: given.append(images.bone))
+    monkeypatch.setattr(fitting, "attraction_map", lambda images, *_: given.append(images.bone))
     bone, (key,) = scenes.addSegmentation({"Bone": block((0, 0, 0), (4, 5, 6))})
     logic.unfold(scenes.addRamp(), scenes.addArcs(), None, "", bone, key, image_loss="intensity")
     assert given[0].voxels.sum() == 120 and logic.workflow.isCurrent()
@@ -251,7 +251,7 @@ def test_segments_and_other_volumes_follow_the_layer(host, applied, tmp_path):
 def test_what_another_volume_does_not_cover_is_hatched(unfolded):
     upper = scenes.addRamp("Upper")
     upper.SetOrigin(75, 75, 1.5)
-    assert scenes.pixels(unfolded.readOther(upper)).shape == unfolded.workflow.atlas().shape
+    assert scenes.pixels(unfolded.readOther(upper)).shape == unfolded.workflow.mosaic().shape
     marks = scenes.pixels(unfolded.workflow.result().node("Marks"))
     assert not marks[:50].any() and marks[-50:].mean() == pytest.approx(0.5, abs=0.1)
     assert unfolded.readOther(None) is None
@@ -277,7 +277,7 @@ def test_a_markup_shows_on_the_flat_image_is_dragged_there_and_keeps_its_anatomy
     panel, flat, logic = applied.panel, host.view(FLAT), applied.logic
     node = addMarkup("Fiducial", [FRONT - (0, 5, 0), (0, -60, 0)])
     host.settle(panel)
-    assert [text for text, _ in panel.twins.tags()] == ["(+5 mm deep) Fiducial-1"]
+    assert [text for text, _ in panel.proxies.tags()] == ["(+5 mm deep) Fiducial-1"]
     at, goal = logic.patientToFlat(FRONT), scenes.curvePoints(applied.arcs[1])[40]
     flat.picture()
     flat.mouse(at)
@@ -289,7 +289,7 @@ def test_a_markup_shows_on_the_flat_image_is_dragged_there_and_keeps_its_anatomy
     panel.form.controls["distortion_weight"].input.value += 20
     host.settle(panel)
     assert node.GetNthControlPointPositionWorld(0) == pytest.approx(goal, abs=0.5)
-    assert panel.twins.tags()[0][1][0] == pytest.approx(logic.patientToFlat(goal), abs=0.5)
+    assert panel.proxies.tags()[0][1][0] == pytest.approx(logic.patientToFlat(goal), abs=0.5)
 
     host.click(applied.ui.lineButton)
     for point in (at, logic.patientToFlat(goal)):

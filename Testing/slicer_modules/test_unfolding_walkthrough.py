@@ -14,8 +14,8 @@ from neural_anatomy.core.volume import bounding_box
 from neural_anatomy.files.volumes import read_volume, write_volume
 from neural_anatomy.scene.nodes import FLIP
 from neural_unfolding import api
-from neural_unfolding.core.targets import arc_lengths, resample
 from neural_unfolding.files.picture import BRIDGE, NAME
+from neural_unfolding.targets.target import arc_lengths, resample
 from Testing.neural_unfolding.test_filing import save_source
 from Testing.slicer_modules import scenes
 
@@ -71,7 +71,7 @@ def test_from_labels_to_a_filed_fracture(host, request, tmp_path, case):
     widget = host.select("NeuralUnfolding")
     panel, ui, logic = widget.panel, widget.panel.ui, widget.logic
 
-    def press(button):
+    def stress(button):
         host.click(button)
         host.settle(panel)
 
@@ -79,7 +79,7 @@ def test_from_labels_to_a_filed_fracture(host, request, tmp_path, case):
     ui.volumeSelector.setCurrentNode(scanNode)
     ui.sourceSelector.setCurrentNode(segments)
     panel.form.controls["preset"].input.currentText = "ribs"
-    press(ui.applyButton)
+    stress(ui.applyButton)
     flat, result = host.view(FLAT), logic.workflow.result()
     names = {node.GetName() for node in panel.parameters.nodes("Targets")}
     assert len(names) == count and {name, "Right rib 1"} <= names
@@ -106,7 +106,7 @@ def test_from_labels_to_a_filed_fracture(host, request, tmp_path, case):
     flat.node.JumpSliceByCentering(*seen)
     host.settle(panel)
     assert (flat.picture() == BRIDGE).all(2).sum() > 10
-    press(ui.pointButton)
+    stress(ui.pointButton)
     flat.click(seen)
     host.settle(panel)
     landed = np.array(slicer.util.getNode("Point").GetNthControlPointPositionWorld(0))
@@ -114,7 +114,7 @@ def test_from_labels_to_a_filed_fracture(host, request, tmp_path, case):
     assert host.crosshair.GetCrosshairRAS() == pytest.approx(landed, abs=0.01)
     assert host.view("Red").node.GetSliceOffset() == pytest.approx(landed[2], abs=0.01)
 
-    press(ui.curveButton)
+    stress(ui.curveButton)
     clicks = np.linspace(80, cut - 20, 5).astype(int)
     for point in map(logic.patientToFlat, true[clicks]):
         flat.node.JumpSliceByCentering(*point)
@@ -132,7 +132,7 @@ def test_from_labels_to_a_filed_fracture(host, request, tmp_path, case):
     host.dicomFiles["1.2.3"] = str(tmp_path / "slice.dcm")
     panel.form.controls["dicom"].input.checked = True
     host.folderToChoose = str(out := tmp_path / "out")
-    press(ui.exportButton)
+    stress(ui.exportButton)
     markups = {m["name"]: m for m in json.loads((out / "report.json").read_text())["markups"]}
     assert markups["Length"]["length_mm"] == pytest.approx(length, abs=0.01)
     assert markups["Point"]["lps"][0] == pytest.approx(landed * FLIP, abs=0.01)

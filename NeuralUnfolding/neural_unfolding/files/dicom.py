@@ -23,10 +23,10 @@ from pydicom.uid import (
 from neural_anatomy.errors import InputError
 from neural_anatomy.files import drawing
 from neural_anatomy.files.dicom import dicom_files, parsing, planes_of
-from neural_unfolding.core.targets import Target
 from neural_unfolding.files.picture import draw_bridges, framed
 from neural_unfolding.files.preview import draw_marks, marks_key
 from neural_unfolding.jobs.unfolding import Unfolding
+from neural_unfolding.targets.target import Target
 
 # Written even if empty, as the standard asks, and then those that are only passed on.
 IDENTITY = [

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from neural_anatomy.files.markups import stored_markups
-from neural_unfolding.core.markups import KINDS, Markup
+from neural_unfolding.targets.markups import KINDS, Markup
 
 SCHEMA = (
     "https://raw.githubusercontent.com/slicer/slicer/master/"

@@ -11,9 +11,9 @@ from vtkmodules.vtkIOXML import vtkXMLPolyDataWriter
 from neural_anatomy.files.markups import TO_LPS
 from neural_anatomy.files.polydata import read_polydata
 from neural_anatomy.files.quiet import held_stderr
-from neural_unfolding.core.readout import FlatImage
-from neural_unfolding.core.targets import Target
-from neural_unfolding.jobs.models import model_targets
+from neural_unfolding.reformat.flat_image import FlatImage
+from neural_unfolding.targets.models import model_targets
+from neural_unfolding.targets.target import Target
 
 MESH_POINTS = 300_000
 

@@ -9,9 +9,6 @@ from scipy import ndimage
 from neural_anatomy.core.segmentation import Segmentation
 from neural_anatomy.files import drawing
 from neural_anatomy.files.drawing import Colour
-from neural_unfolding.core.markups import Markup
-from neural_unfolding.core.names import Box, place_names
-from neural_unfolding.core.targets import arc_lengths
 from neural_unfolding.files.preview import (
     DASH_PIXELS,
     draw_marks,
@@ -22,6 +19,9 @@ from neural_unfolding.files.preview import (
 )
 from neural_unfolding.jobs.unfolding import Unfolding
 from neural_unfolding.reading_settings import ViewSettings
+from neural_unfolding.reformat.name_placement import Box, place_names
+from neural_unfolding.targets.markups import Markup
+from neural_unfolding.targets.target import arc_lengths
 
 LEAST_PIXELS = 1100
 NARROWEST = 560
@@ -59,10 +59,10 @@ def draw_names(
     return tags.count(None)
 
 
-def bridge_places(sheet: Unfolding) -> list[np.ndarray]:
+def bridge_uv(sheet: Unfolding) -> list[np.ndarray]:
     """The flat places of each stretch where a curve spans a gap."""
     return [
-        trace.places[max(run.start - 1, 0) : run.stop + 1]
+        trace.uv[max(run.start - 1, 0) : run.stop + 1]
         for trace in sheet.review.traces
         if trace.target.ordered
         for (run,) in ndimage.find_objects(ndimage.label(trace.bridged)[0])
@@ -78,14 +78,14 @@ def draw_dashes(picture: Image.Image, line: np.ndarray) -> None:
 
 def draw_bridges(picture: Image.Image, sheet: Unfolding) -> bool:
     """Dash each bridge. Returns whether there is one."""
-    bridges = bridge_places(sheet)
-    for places in bridges:
-        draw_dashes(picture, np.array(to_picture(picture, sheet, places)))
+    bridges = bridge_uv(sheet)
+    for uv in bridges:
+        draw_dashes(picture, np.array(to_picture(picture, sheet, uv)))
     return bool(bridges)
 
 
 def notes_key(sheet: Unfolding, outside: str = "Slate blue") -> Key:
-    key: Key = [("Dashed: a bridged gap", BRIDGE)] * bool(bridge_places(sheet))
+    key: Key = [("Dashed: a bridged gap", BRIDGE)] * bool(bridge_uv(sheet))
     return key + [(f"{outside}: outside the scan", OUTSIDE_WORDS)] * (not sheet.image.inside.all())
 
 
@@ -181,17 +181,17 @@ def draw_picture(
     draw_marks(picture, sheet)
     draw_bridges(picture, sheet)
     notes = notes_key(sheet)
-    named = [(t.target.name, t.places) for t in sheet.review.traces if names]
+    named = [(t.target.name, t.uv) for t in sheet.review.traces if names]
     pen = ImageDraw.Draw(picture)
     for text, markup in markups:
         origin = sheet.image.raster.origin
-        places = origin + markup.target().points[:, 1::-1]
+        uv = origin + markup.target().points[:, 1::-1]
         if markup.kind != "Fiducial":
-            pen.line(to_picture(picture, sheet, places), MARKUP)
+            pen.line(to_picture(picture, sheet, uv), MARKUP)
         for x, y in to_picture(picture, sheet, origin + markup.points[:, 1::-1]):
             pen.ellipse((x - 6, y - 6, x + 6, y + 6), outline=MARKUP)
-        named.append((text, places))
-    lines = [(text, np.array(to_picture(picture, sheet, places))) for text, places in named]
+        named.append((text, uv))
+    lines = [(text, np.array(to_picture(picture, sheet, uv))) for text, uv in named]
     if lines and (hidden := draw_names(picture, lines)):
         notes.append((f"Names with no room: {hidden}", NAME))
     window = f"Window {limits[1] - limits[0]:.4g}, level {sum(limits) / 2:.4g}"

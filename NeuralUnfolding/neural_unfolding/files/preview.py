@@ -6,11 +6,11 @@ from scipy import ndimage
 
 from neural_anatomy.files import drawing
 from neural_anatomy.files.drawing import Colour
-from neural_unfolding.core.marks import FAULTS
-from neural_unfolding.core.readout import FlatImage
-from neural_unfolding.core.targets import arc_lengths, length_unit
 from neural_unfolding.jobs.unfolding import Unfolding
+from neural_unfolding.quality.marks import FAULTS
+from neural_unfolding.reformat.flat_image import FlatImage
 from neural_unfolding.settings import ExportSettings
+from neural_unfolding.targets.target import arc_lengths, length_unit
 
 PANEL_PIXELS = 900
 NARROWEST_PANEL = 420
@@ -40,9 +40,9 @@ def grey_limits(unfolding: Unfolding, settings: ExportSettings) -> tuple[float, 
         return settings.level - settings.window / 2, settings.level + settings.window / 2
     image = unfolding.image
     # Metal or air far from the targets must not flatten their contrast.
-    places = np.concatenate([trace.places for trace in unfolding.review.traces])
+    uv = np.concatenate([trace.uv for trace in unfolding.review.traces])
     reach = WINDOW_UNITS * length_unit(unfolding.fit.targets)
-    around = places[:: len(places) // 4000 + 1, None] + reach * AROUND
+    around = uv[:: len(uv) // 4000 + 1, None] + reach * AROUND
     pixels = np.rint(image.raster.to_pixels(around)).astype(int).reshape(-1, 2)
     near = tuple(pixels.clip(0, np.array(image.raster.shape) - 1).T)
     values = image.values[near][image.inside[near]] if image.inside[near].any() else image.values
@@ -63,7 +63,7 @@ def draw_marks(picture: Image.Image, unfolding: Unfolding) -> None:
         outline = Image.new("1", picture.size)
         pen = ImageDraw.Draw(outline)
         lines = [
-            to_picture(picture, unfolding, trace.places[run])
+            to_picture(picture, unfolding, trace.uv[run])
             for trace in unfolding.review.traces
             for run in trace.stretches(fault)
         ]
@@ -77,17 +77,17 @@ def draw_marks(picture: Image.Image, unfolding: Unfolding) -> None:
 
 
 def to_picture(
-    picture: Image.Image, unfolding: Unfolding, places: np.ndarray
+    picture: Image.Image, unfolding: Unfolding, uv: np.ndarray
 ) -> list[tuple[float, float]]:
     raster = unfolding.image.raster
-    scaled = (raster.to_pixels(places) + 0.5) / raster.shape * picture.size[::-1] - 0.5
+    scaled = (raster.to_pixels(uv) + 0.5) / raster.shape * picture.size[::-1] - 0.5
     return [(x, y) for y, x in scaled.tolist()]
 
 
 def _draw_targets(picture: Image.Image, unfolding: Unfolding) -> None:
     pen = ImageDraw.Draw(picture)
     for trace in unfolding.review.traces:
-        line = to_picture(picture, unfolding, trace.places)
+        line = to_picture(picture, unfolding, trace.uv)
         if trace.target.ordered:
             gaps = trace.bridged & (arc_lengths(np.array(line)) // DASH_PIXELS % 2 == 1)
             for (run,) in ndimage.find_objects(ndimage.label(~gaps)[0]):

@@ -11,13 +11,13 @@ from neural_anatomy.errors import InputError
 from neural_anatomy.files.folders import result_folder
 from neural_anatomy.files.markups import parse_file
 from neural_anatomy.files.volumes import read_volume, write_volume
-from neural_unfolding.core.fit import Fit
-from neural_unfolding.core.marks import FAULTS, Trace
-from neural_unfolding.core.readout import Raster
-from neural_unfolding.files.filing import Filing, file_reading
+from neural_unfolding.files.exports import Filing, export_reading
 from neural_unfolding.files.preview import draw_preview
+from neural_unfolding.fit.result import Fit
 from neural_unfolding.jobs.reading import Reading
 from neural_unfolding.jobs.unfolding import Unfolding
+from neural_unfolding.quality.marks import FAULTS, Trace
+from neural_unfolding.reformat.flat_image import Raster
 from neural_unfolding.settings import ExportSettings
 
 PREVIEW = "preview.png"
@@ -34,7 +34,7 @@ def _describe(trace: Trace, raster: Raster) -> dict[str, Any]:
             {
                 "fault": fault,
                 "ends_lps": trace.points[run][[0, -1]].round(3),
-                "ends_row_column": raster.to_pixels(trace.places[run][[0, -1]]).round(1),
+                "ends_row_column": raster.to_pixels(trace.uv[run][[0, -1]]).round(1),
             }
             for fault in FAULTS
             for run in trace.stretches(fault)
@@ -97,7 +97,7 @@ def write_result(
             filing = filing or Filing()
             report["settings"] |= asdict(reading.view) | asdict(filing.settings)
             report["notes"] = list(reading.notes)
-            report["markups"] = file_reading(unfolding, reading, filing, settings, new)
+            report["markups"] = export_reading(unfolding, reading, filing, settings, new)
 
 
 def read_fit(path: str | Path) -> Fit:

@@ -8,11 +8,11 @@ from neural_anatomy.core.volume import Volume
 from neural_anatomy.errors import InputError
 from neural_anatomy.files.segmentations import IMAGE_ENDING, read_segmentation
 from neural_anatomy.progress import Job, Progress
-from neural_unfolding.core.centerlines.tracing import trace_clicks
-from neural_unfolding.core.targets import Target
 from neural_unfolding.files.targets import read_markups, read_targets
-from neural_unfolding.jobs.centerlines import centerlines_job
 from neural_unfolding.reading_settings import CenterlineSettings
+from neural_unfolding.targets.centerlines.tracing import trace_clicks
+from neural_unfolding.targets.segments import centerlines_job
+from neural_unfolding.targets.target import Target
 
 
 @dataclass(frozen=True, eq=False)

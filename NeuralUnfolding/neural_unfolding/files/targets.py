@@ -6,10 +6,10 @@ from typing import TypeVar
 
 from neural_anatomy.errors import InputError
 from neural_anatomy.files.markups import parse_file
-from neural_unfolding.core.markups import Markup, markup_of
-from neural_unfolding.core.targets import Target
 from neural_unfolding.files.markups import parse_markups, write_markups
 from neural_unfolding.files.point_tables import parse_points
+from neural_unfolding.targets.markups import Markup, markup_of
+from neural_unfolding.targets.target import Target
 
 TABLES = (".fcsv", ".csv", ".tsv", ".txt")
 MODELS = (".vtp", ".vtk")

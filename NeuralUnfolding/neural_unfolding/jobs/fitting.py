@@ -5,21 +5,19 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Protocol
 
-import numpy as np
 import torch
 
 from neural_anatomy.core.devices import on_device
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.progress import Job, Progress
-from neural_unfolding.core.fast.solver import FastSolver
-from neural_unfolding.core.fit import Fit
-from neural_unfolding.core.paper.solver import PaperSolver
-from neural_unfolding.core.reward import Images, check_images, make_reward
-from neural_unfolding.core.targets import Target, check_targets, extent, same_targets
+from neural_unfolding.fit.fast.solver import FastSolver
+from neural_unfolding.fit.image_loss import Images, attraction_map, check_images
+from neural_unfolding.fit.paper.solver import PaperSolver
+from neural_unfolding.fit.result import Fit, can_resume
 from neural_unfolding.settings import FitSettings
+from neural_unfolding.targets.target import Target, check_targets, same_targets
 
 SLICE_SECONDS = 0.05
-LONGEST_MOVE = 0.25  # of the targets' extent: a curve that moved farther is fitted afresh
 
 Request = tuple[tuple[Target, ...], FitSettings, Images | None]
 
@@ -44,24 +42,6 @@ SOLVERS: dict[
     "fast": FastSolver,
     "paper": PaperSolver,
 }
-
-
-def can_resume(earlier: Fit, targets: Sequence[Target], settings: FitSettings) -> bool:
-    """Whether these are the earlier targets, at most edited, and both fits are fast ones."""
-
-    def outline(target: Target) -> np.ndarray:
-        ends = target.points[[0, -1]] * target.ordered
-        return np.array([target.points.min(0), target.points.max(0), *ends])
-
-    reach = LONGEST_MOVE * extent(earlier.targets)
-    return (
-        settings.method == earlier.settings.method == "fast"
-        and len(targets) == len(earlier.targets)
-        and all(
-            old.ordered == new.ordered and np.abs(outline(old) - outline(new)).max() < reach
-            for old, new in zip(earlier.targets, targets, strict=True)
-        )
-    )
 
 
 def same_inputs(old: Request, new: Request) -> bool:
@@ -92,7 +72,7 @@ class Fitting:
     ) -> None:
         self.fit = earlier
         self._images = images
-        self._rewards: dict[tuple[Images | None, str], Volume | None] = {}
+        self._attraction_maps: dict[tuple[Images | None, str], Volume | None] = {}
         self.update(targets, settings)
 
     def update(
@@ -113,9 +93,9 @@ class Fitting:
             targets, settings, images = request = self._request
             earlier = self.fit if self.fit and can_resume(self.fit, targets, settings) else None
             key = (images, settings.image_loss)
-            if not earlier or key not in self._rewards:
-                self._rewards = {key: make_reward(*key, targets)}
-            solver = SOLVERS[settings.method](targets, settings, device, self._rewards[key])
+            if not earlier or key not in self._attraction_maps:
+                self._attraction_maps = {key: attraction_map(*key, targets)}
+            solver = SOLVERS[settings.method](targets, settings, device, self._attraction_maps[key])
             work = solver.resume(earlier) if earlier else solver.start()
             while advance(solver, work):
                 partial = solver.fit()

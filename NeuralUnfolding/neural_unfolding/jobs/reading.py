@@ -4,19 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
-import numpy as np
-
 from neural_anatomy.core.segmentation import Segmentation
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.errors import InputError
-from neural_unfolding.core.layers import Layers, in_hounsfield_units
-from neural_unfolding.core.mapping import FlatMap
-from neural_unfolding.core.markups import Markup
-from neural_unfolding.core.readout import is_inside
-from neural_unfolding.core.views import turn_to
 from neural_unfolding.jobs.unfolding import Unfolding, apply_fit
 from neural_unfolding.reading_settings import PRESETS, CenterlineSettings, ViewSettings
+from neural_unfolding.reformat.layers import Layers, in_hounsfield_units
+from neural_unfolding.reformat.mapping import FlatMap
+from neural_unfolding.reformat.views import turn_to
 from neural_unfolding.settings import ExportSettings
+from neural_unfolding.targets.markups import Markup
+from neural_unfolding.targets.sampling import is_inside
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,21 +77,3 @@ def shown(sheet: Unfolding, layers: Layers, view: ViewSettings) -> Unfolding:
 
 def flat_map(sheet: Unfolding) -> FlatMap:
     return FlatMap(sheet.fit.sheet, sheet.image.raster)
-
-
-def markup_in_patient(mapping: FlatMap, flat: Markup) -> Markup:
-    if not (on_image := mapping.on_image(flat.points)).all():
-        raise InputError(f"Point {on_image.argmin() + 1} of '{flat.name}' is off the flat image.")
-    return replace(flat, points=mapping.to_patient(flat.points))
-
-
-def markup_on_sheet(mapping: FlatMap, markup: Markup) -> tuple[Markup | None, int]:
-    """The markup in flat coordinates, and how many of its points no layer shows.
-
-    What is left of a markup that loses points is a point list, so that it measures nothing.
-    """
-    flat, seen = mapping.to_flat(markup.points)
-    if seen.all():
-        return replace(markup, points=flat), 0
-    rest = Markup(markup.name, "Fiducial", flat[seen]) if seen.any() else None
-    return rest, int(np.count_nonzero(~seen))

@@ -1,11 +1,11 @@
 """More sheets, for the targets that the first one cannot show truly."""
 
 from neural_anatomy.progress import Job, Progress, portion
-from neural_unfolding.core.fit import Fit
-from neural_unfolding.core.marks import trace_targets
-from neural_unfolding.core.reward import Images
-from neural_unfolding.core.targets import MIN_EXTENT_MM, Target, extent
+from neural_unfolding.fit.image_loss import Images
+from neural_unfolding.fit.result import Fit
 from neural_unfolding.jobs.fitting import Fitting
+from neural_unfolding.quality.marks import trace_targets
+from neural_unfolding.targets.target import MIN_EXTENT_MM, Target, extent
 
 MAX_FITS = 8
 MAX_FURTHER_SHEETS = 3

@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.errors import InputError
 from neural_anatomy.progress import Job, Progress, portion
-from neural_unfolding.core.fit import Fit
-from neural_unfolding.core.readout import FlatImage, read_out
-from neural_unfolding.core.review import SWAP_HINT, Review, review, shares_inside
-from neural_unfolding.core.reward import Images, check_images
-from neural_unfolding.core.targets import Target, check_targets, same_targets
+from neural_unfolding.fit.image_loss import Images, check_images
+from neural_unfolding.fit.result import Fit
+from neural_unfolding.quality.review import SWAP_HINT, Review, review, shares_inside
+from neural_unfolding.reformat.flat_image import FlatImage, read_out
 from neural_unfolding.settings import FitSettings, ReadoutSettings
+from neural_unfolding.targets.target import Target, check_targets, same_targets
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,10 +19,10 @@ from vtk.util.numpy_support import numpy_to_vtk
 from neural_anatomy.files import drawing
 from neural_anatomy.scene.nodes import Node
 from neural_anatomy.scene.observer import Observer
-from neural_unfolding.core.names import Box
 from neural_unfolding.files.picture import LINE, TEXT, Key, draw_dashes, draw_names
 from neural_unfolding.files.preview import draw_scale
 from neural_unfolding.panel.layout import flatWidget
+from neural_unfolding.reformat.name_placement import Box
 
 STILL_MS = 120  # placing names takes too long to follow a pan or a zoom
 LETTER_SIZE, LETTER_ROOM = 16, 11

@@ -7,8 +7,8 @@ from slicer.i18n import tr as _
 
 from neural_anatomy.panel.base import Panel
 from neural_anatomy.panel.checklist import CheckList, Row
+from neural_unfolding.panel.proxy_markups import startPlacing, stopPlacing
 from neural_unfolding.panel.target_list import targetRows
-from neural_unfolding.panel.twins import startPlacing, stopPlacing
 from neural_unfolding.scene.finding import MODEL, Finding
 from neural_unfolding.scene.targets import notesOn
 

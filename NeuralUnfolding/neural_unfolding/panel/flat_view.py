@@ -12,14 +12,14 @@ from neural_anatomy.panel.views import lookAt, showInSlices
 from neural_anatomy.scene.images import setGreys, writeVolume
 from neural_anatomy.scene.nodes import Node, addHelper, findHelper
 from neural_anatomy.scene.results import Result
-from neural_unfolding.core.targets import resample
 from neural_unfolding.panel.annotations import Content, Lines, annotations
 from neural_unfolding.panel.layout import FLAT_VIEW_GROUP, flatWidget, openLayout
-from neural_unfolding.scene.atlas import Atlas
 from neural_unfolding.scene.colours import addLegend, styleDistortion
+from neural_unfolding.scene.mosaic import SheetMosaic
 from neural_unfolding.scene.outputs import SCALAR_VOLUME
 from neural_unfolding.scene.pictures import Draft
 from neural_unfolding.scene.viewing import FLAT_SEGMENTS, Viewing
+from neural_unfolding.targets.target import resample
 
 ROOM = 1.2
 OVERLAY_OPACITY, FUSION_OPACITY = 0.2, 0.5
@@ -69,22 +69,22 @@ def _showSegments(node: Node) -> None:
 
 
 @lru_cache(1)
-def _curveNames(atlas: Atlas) -> Lines:
+def _curveNames(mosaic: SheetMosaic) -> Lines:
     return [
         (
             target.name,
-            atlas.placesToView(index, resample(places, 2.0) if target.ordered else places),
+            mosaic.uvToView(index, resample(uv, 2.0) if target.ordered else uv),
         )
-        for index, page in enumerate(atlas.pages)
-        for target, places in zip(page.fit.targets, page.fit.places, strict=True)
+        for index, page in enumerate(mosaic.pages)
+        for target, uv in zip(page.fit.targets, page.fit.uv, strict=True)
     ]
 
 
-def _content(result: Result, atlas: Atlas, tags: Lines) -> Content:
+def _content(result: Result, mosaic: SheetMosaic, tags: Lines) -> Content:
     letters = []
-    for index, (page, edges) in enumerate(zip(atlas.pages, result["letters"], strict=True)):
-        corners = page.raster.to_places(np.array([(0, 0), page.raster.shape]))
-        letters.append((edges, atlas.placesToView(index, corners)))
+    for index, (page, edges) in enumerate(zip(mosaic.pages, result["letters"], strict=True)):
+        corners = page.raster.to_uv(np.array([(0, 0), page.raster.shape]))
+        letters.append((edges, mosaic.uvToView(index, corners)))
     bridges = [np.array(line) for line in result["bridges"]]
     legend = result["legend"]
     if other := result.node("Other") and result.node("ChosenOther"):
@@ -106,8 +106,8 @@ def showResult(viewing: Viewing, tags: Lines = ()) -> None:
     overlay = result.node("Other") or result.node("Distortion")
     _showLayers(result.node("Image"), overlay, result.node("Marks"))
     _showSegments(viewing.segmentsNode())
-    names = _curveNames(workflow.atlas()) if workflow.parameters["names"] else ()
-    annotations().show(_content(result, workflow.atlas(), [*names, *tags]))
+    names = _curveNames(workflow.mosaic()) if workflow.parameters["names"] else ()
+    annotations().show(_content(result, workflow.mosaic(), [*names, *tags]))
 
 
 def showDraft(draft: Draft, result: Result | None) -> None:
@@ -137,7 +137,7 @@ def showDraft(draft: Draft, result: Result | None) -> None:
 def showEverything(viewing: Viewing) -> None:
     """The flat image, the scan in the slices, and the sheet in 3D."""
     workflow = viewing.workflow
-    points = np.concatenate(workflow.atlas().pages[0].fit.nodes)
+    points = np.concatenate(workflow.mosaic().pages[0].fit.nodes)
     isNewView = flatWidget() is None
     openLayout()
     showInSlices(workflow.parameters.node("Volume"))

@@ -8,7 +8,7 @@ import slicer
 from neural_anatomy.panel.views import jumpSlicesTo
 from neural_anatomy.scene.nodes import FLIP, addHelper, findHelper
 from neural_unfolding.panel.layout import FLAT_VIEW, flatWidget
-from neural_unfolding.scene.atlas import Atlas
+from neural_unfolding.scene.mosaic import SheetMosaic
 from neural_unfolding.scene.viewing import Viewing
 
 POINTER = "Unfolding pointer"
@@ -36,21 +36,21 @@ def _showCross(ras: np.ndarray | None) -> None:
 
 
 class Pointer:
-    """`atlas` is None whenever the flat view does not show a settled picture of the scan."""
+    """`mosaic` is None whenever the flat view does not show a settled picture of the scan."""
 
     def __init__(self, viewing: Viewing) -> None:
         self.crosshair = slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLCrosshairNode")
         self.viewing = viewing
-        self.atlas: Atlas | None = None
+        self.mosaic: SheetMosaic | None = None
 
-    def follow(self, atlas: Atlas | None) -> None:
-        if atlas is not self.atlas:
-            self.atlas = atlas
+    def follow(self, mosaic: SheetMosaic | None) -> None:
+        if mosaic is not self.mosaic:
+            self.mosaic = mosaic
             _showCross(None)
 
     def onMoved(self, *_event: Any) -> None:
         ras, crosshair = [0.0, 0.0, 0.0], self.crosshair
-        if self.atlas is None or not crosshair.GetCursorPositionRAS(ras):
+        if self.mosaic is None or not crosshair.GetCursorPositionRAS(ras):
             return
         view = crosshair.GetCursorPositionXYZ([0.0, 0.0, 0.0])
         if view is None or view.GetLayoutName() != FLAT_VIEW:

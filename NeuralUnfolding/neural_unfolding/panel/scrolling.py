@@ -8,7 +8,7 @@ import slicer
 from neural_anatomy.errors import InputError
 from neural_anatomy.panel.runner import Runner
 from neural_anatomy.scene.tasks import Task
-from neural_unfolding.scene.viewing import Look, Viewing
+from neural_unfolding.scene.viewing import DisplayChoices, Viewing
 
 
 class Scroller:
@@ -31,20 +31,20 @@ class Scroller:
         if self._task:
             return
         try:
-            self._startNext(self.viewing.look())
+            self._startNext(self.viewing.choices())
         except InputError as error:
             self.error, self._asked = error, None
 
-    def _startNext(self, look: Look) -> None:
-        wanted = (self.viewing.workflow.atlas(), look)
-        if self.viewing.isCurrent(look):
+    def _startNext(self, choices: DisplayChoices) -> None:
+        wanted = (self.viewing.workflow.mosaic(), choices)
+        if self.viewing.isCurrent(choices):
             self.error = self._asked = None
             if wanted != self._readAhead:
                 self._readAhead = wanted
-                self.runner.start(self.viewing.readAheadJob(look))
+                self.runner.start(self.viewing.readAheadJob(choices))
         elif wanted != self._asked:
             self.error, self._asked = None, wanted
-            self._task = self.viewing.lookTask(look)
+            self._task = self.viewing.displayTask(choices)
             self.runner.start(self._task.job)
 
     def _onResult(self, made: Any) -> None:

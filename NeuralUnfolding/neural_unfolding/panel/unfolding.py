@@ -21,8 +21,8 @@ from neural_unfolding.panel.annotations import annotations
 from neural_unfolding.panel.curves import CurvesSection
 from neural_unfolding.panel.layout import flatWidget, openLayout, registerLayout
 from neural_unfolding.panel.pointer import Pointer
+from neural_unfolding.panel.proxy_markups import ProxyMarkups, describe, startPlacing
 from neural_unfolding.panel.scrolling import Scroller
-from neural_unfolding.panel.twins import Twins, describe, startPlacing
 from neural_unfolding.reading_settings import CenterlineSettings, ViewSettings
 from neural_unfolding.scene.exports import dicomFileOf, exportTask
 from neural_unfolding.scene.finding import Finding
@@ -40,7 +40,7 @@ class UnfoldingPanel(Panel):
     def __init__(self, uiPath: str, finding: Finding, markups: Markups) -> None:
         self.workflow, self.finding, self.viewing = finding.workflow, finding, markups.viewing
         super().__init__(uiPath, self.workflow.parameters)
-        self.pointer, self.twins = Pointer(self.viewing), Twins(markups, self.follow)
+        self.pointer, self.proxies = Pointer(self.viewing), ProxyMarkups(markups, self.follow)
         self.scroller, self._wheel = (
             Scroller(self.viewing, self.refreshSoon),
             Observer(self.onWheel),
@@ -86,9 +86,9 @@ class UnfoldingPanel(Panel):
         add(ui.layerBox, "projection", _("Slab shows:"))
         add(ui.layerBox, "hide_bone", _("Leave bone out:"))
         add(ui.weightsBox, "second_sheet", _("Second sheet:"))
-        add(ui.filingBox, "dicom", _("DICOM series:"))
-        add(ui.filingBox, "stack", _("Layers to each side (mm):"))
-        add(ui.filingBox, "mesh", _("Sheet as a mesh:"))
+        add(ui.exportBox, "dicom", _("DICOM series:"))
+        add(ui.exportBox, "stack", _("Layers to each side (mm):"))
+        add(ui.exportBox, "mesh", _("Sheet as a mesh:"))
         add(ui.advancedBox, "view", _("Seen from:"))
         add(ui.advancedBox, "names", _("Curve names:"))
         kinds = (CenterlineSettings, FitSettings, ReadoutSettings, ViewSettings)
@@ -126,13 +126,13 @@ class UnfoldingPanel(Panel):
         super().cleanup()
         self.scroller.runner.close()
         self._wheel.keep(lambda _node, _event: False)
-        self.twins.clear()
+        self.proxies.clear()
 
     def forget(self) -> None:
-        self.pointer.atlas = self._shown = None
+        self.pointer.mosaic = self._shown = None
         self.ui.curveTable.setMRMLTableNode(None)
         self.scroller.stop()
-        for part in (self.workflow, self.finding, self.viewing, self.twins.markups):
+        for part in (self.workflow, self.finding, self.viewing, self.proxies.markups):
             part.forget()
 
     @property
@@ -176,21 +176,21 @@ class UnfoldingPanel(Panel):
         else:
             self.scroller.stop()
         if isTrue and widget:
-            self.twins.update()
+            self.proxies.update()
         else:
-            self.twins.clear()
+            self.proxies.clear()
         if not self._showsDraft:
-            flat_view.showResult(self.viewing, self.twins.tags())
+            flat_view.showResult(self.viewing, self.proxies.tags())
         if result:
-            shown = (result, len(self.workflow.atlas().pages), result["settings"]["view"])
+            shown = (result, len(self.workflow.mosaic().pages), result["settings"]["view"])
             if self._shown and shown != self._shown:  # a loaded scene has its own zoom
                 flat_view.fitFlatView()
             elif widget and not self._shown:
                 widget.mrmlSliceNode().Modified()  # or segments are drawn as before the loading
             self._shown = shown
         isLinked = isTrue and ui.pointerCheckBox.checked
-        self.pointer.follow(self.workflow.atlas() if isLinked else None)
-        measured = {node: describe(found) for node, found in self.twins.shown.items()}
+        self.pointer.follow(self.workflow.mosaic() if isLinked else None)
+        measured = {node: describe(found) for node, found in self.proxies.shown.items()}
         ui.measureLabel.text = "\n".join(f"{n.GetName()}: {t}" for n, t in measured.items() if t)
         ui.measureLabel.visible = bool(ui.measureLabel.text)
         ui.opacityLabel.text = (
@@ -205,7 +205,7 @@ class UnfoldingPanel(Panel):
 
     def showPartial(self, partial: Draft) -> None:
         if not self._showsDraft:
-            self.twins.clear()
+            self.proxies.clear()
         self._showsDraft = True
         self.pointer.follow(None)
         flat_view.showDraft(partial, self.workflow.result())
@@ -298,7 +298,7 @@ class UnfoldingPanel(Panel):
                 return
         if folder := self.askForFolder():
             self.start(
-                lambda: exportTask(self.twins.markups, folder, source),
+                lambda: exportTask(self.proxies.markups, folder, source),
                 lambda _none: self.tell(_("Exported to {folder}").format(folder=folder)),
             )
 

@@ -9,7 +9,7 @@ from neural_anatomy.errors import InputError
 from neural_anatomy.progress import Job, Progress
 from neural_anatomy.scene.nodes import Node, referenced
 from neural_anatomy.scene.tasks import Task
-from neural_unfolding.files.filing import Filing
+from neural_unfolding.files.exports import Filing
 from neural_unfolding.files.results import write_result
 from neural_unfolding.reading_settings import FilingSettings
 from neural_unfolding.scene.markups import Markups
@@ -36,11 +36,11 @@ def exportTask(markups: Markups, folder: str | Path, dicomSource: str | Path = "
     if image := result.node("Image"):
         display = image.GetDisplayNode()
         window = ExportSettings(window=display.GetWindow(), level=display.GetLevel())
-    shown, look = markups.shown().values(), viewing.look()
+    shown, choices = markups.shown().values(), viewing.choices()
     measured = [each for each in shown if each.figures and each.page == 0]
     reading = replace(
-        look.reading(workflow.scan().volume),
-        view=replace(look.view, view=result["settings"]["view"], names=parameters["names"]),
+        choices.reading(workflow.scan().volume),
+        view=replace(choices.view, view=result["settings"]["view"], names=parameters["names"]),
         markups=[each.markup for each in shown if each not in measured],
         flat_markups=[each.flat for each in measured],
         notes=notesOn(referenced(result.record, "Targets")),
@@ -48,11 +48,11 @@ def exportTask(markups: Markups, folder: str | Path, dicomSource: str | Path = "
 
     def job() -> Job[None]:
         yield Progress("Writing", 0.1)
-        filing = Filing(settings, curves=True)
+        exports = Filing(settings, curves=True)
         if dicomSource:
             from neural_unfolding.files.dicom import read_source  # pydicom is slow to load
 
-            filing = replace(filing, dicom_source=read_source(dicomSource))
-        write_result(getPicture().unfolding, folder, window, reading, filing)
+            exports = replace(exports, dicom_source=read_source(dicomSource))
+        write_result(getPicture().unfolding, folder, window, reading, exports)
 
     return Task(job())

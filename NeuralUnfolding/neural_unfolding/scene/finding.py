@@ -17,17 +17,17 @@ from neural_anatomy.scene.images import setGreys, writeVolume
 from neural_anatomy.scene.nodes import FLIP, Node, addNode, isPresent, itemOf, transformToWorld
 from neural_anatomy.scene.segmentations import SEGMENTATION, Segments, writeSegments
 from neural_anatomy.scene.tasks import Task, oneStep
-from neural_unfolding.core.centerlines.ribs import name_ribs
-from neural_unfolding.core.centerlines.tracing import trace_clicks
-from neural_unfolding.core.curves import control_points
-from neural_unfolding.core.phantom import chest_phantom, chest_segments
-from neural_unfolding.core.targets import Target, check_targets
-from neural_unfolding.jobs.centerlines import RIBS_NAMED, centerlines_job, choose_segments
-from neural_unfolding.jobs.models import model_targets
 from neural_unfolding.reading_settings import CenterlineSettings
 from neural_unfolding.scene.outputs import SCALAR_VOLUME
 from neural_unfolding.scene.targets import NO_TARGET, POINT_LIST, addTargets, placedPoints
 from neural_unfolding.scene.workflow import Workflow
+from neural_unfolding.targets.centerlines.ribs import name_ribs
+from neural_unfolding.targets.centerlines.tracing import trace_clicks
+from neural_unfolding.targets.curves import control_points
+from neural_unfolding.targets.models import model_targets
+from neural_unfolding.targets.phantom import chest_phantom, chest_segments
+from neural_unfolding.targets.segments import RIBS_NAMED, centerlines_job, choose_segments
+from neural_unfolding.targets.target import Target, check_targets
 
 MODEL = "vtkMRMLModelNode"
 SAMPLE_GREYS = (-500.0, 1000.0)

@@ -11,10 +11,10 @@ import slicer
 
 from neural_anatomy.errors import InputError
 from neural_anatomy.scene.nodes import FLIP, Node
-from neural_unfolding.core.markups import KINDS, Markup
-from neural_unfolding.scene.atlas import Atlas, isOnFlat
+from neural_unfolding.scene.mosaic import SheetMosaic, isOnFlat
 from neural_unfolding.scene.targets import NOTES, placedIndices, placedPoints
 from neural_unfolding.scene.viewing import Viewing
+from neural_unfolding.targets.markups import KINDS, Markup
 
 REACH_MM = 20.0  # a point farther than this from the shown layers is not drawn on them
 
@@ -81,12 +81,12 @@ class Markups:
         self._clicked = {key: place for key, place in self._clicked.items() if key[0] is not node}
 
     def onSheet(self, node: Node, reach: float = REACH_MM) -> OnSheet | None:
-        atlas, depths = self.workflow.atlas(), self.workflow.existing()["depths"]
+        mosaic, depths = self.workflow.mosaic(), self.workflow.existing()["depths"]
         points = placedPoints(node)
-        key = (atlas, depths, reach, node.GetName(), points.tobytes())
+        key = (mosaic, depths, reach, node.GetName(), points.tobytes())
         if node not in self._found or self._found[node][0] != key:
             isPlaced = len(points) and not isOnFlat(points.max(0))
-            self._found[node] = key, _onSheet(node, atlas, depths, reach) if isPlaced else None
+            self._found[node] = key, _onSheet(node, mosaic, depths, reach) if isPlaced else None
         return self._found[node][1]
 
     def shown(self) -> dict[Node, OnSheet]:
@@ -109,11 +109,11 @@ class Markups:
         return found.figures
 
 
-def _onSheet(node: Node, atlas: Atlas, depths: list[float], reach: float) -> OnSheet | None:
+def _onSheet(node: Node, mosaic: SheetMosaic, depths: list[float], reach: float) -> OnSheet | None:
     markup = Markup(node.GetName(), node.GetMarkupType(), placedPoints(node) * FLIP)
-    page, points, found = atlas.find(markup.points, depths, reach)
+    page, points, found = mosaic.find(markup.points, depths, reach)
     if not found.any():
         return None
     flat = Markup(markup.name, markup.kind if found.all() else "Fiducial", points[found])
     indices = np.array(placedIndices(node))[found].tolist()
-    return OnSheet(markup, page, flat, indices, atlas.pages[page].mapping.measure(flat))
+    return OnSheet(markup, page, flat, indices, mosaic.pages[page].mapping.measure(flat))

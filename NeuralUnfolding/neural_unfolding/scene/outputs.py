@@ -8,8 +8,8 @@ from neural_anatomy.scene.images import setGreys, writeVolume
 from neural_anatomy.scene.models import polyData, writeModel
 from neural_anatomy.scene.nodes import Node
 from neural_anatomy.scene.results import Result
-from neural_unfolding.core.marks import FAULTS
 from neural_unfolding.jobs.unfolding import Unfolding
+from neural_unfolding.quality.marks import FAULTS
 from neural_unfolding.scene.colours import styleDistortion, styleMarks
 from neural_unfolding.scene.pictures import Layer, Picture, sheetMesh
 

@@ -8,22 +8,22 @@ import numpy as np
 from scipy import ndimage
 
 from neural_anatomy.core.volume import Volume
-from neural_unfolding.core.fit import Fit
-from neural_unfolding.core.readout import choose_raster, read_out
-from neural_unfolding.core.targets import length_unit
-from neural_unfolding.core.views import turn_to
 from neural_unfolding.files.picture import (
     OUTSIDE_WORDS,
     Key,
-    bridge_places,
+    bridge_uv,
     describe_view,
     notes_key,
 )
 from neural_unfolding.files.preview import FAULT_COLOURS, FOLD, REPEAT, grey_limits, marks_key
+from neural_unfolding.fit.result import Fit
 from neural_unfolding.jobs.unfolding import Unfolding
 from neural_unfolding.reading_settings import ViewSettings
-from neural_unfolding.scene.atlas import Atlas, Page
+from neural_unfolding.reformat.flat_image import choose_raster, read_out
+from neural_unfolding.reformat.views import turn_to
+from neural_unfolding.scene.mosaic import MosaicTile, SheetMosaic
 from neural_unfolding.settings import ExportSettings, ReadoutSettings
+from neural_unfolding.targets.target import length_unit
 
 DRAFT_PIXELS = 35_000
 MESH_SAMPLES = 250  # along the longer side of a sheet
@@ -60,7 +60,7 @@ class Layer:
 @dataclass(frozen=True, eq=False)
 class Picture:
     unfolding: Unfolding
-    atlas: Atlas
+    mosaic: SheetMosaic
     stored: str
     faults: list[np.ndarray]  # each sheet's own marks, which hold at any depth
     layer: Layer
@@ -74,37 +74,39 @@ def draft(fitted: Fit, volume: Volume, settings: ReadoutSettings, view: str) -> 
     raster = choose_raster(fit, volume, settings)
     coarser = max(1.0, float(np.sqrt(np.prod(raster.shape) / DRAFT_PIXELS)))
     image = read_out(fit, volume, replace(settings, pixel=min(raster.pixel * coarser, 10.0)))
-    atlas = Atlas([Page(fitted, view, image.raster)])
-    return Draft(atlas.volume([image.values]), atlas.volume([image.distortion]))
+    mosaic = SheetMosaic([MosaicTile(fitted, view, image.raster)])
+    return Draft(mosaic.volume([image.values]), mosaic.volume([image.distortion]))
 
 
 def picture(unfolding: Unfolding, fitted: Sequence[Fit], view: str) -> Picture:
     """`unfolding` shows the `fitted` sheets, turned to the view."""
     sheets = unfolding.sheets
-    atlas = Atlas([Page(f, view, s.image.raster) for f, s in zip(fitted, sheets, strict=True)])
+    mosaic = SheetMosaic(
+        [MosaicTile(f, view, s.image.raster) for f, s in zip(fitted, sheets, strict=True)]
+    )
     faults = [_faults(sheet) for sheet in sheets]
     return Picture(
         unfolding,
-        atlas,
-        atlas.toText(),
+        mosaic,
+        mosaic.toText(),
         faults,
-        layer(atlas, sheets, faults, ViewSettings(), np.zeros(1)),
-        atlas.volume([sheet.image.distortion for sheet in sheets]),
+        layer(mosaic, sheets, faults, ViewSettings(), np.zeros(1)),
+        mosaic.volume([sheet.image.distortion for sheet in sheets]),
         grey_limits(unfolding, ExportSettings()),
         [
-            atlas.placesToView(page, places).round(2).tolist()
+            mosaic.uvToView(page, uv).round(2).tolist()
             for page, sheet in enumerate(sheets)
-            for places in bridge_places(sheet)
+            for uv in bridge_uv(sheet)
         ],
     )
 
 
-def sideBySide(atlas: Atlas, values: Sequence[np.ndarray]) -> Volume:
-    return atlas.volume(values, values[0].min())
+def sideBySide(mosaic: SheetMosaic, values: Sequence[np.ndarray]) -> Volume:
+    return mosaic.volume(values, values[0].min())
 
 
 def layer(
-    atlas: Atlas,
+    mosaic: SheetMosaic,
     sheets: Sequence[Unfolding],
     faults: Sequence[np.ndarray],
     view: ViewSettings,
@@ -120,18 +122,18 @@ def layer(
     outlined = [keys[0][0], *(each for key in keys for each in key[1:])]
     heading = [(describe_view(view, depths), keys[0][0][1]), *notes]
     return Layer(
-        sideBySide(atlas, [sheet.image.values for sheet in sheets]),
-        atlas.volume(marks),
+        sideBySide(mosaic, [sheet.image.values for sheet in sheets]),
+        mosaic.volume(marks),
         (float(depths[0]), float(depths[-1])),
         [list(dict.fromkeys(key)) for key in (heading, outlined)],
     )
 
 
-def withOutside(shown: Layer, atlas: Atlas, outside: Sequence[np.ndarray]) -> Layer:
+def withOutside(shown: Layer, mosaic: SheetMosaic, outside: Sequence[np.ndarray]) -> Layer:
     """Also hatch what another volume does not cover, where its lowest value would pass for data."""
     if not any(mask.any() for mask in outside):
         return shown
-    hatched = atlas.volume([mask & _hatching(mask.shape) for mask in outside]).voxels
+    hatched = mosaic.volume([mask & _hatching(mask.shape) for mask in outside]).voxels
     marks = np.maximum(shown.marks.voxels, hatched * LABELS["beyond the scan"])
     heading = [*shown.legend[0], ("Hatched: outside the other volume", OUTSIDE_WORDS)]
     return replace(shown, marks=shown.marks.with_voxels(marks), legend=[heading, *shown.legend[1:]])
@@ -152,9 +154,9 @@ def _faults(sheet: Unfolding) -> np.ndarray:
             labels[ndimage.binary_dilation(mask, iterations=3)] = LABELS[name]
     reach = max(MARK_UNITS * length_unit(sheet.fit.targets) / raster.pixel, 2)
     for fault in FAULT_COLOURS:
-        places = np.concatenate([t.places[t.faults[fault]] for t in sheet.review.traces])
-        if len(places):
-            pixels = np.rint(raster.to_pixels(places)).clip(0, np.array(raster.shape) - 1)
+        uv = np.concatenate([t.uv[t.faults[fault]] for t in sheet.review.traces])
+        if len(uv):
+            pixels = np.rint(raster.to_pixels(uv)).clip(0, np.array(raster.shape) - 1)
             clear = np.ones(raster.shape, bool)
             clear[tuple(pixels.astype(int).T)] = False
             labels[ndimage.distance_transform_edt(clear) <= reach] = LABELS[fault]

@@ -8,14 +8,14 @@ from neural_anatomy.core.volume import Volume
 from neural_anatomy.progress import Job, Progress, portion, relayed
 from neural_anatomy.scene.nodes import Node
 from neural_anatomy.scene.sources import Source
-from neural_unfolding.core.fit import Fit
-from neural_unfolding.core.reward import Images, check_images
-from neural_unfolding.core.targets import Target, same_targets
-from neural_unfolding.core.views import turn_to
+from neural_unfolding.fit.image_loss import Images, check_images
+from neural_unfolding.fit.result import Fit
 from neural_unfolding.jobs.reading import turned
 from neural_unfolding.jobs.unfolding import apply_fit, check_inputs, second_sheet_job
+from neural_unfolding.reformat.views import turn_to
 from neural_unfolding.scene.pictures import Draft, Picture, draft, picture
 from neural_unfolding.settings import FitSettings, ReadoutSettings
+from neural_unfolding.targets.target import Target, same_targets
 
 
 @dataclass(frozen=True)

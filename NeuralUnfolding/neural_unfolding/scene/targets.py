@@ -13,11 +13,11 @@ from vtk.util.numpy_support import vtk_to_numpy
 from neural_anatomy.errors import InputError
 from neural_anatomy.scene.nodes import FLIP, Node, addNode, itemOf
 from neural_anatomy.scene.sources import SAME_PLACE_MM
-from neural_unfolding.core.markups import Markup, markup_of
-from neural_unfolding.core.targets import MAX_TARGETS, Target
 from neural_unfolding.files.markups import BRIDGED
 from neural_unfolding.files.sources import bridged_note
-from neural_unfolding.scene.atlas import isOnFlat
+from neural_unfolding.scene.mosaic import isOnFlat
+from neural_unfolding.targets.markups import Markup, markup_of
+from neural_unfolding.targets.target import MAX_TARGETS, Target
 
 CURVE, POINT_LIST = "vtkMRMLMarkupsCurveNode", "vtkMRMLMarkupsFiducialNode"
 KINDS = (CURVE, "vtkMRMLMarkupsLineNode", POINT_LIST)

@@ -15,11 +15,11 @@ from neural_anatomy.scene.results import Result
 from neural_anatomy.scene.segmentations import SEGMENTATION, Segments, writeSegments
 from neural_anatomy.scene.sources import Source
 from neural_anatomy.scene.tasks import Task
-from neural_unfolding.core.layers import Layers, layer_step
 from neural_unfolding.files.picture import SEGMENT_OPACITY
 from neural_unfolding.files.preview import grey_limits
 from neural_unfolding.jobs.reading import Reading, preset_settings, shown
 from neural_unfolding.reading_settings import PRESETS, ViewSettings
+from neural_unfolding.reformat.layers import Layers, layer_step
 from neural_unfolding.scene.outputs import SCALAR_VOLUME, writeLayer
 from neural_unfolding.scene.pictures import Layer, Picture, layer, sideBySide, withOutside
 from neural_unfolding.scene.workflow import Workflow
@@ -30,7 +30,7 @@ READ_AHEAD_LAYERS = 4
 
 
 @dataclass(frozen=True)
-class Look:
+class DisplayChoices:
     """The choices that need neither a fit nor a new read-out."""
 
     view: ViewSettings
@@ -58,7 +58,7 @@ class Look:
 
 
 @dataclass(frozen=True, eq=False)
-class Seen:
+class DisplayImages:
     layer: Layer
     other: Volume | None
     segments: Segmentation | None
@@ -81,24 +81,24 @@ class Reader:
         self._layers = kept
         return kept[other, reading.bone]
 
-    def see(self, reading: Reading, isOnSheet: bool) -> Seen:
+    def see(self, reading: Reading, isOnSheet: bool) -> DisplayImages:
         picture, view, own = self.getPicture(), reading.view, self.layers(reading)
-        atlas, seen, other, segments = picture.atlas, picture.layer, None, None
+        mosaic, seen, other, segments = picture.mosaic, picture.layer, None, None
         sheets = picture.unfolding.sheets
         if not isOnSheet:
             sheets = tuple(shown(s, layers, view) for s, layers in zip(sheets, own, strict=True))
             depths = np.array(own[0].indices(view.depth, view.slab)) * own[0].step
-            seen = layer(atlas, sheets, picture.faults, view, depths)
+            seen = layer(mosaic, sheets, picture.faults, view, depths)
         for volume in reading.others:
             withBone = replace(view, hide_bone=False)
             slabs = [layers.slab(withBone) for layers in self.layers(reading, volume)]
-            other = sideBySide(atlas, [slab.values for slab in slabs])
+            other = sideBySide(mosaic, [slab.values for slab in slabs])
             beyond = [s.image.inside & ~slab.inside for s, slab in zip(sheets, slabs, strict=True)]
-            seen = withOutside(seen, atlas, beyond)
+            seen = withOutside(seen, mosaic, beyond)
         if reading.overlay:
             labels = zip(*(each.segments(reading.overlay, view.depth) for each in own), strict=True)
-            segments = replace(reading.overlay, layers=tuple(map(atlas.volume, labels)))
-        return Seen(seen, other, segments)
+            segments = replace(reading.overlay, layers=tuple(map(mosaic.volume, labels)))
+        return DisplayImages(seen, other, segments)
 
     def readAhead(self, reading: Reading) -> Job[None]:
         yield Progress("Reading layers", 0)
@@ -114,9 +114,9 @@ class Viewing:
 
     def forget(self) -> None:
         self._reader: Reader | None = None
-        self._shown: tuple[object, Look] | None = None
+        self._shown: tuple[object, DisplayChoices] | None = None
 
-    def look(self) -> Look:
+    def choices(self) -> DisplayChoices:
         parameters, workflow = self.parameters, self.workflow
         view = replace(parameters.settings(ViewSettings), view="auto", names=True)
         other = overlay = None
@@ -128,7 +128,7 @@ class Viewing:
             overlay = workflow.segments.get("Overlay", node)
         bone = workflow.bone() if view.hide_bone else None
         keys = overlay.shownKeys() if overlay else ()
-        return Look(view, parameters["preset"], other, bone, overlay, keys)
+        return DisplayChoices(view, parameters["preset"], other, bone, overlay, keys)
 
     def reader(self) -> Reader:
         getPicture = self.workflow.picture()
@@ -136,89 +136,91 @@ class Viewing:
             self._reader = Reader(getPicture)
         return self._reader
 
-    def isCurrent(self, look: Look) -> bool:
+    def isCurrent(self, choices: DisplayChoices) -> bool:
         result = self.workflow.existing()
-        if look.isPlain:
-            return bool(result["isPlain"]) and look.preset == _presetOf(result)
-        return self._shown == (self.workflow.atlas(), look) and result["look"] == _note(look)
+        if choices.isPlain:
+            return bool(result["isPlain"]) and choices.preset == _presetOf(result)
+        return self._shown == (self.workflow.mosaic(), choices) and result["look"] == _note(choices)
 
     def segmentsNode(self) -> Node:
         """The segments on the flat image, if they are those of the result as it is shown."""
         result, shown = self.workflow.result(), self._shown
-        isOwn = result and shown and shown[0] is self.workflow.atlas() and not result["isPlain"]
+        isOwn = result and shown and shown[0] is self.workflow.mosaic() and not result["isPlain"]
         return findHelper(FLAT_SEGMENTS) if isOwn and shown and shown[1].overlayKeys else None
 
-    def lookTask(self, look: Look) -> Task:
+    def displayTask(self, choices: DisplayChoices) -> Task:
         workflow, reader = self.workflow, self.reader()
-        result, atlas = workflow.existing(), workflow.atlas()
+        result, mosaic = workflow.existing(), workflow.mosaic()
         reading, isNewPreset = (
-            look.reading(workflow.scan().volume),
-            look.preset != _presetOf(result),
+            choices.reading(workflow.scan().volume),
+            choices.preset != _presetOf(result),
         )
 
-        def job() -> Job[tuple[Seen, tuple[float, float] | None]]:
+        def job() -> Job[tuple[DisplayImages, tuple[float, float] | None]]:
             yield Progress("Reading layers", 0.0)
             greys, window = None, ExportSettings()
             if isNewPreset:
-                if look.preset in PRESETS:
-                    window = preset_settings(look.preset, reading.volume)[2]
+                if choices.preset in PRESETS:
+                    window = preset_settings(choices.preset, reading.volume)[2]
                 greys = grey_limits(reader.getPicture().unfolding, window)
-            return reader.see(reading, look.isOnSheet), greys
+            return reader.see(reading, choices.isOnSheet), greys
 
-        def commit(made: tuple[Seen, tuple[float, float] | None]) -> Result:
+        def commit(made: tuple[DisplayImages, tuple[float, float] | None]) -> Result:
             seen, greys = made
-            if workflow.result() != result or workflow.atlas() is not atlas:
+            if workflow.result() != result or workflow.mosaic() is not mosaic:
                 return result  # the sheet has changed since
             writeLayer(result, reader.getPicture(), seen.layer)
             if greys:
                 setGreys(result.node("Image"), greys)
-            _writeOther(result, look.other and look.other.node, seen.other)
+            _writeOther(result, choices.other and choices.other.node, seen.other)
             if seen.segments:
                 writeSegments(findHelper(FLAT_SEGMENTS) or _addFlatSegments(), seen.segments)
             workflow.noteCompanions(result)
-            result["look"], result["isPlain"] = _note(look), look.isPlain
-            self._shown = atlas, look
+            result["look"], result["isPlain"] = _note(choices), choices.isPlain
+            self._shown = mosaic, choices
             return result
 
         return Task(job(), commit)
 
-    def readAheadJob(self, look: Look) -> Job[None]:
-        return self.reader().readAhead(look.reading(self.workflow.scan().volume))
+    def readAheadJob(self, choices: DisplayChoices) -> Job[None]:
+        return self.reader().readAhead(choices.reading(self.workflow.scan().volume))
 
     def layerStep(self) -> float:
-        return layer_step(self.workflow.atlas().pages[0].raster, self.workflow.scan().volume)
+        return layer_step(self.workflow.mosaic().pages[0].raster, self.workflow.scan().volume)
 
     # Between the flat image and the patient
 
     def toPatient(self, ras: Sequence[float]) -> np.ndarray | None:
         """In a slab, this is the voxel that the pixel shows."""
-        atlas, result = self.workflow.atlas(), self.workflow.existing()
-        if (found := atlas.locate(ras)) is None:
+        mosaic, result = self.workflow.mosaic(), self.workflow.existing()
+        if (found := mosaic.locate(ras)) is None:
             return None
         (page, flat), (nearest, farthest) = found, result["depths"]
         flat[2] = nearest
         if farthest > nearest:
-            made, raster = result["look"], atlas.pages[page].raster
+            made, raster = result["look"], mosaic.pages[page].raster
             view = ViewSettings(
                 **{name: made[name] for name in asdict(ViewSettings()) if name in made}
             )
             bone = self.workflow.bone() if view.hide_bone else None
             others = self._shown[1].other if self._shown else None
-            reading = Look(view, "", others, bone, None, ()).reading(self.workflow.scan().volume)
+            reading = DisplayChoices(view, "", others, bone, None, ()).reading(
+                self.workflow.scan().volume
+            )
             pixel = np.rint(flat[1::-1] / raster.pixel).clip(0, np.array(raster.shape) - 1)
             row, column = pixel.astype(int)
             flat[2] = self.reader().layers(reading)[page].depth_at(row, column, view)
-        return atlas.pages[page].mapping.to_patient(flat)[0] * FLIP
+        return mosaic.pages[page].mapping.to_patient(flat)[0] * FLIP
 
     def toFlat(self, ras: Sequence[float]) -> np.ndarray | None:
-        atlas, depths = self.workflow.atlas(), self.workflow.existing()["depths"]
-        page, flat, found = atlas.find(np.array([ras]) * FLIP, depths, atlas.near)
-        return atlas.toView(page, flat[0]) if found[0] else None
+        mosaic, depths = self.workflow.mosaic(), self.workflow.existing()["depths"]
+        page, flat, found = mosaic.find(np.array([ras]) * FLIP, depths, mosaic.near)
+        return mosaic.toView(page, flat[0]) if found[0] else None
 
 
-def _note(look: Look) -> dict[str, object]:
-    settings = {k: v for k, v in asdict(look.view).items() if k not in ("view", "names")}
-    return settings | {"preset": look.preset}
+def _note(choices: DisplayChoices) -> dict[str, object]:
+    settings = {k: v for k, v in asdict(choices.view).items() if k not in ("view", "names")}
+    return settings | {"preset": choices.preset}
 
 
 def _presetOf(result: Result) -> str:

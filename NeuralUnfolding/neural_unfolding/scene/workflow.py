@@ -17,9 +17,6 @@ from neural_anatomy.scene.results import Result, Stored, isOutput
 from neural_anatomy.scene.segmentations import SegmentSources
 from neural_anatomy.scene.sources import Source, Sources
 from neural_anatomy.scene.tasks import Task
-from neural_unfolding.core.curves import control_points
-from neural_unfolding.core.markups import markup_of
-from neural_unfolding.core.targets import Target
 from neural_unfolding.files.results import read_fit
 from neural_unfolding.reading_settings import (
     PRESETS,
@@ -28,12 +25,15 @@ from neural_unfolding.reading_settings import (
     PanelSettings,
     ViewSettings,
 )
-from neural_unfolding.scene.atlas import Atlas
+from neural_unfolding.scene.mosaic import SheetMosaic
 from neural_unfolding.scene.outputs import writePicture
 from neural_unfolding.scene.pictures import Picture
 from neural_unfolding.scene.request import Request, Run, readAgain
 from neural_unfolding.scene.targets import addTargets, areAlike, isTarget, targetsFrom
 from neural_unfolding.settings import FitSettings, ReadoutSettings
+from neural_unfolding.targets.curves import control_points
+from neural_unfolding.targets.markups import markup_of
+from neural_unfolding.targets.target import Target
 
 TOOL = "unfolding"
 OUTPUTS = ("Image", "Distortion", "Marks", "Sheet", "Table")
@@ -54,11 +54,11 @@ def _matches(source: Source | None, fingerprint: dict[str, Any] | None) -> bool:
 
 
 class _NewestPicture:
-    _atlas: Atlas | None = None
+    _mosaic: SheetMosaic | None = None
 
-    def get(self, atlas: Atlas, make: Callable[[], Picture]) -> Callable[[], Picture]:
-        if atlas is not self._atlas:
-            self._atlas, self._make = atlas, cache(make)
+    def get(self, mosaic: SheetMosaic, make: Callable[[], Picture]) -> Callable[[], Picture]:
+        if mosaic is not self._mosaic:
+            self._mosaic, self._make = mosaic, cache(make)
         return self._make
 
 
@@ -68,7 +68,7 @@ class Workflow:
     def __init__(self, getParameterNode: Callable[[], Node]) -> None:
         self.parameters = Parameters(getParameterNode, SETTINGS)
         self.sources, self.segments = Sources(), SegmentSources()
-        self._stored, self._pictures = Stored(Atlas.fromText), _NewestPicture()
+        self._stored, self._pictures = Stored(SheetMosaic.fromText), _NewestPicture()
 
     def forget(self) -> None:
         for kept in (self.sources, self.segments, self._stored):
@@ -162,7 +162,7 @@ class Workflow:
             return result
         raise InputError("The chosen volume has not been unfolded yet.")
 
-    def atlas(self) -> Atlas:
+    def mosaic(self) -> SheetMosaic:
         return self._stored.get(self.existing())
 
     def picture(self) -> Callable[[], Picture]:
@@ -170,10 +170,10 @@ class Workflow:
         result = self.existing()
         if not self.scanMatches(result):
             raise InputError("The volume has changed or moved since it was unfolded: apply again.")
-        atlas, volume, made = self.atlas(), self.scan().volume, result["settings"]
+        mosaic, volume, made = self.mosaic(), self.scan().volume, result["settings"]
         settings = ReadoutSettings(**{f.name: made[f.name] for f in fields(ReadoutSettings)})
-        fits = [page.fitted for page in atlas.pages]
-        return self._pictures.get(atlas, lambda: readAgain(fits, volume, settings, made["view"]))
+        fits = [page.fitted for page in mosaic.pages]
+        return self._pictures.get(mosaic, lambda: readAgain(fits, volume, settings, made["view"]))
 
     def scanMatches(self, result: Result) -> bool:
         """Whether the scan is still where, and as, it was read out."""
@@ -182,7 +182,7 @@ class Workflow:
     def fitMatches(self, request: Request) -> bool:
         if (result := self.result()) is None:
             return False
-        fit = self.atlas().pages[0].fitted
+        fit = self.mosaic().pages[0].fitted
         return (
             fit.settings == request.fit
             and areAlike(fit.targets, request.targets)
@@ -209,9 +209,9 @@ class Workflow:
         request, result = self.request(), self.result()
         run, steer, isResumed = Run(request), None, bool(result and result["isResumed"])
         if self.fitMatches(request) and (resume or not isResumed):
-            job = run.reading([page.fitted for page in self.atlas().pages])
+            job = run.reading([page.fitted for page in self.mosaic().pages])
         else:
-            earlier = self.atlas().pages[0].fitted if resume and result else None
+            earlier = self.mosaic().pages[0].fitted if resume and result else None
             job, isResumed = run.fitting(earlier, requireTorch), earlier is not None
 
             def steer() -> None:
@@ -236,8 +236,8 @@ class Workflow:
         result["scan"], result["settings"] = request.scan.fingerprint, request.settings
         result["names"] = [target.name for target in request.targets]
         result["isResumed"] = isResumed
-        self._stored.keep(result, picture.atlas)
-        self._pictures.get(picture.atlas, lambda: picture)
+        self._stored.keep(result, picture.mosaic)
+        self._pictures.get(picture.mosaic, lambda: picture)
         return result
 
     def applyFitTask(self, path: str | Path) -> Task:
@@ -256,7 +256,7 @@ class Workflow:
         def commit(made: tuple[list[Target], Picture]) -> Result:
             if not isPresent(scan.node):
                 raise InputError("The volume was deleted during the run, so nothing was changed.")
-            fit = made[1].atlas.pages[0].fitted
+            fit = made[1].mosaic.pages[0].fitted
             with slicer.util.NodeModify(self.parameters.getNode()):
                 nodes = addTargets(made[0], "Curves of the saved fit")
                 self.choose(scan.node, nodes)

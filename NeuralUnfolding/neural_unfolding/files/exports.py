@@ -1,0 +1,134 @@
+"""The files that a reading adds to a result folder."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from neural_anatomy.files.volumes import write_volume
+from neural_unfolding.files.markups import write_markups
+from neural_unfolding.files.picture import describe_view, draw_picture
+from neural_unfolding.files.preview import grey_limits
+from neural_unfolding.files.targets import write_targets
+from neural_unfolding.jobs.reading import Reading, flat_map, shown
+from neural_unfolding.jobs.unfolding import Unfolding
+from neural_unfolding.reading_settings import FilingSettings, ViewSettings
+from neural_unfolding.reformat.layers import Layers
+from neural_unfolding.reformat.mapping import markup_in_patient, markup_on_sheet
+from neural_unfolding.settings import ExportSettings
+from neural_unfolding.targets.curves import control_points
+from neural_unfolding.targets.markups import Markup
+
+if TYPE_CHECKING:
+    from pydicom.dataset import Dataset
+
+PICTURE = "flat.png"
+FIGURES = {"length_mm": "{:.1f} mm", "angle_degrees": "{:.1f} degrees"}
+
+
+@dataclass(frozen=True, eq=False)
+class Filing:
+    settings: FilingSettings = field(default_factory=FilingSettings)
+    curves: bool = False  # write the targets as curves to edit
+    dicom_source: Sequence["Dataset"] = ()  # from `read_source`; nothing else gets its identity
+
+
+def figures_text(figures: dict[str, float], name: str) -> str:
+    texts = [layout.format(figures[key]) for key, layout in FIGURES.items() if key in figures]
+    return " ".join([*texts, name])
+
+
+def depth_text(depth: float) -> str:
+    return f"({depth:+.0f} mm deep) "
+
+
+def _caption(layers: Layers, view: ViewSettings) -> str:
+    return describe_view(view, np.array(layers.indices(view.depth, view.slab)) * layers.step)
+
+
+def _write_markups(
+    sheet: Unfolding, reading: Reading, folder: Path, number: int, suffix: str
+) -> tuple[list[tuple[str, Markup]], list[dict[str, Any]]]:
+    """Map the markups both ways. Returns what to draw, and what to report."""
+    mapping, drawn = flat_map(sheet), []
+    entries: list[dict[str, Any]] = []
+    placed = reading.flat_markups if number == 1 else ()
+    in_patient = [markup_in_patient(mapping, markup) for markup in placed]
+    for flat, markup in zip(placed, in_patient, strict=True):
+        figures = mapping.measure(flat)
+        drawn.append((figures_text(figures, flat.name), flat))
+        entries.append({"name": flat.name, "lps": markup.points, "flat": flat.points} | figures)
+    on_sheet = []
+    for markup in reading.markups:
+        found, missed = markup_on_sheet(mapping, markup)
+        entry = {"name": markup.name, "lps": markup.points, "points_not_shown": missed}
+        entries.append(entry | {"flat": found.points if found else []})
+        if found:
+            on_sheet.append(found)
+            depth = max(found.points[:, 2], key=abs)
+            drawn.append((depth_text(depth) * bool(abs(depth) >= 1) + markup.name, found))
+    for name, markups in (("markups-in-patient", in_patient), ("markups-on-sheet", on_sheet)):
+        if markups:
+            write_markups(markups, folder / f"{name}{suffix}.mrk.json")
+    return drawn, entries
+
+
+def _write_others(sheet: Unfolding, reading: Reading, folder: Path, suffix: str) -> None:
+    view = replace(reading.view, hide_bone=False)
+    for number, volume in enumerate(reading.others, start=1):
+        layers = reading.layers(sheet, volume)
+        other, name = shown(sheet, layers, view), f"other{number}{suffix}"
+        write_volume(sheet.image.raster.volume(other.image.values), folder / f"{name}.nrrd")
+        limits = grey_limits(other, ExportSettings())
+        picture = draw_picture(other, limits, _caption(layers, view), names=view.names)
+        picture.save(folder / f"{name}.png", compress_level=3)
+
+
+def export_reading(
+    unfolding: Unfolding, reading: Reading, exports: Filing, export: ExportSettings, folder: Path
+) -> list[dict[str, Any]]:
+    """Write every sheet's files into `folder`. Returns the report's entry for each markup."""
+    view, settings, entries, limits = reading.view, exports.settings, [], None
+    if exports.curves:
+        write_targets(list(map(control_points, unfolding.fit.targets)), folder / "curves.mrk.json")
+    for number, sheet in enumerate(unfolding.sheets, start=1):
+        suffix, layers = f"-{number}" if number > 1 else "", reading.layers(sheet)
+        raster, caption = sheet.image.raster, _caption(layers, view)
+        plain = not (view.depth or view.slab or view.hide_bone)
+        seen = sheet if plain else shown(sheet, layers, view)
+        limits = limits or grey_limits(seen, export)
+        if not plain:
+            depth = layers.indices(view.depth, 0)[0] * layers.step
+            write_volume(raster.volume(seen.image.values, depth), folder / f"slab{suffix}.nrrd")
+        overlay = None
+        if reading.overlay:
+            labels = layers.segments(reading.overlay, view.depth)
+            overlay = (reading.overlay, labels)
+        drawn, found = _write_markups(sheet, reading, folder, number, suffix)
+        entries += [{"sheet": number} | entry for entry in found]
+        picture = draw_picture(
+            seen, limits, caption, names=view.names, overlay=overlay, markups=drawn
+        )
+        picture.save(folder / f"flat{suffix}.png", compress_level=3)
+        _write_others(sheet, reading, folder, suffix)
+        if settings.stack:
+            write_volume(layers.stack(settings.stack), folder / f"stack{suffix}.nrrd")
+        if settings.mesh:
+            from neural_unfolding.files.models import write_sheet  # VTK is slow to load
+
+            write_sheet(sheet.image, folder / f"sheet{suffix}.vtp")
+        if exports.dicom_source:
+            from neural_unfolding.files.dicom import write_dicom  # and so is pydicom
+
+            frames = [(caption, seen)]
+            if settings.stack:
+                indices = layers.indices(0, 2 * settings.stack)
+                reach = (np.array(indices) * layers.step).clip(-50, 50)
+                views = [replace(view, depth=float(depth)) for depth in reach]
+                frames = [(_caption(layers, v), shown(sheet, layers, v)) for v in views]
+            write_dicom(
+                frames, limits, exports.dicom_source, folder / f"unfolded{suffix}.dcm", number
+            )
+    return entries

@@ -1,0 +1,128 @@
+"""Each node's own place in the image, which slides as the sheet moves.
+
+This replaces a search for the nearest sample. Edges hold neighbours at their true distance, so a
+curve cannot jump to another part of the sheet. The arrays are tiny, and stay on the host.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg, sparse
+from scipy.sparse.csgraph import reverse_cuthill_mckee
+
+from neural_unfolding.fit.graph import Graph
+from neural_unfolding.fit.sheet import Sheet
+
+MISS_UNITS = 5.0  # beyond this distance a node pulls no harder, so one miss spoils little else
+SHORTEST_EDGE = 0.5
+
+
+@dataclass(frozen=True)
+class Weights:
+    """The terms of the energy. The first three are per unit length of curve."""
+
+    target: float
+    chain: float
+    tether: float
+    distortion: float
+    bending: float
+    importance: str
+    sweep: float
+
+
+@dataclass(frozen=True, eq=False)
+class DataTermValue:
+    """The target term at one sheet."""
+
+    uv: np.ndarray
+    energy: float
+    gradient: np.ndarray  # by the sheet's coefficients
+    frames: np.ndarray
+    weights: np.ndarray
+    distances: np.ndarray
+
+
+class DataTerm:
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.lengths = graph.lengths
+        count = len(graph.points)
+        self.first, self.second = graph.edges.T
+        links = sparse.csr_matrix((np.ones(len(self.first)), graph.edges.T), (count, count))
+        self.order = reverse_cuthill_mckee(links)
+        self.rank = np.argsort(self.order)
+        # Where each 2x2 block goes in the lower band of the system for all places.
+        ends = self.rank[graph.edges]
+        rows = np.r_[self.rank, ends[:, 0], ends[:, 1], ends.max(1)]
+        columns = np.r_[self.rank, ends[:, 0], ends[:, 1], ends.min(1)]
+        rows, columns = np.broadcast_arrays(
+            2 * rows[:, None, None] + [[0], [1]], 2 * columns[:, None, None] + [[0, 1]]
+        )
+        self.band = int((rows - columns).max()) + 1
+        self.size = 2 * count * self.band
+        self.slots = np.where(
+            rows < columns, self.size, columns * self.band + rows - columns
+        ).ravel()
+        self.edge_slots = (2 * self.rank[graph.edges.T][..., None] + [0, 1]).ravel()
+
+    def pull(
+        self, sheet: Sheet, uv: np.ndarray, rest_uv: np.ndarray, weights: Weights
+    ) -> DataTermValue:
+        """Slide the places one step, then measure. Each is tethered to its place in `rest_uv`."""
+        target, tethers = weights.target, weights.tether * self.graph.shares
+        springs = weights.chain / np.maximum(self.lengths, SHORTEST_EDGE)
+        uv = uv + self._slide(sheet, uv, rest_uv, target, springs, tethers)
+        indices, basis = sheet.support(uv)
+        frames = basis @ sheet.coefficients.reshape(-1, 3).take(indices, 0)
+        miss, distances, pulls = self._misses(frames, target)
+        stretch = self._edges(uv)[1] - self.lengths
+        softened = np.sqrt(1 + (distances / MISS_UNITS) ** 2) - 1
+        energy = target * MISS_UNITS**2 * (self.graph.shares @ softened) + springs @ stretch**2 / 2
+        energy += (tethers @ (uv - rest_uv) ** 2).sum() / 2
+        size = sheet.coefficients.size // 3
+        gradient = [
+            np.bincount(indices.ravel(), (basis[:, 0] * force[:, None]).ravel(), size)
+            for force in miss.T * pulls
+        ]
+        return DataTermValue(uv, float(energy), np.array(gradient), frames, pulls, distances)
+
+    def _misses(self, frames: np.ndarray, target: float) -> tuple[np.ndarray, ...]:
+        miss = frames[:, 0] - self.graph.points
+        squares = np.einsum("nc,nc->n", miss, miss)
+        weights = target * self.graph.shares / np.sqrt(1 + squares / MISS_UNITS**2)
+        return miss, np.sqrt(squares), weights
+
+    def _edges(self, uv: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        spans = uv.take(self.first, 0) - uv.take(self.second, 0)
+        lengths = np.hypot(*spans.T) + 1e-9
+        return spans / lengths[:, None], lengths
+
+    def _slide(
+        self,
+        sheet: Sheet,
+        uv: np.ndarray,
+        rest_uv: np.ndarray,
+        target: float,
+        springs: np.ndarray,
+        tethers: np.ndarray,
+    ) -> np.ndarray:
+        frames = sheet.frames(uv)
+        miss, distances, weights = self._misses(frames, target)
+        tangents = frames[:, 1:]
+        # Far from a bent sheet, a full Gauss-Newton step overshoots.
+        damping = 0.02 + tethers / weights + distances / sheet.cell
+        own = np.einsum("nic,njc->nij", tangents, tangents) + damping[:, None, None] * np.eye(2)
+        along, lengths = self._edges(uv)
+        tension = np.maximum(1 - self.lengths / lengths, 0)[:, None, None]
+        edge = (1 - tension) * along[:, None] * along[..., None] + tension * np.eye(2)
+        edge *= springs[:, None, None]
+        blocks = np.concatenate([own * weights[:, None, None], edge, edge, -edge])
+        band = np.bincount(self.slots, blocks.ravel(), self.size + 1)[:-1].reshape(-1, self.band)
+        forces = (along * (springs * (lengths - self.lengths))[:, None]).ravel()
+        gradient = np.einsum("nic,nc->ni", tangents, miss * weights[:, None])
+        gradient += tethers[:, None] * (uv - rest_uv)
+        gradient = gradient.take(self.order, 0).ravel() + np.bincount(
+            self.edge_slots, np.concatenate([forces, -forces]), uv.size
+        )
+        step = linalg.solveh_banded(band.T, -gradient, lower=True, check_finite=False)
+        return step.reshape(-1, 2).take(self.rank, 0)

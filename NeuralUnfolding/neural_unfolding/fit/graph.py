@@ -1,0 +1,162 @@
+"""The targets as a bounded number of nodes, with edges along curves and across junctions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import minimum_spanning_tree
+from scipy.spatial import cKDTree
+
+from neural_unfolding.fit.ends import Ends, free_ends
+from neural_unfolding.targets.target import (
+    Target,
+    find_junctions,
+    interpolate,
+    resample,
+    step_lengths,
+)
+
+LOOSE_POINT_UNITS = 3.0  # a lone point counts as much as this length of curve
+TIGHT_RADIUS_UNITS = 10.0
+MAX_SWEEP = 8.0
+LINKED_SPACINGS = 2.2  # loose nodes closer than this are taken to lie on one structure
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """Lengths are in the fit's unit. Nodes are grouped by target."""
+
+    points: np.ndarray  # (n, 3)
+    shares: np.ndarray  # (n,) the length of curve that each node stands for
+    edges: np.ndarray  # (e, 2) node indices
+    starts: np.ndarray  # where each target's nodes start, and then n
+    ends: Ends
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.linalg.norm(np.subtract(*self.points[self.edges.T]), axis=1)
+
+    @property
+    def end_nodes(self) -> np.ndarray:
+        return _end_nodes(self.ends, self.starts)
+
+    def split(self, values: np.ndarray) -> list[np.ndarray]:
+        return np.split(values, self.starts[1:-1])
+
+
+def _end_nodes(ends: Ends, starts: np.ndarray) -> np.ndarray:
+    return starts[ends.curves + ends.sides] - ends.sides
+
+
+def transfer_uv(
+    target: Target, nodes: np.ndarray, uv: np.ndarray, others: np.ndarray
+) -> np.ndarray:
+    """Places for other samples of a target. On a curve, both sets must be evenly spaced."""
+    if target.ordered:
+        return interpolate(np.linspace(0, 1, len(others)), np.linspace(0, 1, len(nodes)), uv)
+    return uv[cKDTree(nodes).query(others)[1]]
+
+
+def transfer_graph_uv(
+    targets: Sequence[Target], old: Graph, uv: np.ndarray, new: Graph
+) -> np.ndarray:
+    """Places for the nodes of another graph of the same targets."""
+    groups = old.split(old.points), old.split(uv), new.split(new.points)
+    return np.concatenate(list(map(transfer_uv, targets, *groups)))
+
+
+def sweep(graph: Graph) -> float:
+    """How gently the targets bend, from 1 for cerebral vessels to about 6 for ribs."""
+    ends = np.r_[graph.edges, graph.edges[:, ::-1]]
+    spans = np.subtract(*graph.points[ends.T])
+    lengths = np.linalg.norm(spans, axis=1) + 1e-9
+    turns = np.zeros_like(graph.points)
+    np.add.at(turns, ends[:, 0], spans / lengths[:, None])
+    count = len(graph.points)
+    plain = np.bincount(ends[:, 0], minlength=count) == 2
+    steps = np.bincount(ends[:, 0], lengths / 2, count)[plain]
+    radius = (
+        steps.sum() / (np.linalg.norm(turns[plain], axis=1).sum() + 1e-9) if plain.any() else np.inf
+    )
+    size = float(np.linalg.norm(graph.points.std(0)))
+    return float(np.clip(min(radius, size) / TIGHT_RADIUS_UNITS, 1, MAX_SWEEP))
+
+
+def thin(points: np.ndarray, count: int) -> np.ndarray:
+    """At most `count` well-spread points, whatever their order."""
+    if len(points) > 20 * count:
+        cells = np.floor(points / (np.ptp(points, axis=0).max() / count + 1e-9)).astype(np.int64)
+        points = points[np.unique(cells, axis=0, return_index=True)[1]]
+        points = points[:: max(1, len(points) // (20 * count))]
+    gaps = np.linalg.norm(points - points.mean(0), axis=1) + np.ptp(points) + 1
+    chosen: list[np.ndarray] = []
+    while len(chosen) < count and gaps.max() > 0:
+        chosen.append(points[gaps.argmax()])
+        gaps = np.minimum(gaps, np.linalg.norm(points - chosen[-1], axis=1))
+    return np.array(chosen)
+
+
+def shortest_links(points: np.ndarray, reach: float) -> np.ndarray:
+    """(e, 2): the minimum spanning forest of the points, with no link longer than `reach`."""
+    gaps, nearest = cKDTree(points).query(points, 9, distance_upper_bound=reach)
+    rows, ranks = np.nonzero(np.isfinite(gaps) & (gaps > 0))
+    links = sparse.csr_matrix((gaps[rows, ranks], (rows, nearest[rows, ranks])), (len(points),) * 2)
+    return np.transpose(minimum_spanning_tree(links).nonzero())
+
+
+def covered_length(target: Target, unit: float) -> float:
+    """The length of curve that a target stands for, in units."""
+    if target.ordered:
+        return float(step_lengths(target.points).sum() / unit)
+    cells = np.unique(np.floor(target.points / unit), axis=0)
+    gaps = cKDTree(cells).query(cells, 2)[0][:, 1]
+    return float(np.minimum(gaps, LOOSE_POINT_UNITS).sum())
+
+
+def build_graphs(
+    targets: Sequence[Target], unit: float, *sizes: tuple[int, float], span_gaps: bool = True
+) -> tuple[Graph, ...]:
+    """A graph for each (rough number of nodes, least spacing).
+
+    `span_gaps` links the ends that face each other, so that an occlusion keeps its length.
+    """
+    junctions = find_junctions(targets, unit)
+    ends = free_ends(targets, junctions, unit)
+    lengths = [covered_length(target, unit) for target in targets]
+
+    def build(spacing: float) -> Graph:
+        nodes = [
+            resample(t.points / unit, spacing)
+            if t.ordered
+            else thin(t.points / unit, int(np.ceil(length / spacing)))
+            for t, length in zip(targets, lengths, strict=True)
+        ]
+        starts = np.cumsum([0, *map(len, nodes)])
+        edges: set[tuple[int, int]] = set()
+        for target, start, end in zip(targets, starts, starts[1:], strict=False):
+            if target.ordered:
+                edges.update((node, node + 1) for node in range(start, end - 1))
+            else:
+                links = start + shortest_links(
+                    np.concatenate(nodes)[start:end], LINKED_SPACINGS * spacing
+                )
+                edges.update(map(tuple, links.tolist()))
+        for curve, end, other, share in junctions:
+            first = starts[curve] + end * (len(nodes[curve]) - 1)
+            second = starts[other] + round(share * (len(nodes[other]) - 1))
+            edges.add((min(first, second), max(first, second)))
+        if span_gaps:
+            edges.update(map(tuple, _end_nodes(ends, starts)[ends.facing()].tolist()))
+        shares = [
+            np.full(len(n), length / len(n)) for n, length in zip(nodes, lengths, strict=True)
+        ]
+        return Graph(
+            np.concatenate(nodes),
+            np.concatenate(shares),
+            np.array(sorted(edges), int).reshape(-1, 2),
+            starts,
+            ends,
+        )
+
+    return tuple(build(max(sum(lengths) / count, least)) for count, least in sizes)

@@ -1,0 +1,120 @@
+"""What the image losses reward, as a volume of values from 0 to 1: one less the paper's loss."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage, special
+
+from neural_anatomy.core.volume import Volume
+from neural_anatomy.errors import InputError
+from neural_unfolding.targets.target import Target, length_unit, resample
+
+REACH_UNITS = 30.0  # nothing farther than this from the targets' box is rewarded
+MAX_VOXELS = 3_000_000
+MAX_PROBES = 4000
+SURROUND_UNITS = 8.0
+# The paper's sink is 200 HU to each side with a slope of 0.06, for vessels some 360 HU above the
+# brain. As a share of the contrast, it serves any modality.
+SINK_WIDTH = 0.55
+SINK_SLOPE = 12.0
+BONE_HU = 450.0
+BONE_RIM_MM = 1.2  # the blurred edge of bone has the values of a vessel,
+BONE_GROWTH_MM = 3.0  # and so has the spongy bone behind it
+
+
+@dataclass(frozen=True, eq=False)
+class Images:
+    """What an image loss may read. Masks are non-zero inside, and may have grids of their own."""
+
+    volume: Volume
+    mask: Volume | None = None  # the organ that the mask loss shows
+    bone: Volume | None = None  # what the intensity loss leaves out; on CT, None finds the bone
+
+
+def values_at(volume: Volume, points: np.ndarray, outside: float = 0.0) -> np.ndarray:
+    """Trilinear values at LPS points of shape (..., 3)."""
+    at = np.moveaxis(volume.to_ijk(points), -1, 0)[::-1]
+    return ndimage.map_coordinates(volume.voxels, at, np.float32, order=1, cval=outside)
+
+
+def _probes(targets: Sequence[Target], unit: float) -> np.ndarray:
+    points = np.concatenate([resample(t.points, unit) if t.ordered else t.points for t in targets])
+    return points[:: len(points) // MAX_PROBES + 1]
+
+
+def _near(volume: Volume, points: np.ndarray, reach: float, name: str) -> Volume:
+    """The part around the points, with few enough voxels."""
+    at, margin = volume.to_ijk(points), reach / volume.spacing
+    low = np.floor(at.min(0) - margin).clip(0).astype(int)
+    high = np.minimum(np.ceil(at.max(0) + margin) + 1, volume.voxels.shape[::-1]).astype(int)
+    if (high - low < 2).any():
+        raise InputError(f"The {name} lies far from the targets: check that they share a scan.")
+    steps = np.ones(3, int)
+    while np.prod((high - low) / steps) > MAX_VOXELS:
+        steps[np.argmin(steps * volume.spacing)] += 1
+    return volume.crop(tuple(map(slice, low, high, steps))[::-1])
+
+
+def _grow(volume: Volume, mask: np.ndarray, mm: float) -> np.ndarray:
+    return ndimage.maximum_filter(mask, 2 * np.maximum(np.rint(mm / volume.spacing[::-1]), 1) + 1)
+
+
+def _find_bone(scan: Volume, alike: np.ndarray, brightest: float, probes: np.ndarray) -> np.ndarray:
+    """What is brighter than the targets on CT, with its rim. Nothing if the targets are bones."""
+    dense = scan.voxels > max(brightest, BONE_HU)
+    if scan.voxels.min() >= 0 or not dense.any():  # only Hounsfield units go below zero
+        return np.zeros_like(dense)
+    steps = max(1, round(BONE_GROWTH_MM / scan.spacing.mean()))
+    bone = _grow(scan, ndimage.binary_dilation(dense, iterations=steps, mask=alike), BONE_RIM_MM)
+    return bone & (values_at(scan.with_voxels(bone.view(np.uint8)), probes).mean() < 0.5)
+
+
+def _intensity_attraction(images: Images, probes: np.ndarray, unit: float) -> Volume:
+    scan = _near(images.volume, probes, REACH_UNITS * unit, "volume")
+    sides = SURROUND_UNITS * unit * np.r_[np.eye(3), -np.eye(3)]
+    on, around = (values_at(images.volume, at, np.nan) for at in (probes, probes[:, None] + sides))
+    known = np.isfinite(on).any() and np.isfinite(around).any()
+    contrast = abs(np.nanmean(on) - np.nanmedian(around)) if known else 0
+    if not contrast > 0:
+        raise InputError(
+            "The targets do not stand out from their surroundings in this volume, "
+            "so the intensity loss has nothing to look for."
+        )
+    mean, width = float(np.nanmean(on)), SINK_WIDTH * float(contrast)
+    low, high = mean - width, max(mean + width, float(np.nanpercentile(on, 99)))
+    values = scan.voxels.astype(np.float32)
+    attraction = special.expit(SINK_SLOPE / width * np.minimum(values - low, high - values))
+    if images.bone is None:
+        attraction[_find_bone(scan, attraction > 0.5, high, probes)] = 0
+    else:
+        matrix = np.linalg.inv(images.bone.ijk_to_lps) @ scan.ijk_to_lps
+        order = np.ix_([2, 1, 0, 3], [2, 1, 0, 3])
+        bone = ndimage.affine_transform(
+            images.bone.voxels, matrix[order], 0, values.shape, order=0, mode="grid-constant"
+        )
+        attraction[_grow(scan, bone != 0, BONE_RIM_MM)] = 0
+    return scan.with_voxels(attraction)
+
+
+def check_images(images: Images | None, image_loss: str) -> None:
+    if image_loss == "mask" and not (images and images.mask):
+        raise InputError("The mask loss needs a mask of the organ to show.")
+    if image_loss == "intensity" and not images:
+        raise InputError("The intensity loss needs the volume.")
+
+
+def attraction_map(
+    images: Images | None, image_loss: str, targets: Sequence[Target]
+) -> Volume | None:
+    check_images(images, image_loss)
+    if images is None or image_loss == "none":
+        return None
+    unit = length_unit(targets)
+    probes = _probes(targets, unit)
+    if image_loss == "intensity" or images.mask is None:
+        return _intensity_attraction(images, probes, unit)
+    mask = _near(images.mask, probes, REACH_UNITS * unit, "mask")
+    if not mask.voxels.any():
+        raise InputError("The mask is empty near the targets: check that they share a scan.")
+    return mask.with_voxels((mask.voxels != 0).astype(np.float32))

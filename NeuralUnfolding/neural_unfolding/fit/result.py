@@ -1,0 +1,94 @@
+"""The result of a fit, by any method, and its stored form. It needs no torch."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from neural_anatomy.errors import InputError
+from neural_unfolding.fit.sheet import Sheet
+from neural_unfolding.settings import FitSettings
+from neural_unfolding.targets.target import Target, extent
+
+FORMAT = "neural-unfolding-fit"
+FORMAT_VERSION = 1
+LONGEST_MOVE = 0.25  # of the targets' extent: a curve that moved farther is fitted afresh
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """An upright sheet from flat millimetres (down, right) to LPS, and the targets on it."""
+
+    sheet: Sheet
+    targets: tuple[Target, ...]
+    nodes: tuple[np.ndarray, ...]  # for each target, (n, 3) samples, evenly spaced on a curve
+    uv: tuple[np.ndarray, ...]  # for each target, (n, 2) flat places of its nodes
+    settings: FitSettings
+    device: str  # where it ran
+    # The places before any setting was changed, to which the picture returns. None is `uv`.
+    rest_uv: np.ndarray | None = None
+
+    def to_stored(self) -> dict[str, Any]:
+        """Plain values that JSON holds without loss."""
+        return {
+            "format": FORMAT,
+            "version": FORMAT_VERSION,
+            "settings": asdict(self.settings),
+            "device": self.device,
+            "homes": None if self.rest_uv is None else self.rest_uv.tolist(),
+            "origin": self.sheet.origin.tolist(),
+            "cell": float(self.sheet.cell),
+            "coefficients": self.sheet.coefficients.tolist(),
+            "targets": [
+                {
+                    "name": target.name,
+                    "ordered": target.ordered,
+                    "points": target.points.tolist(),
+                    "bridged": target.bridged.tolist() if target.bridged.any() else [],
+                    "nodes": nodes.tolist(),
+                    "places": uv.tolist(),
+                }
+                for target, nodes, uv in zip(self.targets, self.nodes, self.uv, strict=True)
+            ],
+        }
+
+    @classmethod
+    def from_stored(cls, stored: Any) -> "Fit":
+        try:
+            if (stored["format"], stored["version"]) != (FORMAT, FORMAT_VERSION):
+                raise ValueError(f"it is version {stored['version']} of {stored['format']}")
+            coefficients, targets = np.array(stored["coefficients"], float), stored["targets"]
+            rows, columns, components = coefficients.shape
+            if min(rows, columns) < 4 or components != 3 or not np.isfinite(coefficients).all():
+                raise ValueError("its sheet is damaged")
+            nodes = sum(len(target["nodes"]) for target in targets)
+            return cls(
+                Sheet(coefficients, np.array(stored["origin"], float), float(stored["cell"])),
+                tuple(Target(t["name"], t["points"], t["ordered"], t["bridged"]) for t in targets),
+                tuple(np.array(t["nodes"], float).reshape(-1, 3) for t in targets),
+                tuple(np.array(t["places"], float).reshape(len(t["nodes"]), 2) for t in targets),
+                FitSettings(**stored["settings"]),
+                stored["device"],
+                stored["homes"] and np.array(stored["homes"], float).reshape(nodes, 2),
+            )
+        except (KeyError, TypeError, ValueError) as error:
+            raise InputError(f"This is not a saved fit that can be read: {error}.") from error
+
+
+def can_resume(earlier: Fit, targets: Sequence[Target], settings: FitSettings) -> bool:
+    """Whether these are the earlier targets, at most edited, and both fits are fast ones."""
+
+    def outline(target: Target) -> np.ndarray:
+        ends = target.points[[0, -1]] * target.ordered
+        return np.array([target.points.min(0), target.points.max(0), *ends])
+
+    reach = LONGEST_MOVE * extent(earlier.targets)
+    return (
+        settings.method == earlier.settings.method == "fast"
+        and len(targets) == len(earlier.targets)
+        and all(
+            old.ordered == new.ordered and np.abs(outline(old) - outline(new)).max() < reach
+            for old, new in zip(earlier.targets, targets, strict=True)
+        )
+    )

@@ -1,0 +1,123 @@
+"""A continuous sheet: a cubic B-spline from flat places (down, right) to points in the patient."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+# Rows are powers of the position in a cell, and columns are the cell's four coefficients.
+CUBIC = np.array([[1, 4, 1, 0], [-3, 0, 3, 0], [3, -6, 3, 0], [-1, 3, -3, 1]]) / 6
+SLOPE = np.r_[CUBIC[1:] * [[1], [2], [3]], np.zeros((1, 4))]
+CURVE = np.r_[SLOPE[1:] * [[1], [2], [3]], np.zeros((1, 4))]
+CHUNK = 50_000
+
+
+def local_basis(at: np.ndarray, cells: int | np.ndarray) -> tuple[np.ndarray, ...]:
+    """For positions in cells: the first coefficient, the four weights, and their slopes.
+
+    Beyond its cells, the spline runs on straight.
+    """
+    inside = np.minimum(np.maximum(at, 0), cells)
+    first = np.minimum(inside.astype(np.intp), cells - 1)
+    t = (inside - first).ravel()
+    powers = np.array([np.ones_like(t), t, t * t, t * t * t]).T
+    slopes = (powers @ SLOPE).reshape(*at.shape, 4)
+    return first, (powers @ CUBIC).reshape(*at.shape, 4) + (at - inside)[..., None] * slopes, slopes
+
+
+def basis(at: np.ndarray, cells: int, derivative: int = 0) -> np.ndarray:
+    """The matrix (positions, cells + 3) that evaluates a spline or a derivative, per cell."""
+    first, weights, slopes = local_basis(at, cells)
+    if derivative:
+        weights = slopes if derivative == 1 else np.vander(at - first, 4, True) @ CURVE
+    matrix = np.zeros((len(at), cells + 3))
+    np.put_along_axis(matrix, first[:, None] + np.arange(4), weights, 1)
+    return matrix
+
+
+@dataclass(frozen=True, eq=False)
+class Sheet:
+    coefficients: np.ndarray  # (rows, columns, 3)
+    origin: np.ndarray  # the flat place of the first cell's corner
+    cell: float
+
+    @property
+    def cells(self) -> np.ndarray:
+        return np.array(self.coefficients.shape[:2]) - 3
+
+    def scaled(self, factor: float, shift: np.ndarray | float = 0.0) -> "Sheet":
+        """Both spaces scaled, and the patient's then shifted."""
+        return Sheet(self.coefficients * factor + shift, self.origin * factor, self.cell * factor)
+
+    def support(self, uv: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each place's 16 coefficients, and their weights (n, 3, 16) for `frames`."""
+        first, weights, slopes = local_basis((uv - self.origin) / self.cell, self.cells)
+        slopes = slopes / self.cell
+        columns = self.coefficients.shape[1]
+        offsets = (np.arange(4)[:, None] * columns + np.arange(4)).ravel()
+        down = np.stack([weights[:, 0], slopes[:, 0], weights[:, 0]], 1)
+        right = np.stack([weights[:, 1], weights[:, 1], slopes[:, 1]], 1)
+        products = np.einsum("nki,nkj->nkij", down, right).reshape(-1, 3, 16)
+        return (first[:, 0] * columns + first[:, 1])[:, None] + offsets, products
+
+    def frames(self, uv: np.ndarray) -> np.ndarray:
+        """(n, 3, 3): each place's point, and the sheet's derivatives down and to the right."""
+        parts = (self.support(uv[at : at + CHUNK]) for at in range(0, len(uv) or 1, CHUNK))
+        rows = self.coefficients.reshape(-1, 3)
+        return np.concatenate([weights @ rows.take(indices, 0) for indices, weights in parts])
+
+    def points(self, uv: np.ndarray) -> np.ndarray:
+        return self.frames(uv)[:, 0]
+
+    def grid(
+        self, down: np.ndarray, right: np.ndarray, derivative: tuple[int, int] = (0, 0)
+    ) -> np.ndarray:
+        """Points, or a derivative, at every pair of flat coordinates: (down, right, 3)."""
+        rows, columns = (
+            basis((at - start) / self.cell, cells, order) / self.cell**order
+            for at, start, cells, order in zip(
+                (down, right), self.origin, self.cells, derivative, strict=True
+            )
+        )
+        return np.moveaxis(rows @ np.moveaxis(self.coefficients, -1, 0) @ columns.T, 0, -1)
+
+    def project(self, points: np.ndarray, uv: np.ndarray, steps: int = 8) -> np.ndarray:
+        """Slide each place to where the sheet is locally nearest to its point."""
+        for _ in range(steps):
+            frames = self.frames(uv)
+            miss, tangents = points - frames[:, 0], frames[:, 1:]
+            damping = 1e-3 + np.linalg.norm(miss, axis=1) / self.cell
+            metric = tangents @ tangents.swapaxes(1, 2) + damping[:, None, None] * np.eye(2)
+            uv = uv + np.linalg.solve(metric, tangents @ miss[..., None])[..., 0]
+        return uv
+
+    def regrid(
+        self, origin: np.ndarray, cells: np.ndarray, cell: float, turn: np.ndarray
+    ) -> "Sheet":
+        """This surface on another grid, in flat places that are the old ones times `turn`."""
+        return sheet_through(lambda uv: self.points(uv @ turn.T), origin, cells, cell)
+
+
+def sheet_through(
+    surface: Callable[[np.ndarray], np.ndarray], origin: np.ndarray, cells: np.ndarray, cell: float
+) -> Sheet:
+    """The spline nearest to a surface, which takes places (n, 2) to points (n, 3)."""
+    samples = [np.linspace(0, count, count + count // 2 + 4) for count in cells]
+    uv = np.stack(np.meshgrid(*samples, indexing="ij"), -1) * cell + origin
+    points = surface(uv.reshape(-1, 2)).T.reshape(3, *uv.shape[:2])
+    rows, columns = (
+        np.linalg.solve(matrix.T @ matrix, matrix.T) for matrix in map(basis, samples, cells)
+    )
+    return Sheet(np.moveaxis(rows @ points @ columns.T, 0, -1).copy(), origin, cell)
+
+
+def grid_around(uv: np.ndarray, cell: float, border: float) -> tuple[np.ndarray, np.ndarray, float]:
+    """The origin, cell counts and cell size that cover the places and a border."""
+    low, high = uv.min(0) - border, uv.max(0) + border
+    cells = np.maximum(np.ceil((high - low) / cell), 2).astype(int)
+    return (low + high - cells * cell) / 2, cells, cell
+
+
+def normals_of(frames: np.ndarray) -> np.ndarray:
+    normals = np.cross(frames[:, 1], frames[:, 2])
+    return normals / (np.linalg.norm(normals, axis=1, keepdims=True) + 1e-9)

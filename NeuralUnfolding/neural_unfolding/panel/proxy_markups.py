@@ -1,0 +1,138 @@
+"""The user's markups as the flat view shows them. Dragging a twin's point moves the markup's."""
+
+from typing import Any
+
+import numpy as np
+import slicer
+from slicer.i18n import tr as _
+
+from neural_anatomy.scene.nodes import Node, addHelper, isPresent
+from neural_unfolding.files.exports import depth_text, figures_text
+from neural_unfolding.panel.annotations import Lines
+from neural_unfolding.panel.layout import flatWidget
+from neural_unfolding.scene.markups import Markups, OnSheet, isBeingDrawn, userMarkups
+from neural_unfolding.scene.targets import placedPoints
+
+PROXY = "Unfolding markup"
+
+
+def startPlacing(node: Node, isPersistent: bool) -> None:
+    """The next clicks, in any view, add points to a markup."""
+    scene = slicer.mrmlScene
+    slicer.modules.markups.logic().SetActiveList(node)
+    mode = scene.GetNodeByID("vtkMRMLInteractionNodeSingleton")
+    mode.SetPlaceModePersistence(int(isPersistent))
+    mode.SetCurrentInteractionMode(mode.Place)
+
+
+def stopPlacing() -> None:
+    mode = slicer.mrmlScene.GetNodeByID("vtkMRMLInteractionNodeSingleton")
+    mode.SetCurrentInteractionMode(mode.ViewTransform)
+
+
+def describe(found: OnSheet) -> str:
+    figures = found.figures
+    if "angle_degrees" in figures:
+        return _("{angle_degrees:.1f} degrees").format(**figures)
+    if "distance_mm" in figures:
+        return _("{length_mm:.1f} mm along the sheet, {distance_mm:.1f} mm straight").format(
+            **figures
+        )
+    return _("{length_mm:.1f} mm along the sheet").format(**figures) if figures else ""
+
+
+class ProxyMarkups:
+    """`follow` takes a node and each of its events after which `update` has new work."""
+
+    def __init__(self, markups: Markups, follow: Any) -> None:
+        self.markups, self._follow = markups, follow
+        self.shown: dict[Node, OnSheet] = {}
+        self._proxies: dict[Node, tuple[Node, np.ndarray]] = {}  # each with the points it was given
+
+    def clear(self) -> None:
+        self.shown = {}
+        self._keep()
+
+    def _keep(self) -> None:
+        for node, (proxy, _points) in list(self._proxies.items()):
+            found = self.shown.get(node)
+            if not (isPresent(proxy) and found and found.flat.kind == proxy.GetMarkupType()):
+                del self._proxies[node]
+                if isPresent(proxy):
+                    slicer.mrmlScene.RemoveNode(proxy)
+
+    def update(self) -> None:
+        """Call this only while the flat view shows the result, and the scan is as it was."""
+        mode = slicer.mrmlScene.GetNodeByID("vtkMRMLInteractionNodeSingleton")
+        self._follow(mode, mode.InteractionModeChangedEvent)
+        for node in userMarkups():
+            for event in (
+                node.PointModifiedEvent,
+                node.PointPositionDefinedEvent,
+                node.PointRemovedEvent,
+                node.DisplayModifiedEvent,
+                node.TransformModifiedEvent,
+                node.LockModifiedEvent,
+            ):
+                self._follow(node, event)
+            if node in self._proxies:
+                self._takeDrag(node, *self._proxies[node])
+            self.markups.moveToPatient(node)
+        self.shown = {n: found for n, found in self.markups.shown().items() if not isBeingDrawn(n)}
+        self._keep()
+        for node, found in self.shown.items():
+            self._place(node, found)
+
+    def _takeDrag(self, node: Node, proxy: Node, given: np.ndarray) -> None:
+        points = placedPoints(proxy)
+        if points.shape == given.shape:
+            for moved in np.flatnonzero(np.abs(points - given).max(1) > 1e-6):
+                index, place = (
+                    self.shown[node].indices[moved],
+                    self.markups.viewing.toPatient(points[moved]),
+                )
+                if place is not None and index < node.GetNumberOfControlPoints():
+                    node.SetNthControlPointPositionWorld(index, *place)
+
+    def _place(self, node: Node, found: OnSheet) -> None:
+        points = self.markups.workflow.mosaic().toView(found.page, found.flat.points)
+        if node in self._proxies:
+            proxy = self._proxies[node][0]
+        else:
+            proxy = addHelper(f"vtkMRMLMarkups{found.flat.kind}Node", PROXY)
+            display = proxy.GetDisplayNode()
+            display.AddViewNodeID(flatWidget().mrmlSliceNode().GetID())
+            display.SetPropertiesLabelVisibility(False)  # they would measure the flat image
+            display.SetPointLabelsVisibility(False)
+            display.SetGlyphType(display.Cross2D)  # which leaves the finding in view
+            display.SetGlyphScale(3.0)
+            self._follow(proxy, proxy.PointModifiedEvent)
+        self._proxies[node] = proxy, points
+        proxy.GetDisplayNode().SetSelectedColor(node.GetDisplayNode().GetSelectedColor())
+        present = placedPoints(proxy)
+        if present.shape != points.shape or np.abs(present - points).max() > 1e-6:
+            proxy.SetFixedNumberOfControlPoints(False)
+            slicer.util.updateMarkupsControlPointsFromArray(proxy, points)
+            proxy.SetFixedNumberOfControlPoints(True)
+        for own, index in enumerate(found.indices):
+            isLocked = bool(node.GetLocked() or node.GetNthControlPointLocked(index))
+            if proxy.GetNthControlPointLocked(own) != isLocked:
+                proxy.SetNthControlPointLocked(own, isLocked)
+
+    def tags(self) -> Lines:
+        """A point's label or a line's figures, and its depth if the layers shown miss it."""
+        workflow, tags = self.markups.workflow, []
+        for node, found in self.shown.items():
+            mosaic, depths, flat = workflow.mosaic(), workflow.existing()["depths"], found.flat
+            if flat.kind == "Fiducial":
+                labels = map(node.GetNthControlPointLabel, found.indices)
+                parts = list(zip(labels, flat.points[:, None], strict=True))
+            else:
+                parts = [(figures_text(found.figures, flat.name), flat.target().points)]
+            for text, points in parts:
+                depth = max(points[:, 2], key=lambda each: abs(each - np.clip(each, *depths)))
+                isMissed = abs(depth - np.clip(depth, *depths)) >= 1
+                tags.append(
+                    (depth_text(depth) * bool(isMissed) + text, mosaic.toView(found.page, points))
+                )
+        return tags

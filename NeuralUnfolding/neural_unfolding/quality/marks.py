@@ -1,0 +1,166 @@
+"""Following each target across the sheet, and marking where the picture cannot be trusted."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+from scipy.spatial import cKDTree
+
+from neural_anatomy.core.volume import Volume
+from neural_unfolding.fit.graph import shortest_links, transfer_uv
+from neural_unfolding.fit.result import Fit
+from neural_unfolding.fit.sheet import Sheet
+from neural_unfolding.reformat.flat_image import FOLD_AREA, FlatImage, Raster, stretch_percent
+from neural_unfolding.targets.sampling import is_inside
+from neural_unfolding.targets.target import (
+    JUNCTION_UNITS,
+    Target,
+    arc_lengths,
+    find_junctions,
+    length_unit,
+    resample,
+    step_lengths,
+)
+
+SAMPLE_UNITS = 0.5
+MAX_SAMPLES = 100_000
+OFF_UNITS = 1.0
+TEAR_UNITS = 1.5  # this much more in the image than in the patient,
+TEAR_SAMPLES = 4  # within this many steps or across a junction
+WIDTH_PERCENT = 15.0
+WIDTH_UNITS = 1.0  # widths are checked this far to each side
+FOLD_UNITS = 1.0  # a sheet that turns by a right angle, or more, across twice this is folded
+REPEAT_UNITS = 6.0  # a target that is also shown this far from its own place is shown twice
+MAX_REPEAT_SAMPLES = 40_000
+
+FAULTS = {
+    "torn": "torn",
+    "off": "off the sheet",
+    "width": "wrong in width",
+    "outside": "outside the scan",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """Close samples of one target, where the sheet shows them, and what is wrong there."""
+
+    target: Target
+    points: np.ndarray  # (n, 3)
+    uv: np.ndarray  # (n, 2)
+    distances: np.ndarray  # mm from each point to the sheet
+    faults: dict[str, np.ndarray]  # a mask of samples for each key of FAULTS
+
+    @property
+    def length_error(self) -> float | None:
+        """The curve's length in the image over that in the patient, less one."""
+        if not self.target.ordered:
+            return None
+        return float(step_lengths(self.uv).sum() / step_lengths(self.points).sum() - 1)
+
+    @property
+    def bridged(self) -> np.ndarray:
+        """A mask of the samples that span a gap in the anatomy."""
+        if not self.target.ordered:
+            return self.target.bridged
+        arc = arc_lengths(self.target.points)
+        return np.interp(np.linspace(0, arc[-1], len(self.points)), arc, self.target.bridged) > 0.5
+
+    @property
+    def whole(self) -> bool:
+        return not (self.faults["torn"] | self.faults["off"]).any()
+
+    def stretches(self, fault: str) -> list[slice]:
+        """The runs of samples with a fault. Each loose point is a run of its own."""
+        if not self.target.ordered:
+            return [slice(index, index + 1) for index in np.flatnonzero(self.faults[fault])]
+        return [run for (run,) in ndimage.find_objects(ndimage.label(self.faults[fault])[0])]
+
+
+def _is_torn(uv: np.ndarray, points: np.ndarray, unit: float) -> np.ndarray:
+    """For pairs: the two ends are on the first axis."""
+    shown, true = (np.linalg.norm(ends[0] - ends[1], axis=-1) for ends in (uv, points))
+    return shown > true + TEAR_UNITS * unit
+
+
+def _tears(target: Target, points: np.ndarray, uv: np.ndarray, unit: float) -> np.ndarray:
+    if target.ordered:
+        first = np.arange(len(points))
+        spans = np.minimum(first + np.arange(TEAR_SAMPLES + 1)[:, None], first[-1])
+        pairs = np.concatenate([spans[[0, 1]], spans[[0, -1]]], 1)
+    else:
+        pairs = shortest_links(points, 2 * JUNCTION_UNITS * unit).T
+    torn = np.zeros(len(points), bool)
+    torn[pairs[:, _is_torn(uv[pairs], points[pairs], unit)]] = True
+    return ndimage.binary_closing(torn, iterations=2) | torn if target.ordered else torn
+
+
+def _wrong_width(sheet: Sheet, uv: np.ndarray, unit: float) -> np.ndarray:
+    sides = WIDTH_UNITS * unit * np.array([[0, 0], [1, 0], [-1, 0], [0, 1], [0, -1]])
+    frames = sheet.frames((uv[:, None] + sides).reshape(-1, 2))
+    stretch = stretch_percent(frames[:, 1], frames[:, 2]).reshape(len(uv), -1)
+    return np.abs(stretch).max(1) > WIDTH_PERCENT
+
+
+def trace_targets(fit: Fit, volume: Volume) -> tuple[Trace, ...]:
+    unit, traces = length_unit(fit.targets), []
+    length = sum(step_lengths(t.points).sum() for t in fit.targets if t.ordered)
+    spacing = max(SAMPLE_UNITS * unit, length / MAX_SAMPLES)
+    for target, nodes, known in zip(fit.targets, fit.nodes, fit.uv, strict=True):
+        points = resample(target.points, spacing) if target.ordered else target.points
+        uv = fit.sheet.project(points, transfer_uv(target, nodes, known, points))
+        distances = np.linalg.norm(fit.sheet.points(uv) - points, axis=1)
+        faults = {
+            "torn": _tears(target, points, uv, unit),
+            "off": distances > OFF_UNITS * unit,
+            "width": _wrong_width(fit.sheet, uv, unit),
+            "outside": ~is_inside(volume, points),
+        }
+        traces.append(Trace(target, points, uv, distances, faults))
+        faults["off"] &= ~traces[-1].bridged  # a gap has nothing to miss
+    for curve, end, other, share in find_junctions(fit.targets, unit):
+        ends = [
+            (traces[curve], -end),
+            (traces[other], round(share * (len(traces[other].points) - 1))),
+        ]
+        uv = np.array([trace.uv[at] for trace, at in ends])
+        if _is_torn(uv, np.array([trace.points[at] for trace, at in ends]), unit):
+            for trace, at in ends:
+                trace.faults["torn"][at] = True
+    return tuple(traces)
+
+
+def find_folds(fit: Fit, raster: Raster) -> np.ndarray:
+    """A mask of the pixels where the sheet doubles back or collapses."""
+    stride = max(1, round(FOLD_UNITS * length_unit(fit.targets) / raster.pixel))
+    axes = raster.axes[0][::stride], raster.axes[1][::stride]
+    normals = np.cross(fit.sheet.grid(*axes, (1, 0)), fit.sheet.grid(*axes, (0, 1)))
+    folds = np.einsum("ijc,ijc->ij", normals, normals) < FOLD_AREA**2
+    for mask, sheet in ((folds, normals), (folds.T, normals.swapaxes(0, 1))):
+        mask[1:-1] |= np.einsum("ijc,ijc->ij", sheet[2:], sheet[:-2]) < 0
+    return _every_pixel(folds, stride, raster)
+
+
+def find_repeats(traces: tuple[Trace, ...], image: FlatImage, unit: float) -> np.ndarray:
+    """A mask of the pixels that show a target again, where it would look like another vessel."""
+    raster = image.raster
+    fewest = np.sqrt(np.prod(raster.shape) / MAX_REPEAT_SAMPLES)
+    stride = max(1, round(unit / raster.pixel), round(fewest))
+    points, uv = (np.concatenate([getattr(t, n) for t in traces]) for n in ("points", "uv"))
+    gaps, nearest = cKDTree(points).query(
+        image.positions[::stride, ::stride], distance_upper_bound=OFF_UNITS * unit
+    )
+    repeats = np.isfinite(gaps)
+    at = raster.origin + np.argwhere(repeats) * stride * raster.pixel
+    astray = np.linalg.norm(at - uv[nearest[repeats]], axis=1) > REPEAT_UNITS * unit
+    astray[astray] = cKDTree(uv).query(at[astray])[0] > 2 * OFF_UNITS * unit
+    repeats[repeats.copy()] = astray
+    return _every_pixel(repeats, stride, raster)
+
+
+def _every_pixel(mask: np.ndarray, stride: int, raster: Raster) -> np.ndarray:
+    rows, columns = (
+        np.minimum((np.arange(size) + stride // 2) // stride, count - 1)
+        for size, count in zip(raster.shape, mask.shape, strict=True)
+    )
+    return mask[np.ix_(rows, columns)]

@@ -1,0 +1,92 @@
+"""How well an unfolding shows its targets: figures, marks and warnings."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from neural_anatomy.core.volume import Volume
+from neural_unfolding.fit.orientation import TREND_UNITS, edge_letters, trend
+from neural_unfolding.fit.result import Fit
+from neural_unfolding.quality.marks import FAULTS, Trace, find_folds, find_repeats, trace_targets
+from neural_unfolding.reformat.flat_image import PIXEL_MM, FlatImage
+from neural_unfolding.targets.sampling import is_inside
+from neural_unfolding.targets.target import Target, length_unit
+
+ZONE_UNITS = 10.0
+VESSEL_UNITS = 3.0
+SWAP_HINT = (
+    "but swapping RAS and LPS would put them inside: "
+    "check the coordinate system that their file states."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Review:
+    traces: tuple[Trace, ...]
+    folds: np.ndarray  # a mask of the image's pixels
+    letters: dict[str, str]  # the patient's direction at the top, bottom, left and right
+    figures: dict[str, float]
+    repeats: np.ndarray  # a mask of the pixels that show a target a second time
+    fits_swapped: bool = False  # whether swapping RAS and LPS would put the targets in the scan
+
+    @property
+    def whole(self) -> bool:
+        """Whether the sheet holds every target, unbroken."""
+        return all(trace.whole for trace in self.traces)
+
+    @property
+    def warnings(self) -> list[str]:
+        warnings = []
+        for fault, words in FAULTS.items():
+            if names := [trace.target.name for trace in self.traces if trace.faults[fault].any()]:
+                warnings.append(f"Partly {words}: {', '.join(names)}.")
+        if self.fits_swapped:
+            warnings.append(f"Some targets lie outside the scan, {SWAP_HINT}")
+        if self.folds.any():
+            warnings.append("The sheet folds where marked, and may show anatomy twice beside it.")
+        if self.repeats.any():
+            warnings.append("A target is shown a second time where marked.")
+        return warnings
+
+
+def measure(traces: tuple[Trace, ...], image: FlatImage, unit: float) -> dict[str, float]:
+    raster = image.raster
+    pixels = np.rint(raster.to_pixels(np.concatenate([trace.uv for trace in traces])))
+    empty = np.ones(raster.shape, bool)
+    empty[tuple(pixels.clip(0, np.array(raster.shape) - 1).astype(int).T)] = False
+    apart = ndimage.distance_transform_edt(empty, sampling=raster.pixel)
+    zone = apart <= max(ZONE_UNITS * unit, raster.pixel)
+    errors = []
+    for points, near in ((image.positions, zone), (image.positions.swapaxes(0, 1), zone.T)):
+        both = near[1:] & near[:-1]
+        edges = np.linalg.norm(points[1:][both] - points[:-1][both], axis=-1)
+        errors.append(np.abs(edges / raster.pixel - 1) * PIXEL_MM)
+    distortion = np.concatenate(errors)
+    distances = np.concatenate([trace.distances for trace in traces])
+    widths = np.abs(image.distortion[apart <= VESSEL_UNITS * unit])
+    return {
+        "distance_mean_mm": float(distances.mean()),
+        "distance_max_mm": float(distances.max()),
+        "distortion_mean_mm": float(distortion.mean()),
+        "distortion_max_mm": float(distortion.max()),
+        "width_error_percent": float(np.percentile(widths, 95)),
+    }
+
+
+def shares_inside(volume: Volume, targets: Sequence[Target]) -> tuple[float, float]:
+    """The share of the points in the scan: as they are, and with RAS and LPS swapped."""
+    points = np.concatenate([target.points for target in targets])
+    own, swapped = (is_inside(volume, points * (sign, sign, 1)).mean() for sign in (1, -1))
+    return float(own), float(swapped)
+
+
+def review(fit: Fit, image: FlatImage, volume: Volume) -> Review:
+    unit, traces = length_unit(fit.targets), trace_targets(fit, volume)
+    letters = edge_letters(trend(fit.sheet, np.concatenate(fit.uv), TREND_UNITS * unit))
+    folds = find_folds(fit, image.raster) & image.inside
+    repeats = find_repeats(traces, image, unit)
+    own, swapped = shares_inside(volume, fit.targets)
+    figures = measure(traces, image, unit)
+    return Review(traces, folds, letters, figures, repeats, own < 0.95 < swapped)

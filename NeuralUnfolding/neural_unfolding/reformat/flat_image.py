@@ -1,0 +1,97 @@
+"""Reading a scan out along a fitted sheet."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from neural_anatomy.core.volume import Volume
+from neural_anatomy.errors import InputError
+from neural_unfolding.fit.result import Fit
+from neural_unfolding.settings import ReadoutSettings
+from neural_unfolding.targets.sampling import sample
+from neural_unfolding.targets.target import length_unit
+
+PIXEL_MM = 0.5
+MARGIN_MM = 10.0
+MICRO_VOXEL_MM = 0.15  # scans finer than this are not of people, and get finer pixels
+MAX_PIXELS = 20_000_000
+MAX_STRETCH_PERCENT = 1000.0
+FOLD_AREA = 0.25  # a sheet that shows less than this share of its area is folded
+
+
+@dataclass(frozen=True, eq=False)
+class Raster:
+    """A grid of square pixels on the sheet."""
+
+    origin: np.ndarray  # the flat place (down, right) of the first pixel's centre
+    pixel: float
+    shape: tuple[int, int]
+
+    @property
+    def axes(self) -> tuple[np.ndarray, np.ndarray]:
+        down, right = (self.origin[i] + self.pixel * np.arange(self.shape[i]) for i in (0, 1))
+        return down, right
+
+    def to_pixels(self, uv: np.ndarray) -> np.ndarray:
+        """(row, column) of flat places."""
+        return (uv - self.origin) / self.pixel
+
+    def to_uv(self, pixels: np.ndarray) -> np.ndarray:
+        return self.origin + self.pixel * pixels
+
+    def volume(self, values: np.ndarray, depth: float = 0.0) -> Volume:
+        """One slice that an axial view shows upright. It has no place in the patient."""
+        return self.stack(values[None], depth, self.pixel)
+
+    def stack(self, layers: np.ndarray, first: float, step: float) -> Volume:
+        """Layers in flat coordinates: mm to the right, down, and deep from the first pixel."""
+        matrix = np.diag([self.pixel, self.pixel, step, 1.0])
+        matrix[2, 3] = first
+        return Volume(layers, matrix)
+
+
+@dataclass(frozen=True, eq=False)
+class FlatImage:
+    """Arrays are indexed [row, column]."""
+
+    raster: Raster
+    values: np.ndarray
+    inside: np.ndarray  # False where the sheet has left the scan
+    positions: np.ndarray  # the LPS point that each pixel shows
+    distortion: np.ndarray  # per cent in the worst direction, positive where the image magnifies
+
+
+def choose_raster(fit: Fit, volume: Volume, settings: ReadoutSettings) -> Raster:
+    finest = float(volume.spacing.min())
+    scale = 1.0
+    if finest < MICRO_VOXEL_MM:
+        scale = max(finest / PIXEL_MM, length_unit(fit.targets) * MICRO_VOXEL_MM / PIXEL_MM)
+    pixel = settings.pixel or PIXEL_MM * scale
+    margin = (settings.margin or MARGIN_MM * scale) + pixel  # a curve bulges between its nodes
+    uv = np.concatenate(fit.uv)
+    low, high = uv.min(0) - margin, uv.max(0) + margin
+    rows, columns = np.ceil((high - low) / pixel) + 1
+    if rows * columns > MAX_PIXELS:
+        raise InputError(
+            f"Pixels of {pixel:g} mm make an image of {columns:.0f} x {rows:.0f}, over the limit "
+            f"of {MAX_PIXELS // 10**6} million: choose a larger pixel."
+        )
+    return Raster(low, pixel, (int(rows), int(columns)))
+
+
+def stretch_percent(down: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """How much the image magnifies in the worst direction, from the sheet's tangents (..., 3)."""
+    dd, rr, dr = (
+        np.einsum("...c,...c", *two) for two in ((down,) * 2, (right,) * 2, (down, right))
+    )
+    mean, spread = (dd + rr) / 2, np.sqrt(((dd - rr) / 2) ** 2 + dr**2)
+    least, most = (1 / np.sqrt(np.maximum(mean + s, 1e-12)) - 1 for s in (spread, -spread))
+    return np.minimum(100 * np.where(most > -least, most, least), MAX_STRETCH_PERCENT)
+
+
+def read_out(fit: Fit, volume: Volume, settings: ReadoutSettings) -> FlatImage:
+    raster = choose_raster(fit, volume, settings)
+    positions, down, right = (fit.sheet.grid(*raster.axes, d) for d in ((0, 0), (1, 0), (0, 1)))
+    values, inside = sample(volume, positions, settings.interpolation)
+    distortion = stretch_percent(down, right).astype(np.float32)
+    return FlatImage(raster, values, inside, positions.astype(np.float32, order="C"), distortion)

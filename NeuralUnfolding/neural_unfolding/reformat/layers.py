@@ -1,0 +1,212 @@
+"""Layers parallel to the sheet, and slabs of them. Layers are kept, so scrolling reads few."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+from scipy import ndimage
+
+from neural_anatomy.core.segmentation import Segmentation
+from neural_anatomy.core.volume import Volume
+from neural_anatomy.errors import InputError
+from neural_anatomy.progress import Job, Progress
+from neural_unfolding.fit.image_loss import BONE_HU
+from neural_unfolding.fit.result import Fit
+from neural_unfolding.reading_settings import ViewSettings
+from neural_unfolding.reformat.flat_image import FOLD_AREA, FlatImage, Raster
+from neural_unfolding.reformat.mapping import normals_from
+from neural_unfolding.targets.sampling import array_indices, interpolate_voxels, sample, within
+from neural_unfolding.targets.target import length_unit, resample
+
+KEPT_VALUES = 60_000_000
+KEPT_GRIDS = 4
+MAX_VALUES = 500_000_000
+FAT_HU = -30
+BONE_RIM_MM = 1.5  # the blurred edge of bone has the values of a vessel
+SPARED_UNITS = 2.5  # nothing this near a curve is taken for bone: calcium there is a finding
+
+
+@dataclass(frozen=True, eq=False)
+class Slab:
+    """Arrays are indexed [row, column]."""
+
+    values: np.ndarray  # with the lowest value where there is nothing to show
+    inside: np.ndarray  # False where every layer is outside the scan
+    folds: np.ndarray  # where a layer has folded over, or nearly
+    depths: np.ndarray  # of its layers
+
+
+def in_hounsfield_units(volume: Volume) -> bool:
+    """MR and PET have no values well below zero, and a CT has fat or air."""
+    return bool(volume.voxels[::2, ::2, ::2].min() < FAT_HU)
+
+
+def layer_step(raster: Raster, volume: Volume) -> float:
+    """Layers are one voxel of the finest axis apart, or one pixel if that is more."""
+    return max(raster.pixel, float(volume.spacing.min()))
+
+
+class Layers:
+    """One volume around one sheet. `bone` is non-zero on what `hide_bone` leaves out."""
+
+    def __init__(
+        self,
+        fit: Fit,
+        image: FlatImage,
+        volume: Volume,
+        interpolation: str = "linear",
+        bone: Volume | None = None,
+    ) -> None:
+        self.fit, self.image, self.volume = fit, image, volume
+        self.interpolation, self.bone = interpolation, bone
+        self.step = layer_step(image.raster, volume)
+        self._rays = lru_cache(KEPT_GRIDS)(self._make_rays)
+        keep = lru_cache(max(KEPT_VALUES // image.values.size, 4))
+        self.layer: Callable[[int], np.ndarray] = keep(self._read)
+        self._without_bone: Callable[[int], np.ndarray] = keep(self._remove_bone)
+
+    @cached_property
+    def normals(self) -> np.ndarray:
+        axes = self.image.raster.axes
+        down, right = (self.fit.sheet.grid(*axes, d).astype(np.float32) for d in ((1, 0), (0, 1)))
+        return normals_from(down, right)
+
+    def _make_rays(self, volume: Volume) -> tuple[np.ndarray, np.ndarray]:
+        """Each pixel's array indices in a volume, and how they change from layer to layer."""
+        start = array_indices(volume, self.image.positions)
+        step = self.normals @ np.linalg.inv(volume.ijk_to_lps[:3, :3]).T[:, ::-1] * self.step
+        return start.astype(np.float32, order="C"), np.moveaxis(step, -1, 0).astype(
+            np.float32, order="C"
+        )
+
+    def _sample(
+        self, volume: Volume, index: int, interpolation: str
+    ) -> tuple[np.ndarray, np.ndarray]:
+        start, step = self._rays(volume)
+        kji = start + np.float32(index) * step
+        return interpolate_voxels(volume, kji, interpolation), within(volume, kji)
+
+    def _read(self, index: int) -> np.ndarray:
+        """float32 values, NaN outside the scan."""
+        values, inside = self._sample(self.volume, index, self.interpolation)
+        return np.where(inside, values.astype(np.float32), np.float32("nan"))
+
+    def _labels(self, labelmap: Volume, index: int) -> np.ndarray:
+        return np.multiply(*self._sample(labelmap, index, "nearest"))
+
+    @cached_property
+    def _bends(self) -> tuple[np.ndarray, np.ndarray]:
+        """The least and the most by which lengths grow for each mm of depth."""
+        tangents, turns = (
+            np.gradient(a, axis=(0, 1)) for a in (self.image.positions, self.normals)
+        )
+        (e, f), (_, g), (a, b), (c, d) = (
+            [np.einsum("ijc,ijc->ij", one, other) for other in tangents]
+            for one in (*tangents, *turns)
+        )
+        area = np.maximum(e * g - f * f, 1e-20)
+        mean, product = (a * g + d * e - (b + c) * f) / (2 * area), (a * d - b * c) / area
+        spread = np.sqrt(np.maximum(mean.astype(float) ** 2 - product, 0)).astype(np.float32)
+        return mean - spread, mean + spread
+
+    def folds(self, nearest: float, farthest: float) -> np.ndarray:
+        """Where layers between two depths pass the sheet's centre of curvature, or come near."""
+        if not (nearest or farthest):
+            return np.zeros(self.image.raster.shape, bool)
+        least, most = self._bends
+        return np.minimum(least * max(farthest, 0), most * min(nearest, 0)) < FOLD_AREA - 1
+
+    @cached_property
+    def _bone_rule(self) -> tuple[float, np.ndarray]:
+        """The value above which a voxel is bone, and each pixel's distance from the curves."""
+        if self.bone is None and not in_hounsfield_units(self.volume):
+            raise InputError("Bone can be found only in a CT: give a labelmap of it.")
+        raster = self.image.raster
+        on_curves = sample(self.volume, np.concatenate(self.fit.nodes), "linear")[0]
+        uv = [
+            resample(uv, raster.pixel) if target.ordered else uv
+            for target, uv in zip(self.fit.targets, self.fit.uv, strict=True)
+        ]
+        pixels = np.rint(raster.to_pixels(np.concatenate(uv))).astype(int)
+        empty = np.ones(raster.shape, bool)
+        empty[tuple(pixels.clip(0, np.array(raster.shape) - 1).T)] = False
+        apart = ndimage.distance_transform_edt(empty, sampling=raster.pixel)
+        return max(BONE_HU, 1.2 * float(np.percentile(on_curves, 90))), apart
+
+    def _remove_bone(self, index: int) -> np.ndarray:
+        threshold, apart = self._bone_rule
+        reach = max(1, round(BONE_RIM_MM / self.step))
+        around = range(index - reach, index + reach + 1)
+        if self.bone is None:
+            dense = [self.layer(other) > threshold for other in around]
+        else:
+            dense = [self._labels(self.bone, other) != 0 for other in around]
+        size = 2 * max(1, round(BONE_RIM_MM / self.image.raster.pixel)) + 1
+        bone = ndimage.maximum_filter(np.any(dense, axis=0), size)
+        spared = (SPARED_UNITS * length_unit(self.fit.targets)) ** 2 - (index * self.step) ** 2
+        return np.where(bone & (apart**2 > spared), np.float32("nan"), self.layer(index))
+
+    def indices(self, depth: float, thickness: float) -> range:
+        """The layers of a slab. Its middle is the layer nearest to `depth`."""
+        middle, half = round(depth / self.step), int(thickness / 2 / self.step + 0.5)
+        if (2 * half + 1) * self.image.values.size > MAX_VALUES:
+            raise InputError(
+                f"{2 * half + 1} layers of this image are over the limit of "
+                f"{MAX_VALUES // 10**6} million values: choose fewer mm, or a larger pixel."
+            )
+        return range(middle - half, middle + half + 1)
+
+    def prepare(self, reach: float, depth: float = 0.0) -> Job[None]:
+        """Read the layers up to `reach` mm to each side of a depth, the nearest first."""
+        indices = sorted(self.indices(depth, 2 * reach), key=lambda n: abs(n * self.step - depth))
+        for done, index in enumerate(indices[: KEPT_VALUES // self.image.values.size]):
+            yield Progress("Reading layers", done / len(indices))
+            self.layer(index)
+        self.folds(-reach, reach)
+
+    def slab(self, view: ViewSettings) -> Slab:
+        indices = self.indices(view.depth, view.slab)
+        read = self._without_bone if view.hide_bone else self.layer
+        inside = np.zeros(self.image.raster.shape, bool)
+        values = np.full(inside.shape, 0 if view.projection == "mean" else np.nan, np.float32)
+        counts = np.zeros(inside.shape, np.uint16)
+        for index in indices:
+            inside |= ~np.isnan(self.layer(index))
+            layer = read(index)
+            if view.projection == "mean":
+                known = ~np.isnan(layer)
+                np.add(values, layer, out=values, where=known)
+                counts += known
+            else:
+                (np.fmax if view.projection == "maximum" else np.fmin)(values, layer, out=values)
+        if view.projection == "mean":
+            values = np.where(counts, values / np.maximum(counts, 1), np.float32("nan"))
+        depths = np.array(indices) * self.step
+        return Slab(_filled(values), inside, self.folds(depths[0], depths[-1]) & inside, depths)
+
+    def depth_at(self, row: int, column: int, view: ViewSettings) -> float:
+        """The depth of what a slab shows at a pixel, so that a click lands on it."""
+        indices = self.indices(view.depth, view.slab)
+        read = self._without_bone if view.hide_bone else self.layer
+        order = sorted(indices, key=lambda index: abs(index - indices[len(indices) // 2]))
+        ray = np.array([read(index)[row, column] for index in order])
+        if view.projection == "mean" or np.isnan(ray).all():
+            return order[0] * self.step
+        return order[np.nanargmax(ray if view.projection == "maximum" else -ray)] * self.step
+
+    def stack(self, reach: float) -> Volume:
+        """The layers up to `reach` mm to each side, in flat coordinates."""
+        indices = self.indices(0, 2 * reach)
+        values = _filled(np.array([self.layer(index) for index in indices]))
+        return self.image.raster.stack(values, indices[0] * self.step, self.step)
+
+    def segments(self, segmentation: Segmentation, depth: float = 0.0) -> list[np.ndarray]:
+        """For each of the segmentation's layers, its labels at a depth, never interpolated."""
+        return [self._labels(layer, round(depth / self.step)) for layer in segmentation.layers]
+
+
+def _filled(values: np.ndarray) -> np.ndarray:
+    lowest = np.fmin.reduce(values, axis=None)
+    np.copyto(values, np.nan_to_num(lowest), where=np.isnan(values))
+    return values

@@ -1,0 +1,115 @@
+"""Between the flat image and the patient, both ways, and measuring in the patient.
+
+Flat coordinates are those of the flat NRRD files: mm to the right of the first pixel's centre,
+mm below it, and depth from the sheet away from the viewer.
+"""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+from scipy.spatial import cKDTree
+
+from neural_anatomy.errors import InputError
+from neural_unfolding.fit.sheet import Sheet
+from neural_unfolding.reformat.flat_image import Raster
+from neural_unfolding.targets.markups import Markup
+from neural_unfolding.targets.target import Target, resample, step_lengths
+
+SEEDS = 60_000
+CANDIDATES = 4
+NEWTON_STEPS = 12
+MAX_STEPS_ALONG = 20_000
+
+
+def normals_from(down: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Unit vectors away from the viewer, from the sheet's tangents."""
+    normals = np.cross(right, down)
+    return normals / np.maximum(np.linalg.norm(normals, axis=-1, keepdims=True), 1e-12)
+
+
+class FlatMap:
+    def __init__(self, sheet: Sheet, raster: Raster) -> None:
+        self.sheet, self.raster = sheet, raster
+
+    def to_patient(self, flat: np.ndarray) -> np.ndarray:
+        """LPS points of flat coordinates, both (n, 3)."""
+        flat = np.reshape(flat, (-1, 3))
+        frames = self.sheet.frames(self.raster.origin + flat[:, 1::-1])
+        return frames[:, 0] + flat[:, 2:] * normals_from(frames[:, 1], frames[:, 2])
+
+    def on_image(self, flat: np.ndarray) -> np.ndarray:
+        pixels, shape = flat[:, 1::-1] / self.raster.pixel, np.array(self.raster.shape)
+        return np.all((pixels >= -0.5) & (pixels <= shape - 0.5), axis=1)
+
+    @cached_property
+    def _seeds(self) -> tuple[cKDTree, np.ndarray]:
+        stride = int(np.ceil(np.sqrt(np.prod(self.raster.shape) / SEEDS)))
+        down, right = (axis[::stride] for axis in self.raster.axes)
+        flat = np.stack(np.meshgrid(right - right[0], down - down[0], 0), -1).reshape(-1, 3)
+        return cKDTree(self.sheet.grid(down, right).reshape(-1, 3), balanced_tree=False), flat
+
+    def to_flat(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The flat coordinates of LPS points, and which of them the image or a layer shows.
+
+        Where the sheet passes a point more than once, the nearest pass is taken.
+        """
+        points = np.reshape(points, (-1, 3))
+        tree, seeds = self._seeds
+        nearest = tree.query(points, min(CANDIDATES, len(seeds)))[1].reshape(len(points), -1)
+        flat, goals = seeds[nearest.ravel()], np.repeat(points, nearest.shape[1], 0)
+        nudge, longest = self.raster.pixel / 100, self.sheet.cell
+        for _ in range(NEWTON_STEPS):
+            here = self.to_patient(flat)
+            slopes = np.stack([self.to_patient(flat + nudge * e) - here for e in np.eye(3)], 1)
+            slopes /= nudge
+            metric = slopes @ slopes.swapaxes(1, 2) + 1e-4 * np.eye(3)
+            step = np.linalg.solve(metric, slopes @ (goals - here)[..., None])[..., 0]
+            flat = flat + step.clip([-longest, -longest, -np.inf], [longest, longest, np.inf])
+            if np.abs(step).max() < nudge / 10:
+                break
+        misses = np.linalg.norm(self.to_patient(flat) - goals, axis=1)
+        shown = (misses < self.raster.pixel / 10) & self.on_image(flat)
+        order = np.where(shown, np.abs(flat[:, 2]), np.inf).reshape(nearest.shape)
+        best = order.argmin(1) + nearest.shape[1] * np.arange(len(points))
+        return flat[best], shown[best]
+
+    def path_in_patient(self, flat: np.ndarray) -> np.ndarray:
+        """A flat polyline as the close LPS points that it covers, bends of the sheet included."""
+        flat = Target("path", flat).points
+        spacing = max(self.raster.pixel, step_lengths(flat).sum() / MAX_STEPS_ALONG)
+        legs = [resample(flat[at : at + 2], spacing)[1:] for at in range(len(flat) - 1)]
+        return self.to_patient(np.concatenate([flat[:1], *legs]))
+
+    def measure(self, flat: Markup) -> dict[str, float]:
+        """What a markup on the flat image measures in the patient."""
+        points = self.to_patient(flat.points)
+        if flat.kind == "Angle":
+            if len(points) != 3:
+                return {}
+            one, other = points[[0, 2]] - points[1]
+            sine = np.linalg.norm(np.cross(one, other))
+            return {"angle_degrees": float(np.degrees(np.arctan2(sine, one @ other)))}
+        if flat.kind == "Fiducial" or len(points) < 2:
+            return {}
+        along = {"length_mm": float(step_lengths(self.path_in_patient(flat.target().points)).sum())}
+        straight = {"distance_mm": float(np.linalg.norm(points[-1] - points[0]))}
+        return along if flat.kind == "ClosedCurve" else along | straight
+
+
+def markup_in_patient(mapping: FlatMap, flat: Markup) -> Markup:
+    if not (on_image := mapping.on_image(flat.points)).all():
+        raise InputError(f"Point {on_image.argmin() + 1} of '{flat.name}' is off the flat image.")
+    return replace(flat, points=mapping.to_patient(flat.points))
+
+
+def markup_on_sheet(mapping: FlatMap, markup: Markup) -> tuple[Markup | None, int]:
+    """The markup in flat coordinates, and how many of its points no layer shows.
+
+    What is left of a markup that loses points is a point list, so that it measures nothing.
+    """
+    flat, seen = mapping.to_flat(markup.points)
+    if seen.all():
+        return replace(markup, points=flat), 0
+    rest = Markup(markup.name, "Fiducial", flat[seen]) if seen.any() else None
+    return rest, int(np.count_nonzero(~seen))

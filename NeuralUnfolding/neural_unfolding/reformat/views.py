@@ -1,0 +1,52 @@
+"""Turning a fitted sheet to a chosen view, by exact quarter turns."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from neural_unfolding.fit.orientation import BACK, HEAD, LEFT, TREND_UNITS, trend
+from neural_unfolding.fit.result import Fit
+from neural_unfolding.fit.sheet import Sheet
+from neural_unfolding.targets.target import length_unit
+
+# The patient's directions down and across the image.
+VIEWS = {"front": (-HEAD, LEFT), "feet": (BACK, LEFT), "left": (-HEAD, BACK)}
+TURNS = [
+    np.eye(2)[::swap] * (down, right) for swap in (1, -1) for down in (1, -1) for right in (1, -1)
+]
+
+
+def _towards_fingertips(fit: Fit) -> np.ndarray:
+    """Fingers run side by side, and their tips are farther apart than their bases."""
+    ends = np.array([p[[0, -1]] for t, p in zip(fit.targets, fit.uv, strict=True) if t.ordered])
+    if len(ends) < 2:
+        return np.zeros(2)
+    spans = ends[:, 1] - ends[:, 0]
+    along, across = np.linalg.svd(spans, full_matrices=False)[2]
+    ends = np.where((spans @ along > 0)[:, None, None], ends, ends[:, ::-1])
+    first, last = (ends @ across).std(0)
+    return along if last > first else -along
+
+
+def turn_to(fit: Fit, view: str) -> Fit:
+    """The same sheet, as near to the view as quarter turns and turning it over bring it."""
+    if view == "auto":
+        return fit
+    if view == "fingers-up":
+        tips = _towards_fingertips(fit)
+        turn = min((t for t in TURNS if np.linalg.det(t) > 0), key=lambda t: (tips @ t)[0])
+    else:
+        moves = trend(fit.sheet, np.concatenate(fit.uv), TREND_UNITS * length_unit(fit.targets))
+        turn = max(TURNS, key=lambda t: np.sum(t.T @ moves * VIEWS[view]))
+    if turn is TURNS[0]:
+        return fit
+    sheet = fit.sheet
+    corners = np.array([sheet.origin, sheet.origin + sheet.cells * sheet.cell]) @ turn
+    grid = sheet.coefficients if turn[0, 0] else sheet.coefficients.swapaxes(0, 1)
+    down, right = turn.sum(0).astype(int)
+    return replace(
+        fit,
+        sheet=Sheet(grid[::down, ::right].copy(), corners.min(0), sheet.cell),
+        uv=tuple(uv @ turn for uv in fit.uv),
+        rest_uv=None if fit.rest_uv is None else fit.rest_uv @ turn,
+    )

@@ -1,0 +1,150 @@
+"""Tracing a vessel, an airway or a rib through a scan, from clicks on it."""
+
+from dataclasses import dataclass
+from itertools import pairwise, product
+
+import numpy as np
+from scipy import ndimage
+from scipy.sparse.csgraph import dijkstra
+from scipy.spatial import cKDTree
+
+from neural_anatomy.core.volume import Volume, blocks_to_voxels
+from neural_anatomy.errors import InputError
+from neural_unfolding.targets.centerlines.centring import centre
+from neural_unfolding.targets.centerlines.voxels import Voxels, link, neighbours, walk_back
+from neural_unfolding.targets.sampling import is_inside, sample
+from neural_unfolding.targets.target import Target
+
+MAX_CLICKS = 200
+CELLS_A_SPAN = 90  # the search grid is coarser between distant clicks
+MARGIN_SPANS, MARGIN_CELLS = 0.7, 25
+SOFT_TISSUE_HU, FAT_HU, DENSE_HU = 40, -50, 120
+LEVELS = (0.4, 0.2)  # of the contrast at the clicks, tried in turn
+GAP_CELLS = 2  # the search goes this far outside the structure, at a price
+BULK_VOXELS, LEAST_BULK = 16, 0.25
+COMFORTABLE_CELLS, MAX_CELLS = 200_000, 1_500_000
+
+
+@dataclass(frozen=True)
+class IntensityRange:
+    """The values around the structure, in it, and at its most extreme."""
+
+    ground: float
+    own: float
+    peak: float
+
+
+def _ball(volume: Volume, clicks: np.ndarray, radius: float) -> np.ndarray:
+    """(clicks, samples) of the values near each click, NaN outside the scan."""
+    grid = np.array(list(product(np.linspace(-1, 1, 9), repeat=3)))
+    offsets = radius * grid[np.linalg.norm(grid, axis=1) <= 1]
+    values, inside = sample(volume, clicks[:, None] + offsets, "linear")
+    return np.where(inside, values, np.nan)
+
+
+def _look(volume: Volume, clicks: np.ndarray) -> IntensityRange:
+    size = volume.voxel_mm3 ** (1 / 3)
+    core = _ball(volume, clicks, 1.5 * size)
+    # The wider ball is for an aorta or a trachea, which fills the narrow one.
+    near, far = (_ball(volume, clicks, voxels * size) for voxels in (10, 30))
+    middle = np.nanmedian(core)
+    ground, wide = float(np.nanmedian(near)), float(np.nanmedian(far))
+    if max(abs(middle - ground), 2 * np.nanstd(core)) < abs(middle - wide) / 3:
+        ground = wide
+    bright = middle > ground
+    own = float(np.nanpercentile(core, 75 if bright else 25, axis=1).mean())
+    if bright and own > DENSE_HU and np.nanmin(far) < FAT_HU:
+        ground = max(ground, SOFT_TISSUE_HU)  # lung beside a rib must not make muscle look bright
+    if own == ground:
+        raise InputError("Nothing stands out at the clicks: place them inside the structure.")
+    wider = _ball(volume, clicks, 3 * size)
+    return IntensityRange(ground, own, float(np.nanmax(wider) if bright else np.nanmin(wider)))
+
+
+def _search_grid(volume: Volume, ends: np.ndarray, cell: float) -> Volume:
+    span = float(np.linalg.norm(ends[0] - ends[1]))
+    factors = np.maximum(np.rint(cell / volume.spacing), 1).astype(int)
+    margin = max(MARGIN_SPANS * span, MARGIN_CELLS * volume.spacing.min()) / volume.spacing
+    ijk, sizes = volume.to_ijk(ends), np.array(volume.voxels.shape[::-1])
+    factors = np.minimum(factors, sizes)
+    low = np.maximum(ijk.min(0) - margin, 0).astype(int)
+    counts = (np.minimum(ijk.max(0) + margin + 1, sizes).astype(int) - low) // factors
+    part = volume.crop(tuple(map(slice, low, low + counts * factors))[::-1])
+    total = part.voxels
+    for axis, factor in enumerate(factors[::-1]):
+        along = total.swapaxes(0, axis)
+        total = along[::factor].astype(np.float32, order="K")
+        for start in range(1, factor):
+            total += along[start::factor]
+        total = total.swapaxes(0, axis)
+    return Volume(total / int(factors.prod()), part.ijk_to_lps @ blocks_to_voxels(factors))
+
+
+def _leg(
+    volume: Volume, ends: np.ndarray, intensities: IntensityRange, cell: float, budget: int
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """The curve between two clicks, and which of its points are outside the structure."""
+    grid = _search_grid(volume, ends, cell)
+    likeness = (grid.voxels - intensities.ground) / (intensities.own - intensities.ground)
+    ceiling = 1.5 * (intensities.peak - intensities.ground) / (intensities.own - intensities.ground)
+    cells = np.rint(grid.to_ijk(ends))[:, ::-1].clip(0, np.array(likeness.shape) - 1).astype(int)
+    # A heart or a liver may look like the structure, but is far bulkier than it is at the clicks.
+    window = np.rint(BULK_VOXELS * volume.voxel_mm3 ** (1 / 3) / grid.spacing[::-1]).astype(int)
+    bulk = ndimage.uniform_filter(likeness.clip(0, 1), window.clip(1))
+    usual = max(bulk[tuple(cells.T)].max(), LEAST_BULK)
+    bulk = (bulk - usual) * (usual < 2 * LEAST_BULK and intensities.own > intensities.ground)
+    for level in LEVELS:
+        region = (likeness > level) & (bulk < LEAST_BULK)
+        region[tuple(cells.T)] = True
+        parts = ndimage.label(ndimage.binary_dilation(region, iterations=GAP_CELLS))[0]
+        if parts[tuple(cells[0])] == parts[tuple(cells[1])]:
+            break
+    else:
+        return None
+    region = parts == parts[tuple(cells[0])]
+    if (excess := np.count_nonzero(region) / budget) > 1:
+        coarser = grid.voxel_mm3 ** (1 / 3) * max(excess ** (1 / 3), 1.5)
+        return _leg(volume, ends, intensities, coarser, MAX_CELLS) if budget < MAX_CELLS else None
+    points, table, steps = neighbours(grid.with_voxels(region))
+    own = likeness[region]
+    shares, too_bright = np.pad(own.clip(0, 1), (0, 1)), np.pad(own > ceiling, (0, 1))
+    fill = (shares[:-1] * 8 + np.einsum("nc->n", shares.take(table))) / 34
+    # Bone beside a vessel is too bright, and its blurred edge looks just like the vessel.
+    costs = 1 + 8 * too_bright.take(table).any(1)
+    costs = costs / (0.005 + fill * (own / 0.7).clip(0, 1) ** 2)
+    costs *= 1 + 20 * bulk[region].clip(0)
+    size, coarsest = grid.voxel_mm3 ** (1 / 3), float(grid.spacing.max())
+    search = Voxels(points, np.zeros(len(points)), link(table, steps), size, coarsest)
+    first, last = (int(np.linalg.norm(points - end, axis=1).argmin()) for end in ends)
+    previous = dijkstra(search.weighted(costs), indices=last, return_predecessors=True)[1]
+    path = walk_back(previous, first)
+    if len(path) < 4:
+        return ends, np.zeros(2, bool)
+
+    dark = np.flatnonzero(own <= level)
+    if len(dark):
+        search.radii[path] = cKDTree(points[dark], balanced_tree=False).query(points[path])[0]
+    weights = (own.clip(0, 1) - level).clip(0) * (own <= ceiling)
+    (curve,) = centre(search, [path], 1.0, weights=weights + 1e-6)
+    return curve, own[path][cKDTree(points[path]).query(curve)[1]] < level / 2
+
+
+def trace_clicks(volume: Volume, clicks: np.ndarray, name: str = "Traced") -> Target:
+    """The curve through LPS clicks in their order. Where it crosses a gap, it is `bridged`."""
+    clicks = Target(name, clicks).points
+    if not 2 <= len(clicks) <= MAX_CLICKS:
+        raise InputError(f"'{name}' needs 2 to {MAX_CLICKS} clicks to trace, not {len(clicks)}.")
+    if not (inside := is_inside(volume, clicks)).all():
+        raise InputError(f"Click {inside.argmin() + 1} of '{name}' is outside the scan.")
+    legs = []
+    for number, ends in enumerate(map(np.array, pairwise(clicks)), start=1):
+        cell = float(np.linalg.norm(ends[0] - ends[1])) / CELLS_A_SPAN
+        leg = _leg(volume, ends, _look(volume, ends), cell, COMFORTABLE_CELLS)
+        if leg is None:
+            raise InputError(
+                f"No one structure joins clicks {number} and {number + 1} of '{name}': "
+                "add a click between them, or draw the curve."
+            )
+        legs.append(leg)
+    points, bridged = map(np.concatenate, zip(*legs, strict=True))
+    return Target(name, points, bridged=bridged)

@@ -1,0 +1,40 @@
+"""Markups as users place them: control points, before any curve is drawn through them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from neural_anatomy.errors import InputError
+from neural_unfolding.targets.curves import drawn_curve
+from neural_unfolding.targets.target import Target
+
+KINDS = ("Curve", "ClosedCurve", "Line", "Angle", "Fiducial")  # Slicer's names
+
+
+@dataclass(frozen=True, eq=False)
+class Markup:
+    name: str
+    kind: str
+    points: np.ndarray  # (n, 3)
+    bridged: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        if self.kind not in KINDS:
+            raise InputError(
+                f"'{self.name}' is of the type {self.kind}, not a curve, a line or a point list."
+            )
+        object.__setattr__(self, "points", Target(self.name, self.points, ordered=False).points)
+
+    def target(self) -> Target:
+        if self.kind.endswith("Curve"):
+            return drawn_curve(self.name, self.points, self.kind == "ClosedCurve", self.bridged)
+        if self.kind == "Fiducial" or self.bridged is None:
+            return Target(self.name, self.points, self.kind != "Fiducial")
+        return Target(self.name, self.points, bridged=self.bridged)
+
+
+def markup_of(target: Target) -> Markup:
+    points, bridged = target.points, target.bridged
+    if target.ordered and len(points) > 3 and np.allclose(points[0], points[-1], rtol=0, atol=1e-9):
+        return Markup(target.name, "ClosedCurve", points[:-1], bridged[:-1])
+    return Markup(target.name, "Curve" if target.ordered else "Fiducial", points, bridged)

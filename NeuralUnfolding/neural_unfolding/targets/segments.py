@@ -1,0 +1,145 @@
+"""From segments to named centerlines. It needs no torch."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy import ndimage
+
+from neural_anatomy.core.segmentation import Segment, Segmentation
+from neural_anatomy.core.volume import Volume, bounding_box
+from neural_anatomy.errors import InputError
+from neural_anatomy.progress import Job, Progress
+from neural_unfolding.reading_settings import CenterlineSettings
+from neural_unfolding.targets.centerlines.bones import bone_curve, chain, is_partly_missed
+from neural_unfolding.targets.centerlines.ribs import is_rib, name_ribs
+from neural_unfolding.targets.centerlines.vessels import join_touching, vessel_curves
+from neural_unfolding.targets.centerlines.voxels import Voxels, voxels_of
+from neural_unfolding.targets.sampling import sample
+from neural_unfolding.targets.target import MAX_TARGETS, Target, step_lengths
+
+RIBS_NAMED = "The ribs are named from TotalSegmentator's label values."
+MAX_VOXELS = 2_000_000  # about 3 GB
+SPECK_VOXELS = 5  # a loose piece shorter than this many voxels has no direction
+ONE_BONE_GAP_MM = 50.0
+MANY_BONES_GAP_MM = 15.0  # less than the spine between two ribs' heads
+
+
+@dataclass(frozen=True, eq=False)
+class Centerlines:
+    targets: list[Target]
+    segmentation: Segmentation  # the segments that were used
+    notes: list[str]  # what was assumed, bridged or left out
+
+
+def choose_segments(
+    segmentation: Segmentation, terms: Sequence[str] = ()
+) -> tuple[Segmentation, list[str]]:
+    """The segments that `terms` name, and notes. With no terms: the ribs, or else all."""
+    named, notes = name_ribs(segmentation), []
+    if named is not segmentation:
+        notes.append(RIBS_NAMED)
+    if terms:
+        return named.choose(terms), notes
+    ribs = tuple(filter(is_rib, named.segments))
+    if 0 < len(ribs) < len(named.segments):
+        notes.append("Only the ribs were taken: choose segments to take others.")
+    return Segmentation(named.layers, ribs or named.segments), notes
+
+
+def _solid(mask: Volume) -> Volume:
+    """Fill closed cavities, such as the marrow in a thresholded bone."""
+    # A cavity is a hole in some plane, and a curved bone's planes hold far less air than its box.
+    planes = (plane[None] for plane in mask.voxels if plane.any())
+    if all(_air(plane[bounding_box(plane)][0]).max() == 1 for plane in planes):
+        return mask
+    air = _air(mask.voxels)
+    return mask.with_voxels(air[1:-1, 1:-1, 1:-1] != air[0, 0, 0])
+
+
+def _air(mask: np.ndarray) -> np.ndarray:
+    return ndimage.label(~np.pad(mask, 1))[0]
+
+
+def _is_cut(segmentation: Segmentation, segment: Segment, points: np.ndarray) -> np.ndarray:
+    """A vessel does not narrow where the scan ends, or where another segment takes over."""
+    values, inside = sample(segmentation.layers[segment.layer], points, "nearest")
+    others = [other.value for other in segmentation.segments if other.layer == segment.layer]
+    return ~inside | np.isin(values, others)
+
+
+def _sizeable(voxels: Voxels, min_length: float) -> tuple[list[Voxels], int]:
+    """The pieces that get a curve, and how many do not. The largest always does."""
+    pieces = voxels.pieces()
+    least = max(SPECK_VOXELS * voxels.size, min_length)
+    kept = [
+        piece
+        for piece in pieces
+        if len(piece.points) > 1
+        and (piece is pieces[0] or np.linalg.norm(np.ptp(piece.points, axis=0)) >= least)
+    ]
+    return kept, len(pieces) - len(kept)
+
+
+def _names(name: str, count: int) -> list[str]:
+    return [f"{name} ({number})" if number > 1 else name for number in range(1, count + 1)]
+
+
+def centerlines_job(
+    segmentation: Segmentation,
+    terms: Sequence[str] = (),
+    settings: CenterlineSettings | None = None,
+) -> Job[Centerlines]:
+    """Curves through the segments that `choose_segments` picks."""
+    settings = settings or CenterlineSettings()
+    segmentation, notes = choose_segments(segmentation, terms)
+    targets: list[Target] = []
+    vessels: list[tuple[str, Voxels, list[np.ndarray]]] = []
+    empty, specks = [], 0
+    for index, segment in enumerate(segmentation.segments):
+        yield Progress("Finding centerlines", index / len(segmentation.segments))
+        mask = segmentation.cropped_mask(segment)
+        if mask is None:
+            empty.append(segment.name)
+            continue
+        if (count := np.count_nonzero(mask.voxels)) > MAX_VOXELS:
+            raise InputError(
+                f"'{segment.name}' has {count} voxels, over the limit of {MAX_VOXELS} for a "
+                "centerline: crop it, or choose a segment that is long and thin."
+            )
+        bone = settings.structure == "bone" or (settings.structure == "auto" and is_rib(segment))
+        voxels = voxels_of(_solid(mask), None if bone else partial(_is_cut, segmentation, segment))
+        pieces, dropped = _sizeable(voxels, settings.min_length)
+        specks += dropped
+        if len(pieces) > MAX_TARGETS:
+            raise InputError(
+                f"'{segment.name}' is in {len(pieces)} pieces, over the limit of {MAX_TARGETS}: "
+                "remove its islands, or raise min_length."
+            )
+        if bone:
+            lines = [bone_curve(piece) for piece in pieces]
+            if any(map(is_partly_missed, pieces, lines)):
+                notes.append(f"'{segment.name}' is not one long bone, and much of it has no curve.")
+            numbered = any(letter.isdigit() for letter in segment.name)
+            gap = ONE_BONE_GAP_MM if numbered else MANY_BONES_GAP_MM
+            chains = chain(lines, gap)
+            for name, (points, bridged) in zip(
+                _names(segment.name, len(chains)), chains, strict=True
+            ):
+                targets.append(Target(name, points, bridged=bridged))
+        else:
+            curves = [c for piece in pieces for c in vessel_curves(piece, settings.min_length)]
+            vessels.append((segment.name, voxels, curves))
+    join_touching([voxels for _, voxels, _ in vessels], [curves for *_, curves in vessels])
+    for name, _, curves in vessels:
+        targets += map(Target, _names(name, len(curves)), curves)
+    targets = [target for target in targets if step_lengths(target.points).sum() > 0]
+    if not targets:
+        names = ", ".join(f"'{segment.name}'" for segment in segmentation.segments)
+        raise InputError(f"There is no centerline in {names}: it is empty, or a single voxel.")
+    if empty:
+        notes.append(f"Empty, so without a curve: {', '.join(empty)}.")
+    if specks:
+        notes.append(f"Loose pieces too small for a curve: {specks}.")
+    return Centerlines(targets, segmentation, notes)
