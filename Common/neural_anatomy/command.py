@@ -8,7 +8,7 @@ import io
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import fields
 from typing import Any, NoReturn, TypeVar
@@ -26,6 +26,18 @@ SomeSettings = TypeVar("SomeSettings", bound=Settings)
 
 
 class Parser(argparse.ArgumentParser):
+    """Raises InputError in place of exiting, and lists its arguments for a cohort's columns."""
+
+    def __init__(self, **options: Any) -> None:
+        self.declared: dict[str, argparse.Action] = {}  # by their names in the parsed arguments
+        super().__init__(**options)
+
+    def add_argument(self, *names: Any, group: Any = None, **options: Any) -> argparse.Action:
+        """Add an argument. `group`, from `add_argument_group`, is where the help lists it."""
+        action = (group or super()).add_argument(*names, **options)
+        self.declared[action.dest] = action
+        return action
+
     def parse_args(self, args: Any = None, namespace: Any = None) -> Any:
         """Files may follow options, which argparse allows only in a way that drops a "--"."""
         arguments, unused = self.parse_known_args(args, namespace)
@@ -35,9 +47,12 @@ class Parser(argparse.ArgumentParser):
         raise InputError(f"{message} (see --help).")
 
 
-def add_settings(parser: argparse.ArgumentParser, kind: type[Settings], title: str = "") -> None:
-    """Add a flag for each setting: `pixel_mm` becomes `--pixel-mm`."""
-    group = parser.add_argument_group(title) if title else parser
+def add_settings(parser: Parser, kind: type[Settings], title: str = "") -> None:
+    """Add a flag for each setting of `kind`, under `title`: `pixel_mm` becomes `--pixel-mm`.
+
+    A flag that is not given parses as None, so read the values with `settings_from`.
+    """
+    group = parser.add_argument_group(title) if title else None
     for declared in fields(kind):
         default, limits = declared.default, declared.metadata["limits"]
         options: dict[str, Any]
@@ -51,10 +66,11 @@ def add_settings(parser: argparse.ArgumentParser, kind: type[Settings], title: s
         notes += [] if default == "" else [f"default: {default}"]
         text = declared.metadata["description"] + (f" ({'; '.join(notes)})" if notes else "")
         flag = "--" + declared.name.replace("_", "-")
-        group.add_argument(flag, default=default, help=text.replace("%", "%%"), **options)
+        parser.add_argument(flag, group=group, help=text.replace("%", "%%"), **options)
 
 
-def add_series(parser: argparse.ArgumentParser) -> None:
+def add_series(parser: Parser) -> None:
+    """Add `--series`, which chooses among the series of a DICOM folder."""
     parser.add_argument(
         "--series",
         default="",
@@ -63,8 +79,13 @@ def add_series(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def settings_from(arguments: argparse.Namespace, kind: type[SomeSettings]) -> SomeSettings:
-    return kind(**{declared.name: getattr(arguments, declared.name) for declared in fields(kind)})
+def settings_from(
+    arguments: argparse.Namespace, kind: type[SomeSettings], preset: Mapping[str, Any] | None = None
+) -> SomeSettings:
+    """The settings of `kind`: its defaults, overridden by a preset's values, and those by flags."""
+    given = {name: value for name, value in vars(arguments).items() if value is not None}
+    values = {**(preset or {}), **given}
+    return kind(**{each.name: values[each.name] for each in fields(kind) if each.name in values})
 
 
 def run_with_bar(job: Job[Result]) -> Result:
@@ -82,6 +103,7 @@ def run_with_bar(job: Job[Result]) -> Result:
 
 
 def one_line(error: Exception) -> str:
+    """An error as one line for the user. One that is not about the input also names its type."""
     if isinstance(error, MemoryError):
         return "There is not enough memory: crop the scan, or close other programs."
     text = " ".join(str(error).splitlines())

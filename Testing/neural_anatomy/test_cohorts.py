@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from neural_anatomy.cohort_command import Outcome, add_cohort, run_cohort
+from neural_anatomy.cohort_command import Outcome, add_cohort, run_cases
 from neural_anatomy.command import Parser, add_settings, run_command
 from neural_anatomy.errors import InputError
 from neural_anatomy.files.folders import result_folder
@@ -20,17 +20,21 @@ def run(folder, table, *flags):
     add_settings(parser, ExportSettings)
     parser.add_argument("--gap", type=float)
     parser.add_argument("--label", type=int)
+    parser.add_argument("more", nargs="*", type=Path)
+    parser.add_argument("--segment", action="append", default=[])
+    parser.add_argument("--preset", choices=["ribs"])
+    parser.add_argument("--dicom", nargs="?", const=True, type=Path)
     add_cohort(parser, "scan")
 
-    def one(words, name):
+    def one(arguments, name):
         if name in FAULTS:
             raise FAULTS[name]
-        seen[name] = parser.parse_args(words)
+        seen[name] = arguments
         return Outcome(name != "torn", [name], {"depth": -1.5})
 
     (folder / "cases.csv").write_bytes(table if isinstance(table, bytes) else table.encode())
     words = ["--cohort", str(folder / "cases.csv"), "-o", str(folder / "out"), *flags]
-    return run_command(parser, lambda _: run_cohort(parser, words, one), words), seen
+    return run_command(parser, lambda shared: run_cases(parser, shared, one), words), seen
 
 
 def summary(folder):
@@ -123,3 +127,20 @@ def test_a_result_that_a_row_names_is_not_replaced(tmp_path):
         (new / "whole.nrrd").touch()
     assert run(tmp_path, "case,scan\na,out/whole.nrrd\n") == (2, {})
     assert (tmp_path / "out" / "whole.nrrd").exists()
+
+
+def test_repeated_columns_add_to_the_flags_and_reach_no_other_case(tmp_path):
+    table = "case,more,scan,more,segment,dicom\na,x,s,y,two,no\nb,,s,,,d\nc,,s\n"
+    _, seen = run(tmp_path, table, "--segment=one", "--dicom")
+    assert [(one.more, one.segment, one.dicom) for one in seen.values()] == [
+        ([tmp_path / "x", tmp_path / "y"], ["one", "two"], None),
+        ([], ["one"], tmp_path / "d"),
+        ([], ["one"], True),
+    ]
+
+
+@pytest.mark.parametrize("column", ["preset", "mould", "gap", "label"])
+def test_a_bad_cell_is_quoted_with_its_column(tmp_path, column):
+    assert run(tmp_path, f"case,scan,{column}\na,s,maybe\n") == (2, {})
+    message = summary(tmp_path)[0]["messages"]
+    assert message.startswith(f"{column} must be") and "'maybe'" in message

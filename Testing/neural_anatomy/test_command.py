@@ -32,6 +32,13 @@ def test_flags_become_settings():
     assert run("--pixel-mm=1", "--method=paper", "--no-mirror")[1] == [Example(1, "paper", False)]
 
 
+def test_a_flag_overrides_a_preset_even_with_the_default_value():
+    add_settings(parser := Parser(), Example)
+    preset = {"pixel_mm": 2, "mirror": False, "of_another_stage": 1}
+    settings = settings_from(parser.parse_args(["--pixel-mm=0.5"]), Example, preset)
+    assert settings == Example(0.5, mirror=False)
+
+
 def test_help_gives_range_and_default(capsys):
     with pytest.raises(SystemExit):
         run("--help")
