@@ -3,42 +3,47 @@ set(MODULE_PYTHON_SCRIPTS
   SkullRearrange.py
   skull_rearrange/__init__.py
   skull_rearrange/api.py
+  skull_rearrange/bone/__init__.py
+  skull_rearrange/bone/alignment.py
+  skull_rearrange/bone/bone_surface.py
+  skull_rearrange/bone/fields.py
+  skull_rearrange/bone/head_frame.py
+  skull_rearrange/bone/morphology.py
+  skull_rearrange/bone/segmentation.py
+  skull_rearrange/bone/slice_interpolation.py
+  skull_rearrange/bone/soft_tissue.py
+  skull_rearrange/bone/solids.py
+  skull_rearrange/checks/__init__.py
+  skull_rearrange/checks/design.py
+  skull_rearrange/checks/fit.py
+  skull_rearrange/checks/measures.py
+  skull_rearrange/checks/prints.py
+  skull_rearrange/checks/seam.py
+  skull_rearrange/checks/verdicts.py
   skull_rearrange/command.py
-  skull_rearrange/core/__init__.py
-  skull_rearrange/core/coarse_skull.py
-  skull_rearrange/core/completion/__init__.py
-  skull_rearrange/core/completion/alignment.py
-  skull_rearrange/core/completion/clutter.py
-  skull_rearrange/core/completion/estimate.py
-  skull_rearrange/core/completion/grids.py
-  skull_rearrange/core/completion/guide.py
-  skull_rearrange/core/completion/model.py
-  skull_rearrange/core/completion/networks.py
-  skull_rearrange/core/completion/prior.py
-  skull_rearrange/core/completion/rays.py
-  skull_rearrange/core/completion/rearrange.py
-  skull_rearrange/core/filters.py
-  skull_rearrange/core/head_frame.py
-  skull_rearrange/core/mesh.py
-  skull_rearrange/core/part.py
-  skull_rearrange/core/parts/__init__.py
-  skull_rearrange/core/parts/chart.py
-  skull_rearrange/core/parts/insertion.py
-  skull_rearrange/core/parts/triangles.py
-  skull_rearrange/core/repair.py
-  skull_rearrange/core/synthesis/__init__.py
-  skull_rearrange/core/synthesis/keys.py
-  skull_rearrange/core/synthesis/matching.py
-  skull_rearrange/core/synthesis/pyramid.py
-  skull_rearrange/core/training/__init__.py
-  skull_rearrange/core/training/blending.py
-  skull_rearrange/core/training/defects.py
-  skull_rearrange/core/training/examples.py
-  skull_rearrange/core/training/optimiser.py
-  skull_rearrange/core/training/pack.py
-  skull_rearrange/core/training/population.py
-  skull_rearrange/core/training/trainer.py
-  skull_rearrange/core/weights.py
+  skull_rearrange/completion/__init__.py
+  skull_rearrange/completion/coarse_skull.py
+  skull_rearrange/completion/complete.py
+  skull_rearrange/completion/defects.py
+  skull_rearrange/completion/edits.py
+  skull_rearrange/completion/estimate.py
+  skull_rearrange/completion/model.py
+  skull_rearrange/completion/network_inputs.py
+  skull_rearrange/completion/networks.py
+  skull_rearrange/completion/prior.py
+  skull_rearrange/completion/radial_profile.py
+  skull_rearrange/completion/rearrange.py
+  skull_rearrange/completion/refine.py
+  skull_rearrange/completion/refiners.py
+  skull_rearrange/completion/regions.py
+  skull_rearrange/completion/repair.py
+  skull_rearrange/completion/sample.py
+  skull_rearrange/completion/strands.py
+  skull_rearrange/completion/synthesis/__init__.py
+  skull_rearrange/completion/synthesis/keys.py
+  skull_rearrange/completion/synthesis/matching.py
+  skull_rearrange/completion/synthesis/pyramid.py
+  skull_rearrange/completion/weights.py
   skull_rearrange/files/__init__.py
   skull_rearrange/files/colour_maps.py
   skull_rearrange/files/figures.py
@@ -53,33 +58,21 @@ set(MODULE_PYTHON_SCRIPTS
   skull_rearrange/files/stored.py
   skull_rearrange/files/training_run.py
   skull_rearrange/files/training_set.py
+  skull_rearrange/implant/__init__.py
+  skull_rearrange/implant/chart.py
+  skull_rearrange/implant/decimation.py
+  skull_rearrange/implant/inlay.py
+  skull_rearrange/implant/insertion.py
+  skull_rearrange/implant/locator.py
+  skull_rearrange/implant/modifications.py
+  skull_rearrange/implant/outer_surface.py
+  skull_rearrange/implant/part.py
+  skull_rearrange/implant/seat.py
+  skull_rearrange/implant/triangles.py
   skull_rearrange/jobs/__init__.py
-  skull_rearrange/jobs/bone.py
-  skull_rearrange/jobs/complete.py
-  skull_rearrange/jobs/defects.py
   skull_rearrange/jobs/design.py
-  skull_rearrange/jobs/edits.py
-  skull_rearrange/jobs/grids.py
-  skull_rearrange/jobs/holes.py
-  skull_rearrange/jobs/parts/__init__.py
-  skull_rearrange/jobs/parts/bone_surface.py
-  skull_rearrange/jobs/parts/check.py
-  skull_rearrange/jobs/parts/decimate.py
-  skull_rearrange/jobs/parts/extras.py
-  skull_rearrange/jobs/parts/information.py
-  skull_rearrange/jobs/parts/options.py
-  skull_rearrange/jobs/parts/outer_surface.py
-  skull_rearrange/jobs/parts/rays.py
-  skull_rearrange/jobs/parts/seam.py
-  skull_rearrange/jobs/parts/seat.py
-  skull_rearrange/jobs/parts/shape.py
   skull_rearrange/jobs/pipeline.py
-  skull_rearrange/jobs/refine.py
-  skull_rearrange/jobs/refiners.py
   skull_rearrange/jobs/repair.py
-  skull_rearrange/jobs/sample.py
-  skull_rearrange/jobs/solids.py
-  skull_rearrange/jobs/terraces.py
   skull_rearrange/panel/__init__.py
   skull_rearrange/panel/controls.py
   skull_rearrange/panel/implants.py
@@ -97,6 +90,14 @@ set(MODULE_PYTHON_SCRIPTS
   skull_rearrange/scene/workflow.py
   skull_rearrange/settings.py
   skull_rearrange/train_command.py
+  skull_rearrange/training/__init__.py
+  skull_rearrange/training/blending.py
+  skull_rearrange/training/defects.py
+  skull_rearrange/training/examples.py
+  skull_rearrange/training/optimiser.py
+  skull_rearrange/training/pack.py
+  skull_rearrange/training/population.py
+  skull_rearrange/training/trainer.py
   )
 
 set(MODULE_PYTHON_RESOURCES

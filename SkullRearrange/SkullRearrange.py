@@ -120,7 +120,7 @@ class SkullRearrangeLogic(ScriptedLoadableModuleLogic):
 
     def smallGaps(self) -> dict[int, Any]:
         """The gaps that get no part, such as burr holes, by number."""
-        from skull_rearrange.jobs.edits import open_gaps
+        from skull_rearrange.completion.edits import open_gaps
 
         return open_gaps(self.design().repair)
 
@@ -152,11 +152,11 @@ class SkullRearrangeTest(ScriptedLoadableModuleTest):
 
     def test_implantFillsTheSampleDefect(self) -> None:
         import numpy as np
-
-        from neural_anatomy.scene.models import worldMesh
-        from skull_rearrange.core.mesh import Mesh
         from skull_rearrange.jobs.grids import values_at
-        from skull_rearrange.jobs.sample import sample_skull, whole_sample_skull
+
+        from neural_anatomy.core.meshes import Mesh
+        from neural_anatomy.scene.models import worldMesh
+        from skull_rearrange.completion.sample import sample_skull, whole_sample_skull
 
         logic = SkullRearrangeLogic()
         logic.workflow.parameters.reset()

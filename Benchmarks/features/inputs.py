@@ -7,13 +7,14 @@ import SimpleITK as sitk
 from scipy.spatial.transform import Rotation
 
 from Benchmarks.features.measuring import start
+from neural_anatomy.core import grids
+from neural_anatomy.core.meshes import contour
 from neural_anatomy.core.volume import Volume, transform_points
 from neural_anatomy.files.volumes import write_volume
 from neural_unfolding import api
 from neural_unfolding.targets.target import resample, step_lengths
+from skull_rearrange.completion.sample import whole_sample_skull, without_flap
 from skull_rearrange.files.stl import write_stl
-from skull_rearrange.jobs import grids
-from skull_rearrange.jobs.sample import whole_sample_skull, without_flap
 from Testing.neural_anatomy.scanner import as_ct, write_series
 
 SHAPES = {"small": (160, 192, 192), "large": (400, 512, 512), "limit": (2000, 1024, 1024)}
@@ -89,7 +90,7 @@ def skull(size: str) -> None:
 
     if ct := write_ct(as_ct(mask), size):
         write_volume(ct.with_voxels(ct.voxels >= 200), "skull.nrrd")
-        write_stl(grids.contour(grids.padded(ct.with_voxels(ct.voxels >= 200)), 0.5), "skull.stl")
+        write_stl(contour(grids.padded(ct.with_voxels(ct.voxels >= 200)), 0.5), "skull.stl")
     else:
         write_by_planes(mask, SHAPES[size], "skull.nrrd")
 

@@ -12,26 +12,28 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from neural_anatomy.core.volume import blocks_to_voxels, bounding_box
+from neural_anatomy.core.volume import Volume, blocks_to_voxels, bounding_box
 from neural_anatomy.progress import drain
-from skull_rearrange.core.completion.estimate import estimate_lost
-from skull_rearrange.core.completion.grids import Field, smooth_occupancy
-from skull_rearrange.core.completion.guide import Guide
-from skull_rearrange.core.completion.model import Model
-from skull_rearrange.core.completion.prior import ShapePrior
-from skull_rearrange.core.completion.rearrange import rearrange
-from skull_rearrange.core.head_frame import COARSE_SHAPE, COARSE_TO_HEAD
-from skull_rearrange.core.training.pack import Pack
-from skull_rearrange.core.weights import shipped_weights
+from skull_rearrange.bone.fields import Field, smooth_occupancy
+from skull_rearrange.bone.head_frame import COARSE_SHAPE, COARSE_TO_HEAD
+from skull_rearrange.completion.estimate import estimate_lost
+from skull_rearrange.completion.model import Model
+from skull_rearrange.completion.network_inputs import NetworkInputs
+from skull_rearrange.completion.prior import ShapePrior
+from skull_rearrange.completion.rearrange import rearrange
+from skull_rearrange.completion.weights import shipped_weights
+from skull_rearrange.training.pack import Pack
 
 
 def missing_bone(mask: torch.Tensor, to_head: np.ndarray) -> np.ndarray:
     """On the fine grid over the whole head."""
     model = Model.from_arrays(shipped_weights(), mask.device)
-    guide = Guide(model.mean_skull)
-    bone = smooth_occupancy(mask, to_head).on_grid(COARSE_SHAPE, COARSE_TO_HEAD)[0]
+    inputs = NetworkInputs(model.mean_skull)
+    bone = smooth_occupancy(Volume(mask.cpu().numpy(), to_head), mask.device).on_grid(
+        COARSE_SHAPE, COARSE_TO_HEAD
+    )[0]
     network, prior = model.networks["complete"], ShapePrior(model.population)
-    lost = estimate_lost(network, guide, prior, bone, guide.survey(bone)).lost
+    lost = estimate_lost(network, inputs, prior, bone, inputs.profile(bone)).lost
     box = bounding_box((lost > 0.3).cpu().numpy(), 4)
     fine_box = tuple(slice(3 * side.start, 3 * side.stop) for side in box)
     to_coarse = blocks_to_voxels(np.full(3, 1 / 3))

@@ -16,12 +16,12 @@ from torch import nn
 from torch.nn import functional
 
 from neural_anatomy.core.devices import choose_device
-from skull_rearrange.core.completion.grids import coarse_field, constant
-from skull_rearrange.core.head_frame import COARSE_SHAPE
-from skull_rearrange.core.training.examples import Example, ExampleMaker
-from skull_rearrange.core.training.optimiser import Optimiser
-from skull_rearrange.core.training.pack import Pack
-from skull_rearrange.core.training.trainer import stack
+from skull_rearrange.bone.fields import coarse_field, constant
+from skull_rearrange.bone.head_frame import COARSE_SHAPE
+from skull_rearrange.training.examples import Example, ExampleMaker
+from skull_rearrange.training.optimiser import Optimiser
+from skull_rearrange.training.pack import Pack
+from skull_rearrange.training.trainer import stack
 
 PAPER_SHAPE = (64, 128, 128)
 PATCH = slice(4, 68)  # four halvings need a multiple of 16

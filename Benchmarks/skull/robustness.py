@@ -7,10 +7,10 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 from table import CASES, SCORER
 
+from neural_anatomy.core import grids
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.files.volumes import read_scan
 from neural_anatomy.progress import drain
-from skull_rearrange.jobs import grids
 from skull_rearrange.jobs.repair import repair_skull
 from skull_rearrange.settings import CompleteSettings, RefineSettings
 
@@ -30,7 +30,7 @@ def dice(defective: Volume, true: Volume) -> float:
 
 def rescanned(masks: list[Volume], turn: np.ndarray, voxel_mm: tuple[float, ...]) -> list[Volume]:
     """The masks on a new grid, whose header claims that it is not turned."""
-    points = np.vstack([grids.voxel_centres(mask, mask.voxels > 0)[::50] for mask in masks])
+    points = np.vstack([mask.centres(mask.voxels > 0)[::50] for mask in masks])
     unit = grids.grid_around(points, turn, 1, 4)
     shape = np.ceil(np.array(unit.voxels.shape) / voxel_mm[::-1]).astype(int)
     grid = grids.empty_grid(shape, unit.ijk_to_lps * [*voxel_mm, 1])

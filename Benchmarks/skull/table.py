@@ -20,19 +20,21 @@ import torch
 from paper_systems import complete, load_systems
 from scipy import ndimage
 
+from neural_anatomy.core import grids
+from neural_anatomy.core.meshes import contour
+from neural_anatomy.core.sampling import values_at
 from neural_anatomy.core.volume import Volume, bounding_box
 from neural_anatomy.files.volumes import read_scan
 from neural_anatomy.progress import drain
-from skull_rearrange.core.coarse_skull import CoarseSkull
-from skull_rearrange.core.completion.rearrange import upsample
-from skull_rearrange.core.filters import dilate
-from skull_rearrange.core.synthesis.matching import synthesise
-from skull_rearrange.core.synthesis.pyramid import resize, template_levels
-from skull_rearrange.core.weights import shipped_weights
-from skull_rearrange.jobs import grids
-from skull_rearrange.jobs.complete import complete_skull
-from skull_rearrange.jobs.refine import fine_grid, refine_skull
-from skull_rearrange.jobs.refiners import fine_template
+from skull_rearrange.bone.morphology import dilate
+from skull_rearrange.completion.coarse_skull import CoarseSkull
+from skull_rearrange.completion.complete import complete_skull
+from skull_rearrange.completion.rearrange import upsample
+from skull_rearrange.completion.refine import fine_grid, refine_skull
+from skull_rearrange.completion.refiners import fine_template
+from skull_rearrange.completion.synthesis.matching import synthesise
+from skull_rearrange.completion.synthesis.pyramid import resize, template_levels
+from skull_rearrange.completion.weights import shipped_weights
 from skull_rearrange.settings import CompleteSettings, RefineSettings
 
 SHARED = Path(__file__).resolve().parents[3] / "shared"
@@ -73,10 +75,10 @@ def roughness(fields: list[Volume], missing: Volume) -> float:
     figures = []
     for field in fields:
         smooth = ndimage.gaussian_filter(field.voxels, SMOOTHING_MM / field.spacing[::-1])
-        mesh = grids.contour(field.with_voxels(smooth), 0.5)
+        mesh = contour(field.with_voxels(smooth), 0.5)
         points, normals = SCORER["surface"](mesh.vertices.astype(float), mesh.triangles)
         inward = 0.7 * normals / np.linalg.norm(normals, axis=1)[:, None]
-        new = grids.values_at(missing.with_voxels(missing.voxels.view(np.uint8)), points - inward)
+        new = values_at(missing.with_voxels(missing.voxels.view(np.uint8)), points - inward)
         if (new > 0.5).sum() > 100:
             old = np.vstack([points[new <= 0.5][::4], [1e6] * 3])
             figures.append(SCORER["roughness"](points[new > 0.5], normals[new > 0.5], old))
@@ -98,18 +100,18 @@ def outer_errors(fields: list[Volume], true: Volume, coarse: CoarseSkull) -> np.
     """Rows: mm from the true outer surface to the estimate's, and the band's half-width there."""
     box = bounding_box(true.voxels, 8)
     whole = (true.voxels[box] | coarse.bone.voxels[box]).astype(np.float32)
-    mesh = grids.contour(true.crop(box).with_voxels(ndimage.gaussian_filter(whole, 1)), 0.5)
+    mesh = contour(true.crop(box).with_voxels(ndimage.gaussian_filter(whole, 1)), 0.5)
     points, normals = SCORER["surface"](mesh.vertices.astype(float), mesh.triangles)
     points, normals = points[:40_000], normals[:40_000]
     normals /= np.linalg.norm(normals, axis=1)[:, None]
     rays = points - np.linalg.inv(coarse.lps_to_head)[:3, 3]
     outer = (rays * normals).sum(1) > 0.5 * np.linalg.norm(rays, axis=1)
-    outer &= grids.values_at(true.with_voxels(true.voxels.view(np.uint8)), points - normals) > 0.5
+    outer &= values_at(true.with_voxels(true.voxels.view(np.uint8)), points - normals) > 0.5
     points, normals, steps = points[outer], normals[outer], np.arange(-8, 8, 0.1)
     probes = (points[:, None] + steps[:, None] * normals[:, None]).reshape(-1, 3)
-    inside = np.any([grids.values_at(field, probes) > 0.5 for field in fields], axis=0)
+    inside = np.any([values_at(field, probes) > 0.5 for field in fields], axis=0)
     outermost = np.where(inside.reshape(len(points), -1), steps + 0.05, -8).max(1)
-    return np.stack([np.abs(outermost), grids.values_at(coarse.uncertainty, points)])
+    return np.stack([np.abs(outermost), values_at(coarse.uncertainty, points)])
 
 
 def accuracy(baselines: Path) -> None:

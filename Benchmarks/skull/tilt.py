@@ -9,8 +9,8 @@ import numpy as np
 import trimesh
 from scipy.spatial import cKDTree
 
+from neural_anatomy.core.meshes import Mesh
 from skull_rearrange import api
-from skull_rearrange.core.mesh import Mesh
 from Testing.neural_anatomy.scanner import as_ct, rescanned
 
 UNSCORED = Path(__file__).resolve().parents[3] / "shared/data/skulls/unscored"

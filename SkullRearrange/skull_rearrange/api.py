@@ -13,13 +13,13 @@ import numpy as np
 from neural_anatomy.core.volume import Volume, check_scan
 from neural_anatomy.files.volumes import read_scan
 from neural_anatomy.progress import Progress, drain
-from skull_rearrange.core.part import Design
+from skull_rearrange.bone.soft_tissue import soft_tissue_of
+from skull_rearrange.checks.design import Design
+from skull_rearrange.completion.edits import with_missing_bone, with_small_gaps
 from skull_rearrange.files.inputs import read_closed_curves, read_weights
 from skull_rearrange.files.results import write_results
 from skull_rearrange.files.skulls import read_skull, with_notes
 from skull_rearrange.jobs.design import design_parts
-from skull_rearrange.jobs.edits import with_missing_bone, with_small_gaps
-from skull_rearrange.jobs.parts.information import soft_tissue_of
 from skull_rearrange.part_settings import ExportSettings, ShapeSettings
 from skull_rearrange.settings import CompleteSettings, RefineSettings
 

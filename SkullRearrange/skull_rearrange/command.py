@@ -152,9 +152,9 @@ def _job(arguments: argparse.Namespace) -> Job[dict[str, Any]]:
 
     yield Progress("Reading", 0)
     from neural_anatomy.files.volumes import read_scan
+    from skull_rearrange.completion.sample import sample_skull
     from skull_rearrange.files.inputs import read_closed_curves, read_weights
     from skull_rearrange.files.skulls import read_skull, with_notes
-    from skull_rearrange.jobs.sample import sample_skull
 
     inputs = {
         "trims": [curve for path in arguments.trim for curve in read_closed_curves(path)],

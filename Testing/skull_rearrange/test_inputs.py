@@ -8,19 +8,21 @@ import trimesh
 from scipy import ndimage
 from scipy.spatial import cKDTree
 
+from neural_anatomy.core import grids
 from neural_anatomy.core import volume as volume_module
+from neural_anatomy.core.hounsfield import is_ct
+from neural_anatomy.core.meshes import Mesh
+from neural_anatomy.core.sampling import downsampled
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.errors import InputError
 from neural_anatomy.files.folders import result_folder
 from neural_anatomy.files.volumes import write_volume
 from skull_rearrange.api import design_implants, read_skull
+from skull_rearrange.bone.segmentation import bone_of, metal_in
 from skull_rearrange.command import main
-from skull_rearrange.core.mesh import Mesh
+from skull_rearrange.completion.sample import sample_skull
 from skull_rearrange.files.inputs import read_closed_curves
 from skull_rearrange.files.stl import write_stl
-from skull_rearrange.jobs import grids
-from skull_rearrange.jobs.bone import bone_of, is_ct, metal_in
-from skull_rearrange.jobs.sample import sample_skull
 from Testing.neural_anatomy.scanner import as_ct, rescanned, write_series
 
 CENTRE = np.array([20.0, -30, 100])
@@ -42,7 +44,7 @@ def test_a_closed_stl_is_filled_in_its_place(tmp_path, form):
     if form == "text":
         trimesh.Trimesh(mesh.vertices, mesh.triangles).export(path, "stl_ascii")
     mask = read_skull(path)
-    points = grids.voxel_centres(mask, mask.voxels)
+    points = mask.centres(mask.voxels)
     assert len(points) * mask.voxel_mm3 == pytest.approx(mesh.volume_mm3(), rel=0.005)
     assert points.mean(0) == pytest.approx(CENTRE, abs=0.03)
     assert np.abs(np.linalg.norm(points - CENTRE, axis=1) - 27.5).max() < 2.6
@@ -81,11 +83,11 @@ def test_working_in_slabs_gives_the_whole_volumes_answers(monkeypatch, seed):
     assert is_ct(ct)
 
     blocks = np.pad(voxels > -300, ((0, 1), (0, 0), (0, 0))).reshape(8, 3, 10, 1, 6, 2)
-    np.testing.assert_allclose(grids.binned(ct, 1, -300).voxels, blocks.mean((1, 3, 5)), 1e-6)
+    np.testing.assert_allclose(downsampled(ct, 1, -300).voxels, blocks.mean((1, 3, 5)), 1e-6)
 
-    found = np.concatenate([grids.voxel_centres(part, part.voxels) for part in metal_in(ct)])
+    found = np.concatenate([part.centres(part.voxels) for part in metal_in(ct)])
     glow = grids.padded(ct.with_voxels(voxels == 3000), 3)
-    expected = grids.voxel_centres(glow, ndimage.maximum_filter(glow.voxels, (7, 3, 5)))
+    expected = glow.centres(ndimage.maximum_filter(glow.voxels, (7, 3, 5)))
     assert {*map(tuple, found.round(3))} == {*map(tuple, expected.round(3))}
 
 
@@ -93,7 +95,7 @@ def test_a_large_ct_is_searched_without_a_copy_of_it():
     ct = Volume(np.full((600, 300, 300), -1000, np.int16), np.diag([0.2, 0.2, 0.2, 1]))
     ct.voxels[[0, -1], [0, -1], [0, -1]] = 3000
     tracemalloc.start()
-    assert is_ct(ct) and len(list(metal_in(ct))) == 2 and grids.binned(ct, 1, 0).voxels.any()
+    assert is_ct(ct) and len(list(metal_in(ct))) == 2 and downsampled(ct, 1, 0).voxels.any()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < ct.voxels.size / 3
@@ -114,7 +116,7 @@ def test_segments_are_chosen_by_name_and_get_their_scans_grid_back(tmp_path):
     sitk.WriteImage(image, path)
     mask = read_skull(path, ["schädel", "Flap"])
     assert mask.voxels.shape == (30, 20, 10)
-    assert grids.voxel_centres(mask, mask.voxels).tolist() == [[4, 4, 4], [6, 6, 6]]
+    assert mask.centres(mask.voxels).tolist() == [[4, 4, 4], [6, 6, 6]]
     with pytest.raises(InputError, match=r"--segment.*'Schädel' \(1\), 'Flap'"):
         read_skull(path)
     with pytest.raises(InputError, match=r"Nothing.*empty"):

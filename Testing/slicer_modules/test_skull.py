@@ -7,21 +7,21 @@ import vtk
 from PyQt5.QtCore import Qt
 from scipy.spatial.transform import Rotation
 
+from neural_anatomy.core.meshes import Mesh
+from neural_anatomy.core.sampling import downsampled, values_at
 from neural_anatomy.core.volume import Volume, transform_points
 from neural_anatomy.errors import InputError
 from neural_anatomy.scene.images import localSegment, toOriented
 from neural_anatomy.scene.models import worldMesh
 from neural_anatomy.scene.nodes import FLIP_MATRIX
-from skull_rearrange.core.mesh import Mesh
-from skull_rearrange.jobs import grids
-from skull_rearrange.jobs.sample import sample_skull, whole_sample_skull, without_flap
+from skull_rearrange.completion.sample import sample_skull, whole_sample_skull, without_flap
 from Testing.slicer_modules import scenes
 
 
 @pytest.fixture(scope="module")
 def skull():
     """Two defects, the larger on the left, in voxels that are coarse and so quick."""
-    shares = grids.binned(without_flap(sample_skull(), (-0.8, 0.1, 0.6), 18), 1.4)
+    shares = downsampled(without_flap(sample_skull(), (-0.8, 0.1, 0.6), 18), 1.4)
     return shares.with_voxels(shares.voxels > 0.5)
 
 
@@ -36,7 +36,7 @@ def readStl(host, path):
 def eraseAbove(segmentation, height):
     """What the eraser does, to the missing bone above a height."""
     mask = localSegment(segmentation, "MissingBone")
-    mask.voxels[mask.voxels.copy()] = grids.voxel_centres(mask, mask.voxels)[:, 2] < height
+    mask.voxels[mask.voxels.copy()] = mask.centres(mask.voxels)[:, 2] < height
     logic = slicer.vtkSlicerSegmentationsModuleLogic
     assert logic.SetBinaryLabelmapToSegment(toOriented(mask), segmentation, "MissingBone")
 
@@ -119,7 +119,7 @@ def test_a_transformed_ct_and_the_users_edits(host, skull, tmp_path):
     assert logic.export(tmp_path / "a")["passed"]
     toLocal = FLIP_MATRIX @ np.linalg.inv(slicer.util.arrayFromTransformMatrix(turn)) @ FLIP_MATRIX
     part = transform_points(toLocal, readStl(host, tmp_path / "a" / "implant-1.stl").vertices)
-    assert grids.values_at(skull, part).max() < 0.5
+    assert values_at(skull, part).max() < 0.5
     assert part.mean(0) @ (0.8, 0.15, 0.6) / np.linalg.norm(part.mean(0)) > 0.99
     mask = host.logics["Volumes"].AddArchetypeVolume(str(tmp_path / "a/missing-bone.nrrd"), "m", 0)
     filled = slicer.util.arrayFromVolume(mask).sum() * skull.voxel_mm3
@@ -163,13 +163,13 @@ def test_an_stl_lies_on_an_oblique_left_handed_skull(host, skull, tmp_path):
     mesh = readStl(host, tmp_path / entry["file"])
     part = transform_points(np.linalg.inv(place), mesh.vertices)
     assert entry["side"] == "left" and mesh.volume_mm3() > 0
-    assert grids.values_at(skull, part).max() < 0.5
-    assert np.mean(grids.values_at(whole_sample_skull(), part) > 0) > 0.5
+    assert values_at(skull, part).max() < 0.5
+    assert np.mean(values_at(whole_sample_skull(), part) > 0) > 0.5
     assert part.mean(0) @ (0.8, 0.15, 0.6) / np.linalg.norm(part.mean(0)) > 0.99
 
 
 def test_an_intact_labelmap_gets_no_part_and_an_empty_segment(host):
-    shares, panel = grids.binned(whole_sample_skull(), 1.4), host.select("SkullRearrange").panel
+    shares, panel = downsampled(whole_sample_skull(), 1.4), host.select("SkullRearrange").panel
     node = scenes.addVolume(
         shares.with_voxels(shares.voxels > 0.5), kind="vtkMRMLLabelMapVolumeNode"
     )

@@ -9,13 +9,14 @@ from PyQt5.QtCore import Qt
 from scipy import ndimage
 from vtk.util.numpy_support import vtk_to_numpy
 
+from neural_anatomy.core.sampling import downsampled
 from neural_anatomy.errors import InputError
 from neural_anatomy.scene.images import localSegment
 from neural_anatomy.scene.nodes import FLIP
-from skull_rearrange.core.weights import shipped_weights
+from skull_rearrange.completion import complete
+from skull_rearrange.completion.sample import whole_sample_skull, without_flap
+from skull_rearrange.completion.weights import shipped_weights
 from skull_rearrange.files.colour_maps import UNCHECKED, colour_maps
-from skull_rearrange.jobs import complete, grids
-from skull_rearrange.jobs.sample import whole_sample_skull, without_flap
 from Testing.slicer_modules import scenes
 from Testing.slicer_modules.test_skull import meshOf
 
@@ -26,7 +27,7 @@ def coarse(*flaps):
     skull = whole_sample_skull()
     for direction, degrees in flaps:
         skull = without_flap(skull, direction, degrees)
-    shares = grids.binned(skull, 1.4)
+    shares = downsampled(skull, 1.4)
     return shares.with_voxels(shares.voxels > 0.5)
 
 

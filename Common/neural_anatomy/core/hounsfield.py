@@ -2,7 +2,7 @@
 
 from neural_anatomy.core.volume import Volume, slabs
 
-FAT_HU = -50
+FAT_HU = -30
 
 
 def is_ct(scan: Volume) -> bool:

@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from neural_anatomy.core.volume import Volume, blocks_to_voxels, slabs
 
-POINTS_PER_BATCH = 16_384  # so that the temporary arrays stay in the processor's cache
+POINTS_PER_BATCH = 8192  # so that the temporary arrays stay in the processor's cache
 CELL_CORNERS = np.argwhere(np.ones((2, 2, 2)))
 
 
@@ -93,3 +93,8 @@ def block_mean(volume: Volume, sizes: np.ndarray, above: float | None = None) ->
     boxes = slabs(volume.voxels.shape, int(sizes[2]))
     sums = np.concatenate([block_sums(volume.voxels[box]) for box in boxes])
     return Volume(sums * np.float32(1 / sizes.prod()), volume.ijk_to_lps @ blocks_to_voxels(sizes))
+
+
+def downsampled(volume: Volume, step_mm: float, above: float | None = None) -> Volume:
+    """`block_mean` in blocks of about `step_mm`."""
+    return block_mean(volume, block_sizes(volume, step_mm), above)

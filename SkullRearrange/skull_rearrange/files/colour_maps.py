@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from neural_anatomy.files.drawing import Colour, colourise
-from skull_rearrange.core.part import Design, Implant
-from skull_rearrange.jobs.parts.check import (
+from skull_rearrange.checks.design import Design, Implant
+from skull_rearrange.checks.fit import (
     MAX_EXTRA_GAP_MM,
     MAX_JAM_MM,
     MAX_STANDOFF_MM,

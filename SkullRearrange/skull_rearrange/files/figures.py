@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from skull_rearrange.core.part import Design, Implant, Part
-from skull_rearrange.core.parts.insertion import frame_around
-from skull_rearrange.core.repair import Defect
-from skull_rearrange.jobs import grids
+from skull_rearrange.checks.design import Design, Implant
+from skull_rearrange.completion.repair import Defect
+from skull_rearrange.implant.insertion import frame_around
+from skull_rearrange.implant.part import Part
 
 
 def centre_of(defect: Defect) -> np.ndarray:
-    return grids.voxel_centres(defect.missing, defect.missing.voxels > 0.5).mean(0)
+    return defect.missing.centres(defect.missing.voxels > 0.5).mean(0)
 
 
 def facing(design: Design, implant: Implant) -> np.ndarray:

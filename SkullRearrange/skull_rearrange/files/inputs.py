@@ -9,7 +9,7 @@ import numpy as np
 from neural_anatomy.core.splines import slicer_spline
 from neural_anatomy.errors import InputError, check_is_file
 from neural_anatomy.files.markups import parse_file, stored_markups
-from skull_rearrange.core.weights import Weights, shipped_weights, upgraded
+from skull_rearrange.completion.weights import Weights, shipped_weights, upgraded
 
 
 def read_weights(path: str | Path) -> Weights:

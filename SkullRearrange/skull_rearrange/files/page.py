@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from neural_anatomy.files.drawing import BACKGROUND, Colour, draw_legend, draw_text
-from skull_rearrange.core.part import Design, Implant
+from skull_rearrange.checks.design import Design, Implant
 from skull_rearrange.files.colour_maps import ColourMap, colour_maps
 from skull_rearrange.files.figures import facing
 from skull_rearrange.files.preview import BORDER, TILE, Pictures, head_axes

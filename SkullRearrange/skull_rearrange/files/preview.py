@@ -7,6 +7,9 @@ import numpy as np
 from PIL import Image, ImageDraw
 from scipy import linalg, ndimage
 
+from neural_anatomy.core import grids
+from neural_anatomy.core.meshes import Mesh, contour
+from neural_anatomy.core.sampling import downsampled
 from neural_anatomy.core.volume import Volume, bounding_box
 from neural_anatomy.files.drawing import (
     BACKGROUND,
@@ -16,15 +19,13 @@ from neural_anatomy.files.drawing import (
     draw_scale_bar,
     draw_text,
 )
-from skull_rearrange.core.mesh import Mesh
-from skull_rearrange.core.part import Design, Implant
-from skull_rearrange.core.parts.insertion import frame_around
+from skull_rearrange.checks.design import Design, Implant
+from skull_rearrange.completion.edits import open_gaps
 from skull_rearrange.files.colour_maps import plain_rgb
 from skull_rearrange.files.figures import centre_of, summit
 from skull_rearrange.files.sections import BONE, TAKEN_OFF, section_picture
 from skull_rearrange.files.shading import Cloud, mark_directions, shaded_view
-from skull_rearrange.jobs import grids
-from skull_rearrange.jobs.edits import open_gaps
+from skull_rearrange.implant.insertion import frame_around
 
 PASSED: Colour = (70, 160, 235)
 NOTE: Colour = (250, 200, 90)
@@ -93,12 +94,12 @@ def _caption(design: Design, case_id: str) -> Image.Image:
 
 
 def _skull_mesh(bone: Volume) -> Mesh:
-    bone = grids.binned(bone.crop(bounding_box(bone.voxels)), SKULL_STEP_MM)
+    bone = downsampled(bone.crop(bounding_box(bone.voxels)), SKULL_STEP_MM)
     axes = linalg.polar(bone.ijk_to_lps[:3, :3])[0].T
     grid = grids.grid_around(grids.corners(bone), axes, SKULL_STEP_MM, 3 * SKULL_STEP_MM)
     sigma = np.maximum(0.8, 0.5 * bone.spacing[::-1] / SKULL_STEP_MM)
     smooth = ndimage.gaussian_filter(grids.resample(bone, grid).voxels, sigma, truncate=2.5)
-    return grids.contour(grid.with_voxels(smooth), 0.45)
+    return contour(grid.with_voxels(smooth), 0.45)
 
 
 def _three_views(design: Design, to_head: np.ndarray) -> list[Image.Image]:

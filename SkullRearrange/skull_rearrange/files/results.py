@@ -9,14 +9,14 @@ from typing import Any
 from neural_anatomy.files.folders import result_folder
 from neural_anatomy.files.volumes import write_union, write_volume
 from neural_anatomy.settings import Settings
-from skull_rearrange.core.part import Design, Implant
+from skull_rearrange.checks.design import Design, Implant
+from skull_rearrange.checks.prints import Print, bone_print, mould
+from skull_rearrange.completion.edits import open_gaps
 from skull_rearrange.files.figures import defect_figures, implant_figures
 from skull_rearrange.files.page import write_pages
 from skull_rearrange.files.preview import Pictures, draw_preview
 from skull_rearrange.files.stl import write_stl
-from skull_rearrange.jobs.edits import open_gaps
-from skull_rearrange.jobs.parts.decimate import mesh_for_export
-from skull_rearrange.jobs.parts.extras import Extra, bone_print, mould
+from skull_rearrange.implant.decimation import mesh_for_export
 from skull_rearrange.part_settings import ExportSettings
 
 PREVIEW = "preview.png"
@@ -71,7 +71,7 @@ def _write_implant(
     write_stl(mesh_for_export(implant.part), folder / name)
     entry = {"file": name, **implant_figures(design, implant), "extras": []}
     report["implants"].append(entry)
-    extras: list[Extra | None] = [*mould(design, implant)] if export.mould else []
+    extras: list[Print | None] = [*mould(design, implant)] if export.mould else []
     extras += [bone_print(design, implant)] if export.bone_print else []
     for extra in filter(None, extras):
         faults = [check.message for check in extra.checks if not check.passed]

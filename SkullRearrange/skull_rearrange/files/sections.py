@@ -3,11 +3,11 @@
 import numpy as np
 from PIL import Image
 
+from neural_anatomy.core import grids
+from neural_anatomy.core.meshes import Mesh
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.files.drawing import BACKGROUND, Colour
-from skull_rearrange.core.mesh import Mesh
-from skull_rearrange.core.parts.chart import inside_outline
-from skull_rearrange.jobs import grids
+from skull_rearrange.implant.chart import inside_outline
 
 BONE: Colour = (232, 222, 200)
 OVERLAP: Colour = (255, 0, 255)

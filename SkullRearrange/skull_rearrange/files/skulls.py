@@ -7,15 +7,15 @@ from pathlib import Path
 import numpy as np
 from vtkmodules.util.numpy_support import vtk_to_numpy
 
+from neural_anatomy.core.meshes import Mesh
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.errors import InputError
 from neural_anatomy.files.markups import TO_LPS, parse_file
 from neural_anatomy.files.scan import Scan, check_size
 from neural_anatomy.files.segmentations import cropped_away, lists_segments, read_segmentation
 from neural_anatomy.files.volumes import read_notes, read_scan
-from skull_rearrange.core.mesh import Mesh
-from skull_rearrange.core.part import Design
-from skull_rearrange.jobs.solids import solid_mask
+from skull_rearrange.bone.solids import solid_mask
+from skull_rearrange.checks.design import Design
 
 SURFACES = (".stl", ".vtp", ".vtk")
 

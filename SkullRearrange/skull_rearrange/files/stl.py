@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from skull_rearrange.core.mesh import Mesh
+from neural_anatomy.core.meshes import Mesh
 
 HEADER = b"NeuralAnatomy part in millimetres. SPACE=LPS".ljust(80)  # Slicer reads the last word
 FACET = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("unused", "<u2")])

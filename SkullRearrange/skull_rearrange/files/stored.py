@@ -12,11 +12,13 @@ from typing import Any
 
 import numpy as np
 
+from neural_anatomy.core.meshes import Mesh
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.errors import InputError
-from skull_rearrange.core.mesh import Mesh
-from skull_rearrange.core.part import Check, Design, EditedDefect, Implant, Part
-from skull_rearrange.core.repair import Defect, Repair
+from skull_rearrange.checks.design import Design, Implant
+from skull_rearrange.checks.verdicts import Check
+from skull_rearrange.completion.repair import Defect, EditedDefect, Repair
+from skull_rearrange.implant.part import Part
 from skull_rearrange.part_settings import ShapeSettings
 
 FORMAT, VERSION = "skull-rearrange-design", 1

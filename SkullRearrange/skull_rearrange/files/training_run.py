@@ -10,11 +10,11 @@ import torch
 
 from neural_anatomy.core.devices import choose_device
 from neural_anatomy.progress import Job, Progress
-from skull_rearrange.core.completion.model import Model
-from skull_rearrange.core.training.pack import Pack
-from skull_rearrange.core.training.trainer import Trainer
-from skull_rearrange.core.weights import compacted
+from skull_rearrange.completion.model import Model
+from skull_rearrange.completion.weights import compacted
 from skull_rearrange.settings import TrainSettings
+from skull_rearrange.training.pack import Pack
+from skull_rearrange.training.trainer import Trainer
 
 CHECKPOINT_SECONDS = 60
 

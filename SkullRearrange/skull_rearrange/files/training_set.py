@@ -5,9 +5,9 @@ from pathlib import Path
 from neural_anatomy.errors import InputError
 from neural_anatomy.files.volumes import read_volume
 from neural_anatomy.progress import Job, Progress, portion
-from skull_rearrange.core.completion.grids import tight
-from skull_rearrange.core.training.pack import Head, Pack, pack_heads
-from skull_rearrange.jobs.bone import bone_of
+from skull_rearrange.bone.fields import tight
+from skull_rearrange.bone.segmentation import bone_of
+from skull_rearrange.training.pack import Head, Pack, pack_heads
 
 ENDINGS = (".nii", ".nii.gz", ".nrrd", ".mha")
 SMALLEST_SKULL_MM3 = 150_000  # data sets keep implants beside their skulls

@@ -7,13 +7,14 @@ import numpy as np
 from neural_anatomy.core.volume import Volume, check_points
 from neural_anatomy.errors import InputError
 from neural_anatomy.progress import Job, Progress
-from skull_rearrange.core.part import Design, Implant, Part
-from skull_rearrange.core.repair import Repair
-from skull_rearrange.jobs.parts.check import Findings, check_part
-from skull_rearrange.jobs.parts.information import information
-from skull_rearrange.jobs.parts.options import kept_map
-from skull_rearrange.jobs.parts.seat import Seat, seat_of
-from skull_rearrange.jobs.parts.shape import Material, shape_part
+from skull_rearrange.checks.design import Design, Implant
+from skull_rearrange.checks.fit import CheckResults, check_part
+from skull_rearrange.checks.measures import surface_measures
+from skull_rearrange.completion.repair import Repair
+from skull_rearrange.implant.inlay import Material, shape_part
+from skull_rearrange.implant.modifications import kept_map
+from skull_rearrange.implant.part import Part
+from skull_rearrange.implant.seat import Seat, seat_of
 from skull_rearrange.part_settings import ShapeSettings
 
 MOST_RECUTS = 3
@@ -42,33 +43,35 @@ def design_parts(
         material = Material.of(seat, settings, trims)
         if part := shape_part(material, repair.bone, np.empty((0, 3))):
             yield Progress(f"Checking implant {number}", 0.3 + share * (number - 0.5), part)
-            part, findings = _without_slivers(part, material, repair.bone, defect.missing)
-            measures = findings.measures | information(part, material, defect, repair, soft_tissue)
-            unchecked = findings.unchecked_percent
-            implants.append(Implant(number, defect, part, findings.checks, measures, unchecked))
+            part, results = _without_slivers(part, material, repair.bone, defect.missing)
+            measures = results.measures | surface_measures(
+                part, material, defect, repair, soft_tissue
+            )
+            unchecked = results.unchecked_percent
+            implants.append(Implant(number, defect, part, results.checks, measures, unchecked))
     return Design(repair, tuple(implants), settings, trims, soft_tissue)
 
 
 def _without_slivers(
     part: Part, material: Material, bone: Volume, missing: Volume
-) -> tuple[Part, Findings]:
+) -> tuple[Part, CheckResults]:
     """Check the part. If it has thin spikes or fins, cut them back for as long as that helps."""
 
-    def check(candidate: Part) -> Findings:
+    def check(candidate: Part) -> CheckResults:
         surface = material.seat.surface
         return check_part(candidate, bone, missing, surface, material.kept, material.settings)
 
-    best = part, (findings := check(part))
+    best = part, (results := check(part))
     for _ in range(MOST_RECUTS):
-        if not 0 < len(findings.thin_places) <= MOST_SLIVERS:
+        if not 0 < len(results.thin_places) <= MOST_SLIVERS:
             break
         if not (
-            recut := shape_part(material, bone, np.vstack([part.slivers, findings.thin_places]))
+            recut := shape_part(material, bone, np.vstack([part.slivers, results.thin_places]))
         ):
             break
-        part, findings = recut, check(recut)
-        if findings.failed < best[1].failed:
-            best = part, findings
+        part, results = recut, check(recut)
+        if results.failed < best[1].failed:
+            best = part, results
     return best
 
 

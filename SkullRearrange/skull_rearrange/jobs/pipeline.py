@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from neural_anatomy.core.hounsfield import is_ct
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.progress import Job, portion
-from skull_rearrange.core.part import Design
-from skull_rearrange.core.weights import Weights
-from skull_rearrange.jobs.bone import is_ct
+from skull_rearrange.bone.soft_tissue import soft_tissue_of
+from skull_rearrange.checks.design import Design
+from skull_rearrange.completion.edits import with_small_gaps
+from skull_rearrange.completion.weights import Weights
 from skull_rearrange.jobs.design import design_parts
-from skull_rearrange.jobs.edits import with_small_gaps
-from skull_rearrange.jobs.parts.information import soft_tissue_of
 from skull_rearrange.jobs.repair import repair_skull
 from skull_rearrange.part_settings import ShapeSettings
 from skull_rearrange.settings import CompleteSettings, RefineSettings

@@ -2,10 +2,10 @@
 
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.progress import Job, portion
-from skull_rearrange.core.repair import Repair
-from skull_rearrange.core.weights import Weights, shipped_weights
-from skull_rearrange.jobs.complete import complete_skull
-from skull_rearrange.jobs.refine import refine_skull
+from skull_rearrange.completion.complete import complete_skull
+from skull_rearrange.completion.refine import refine_skull
+from skull_rearrange.completion.repair import Repair
+from skull_rearrange.completion.weights import Weights, shipped_weights
 from skull_rearrange.settings import CompleteSettings, RefineSettings
 
 

@@ -8,8 +8,8 @@ from slicer.i18n import tr as _
 from slicer.i18n import translate
 
 from neural_anatomy.panel.checklist import Row
-from skull_rearrange.core.part import Design, Implant
-from skull_rearrange.jobs.edits import open_gaps
+from skull_rearrange.checks.design import Design, Implant
+from skull_rearrange.completion.edits import open_gaps
 from skull_rearrange.scene import display
 
 DEFECT, GAP = "defect", "gap"

@@ -6,7 +6,7 @@ import slicer
 from neural_anatomy.panel.views import jumpSlicesTo, lookAt, showInSlices
 from neural_anatomy.scene.models import worldMesh
 from neural_anatomy.scene.nodes import Node
-from skull_rearrange.core.parts.insertion import frame_around
+from skull_rearrange.implant.insertion import frame_around
 from skull_rearrange.scene import missing_bone
 from skull_rearrange.scene.workflow import Workflow
 

@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from neural_anatomy.core.meshes import Mesh
 from neural_anatomy.scene.sources import SAME_PLACE_MM
-from skull_rearrange.core.mesh import Mesh
-from skull_rearrange.core.part import Check, Design, Implant
-from skull_rearrange.jobs.defects import missing_bone_mask
+from skull_rearrange.checks.design import Design, Implant
+from skull_rearrange.checks.verdicts import Check
+from skull_rearrange.completion.defects import missing_bone_mask
 
 CHANGED = "It was moved or edited in the scene after its checks, which no longer hold."
 

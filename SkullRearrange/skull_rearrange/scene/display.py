@@ -11,7 +11,7 @@ from neural_anatomy.files.drawing import colourise
 from neural_anatomy.scene.models import polyData, writeModel
 from neural_anatomy.scene.nodes import Node, addNode
 from neural_anatomy.scene.results import Result
-from skull_rearrange.core.part import Design
+from skull_rearrange.checks.design import Design
 from skull_rearrange.files.colour_maps import ColourMap, colour_maps, plain_rgb
 from skull_rearrange.scene.outputs import (
     FAILED_COLOUR,

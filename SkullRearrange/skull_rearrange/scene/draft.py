@@ -5,7 +5,7 @@ import slicer
 from neural_anatomy.scene.models import polyData, writeModel
 from neural_anatomy.scene.nodes import Node, addHelper, isPresent
 from neural_anatomy.scene.results import Result
-from skull_rearrange.core.part import Part
+from skull_rearrange.implant.part import Part
 from skull_rearrange.scene import display
 from skull_rearrange.scene.outputs import MODEL, implantRole
 

@@ -9,17 +9,19 @@ import slicer
 import vtk
 from scipy import ndimage
 
+from neural_anatomy.core import grids
+from neural_anatomy.core.meshes import Mesh, contour
+from neural_anatomy.core.sampling import downsampled
 from neural_anatomy.core.volume import Volume, bounding_box
 from neural_anatomy.scene.images import writeVolume
 from neural_anatomy.scene.models import polyData, writeModel
 from neural_anatomy.scene.nodes import FLIP, Node
 from neural_anatomy.scene.results import Result
-from skull_rearrange.core.mesh import Mesh
-from skull_rearrange.core.part import Design, Part
+from skull_rearrange.checks.design import Design
 from skull_rearrange.files.figures import summit
 from skull_rearrange.files.sections import TAKEN_OFF
 from skull_rearrange.files.stored import design_from_bytes, design_to_bytes
-from skull_rearrange.jobs import grids
+from skull_rearrange.implant.part import Part
 from skull_rearrange.scene.choice import keptNumbers
 
 MODEL = "vtkMRMLModelNode"
@@ -43,8 +45,8 @@ def prepare(design: Design, withBone: bool) -> Made:
 
 
 def skullSurface(bone: Volume) -> Mesh:
-    shares = grids.padded(grids.binned(bone.crop(bounding_box(bone.voxels)), BONE_STEP_MM), 3)
-    return grids.contour(shares.with_voxels(ndimage.gaussian_filter(shares.voxels, 0.6)), 0.4)
+    shares = grids.padded(downsampled(bone.crop(bounding_box(bone.voxels)), BONE_STEP_MM), 3)
+    return contour(shares.with_voxels(ndimage.gaussian_filter(shares.voxels, 0.6)), 0.4)
 
 
 def designFromText(text: str) -> Design:

@@ -5,17 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from neural_anatomy.core.hounsfield import is_ct
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.progress import Job, Progress, portion
-from skull_rearrange.core.coarse_skull import CoarseSkull
-from skull_rearrange.core.part import Design
-from skull_rearrange.core.repair import Repair
-from skull_rearrange.core.weights import shipped_weights
+from skull_rearrange.bone.soft_tissue import soft_tissue_of
+from skull_rearrange.checks.design import Design
+from skull_rearrange.completion.coarse_skull import CoarseSkull
+from skull_rearrange.completion.edits import with_missing_bone, with_small_gaps
+from skull_rearrange.completion.repair import Repair
+from skull_rearrange.completion.weights import shipped_weights
 from skull_rearrange.files.inputs import read_weights
-from skull_rearrange.jobs.bone import is_ct
 from skull_rearrange.jobs.design import design_parts
-from skull_rearrange.jobs.edits import with_missing_bone, with_small_gaps
-from skull_rearrange.jobs.parts.information import soft_tissue_of
 from skull_rearrange.part_settings import ShapeSettings
 from skull_rearrange.scene import outputs
 from skull_rearrange.settings import CompleteSettings, RefineSettings
@@ -32,8 +32,8 @@ class Completion:
     coarse: CoarseSkull | None = None
 
     def repairing(self, refine: RefineSettings, template: Volume | None) -> Job[Repair]:
-        from skull_rearrange.jobs.complete import complete_skull
-        from skull_rearrange.jobs.refine import refine_skull
+        from skull_rearrange.completion.complete import complete_skull
+        from skull_rearrange.completion.refine import refine_skull
 
         weights = read_weights(self.weightsPath) if self.weightsPath else shipped_weights()
         if self.coarse is None:

@@ -5,6 +5,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from neural_anatomy.core.meshes import Mesh
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.errors import InputError
 from neural_anatomy.files.folders import check_result_folder
@@ -22,11 +23,10 @@ from neural_anatomy.scene.parameters import Parameters
 from neural_anatomy.scene.results import Result, Stored, isOutput
 from neural_anatomy.scene.sources import Source, Sources
 from neural_anatomy.scene.tasks import Task, oneStep
-from skull_rearrange.core.mesh import Mesh
-from skull_rearrange.core.part import Design
+from skull_rearrange.checks.design import Design
+from skull_rearrange.completion.sample import sample_skull
 from skull_rearrange.files.inputs import read_weights
 from skull_rearrange.files.results import write_results
-from skull_rearrange.jobs.sample import sample_skull
 from skull_rearrange.part_settings import ExportSettings, ShapeSettings
 from skull_rearrange.scene import display, inputs, outputs, stages
 from skull_rearrange.scene.choice import asItLies, without, withOwnMask

@@ -1,11 +1,11 @@
 import pytest
 
 from neural_anatomy.progress import drain
-from skull_rearrange.core.weights import shipped_weights
-from skull_rearrange.jobs.complete import complete_skull
-from skull_rearrange.jobs.refine import refine_skull
+from skull_rearrange.completion.complete import complete_skull
+from skull_rearrange.completion.refine import refine_skull
+from skull_rearrange.completion.sample import sample_skull, whole_sample_skull
+from skull_rearrange.completion.weights import shipped_weights
 from skull_rearrange.jobs.repair import repair_skull
-from skull_rearrange.jobs.sample import sample_skull, whole_sample_skull
 from skull_rearrange.settings import CompleteSettings, RefineSettings
 
 

@@ -3,15 +3,16 @@ import pytest
 import torch
 from scipy import ndimage
 
+from neural_anatomy.core.volume import Volume
 from neural_anatomy.errors import InputError
 from neural_anatomy.progress import drain
-from skull_rearrange.core.completion import rearrange
-from skull_rearrange.core.completion.grids import Field, coarse_field, smooth_occupancy, transform
-from skull_rearrange.core.completion.guide import Guide, ramp
-from skull_rearrange.core.completion.model import Model
-from skull_rearrange.core.completion.prior import ShapePrior
-from skull_rearrange.core.completion.rays import CHART, chart_directions, chart_places
-from skull_rearrange.core.weights import shipped_weights
+from skull_rearrange.bone.fields import Field, coarse_field, smooth_occupancy, transform
+from skull_rearrange.completion import rearrange
+from skull_rearrange.completion.model import Model
+from skull_rearrange.completion.network_inputs import NetworkInputs, ramp
+from skull_rearrange.completion.prior import ShapePrior
+from skull_rearrange.completion.radial_profile import CHART, chart_directions, chart_places
+from skull_rearrange.completion.weights import shipped_weights
 
 CPU = torch.device("cpu")
 
@@ -22,8 +23,8 @@ def model():
 
 
 @pytest.fixture(scope="module")
-def guide(model):
-    return Guide(model.mean_skull)
+def inputs(model):
+    return NetworkInputs(model.mean_skull)
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +51,7 @@ def test_a_field_returns_its_own_voxels_under_any_matrix(seed):
 def test_smoothing_leaves_a_surface_where_it_is(spacing):
     mask = torch.zeros(41, 41, 41, dtype=torch.bool)
     mask[:, :, :21] = True
-    field = smooth_occupancy(mask, np.diag([spacing] * 3 + [1]))
+    field = smooth_occupancy(Volume(mask.numpy(), np.diag([spacing] * 3 + [1])), mask.device)
     assert field.at(torch.tensor([20.5, 20, 20]) * spacing).item() == pytest.approx(0.5, abs=0.03)
 
 
@@ -61,46 +62,46 @@ def test_the_chart_and_its_inverse_agree():
     assert torch.allclose(chart_places(rays * 70)[inside], places[inside], atol=1e-4)
 
 
-def test_rays_measure_a_shell(guide):
-    shell = ramp(70 - guide.radius) - ramp(64 - guide.radius)
-    outer, inner = guide.caster.survey(coarse_field(shell)).maps[:, 22:34, 18:38]
+def test_rays_measure_a_shell(inputs):
+    shell = ramp(70 - inputs.radius) - ramp(64 - inputs.radius)
+    outer, inner = inputs.caster.profile(coarse_field(shell)).maps[:, 22:34, 18:38]
     assert (outer - 70).abs().max() < 0.25  # an eighth of a voxel
     assert (outer - inner - 6).abs().max() < 0.3
 
 
-def test_the_prior_spans_a_hole_and_doubts_its_middle(guide, prior, bone):
-    hole = (guide.points - torch.tensor([30.0, 10, 55])).norm(dim=-1) < 40
-    whole, holed = guide.survey(bone), guide.survey(bone * ~hole)
+def test_the_prior_spans_a_hole_and_doubts_its_middle(inputs, prior, bone):
+    hole = (inputs.points - torch.tensor([30.0, 10, 55])).norm(dim=-1) < 40
+    whole, holed = inputs.profile(bone), inputs.profile(bone * ~hole)
     posterior = prior.condition(holed)
     spanned = whole.known[0] > holed.known[0]
     assert spanned.sum() > 150
     assert (posterior.maps - whole.maps)[0][spanned].abs().mean() < 0.4
-    doubt = prior.deviation(posterior)
-    assert doubt[spanned].max() > 3 * doubt[holed.known[0] > 0].median()
+    uncertainty = prior.deviation(posterior)
+    assert uncertainty[spanned].max() > 3 * uncertainty[holed.known[0] > 0].median()
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_an_error_of_alignment_does_not_bend_the_span(guide, prior, bone, seed):
+def test_an_error_of_alignment_does_not_bend_the_span(inputs, prior, bone, seed):
     def span_error(matrix):
-        moved = coarse_field(bone).at(transform(matrix, guide.points))[0]
-        whole, holed = guide.survey(moved), guide.survey(moved * ~hole)
+        moved = coarse_field(bone).at(transform(matrix, inputs.points))[0]
+        whole, holed = inputs.profile(moved), inputs.profile(moved * ~hole)
         lost = (whole.known > holed.known)[0]
         return (prior.condition(holed).maps - whole.maps)[0][lost].mean()
 
-    hole = (guide.points - torch.tensor([60.0, 0, 35])).norm(dim=-1) < 50
+    hole = (inputs.points - torch.tensor([60.0, 0, 35])).norm(dim=-1) < 50
     error = np.eye(4)
     error[:3] += np.random.default_rng(seed).normal(0, [0.015] * 3 + [1.5], (3, 4))
     assert abs(span_error(error) - span_error(np.eye(4))) < 0.15
 
 
-def test_a_mended_survey_trusts_only_the_surfaces_that_were_seen(guide):
-    shell = ramp(70 - guide.radius) - ramp(62 - guide.radius)
-    lost = shell * (guide.radius < 66) * (guide.points[..., 2] > 50)  # the inner table alone
-    survey = guide.survey_mended(shell - lost, lost)
+def test_a_mended_survey_trusts_only_the_surfaces_that_were_seen(inputs):
+    shell = ramp(70 - inputs.radius) - ramp(62 - inputs.radius)
+    lost = shell * (inputs.radius < 66) * (inputs.points[..., 2] > 50)  # the inner table alone
+    profile = inputs.completed_profile(shell - lost, lost)
     top = (..., slice(24, 32), slice(24, 32))
-    assert survey.known[0][top].all()
-    assert not survey.known[1][top].any()
-    assert survey.variance[0][top].max() < 1e-4
+    assert profile.known[0][top].all()
+    assert not profile.known[1][top].any()
+    assert profile.variance[0][top].max() < 1e-4
 
 
 def test_slabs_join_without_a_line(model, monkeypatch):

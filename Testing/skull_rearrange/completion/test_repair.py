@@ -4,8 +4,7 @@ from scipy.spatial.transform import Rotation
 
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.errors import InputError
-from skull_rearrange.jobs import grids
-from skull_rearrange.jobs.sample import without_flap
+from skull_rearrange.completion.sample import without_flap
 
 from .conftest import dice, repair
 
@@ -23,7 +22,7 @@ def test_the_flap_comes_back_on_its_side(repaired, holed, flap):
 
 
 def test_the_area_is_that_of_the_outer_face(repaired, holed, flap):
-    outer_radius = np.linalg.norm(grids.voxel_centres(holed, flap), axis=1).mean() + 3
+    outer_radius = np.linalg.norm(holed.centres(flap), axis=1).mean() + 3
     cap = 2 * np.pi * outer_radius**2 * (1 - np.cos(np.radians(32)))
     assert repaired.defects[0].area_mm2 == pytest.approx(cap, rel=0.08)
 
@@ -78,7 +77,7 @@ def test_a_defect_that_runs_off_the_scan_fails(holed):
 
 
 def test_a_ct_after_surgery_gives_the_clean_flap(holed, flap, repaired):
-    points = grids.voxel_centres(holed, np.ones(flap.shape, bool)).astype(np.float32)
+    points = holed.centres(np.ones(flap.shape, bool)).astype(np.float32)
     points = points.reshape(*flap.shape, 3)
     x, y, z = np.moveaxis(points, -1, 0)
     lost = points[flap]

@@ -5,10 +5,10 @@ from scipy import ndimage
 
 from neural_anatomy.errors import InputError
 from neural_anatomy.progress import drain
-from skull_rearrange.core.synthesis.keys import Keys
-from skull_rearrange.core.synthesis.matching import synthesise
-from skull_rearrange.core.weights import shipped_weights
-from skull_rearrange.jobs.refine import refine_skull
+from skull_rearrange.completion.refine import refine_skull
+from skull_rearrange.completion.synthesis.keys import Keys
+from skull_rearrange.completion.synthesis.matching import synthesise
+from skull_rearrange.completion.weights import shipped_weights
 from skull_rearrange.settings import RefineSettings
 
 from .conftest import dice

@@ -1,14 +1,14 @@
 import numpy as np
 import pytest
 
+from neural_anatomy.core import grids
 from neural_anatomy.core.volume import Volume
-from skull_rearrange.jobs import grids
-from skull_rearrange.jobs.terraces import without_terraces
+from skull_rearrange.bone.slice_interpolation import interpolate_slices
 
 
 def radii(grid):
     everywhere = np.ones(grid.voxels.shape, bool)
-    return np.linalg.norm(grids.voxel_centres(grid, everywhere), axis=1).reshape(everywhere.shape)
+    return np.linalg.norm(grid.centres(everywhere), axis=1).reshape(everywhere.shape)
 
 
 def shell(spacing):
@@ -21,7 +21,7 @@ def shell(spacing):
 @pytest.mark.parametrize("axis", range(3))
 def test_a_shell_in_thick_slices_comes_back_round(axis):
     thick = shell(np.roll([3, 0.5, 0.7], axis))
-    smooth = without_terraces(thick)
+    smooth = interpolate_slices(thick)
     true = np.abs(radii(smooth) - 37) < 3.5
     terraced = thick.voxels.repeat(5, 2 - axis)
     assert (smooth.voxels != true).sum() < 0.5 * (terraced != true).sum()
@@ -31,4 +31,4 @@ def test_a_shell_in_thick_slices_comes_back_round(axis):
 @pytest.mark.parametrize("spacing", [(0.5, 0.5, 1.25), (2, 2, 2)])
 def test_thin_slices_and_cubic_voxels_are_left_as_they_are(spacing):
     mask = Volume(np.ones((3, 4, 5), bool), np.diag([*spacing, 1]))
-    assert without_terraces(mask) is mask
+    assert interpolate_slices(mask) is mask

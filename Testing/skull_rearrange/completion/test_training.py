@@ -6,15 +6,15 @@ import torch
 
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.files.volumes import write_volume
-from skull_rearrange.core.completion.guide import Guide, ramp
-from skull_rearrange.core.completion.model import Model
-from skull_rearrange.core.training import trainer
-from skull_rearrange.core.training.blending import Blender
-from skull_rearrange.core.training.optimiser import Optimiser
-from skull_rearrange.core.training.pack import Head
-from skull_rearrange.core.training.population import Cohort
-from skull_rearrange.core.weights import STEM, shipped_weights
+from skull_rearrange.completion.model import Model
+from skull_rearrange.completion.network_inputs import NetworkInputs, ramp
+from skull_rearrange.completion.weights import STEM, shipped_weights
 from skull_rearrange.train_command import main
+from skull_rearrange.training import trainer
+from skull_rearrange.training.blending import Blender
+from skull_rearrange.training.optimiser import Optimiser
+from skull_rearrange.training.pack import Head
+from skull_rearrange.training.population import Cohort
 
 CPU = torch.device("cpu")
 
@@ -77,10 +77,12 @@ def test_training_from_a_folder_resumes_and_writes_usable_weights(whole, tmp_pat
 @pytest.fixture(scope="module")
 def shells():
     """Surveys of round heads of several sizes. The last is a second scan of the first."""
-    guide = Guide(torch.from_numpy(shipped_weights()["mean_skull"]).float())
+    inputs = NetworkInputs(torch.from_numpy(shipped_weights()["mean_skull"]).float())
     radii = [68, 70, 72, 68.1]
-    surveys = [guide.survey(ramp(r - guide.radius) - ramp(r - 6 - guide.radius)) for r in radii]
-    return Cohort(surveys)
+    profiles = [
+        inputs.profile(ramp(r - inputs.radius) - ramp(r - 6 - inputs.radius)) for r in radii
+    ]
+    return Cohort(profiles)
 
 
 def test_a_head_is_spanned_by_a_prior_that_knows_no_scan_of_that_person(shells):

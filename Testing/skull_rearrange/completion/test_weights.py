@@ -5,7 +5,7 @@ import pytest
 
 from neural_anatomy.errors import InputError
 from neural_anatomy.progress import drain
-from skull_rearrange.core.weights import STEM, compacted, shipped_weights
+from skull_rearrange.completion.weights import STEM, compacted, shipped_weights
 from skull_rearrange.files.inputs import read_weights
 from skull_rearrange.jobs.repair import repair_skull
 from skull_rearrange.settings import CompleteSettings, RefineSettings

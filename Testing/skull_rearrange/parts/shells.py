@@ -7,9 +7,9 @@ from scipy.spatial.transform import Rotation
 
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.progress import drain
-from skull_rearrange.core.repair import Repair
+from skull_rearrange.completion.edits import with_missing_bone
+from skull_rearrange.completion.repair import Repair
 from skull_rearrange.jobs.design import design_parts
-from skull_rearrange.jobs.edits import with_missing_bone
 from skull_rearrange.part_settings import ShapeSettings
 
 CENTRE = np.array([12.0, -30.0, 55.0])

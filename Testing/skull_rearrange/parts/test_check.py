@@ -5,14 +5,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from skull_rearrange.core.mesh import Mesh
-from skull_rearrange.core.parts.triangles import crossings
+from neural_anatomy.core.meshes import Mesh
+from skull_rearrange.checks.fit import check_part
+from skull_rearrange.checks.verdicts import check_solid
 from skull_rearrange.files.colour_maps import UNCHECKED, colour_maps
-from skull_rearrange.jobs import grids
-from skull_rearrange.jobs.parts.check import check_part, check_solid
-from skull_rearrange.jobs.parts.options import kept_map
-from skull_rearrange.jobs.parts.seat import seat_of
-from skull_rearrange.jobs.parts.shape import Material, fitted_field, solid_mesh
+from skull_rearrange.implant.inlay import Material, fitted_field, solid_mesh
+from skull_rearrange.implant.modifications import kept_map
+from skull_rearrange.implant.seat import seat_of
+from skull_rearrange.implant.triangles import crossings
 from Testing.skull_rearrange.parts import shells
 from Testing.skull_rearrange.parts.shells import AXIS, OUTER
 
@@ -36,7 +36,7 @@ def cut(design, room_mm):
     repair = design.repair
     material = Material.of(seat_of(repair.defects[0], repair), design.settings, ())
     field = fitted_field(material, repair.bone, ())[0]
-    offsets = grids.voxel_centres(field, np.ones(field.voxels.shape, bool)) - shells.CENTRE
+    offsets = field.centres(np.ones(field.voxels.shape, bool)) - shells.CENTRE
     room = room_mm(offsets).reshape(field.voxels.shape)
     return solid_mesh(field.with_voxels(np.minimum(field.voxels, room, dtype=np.float32)))
 

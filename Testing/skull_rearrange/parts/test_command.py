@@ -8,7 +8,7 @@ from neural_anatomy.core.volume import Volume
 from neural_anatomy.files.volumes import read_volume, write_volume
 from skull_rearrange.api import design_implants
 from skull_rearrange.command import main
-from skull_rearrange.core.weights import shipped_weights
+from skull_rearrange.completion.weights import shipped_weights
 from skull_rearrange.jobs import pipeline
 from Testing.skull_rearrange.parts import shells
 

@@ -7,11 +7,11 @@ import pytest
 import trimesh
 from manifold3d import Error
 
+from neural_anatomy.core.meshes import Mesh
 from skull_rearrange.api import save
-from skull_rearrange.core.mesh import Mesh
-from skull_rearrange.jobs.parts.decimate import mesh_for_export
-from skull_rearrange.jobs.parts.extras import bone_print, check_release, mould
-from skull_rearrange.jobs.parts.rays import Locator
+from skull_rearrange.checks.prints import bone_print, check_release, mould
+from skull_rearrange.implant.decimation import mesh_for_export
+from skull_rearrange.implant.locator import Locator
 from Testing.skull_rearrange.parts import shells
 from Testing.skull_rearrange.parts.shells import CENTRE, INNER, OUTER, solid
 

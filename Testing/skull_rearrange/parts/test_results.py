@@ -8,11 +8,11 @@ from vtkmodules.util.numpy_support import vtk_to_numpy
 from vtkmodules.vtkFiltersCore import vtkFeatureEdges
 from vtkmodules.vtkIOGeometry import vtkSTLReader
 
+from neural_anatomy.core.meshes import Mesh
 from neural_anatomy.errors import InputError
 from neural_anatomy.files.drawing import draw_text
 from neural_anatomy.files.volumes import read_volume
 from skull_rearrange.api import save
-from skull_rearrange.core.mesh import Mesh
 from skull_rearrange.files.preview import CUT_HEIGHT, PASSED, TILE, Pictures
 from skull_rearrange.files.stored import design_from_bytes, design_to_bytes
 from Testing.skull_rearrange.parts import shells

@@ -5,8 +5,8 @@ import pytest
 from scipy import ndimage
 
 from neural_anatomy.core.volume import Volume
-from skull_rearrange.jobs.parts.check import check_solid
-from skull_rearrange.jobs.parts.shape import solid_mesh
+from skull_rearrange.checks.verdicts import check_solid
+from skull_rearrange.implant.inlay import solid_mesh
 from Testing.skull_rearrange.parts import shells
 from Testing.skull_rearrange.parts.shells import AXIS, CENTRE, INNER, OUTER, only_part
 

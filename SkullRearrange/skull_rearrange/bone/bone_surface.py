@@ -1,0 +1,32 @@
+"""Distances to the patient's bone, finer than its voxels."""
+
+import numpy as np
+from scipy.spatial import cKDTree
+
+from neural_anatomy.core import grids
+from neural_anatomy.core.meshes import contour
+from neural_anatomy.core.sampling import values_at
+from neural_anatomy.core.volume import Volume
+
+POINT_SPACING_MM = 0.7  # at most, on the surface
+
+
+class BoneSurface:
+    """The half level of the interpolated mask, within `reach_mm` of some LPS points."""
+
+    def __init__(self, bone: Volume, near: np.ndarray, reach_mm: float) -> None:
+        self.bone, self.reach_mm = bone, reach_mm
+        field = grids.padded(bone.crop(grids.box_around(bone, near, reach_mm)))
+        if field.spacing.max() > POINT_SPACING_MM:
+            field = grids.resample(field, grids.finer_grid(field, POINT_SPACING_MM))
+        points = contour(field, 0.5).vertices
+        self._tree = cKDTree(points, balanced_tree=False, compact_nodes=False)
+
+    def signed_distance(self, points: np.ndarray) -> np.ndarray:
+        """Millimetres to the surface, negative inside bone, and at most the reach either way."""
+        to_points = self._tree.query(points, distance_upper_bound=self.reach_mm)[0]
+        # Between the surface's points that overstates. There the mask's slope is the better
+        # guide: this is exact at the half level, and grows without bound where the mask is flat.
+        air = 1 - 2 * values_at(self.bone, points)
+        by_slope = self.bone.spacing.max() / 2 * np.abs(air) / np.sqrt((1 - air**2).clip(1e-6))
+        return np.copysign(np.minimum(to_points, by_slope).clip(0, self.reach_mm), air)

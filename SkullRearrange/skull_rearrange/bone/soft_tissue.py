@@ -1,0 +1,25 @@
+"""The head's soft tissue, from its CT."""
+
+import numpy as np
+
+from neural_anatomy.core.hounsfield import is_ct
+from neural_anatomy.core.sampling import downsampled, values_at
+from neural_anatomy.core.volume import Volume, bounding_box
+from neural_anatomy.errors import InputError
+
+TISSUE_HU = -300  # between air and fat
+TISSUE_STEP_MM = 1.0
+LEAST_BONE_HU = 100
+LEAST_MATCH = 0.8  # share of the skull's mask that is bone in the CT
+
+
+def soft_tissue_of(ct: Volume, bone: Volume) -> Volume:
+    """All that is denser than air. Raises InputError unless the CT is that of this skull."""
+    if not is_ct(ct):
+        raise InputError("The CT is not in Hounsfield units: it needs both air and bone.")
+    sparse = bone.crop((slice(None, None, 4),) * 3)
+    if np.mean(values_at(ct, sparse.centres(sparse.voxels)) > LEAST_BONE_HU) < LEAST_MATCH:
+        raise InputError("The CT does not show bone where the skull is: give the skull's own CT.")
+    share = downsampled(ct, TISSUE_STEP_MM, above=TISSUE_HU)
+    tissue = share.with_voxels(share.voxels > 0.5)
+    return tissue.crop(bounding_box(tissue.voxels, 1))

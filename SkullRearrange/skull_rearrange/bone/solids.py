@@ -1,0 +1,68 @@
+"""A skull's closed surface to a mask."""
+
+import numpy as np
+from vtkmodules.util.numpy_support import vtk_to_numpy
+from vtkmodules.vtkImagingStencil import vtkImageStencilToImage, vtkPolyDataToImageStencil
+
+from neural_anatomy.core import grids
+from neural_anatomy.core.meshes import Mesh
+from neural_anatomy.core.volume import Volume
+from neural_anatomy.errors import InputError
+
+STEP_MM = 0.5
+MARGIN_MM = 40.0  # room for lost bone beyond what is left
+SPANS_MM = (50, 500)
+SLAB = 4  # VTK goes through every triangle for each slice, so it is given only those near
+
+
+def solid_mask(surface: Mesh) -> Volume:
+    """The voxels inside the surface. A closed cavity stays empty."""
+    span = max(float(np.ptp(along)) for along in surface.vertices.T)
+    if not SPANS_MM[0] <= span <= SPANS_MM[1]:
+        raise InputError(
+            f"the surface spans {span:.3g} mm, and a skull {SPANS_MM[0]} to {SPANS_MM[1]}: "
+            "check that it is in millimetres."
+        )
+    if loose := _open_edges(surface):
+        raise InputError(f"the surface is not closed, so it has no inside: {loose} edges are open.")
+    # The odd share of a voxel keeps a surface that came from voxels off the new ones' centres.
+    grid = grids.grid_around(surface.vertices, np.eye(3), STEP_MM, MARGIN_MM + 0.47 * STEP_MM)
+    ijk = grid.to_ijk(surface.vertices)
+    heights = ijk[:, 2].take(surface.triangles.T)
+    lowest, highest = heights.min(0), heights.max(0)
+    voxels = np.zeros(grid.voxels.shape, bool)
+    low, high = [int(along.min()) for along in ijk.T], [int(along.max()) + 1 for along in ijk.T]
+    for start in range(low[2], high[2], SLAB):
+        near = surface.triangles.compress((highest >= start - 1) & (lowest <= start + SLAB), 0)
+        if len(near):
+            used, triangles = np.unique(near, return_inverse=True)
+            extent = low[0], high[0], low[1], high[1], start, start + SLAB - 1
+            part = voxels[start : start + SLAB, low[1] : high[1] + 1, low[0] : high[0] + 1]
+            part[:] = _inside(ijk[used], triangles, extent).reshape(part.shape)
+    return grid.with_voxels(voxels)
+
+
+def _open_edges(surface: Mesh) -> int:
+    """How many edges lie in an odd number of triangles."""
+    corners = surface.triangles.T
+    following = *corners[1:], corners[0]
+    edges = np.empty(corners.size, np.int64)
+    for side, one, other in zip(edges.reshape(3, -1), corners, following, strict=True):
+        np.minimum(one, other, out=side)
+        side *= len(surface.vertices)
+        side += np.maximum(one, other)
+    edges.sort()
+    if np.array_equal(edges[::2], edges[1::2]):
+        return 0
+    return int(np.count_nonzero(np.unique(edges, return_counts=True)[1] % 2))
+
+
+def _inside(vertices: np.ndarray, triangles: np.ndarray, extent: tuple[int, ...]) -> np.ndarray:
+    model = Mesh(vertices, triangles.reshape(-1, 3)).to_polydata()
+    stencil, image = vtkPolyDataToImageStencil(), vtkImageStencilToImage()
+    stencil.SetInputData(model)
+    stencil.SetOutputWholeExtent(*extent)
+    image.SetInputConnection(stencil.GetOutputPort())
+    image.SetOutputScalarTypeToUnsignedChar()
+    image.Update()
+    return vtk_to_numpy(image.GetOutput().GetPointData().GetScalars()) > 0

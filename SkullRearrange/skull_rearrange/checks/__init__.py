@@ -1,0 +1,1 @@
+"""Measuring finished parts against the patient, and the verdict."""

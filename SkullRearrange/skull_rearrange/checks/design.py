@@ -1,0 +1,72 @@
+"""What the shape and check stages return. Needs no torch."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from neural_anatomy.core.volume import Volume
+from skull_rearrange.checks.verdicts import Check
+from skull_rearrange.completion.repair import Defect, Repair
+from skull_rearrange.implant.part import Part
+from skull_rearrange.part_settings import ShapeSettings
+
+
+@dataclass(frozen=True, eq=False)
+class Implant:
+    number: int  # of its defect, from 1
+    defect: Defect
+    part: Part
+    checks: tuple[Check, ...]
+    # Millimetres at each vertex of the part, or NaN. See files/colour_maps.py.
+    measures: dict[str, np.ndarray] = field(default_factory=dict)
+    # Of the rim, where gap and step cannot be measured. The measure "unchecked" is 1 there.
+    unchecked_percent: float = 0.0
+
+    @property
+    def caution(self) -> str:
+        """What its checks leave open, or nothing."""
+        if not self.unchecked_percent:
+            return ""
+        return (
+            f"Gap and step are UNCHECKED along {np.ceil(self.unchecked_percent):.0f}% of the rim, "
+            "at an orbit, the base or steep bone. Look at the part where it is violet."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    repair: Repair
+    implants: tuple[Implant, ...]  # one for each defect that can hold a part
+    settings: ShapeSettings
+    trims: tuple[np.ndarray, ...] = ()  # closed curves, as LPS points
+    soft_tissue: Volume | None = None  # bool, from the CT: all that is denser than air
+
+    def passes(self, implant: Implant) -> bool:
+        return not self.repair.failures and all(check.passed for check in implant.checks)
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        cautions = [f"Implant {i.number}: {i.caution}" for i in self.implants if i.caution]
+        undrilled = [
+            f"Implant {implant.number} has no room for a hole that far from its rim."
+            for implant in self.implants
+            if self.settings.hole_mm and not len(implant.part.holes)
+        ]
+        return (*cautions, *undrilled, *self.repair.warnings)
+
+    @property
+    def failures(self) -> tuple[str, ...]:
+        """Every reason not to rely on this design. There is none for an intact skull."""
+        failed_checks = [
+            f"Implant {implant.number}: {check.message}"
+            for implant in self.implants
+            for check in implant.checks
+            if not check.passed
+        ]
+        with_parts = {implant.number for implant in self.implants}
+        without_parts = [
+            f"Defect {number} has no part: it is too narrow or too thin, or bone covers it."
+            for number in range(1, len(self.repair.defects) + 1)
+            if number not in with_parts
+        ]
+        return (*self.repair.failures, *failed_checks, *without_parts)

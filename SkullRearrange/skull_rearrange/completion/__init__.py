@@ -1,0 +1,1 @@
+"""From the bone to an estimate of what was lost."""

@@ -1,0 +1,67 @@
+"""Everything that training produces, stored as plain arrays so that loading runs no code."""
+
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import nn
+
+from neural_anatomy.errors import InputError
+from skull_rearrange.completion.networks import CompletionNetwork, RearrangementNetwork
+from skull_rearrange.completion.prior import Population
+from skull_rearrange.completion.weights import WEIGHTS_VERSION, Weights, upgraded
+
+
+def new_networks() -> nn.ModuleDict:
+    return nn.ModuleDict({"complete": CompletionNetwork(), "rearrange": RearrangementNetwork()})
+
+
+def place(networks: nn.ModuleDict, device: torch.device) -> nn.ModuleDict:
+    return networks.to(device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+
+
+def channels_last(values: torch.Tensor) -> torch.Tensor:
+    return values.contiguous(memory_format=torch.channels_last_3d)
+
+
+def exact_arithmetic() -> AbstractContextManager:
+    """Full float32 on a GPU too, so that it gives the CPU's result."""
+    return torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    networks: nn.ModuleDict
+    mean_skull: torch.Tensor
+    population: Population
+    band_scale: float  # half the 90% band of the outer surface, in units of `Estimate.uncertainty`
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        tensors = {
+            **self.networks.state_dict(),
+            **{f"population.{name}": values for name, values in vars(self.population).items()},
+            "mean_skull": self.mean_skull,
+        }
+        arrays = {name: values.cpu().half().numpy() for name, values in tensors.items()}
+        # Half precision would move a radius of 80 mm in steps of 0.06 mm.
+        arrays["population.mean"] = self.population.mean.cpu().numpy()
+        return arrays | {
+            "band_scale": np.array(self.band_scale),
+            "version": np.array(WEIGHTS_VERSION),
+        }
+
+    @classmethod
+    def from_arrays(cls, arrays: Weights, device: torch.device) -> "Model":
+        arrays = upgraded(arrays)
+        if not all(np.isfinite(values).all() for values in arrays.values()):
+            raise InputError("The weights are damaged: they hold NaN or infinite values.")
+
+        def tensor(name: str) -> torch.Tensor:
+            return torch.from_numpy(arrays[name]).float().to(device)
+
+        networks = new_networks()
+        networks.load_state_dict({name: tensor(name) for name in networks.state_dict()})
+        population = Population(*(tensor(f"population.{n}") for n in ("mean", "modes", "usable")))
+        networks = place(networks, device).requires_grad_(False)
+        return cls(networks, tensor("mean_skull"), population, float(arrays["band_scale"]))

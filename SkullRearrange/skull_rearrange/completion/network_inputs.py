@@ -1,0 +1,65 @@
+"""What the completion network is shown: the bone, its mirror image and the prior's estimate."""
+
+import torch
+
+from skull_rearrange.bone.fields import coarse_field, constant, grid_points
+from skull_rearrange.bone.head_frame import COARSE_SHAPE, COARSE_TO_HEAD
+from skull_rearrange.completion.radial_profile import (
+    RadialProfile,
+    RayCaster,
+    chart_places,
+    enlarge,
+    read_chart,
+)
+
+EDGE_MM = 0.8  # the standard deviation of a surface's blur on the coarse grid
+
+
+class NetworkInputs:
+    def __init__(self, mean_skull: torch.Tensor) -> None:
+        self.mean_skull = mean_skull
+        self.points = grid_points(COARSE_SHAPE, COARSE_TO_HEAD, mean_skull.device)
+        self.radius = self.points.norm(dim=-1)
+        self.places = chart_places(self.points)
+        self.caster = RayCaster(coarse_field(mean_skull))
+
+    def profile(self, bone: torch.Tensor) -> RadialProfile:
+        return self.caster.profile(coarse_field(bone))
+
+    def completed_profile(self, bone: torch.Tensor, lost: torch.Tensor) -> RadialProfile:
+        return self.caster.completed_profile(coarse_field(torch.stack([bone, lost])))
+
+    def channels(
+        self,
+        bone: torch.Tensor,
+        profile: RadialProfile,
+        spanned: torch.Tensor,
+        first: torch.Tensor | None = None,
+    ) -> torch.Tensor:
+        """`first` is the network's first answer, if this is for its second."""
+        maps = enlarge(torch.cat([spanned, profile.known[:1]]), 4)
+        outer, inner, known = read_chart(maps, self.places)
+        outside, inside = self.radius - outer, inner - self.radius
+        shell = (ramp(-outside) - ramp(inside)).clamp(min=0)
+        # Heads are not symmetric, so slide the mirror image along each ray onto the prior.
+        stretch = 1 + (outer.flip(-1) - outer) / self.radius.clamp(min=20)
+        mirror_points = self.points * stretch[..., None] * constant([-1, 1, 1], bone.device)
+        mirrored = coarse_field(bone).at(mirror_points)[0]
+        return torch.stack(
+            [
+                bone,
+                mirrored,
+                shell,
+                torch.tanh(outside / 6),
+                torch.tanh(inside / 6),
+                self.mean_skull,
+                shell * (1 - known.flip(-1)),
+                (shell - bone) * (1 - known),
+                torch.zeros_like(bone) if first is None else first,
+            ]
+        )
+
+
+def ramp(depth_mm: torch.Tensor) -> torch.Tensor:
+    """The filled share of a coarse voxel that lies this far inside a flat surface."""
+    return torch.sigmoid(depth_mm * (1.7 / EDGE_MM))

@@ -1,0 +1,92 @@
+"""The two autoencoders. Neither normalises, so a result does not depend on what else is in view."""
+
+from itertools import pairwise
+
+import torch
+from torch import nn
+from torch.nn import functional
+
+
+class Residual(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.first = nn.Conv3d(width, width, 3, padding=1)
+        self.second = nn.Conv3d(width, width, 3, padding=1, bias=False)
+        nn.init.zeros_(self.second.weight)
+
+    def forward(self, features: torch.Tensor) -> torch.Tensor:
+        # On a grid no wider than the kernel, the CPU's bfloat16 gradients hold stray memory.
+        if min(features.shape[2:]) <= 3:
+            with torch.autocast(features.device.type, enabled=False):
+                return self._add_detail(features.float())
+        return self._add_detail(features)
+
+    def _add_detail(self, features: torch.Tensor) -> torch.Tensor:
+        return self.second(functional.silu(self.first(features))).add_(features)
+
+
+class Autoencoder(nn.Module):
+    """A U-Net that halves the grid from level to level, with `blocks` on the way down and up."""
+
+    def __init__(self, widths: tuple[int, ...], blocks: tuple[tuple[int, int], ...]) -> None:
+        super().__init__()
+        self.encode, self.decode = (
+            nn.ModuleList(
+                nn.Sequential(*(Residual(width) for _ in range(counts[way])))
+                for width, counts in zip(widths, blocks, strict=True)
+            )
+            for way in (0, 1)
+        )
+        self.down = nn.ModuleList(nn.Conv3d(a, b, 2, 2) for a, b in pairwise(widths))
+        self.up = nn.ModuleList(nn.ConvTranspose3d(b, a, 2, 2) for a, b in pairwise(widths))
+
+    def forward(self, features: torch.Tensor, level: int = 0) -> torch.Tensor:
+        features = self.encode[level](features)
+        if level < len(self.down):
+            deeper = self.forward(self.down[level](features), level + 1)
+            features = self.up[level](deeper).add_(features)
+        return self.decode[level](features)
+
+
+COARSE_CHANNELS = 9
+PRIOR_CHANNEL = 7  # the prior's own answer
+LOGIT_GAIN = 4.0
+
+
+class CompletionNetwork(nn.Module):
+    """From `NetworkInputs.channels` to the logit of the lost share of each 2 mm voxel."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.stem = nn.Conv3d(COARSE_CHANNELS, 16, 3, padding=1)
+        self.body = Autoencoder((16, 48, 64, 96, 96), ((0, 1), (1, 1), (1, 2), (1, 1), (1, 0)))
+        self.head = nn.Conv3d(16, 1, 1)
+        for values in self.head.parameters():
+            nn.init.zeros_(values)
+
+    def forward(self, channels: torch.Tensor) -> torch.Tensor:
+        features = self.body(functional.silu(self.stem(channels)))
+        with torch.autocast(channels.device.type, enabled=False):
+            mixed = features.float().movedim(1, -1) @ self.head.weight.flatten(1).T
+        correction = (mixed + self.head.bias).movedim(-1, 1)
+        return (correction + 2.5 * channels[:, PRIOR_CHANNEL, None].clamp(min=0) - 1.5) * LOGIT_GAIN
+
+
+class RearrangementNetwork(nn.Module):
+    """From fine bone and upsampled coarse shares to logits of the whole skull and the lost bone."""
+
+    STRIDE = 4  # sizes and tile offsets are multiples of this
+    REACH = 32  # voxels that an output can see each way, rounded up to the stride
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.stem = nn.Conv3d(3, 24, 4, 2, 1)
+        self.body = Autoencoder((24, 48), ((1, 1), (1, 1)))
+        self.head = nn.ConvTranspose3d(24, 2, 4, 2, 1)
+
+    def forward(self, channels: torch.Tensor) -> torch.Tensor:
+        """Channels: fine bone, coarse bone, coarse lost bone."""
+        correction = self.head(self.body(functional.silu(self.stem(channels)))).float()
+        lost = channels[:, 2:]
+        upsampled = torch.cat([channels[:, 1:2] + lost, lost], 1)
+        return (correction + 2 * upsampled - 1) * LOGIT_GAIN

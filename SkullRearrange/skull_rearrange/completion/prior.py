@@ -1,0 +1,164 @@
+"""The shape prior: a Gaussian process over the radii of the vault's outer and inner surfaces.
+
+Its covariance is the population's own. A few hundred heads give chance correlations between
+distant places, so each band of detail is trusted only over its own reach, and across the midline
+to the mirror image. It spans holes far wider than a small network can see across.
+"""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import torch
+
+from skull_rearrange.bone.fields import blur, constant
+from skull_rearrange.completion.radial_profile import (
+    CHART,
+    SOFTEN,
+    RadialProfile,
+    chart_directions,
+    grow,
+)
+
+VAULT_RADIUS_MM = 75.0
+# The constants below are fitted to span holes cut in left-out training heads.
+# From fine to broad: the blurs that a band has had, its gain, and its reach in mm.
+BANDS = ((0, 0.75, 8.0), (2, 0.85, 33.0), (12, 0.6, 150.0))
+# What no head of the population shows: each term's length, its variance in mm^2 in the symmetric
+# and in the lopsided part of a head, and the share of it that moves the outer surface too.
+SMOOTH_TERMS = ((135, (1.0, 1.5), 1), (31, (0.33, 0.04), 1), (16, (0.035, 0.025), 0.1))
+# A hole moves the alignment, and the population, aligned whole, shows no such error.
+POSE_ERROR_MM = 2.0
+LEAST_VARIANCE_MM2 = 0.0007
+IGNORED_VARIANCE_MM2 = 1e6
+# Every radius beside a hole is used, and a quarter of the rest: more are no more exact.
+OBSERVATIONS = 2200
+
+
+@dataclass(frozen=True, eq=False)
+class Population:
+    mean: torch.Tensor  # (surface, row, column)
+    # (surface, mode, row, column). The outer products of their symmetric parts, and of their
+    # lopsided parts, sum to the covariance.
+    modes: torch.Tensor
+    usable: torch.Tensor  # (row, column) 0/1: most heads have bone along this ray
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    maps: torch.Tensor  # (surface, row, column)
+    observed: torch.Tensor  # indices into the covariance
+    factor: torch.Tensor  # the Cholesky factor of their covariance
+
+
+def mirror_parts(maps: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """The symmetric and the lopsided part."""
+    return (maps + maps.flip(-1)) / 2, (maps - maps.flip(-1)) / 2
+
+
+def roughness(maps: torch.Tensor, known: torch.Tensor) -> torch.Tensor:
+    """The mean square, in mm^2, of what is finer than the chart: sinuses, ridges, a head holder."""
+    support = blur(known, SOFTEN).clamp(min=1e-3)
+
+    def local_mean(values: torch.Tensor) -> torch.Tensor:
+        return blur(values * known, SOFTEN) / support
+
+    detail = maps - local_mean(maps)
+    return local_mean((detail - local_mean(detail)) ** 2)
+
+
+def pose_modes(radii: torch.Tensor) -> torch.Tensor:
+    """How surfaces (surface, row, column) move under each of the 12 small affine changes."""
+    rays = chart_directions(CHART, radii.device)[0].movedim(-1, 0)
+    points = radii[:, None] * rays
+    normals = torch.linalg.cross(*torch.gradient(points, dim=(2, 3)), dim=1)
+    slopes = (normals / (normals * rays).sum(1, keepdim=True)).nan_to_num().clamp(-2, 2)
+    arms = torch.cat([points / VAULT_RADIUS_MM, torch.ones_like(radii[:, None])], 1)
+    return (blur(slopes, SOFTEN, 2)[:, :, None] * arms[:, None]).flatten(1, 2) * POSE_ERROR_MM
+
+
+class ShapePrior:
+    def __init__(self, population: Population) -> None:
+        self.population, device = population, population.mean.device
+        rays, inside = chart_directions(CHART, device)
+        cells = torch.arange(CHART**2, device=device).view(CHART, CHART)
+        left = inside & (cells % CHART >= CHART // 2)
+        self.cells = torch.cat([cells[left], cells.flip(1)[left]])
+        rays = rays.flatten(0, 1)
+        self.nearest = (rays @ rays[self.cells].T).argmax(1)
+        self.lattice = ((cells % 2 == 0) & (cells // CHART % 2 == 0)).float()
+        self.covariance = self._covariance(rays[self.cells] * VAULT_RADIUS_MM)
+
+    def _covariance(self, places: torch.Tensor) -> torch.Tensor:
+        """Over (surface, side, ray). Each mirror part needs only the left side's rays."""
+        count = len(places) // 2
+        direct, across = torch.cdist(
+            places[:count], places, compute_mode="donot_use_mm_for_euclid_dist"
+        ).split(count, 1)
+        parts = places.new_zeros(2, 2, count, 2, count)
+        levels = [blur(self.population.modes, SOFTEN, blurs) for blurs, _, _ in BANDS]
+        bands = [level - broader for level, broader in pairwise(levels)] + levels[-1:]
+        for band, (_, gain, reach) in zip(bands, BANDS, strict=True):
+            taper = matern(direct / reach)[:, None] * gain**2
+            for part, modes in zip(parts, mirror_parts(band), strict=True):
+                part.addcmul_(self._products(modes), taper)
+        for part, modes in zip(parts, mirror_parts(pose_modes(self.population.mean)), strict=True):
+            part += self._products(modes)
+        for length, variances, outer in SMOOTH_TERMS:
+            near, mirrored = matern(direct / length), matern(across / length)
+            surfaces = constant([[outer, outer**2], [outer**2, 1]], places.device)[:, None, :, None]
+            for part, sign, variance in zip(parts, (1, -1), variances, strict=True):
+                part.addcmul_(surfaces, near.add(mirrored, alpha=sign)[:, None], value=variance)
+        whole = places.new_empty(2, 2, count, 2, 2, count)
+        whole[:, 0, :, :, 0] = whole[:, 1, :, :, 1] = parts[0] + parts[1]
+        whole[:, 0, :, :, 1] = whole[:, 1, :, :, 0] = parts[0] - parts[1]
+        return whole.view(4 * count, 4 * count)
+
+    def _products(self, modes: torch.Tensor) -> torch.Tensor:
+        """The sum of the modes' outer products on the left side, as (surface, ray) twice."""
+        left = self._from_chart(modes).chunk(2, -1)[0]
+        return torch.einsum("smi,tmj->sitj", left, left)
+
+    def condition(self, profile: RadialProfile) -> Posterior:
+        """The likeliest radii along every ray."""
+        known = profile.known * self.population.usable
+        residuals = (profile.maps - self.population.mean) * known
+        noise = profile.noise(roughness(residuals, known)) + LEAST_VARIANCE_MM2
+        noise = noise + IGNORED_VARIANCE_MM2 * (1 - known)
+        observed = self._most_informative(known)
+        rows = self.covariance[observed]
+        system = rows.index_select(1, observed)
+        system.diagonal().add_(self._from_chart(noise).flatten()[observed])
+        factor = torch.linalg.cholesky_ex(system).L
+        seen = self._from_chart(residuals).flatten()[observed, None]
+        half = torch.linalg.solve_triangular(factor, seen, upper=False)
+        shifts = torch.linalg.solve_triangular(factor.mT, half, upper=True)[:, 0] @ rows
+        maps = self.population.mean + self._to_chart(shifts.view(2, -1))
+        return Posterior(maps, observed, factor)
+
+    def deviation(self, posterior: Posterior) -> torch.Tensor:
+        """The outer radius's standard deviation in mm, as (row, column)."""
+        outer = self.covariance[:, : len(self.cells)]
+        explained = torch.linalg.solve_triangular(
+            posterior.factor, outer[posterior.observed], upper=False
+        )
+        return self._to_chart((outer.diagonal() - explained.square_().sum(0)).clamp(min=0).sqrt())
+
+    def _most_informative(self, known: torch.Tensor) -> torch.Tensor:
+        """Always as many, so that a GPU need not report how many there are."""
+        gaps = self.population.usable - known.amin(0)
+        middles = 1 - grow(1 - gaps, 1)  # which leaves out pinholes
+        nearness = sum(grow(middles, cells) for cells in (2, 3, 4, 6))
+        worth = known * (1 + 5 * self.lattice + nearness + 0.5 * gaps.flip(-1))
+        return self._from_chart(worth).flatten().argsort(stable=True)[-OBSERVATIONS:]
+
+    def _from_chart(self, maps: torch.Tensor) -> torch.Tensor:
+        return maps.flatten(-2)[..., self.cells]
+
+    def _to_chart(self, values: torch.Tensor) -> torch.Tensor:
+        return values[..., self.nearest].unflatten(-1, (CHART, CHART))
+
+
+def matern(distance: torch.Tensor) -> torch.Tensor:
+    """The Matérn 5/2 correlation at a distance in length scales."""
+    scaled = (5**0.5 * distance).clamp(max=30)  # smaller values would slow a CPU down
+    return (1 + scaled + scaled**2 / 3) * torch.exp(-scaled)

@@ -1,0 +1,55 @@
+"""Learned voxel rearrangement over a region of any size."""
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from neural_anatomy.progress import Job, Progress
+from skull_rearrange.completion.model import Model, channels_last, exact_arithmetic
+from skull_rearrange.completion.networks import RearrangementNetwork
+
+SLAB_VOXELS = 6_000_000  # bounds the memory
+SOLID_SHARE = 0.56  # about 0.2 mm inside a flat surface
+SHARPNESS = 3.0  # about as steep an edge as the network's own
+LEAST_LOST_SHARE = 0.08
+
+
+def upsample(shares: torch.Tensor) -> torch.Tensor:
+    """From (channel, z, y, x) on the coarse grid to the fine grid."""
+    return functional.interpolate(shares[None], scale_factor=3, mode="trilinear")[0]
+
+
+def rearrange(model: Model, bone: np.ndarray, shares: np.ndarray) -> Job[np.ndarray]:
+    """The whole skull and the lost bone, as (2, z, y, x) from 0 to 1.
+
+    Slabs overlap by all that the network can see, so they join without a line.
+    """
+    stride, reach = RearrangementNetwork.STRIDE, RearrangementNetwork.REACH
+    device = model.mean_skull.device
+    coarse = upsample(torch.from_numpy(shares).to(device))
+    channels = torch.cat([torch.from_numpy(bone).to(device)[None], coarse])
+    padding = [n for size in bone.shape[::-1] for n in (0, -size % stride)]
+    channels = functional.pad(channels[None], padding, mode="replicate")
+    depth = max(SLAB_VOXELS // bone[0].size // stride, 1) * stride
+    slabs = []
+    for start in range(0, len(bone), depth):
+        yield Progress("Rearranging voxels", start / len(bone))
+        low = max(start - reach, 0)
+        slab = channels[:, :, low : start + depth + reach]
+        with exact_arithmetic():
+            logits = model.networks["rearrange"](channels_last(slab))
+        slabs.append(logits[0, :, start - low :][:, :depth].sigmoid().cpu())
+    fields = torch.cat(slabs, 1).numpy()
+    fields = np.ascontiguousarray(fields[:, : bone.shape[0], : bone.shape[1], : bone.shape[2]])
+    return _uncarved(fields, bone, *coarse.cpu().numpy())
+
+
+def _uncarved(
+    fields: np.ndarray, bone: np.ndarray, coarse_bone: np.ndarray, coarse_lost: np.ndarray
+) -> np.ndarray:
+    """Keep what the coarse skull holds for solid: by a sharp rim the network can cut a groove."""
+    solid = (0.5 + (coarse_bone + coarse_lost - SOLID_SHARE) * SHARPNESS).clip(0, 1)
+    solid *= (coarse_lost / LEAST_LOST_SHARE - 1).clip(0, 1)  # pores in sound bone stay open
+    np.maximum(fields[0], solid, out=fields[0])
+    np.maximum(fields[1], solid - bone, out=fields[1])
+    return fields

@@ -1,0 +1,50 @@
+"""Telling the coarse skull's holes apart, and from the edge of the scan."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from neural_anatomy.core.volume import bounding_box, transform_points
+from skull_rearrange.completion.coarse_skull import CoarseSkull
+
+FAINT_SHARE = 0.12  # thin or uncertain bone never fills half of a coarse voxel
+SMALLEST_HOLE_MM3 = 60.0
+FRINGE_MM3 = 1000.0  # what a cut-off vault can seem to lack within the scan
+CONTEXT_VOXELS = 4  # of the coarse grid
+MOST_HOLES = 24
+VAULT_FLOOR_MM = -15.0
+
+
+@dataclass(frozen=True, eq=False)
+class DefectRegion:
+    box: tuple[slice, ...]  # on the coarse grid
+    region: np.ndarray  # bool, within the box
+    leaves_scan: bool
+
+
+def find_defect_regions(coarse: CoarseSkull) -> tuple[list[DefectRegion], bool]:
+    """The separate holes, largest first, and whether the scan cuts the vault off."""
+    lost = coarse.lost_share
+    faint = lost.voxels > FAINT_SHARE
+    points = lost.centres(faint)
+    ijk, size = coarse.bone.to_ijk(points), np.array(coarse.bone.voxels.shape[::-1])
+    depth_mm = (np.minimum(ijk + 0.5, size - 0.5 - ijk) * coarse.bone.spacing).min(1)
+    height = transform_points(coarse.lps_to_head, points)[:, 2]
+    labels, count = ndimage.label(faint, np.ones((3, 3, 3)))
+    owners, shares = labels[faint], lost.voxels[faint]
+
+    def volumes_mm3(where: np.ndarray) -> np.ndarray:
+        return np.bincount(owners, shares * where, count + 1) * lost.voxel_mm3
+
+    outside = volumes_mm3(depth_mm < -1) > SMALLEST_HOLE_MM3
+    # Beside the scan's edge, what looks lost is only the fringe of what was not scanned.
+    sure = volumes_mm3((shares > 0.4) & (depth_mm > np.where(outside[owners], 5, 0)))
+    holes = []
+    for label in np.argsort(-sure)[:MOST_HOLES]:
+        if sure[label] >= (FRINGE_MM3 if outside[label] else SMALLEST_HOLE_MM3):
+            region = labels == label
+            box = bounding_box(region, CONTEXT_VOXELS)
+            holes.append(DefectRegion(box, region[box], bool(outside[label])))
+    cut_off_mm3 = volumes_mm3((depth_mm < 0) & (height > VAULT_FLOOR_MM)).sum()
+    return holes, bool(cut_off_mm3 > SMALLEST_HOLE_MM3)

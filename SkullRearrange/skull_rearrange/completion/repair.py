@@ -1,0 +1,41 @@
+"""What the complete and refine stages hand to the shape stage. Needs no torch."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from neural_anatomy.core.volume import Volume
+
+
+@dataclass(frozen=True, eq=False)
+class Defect:
+    """One hole. The fields are float32 from 0 to 1, with the surface at 0.5, on one small grid."""
+
+    missing: Volume  # the lost bone
+    completed: Volume  # the lost bone and the bone around it, with no seam between them
+    area_mm2: float
+    volume_mm3: float
+    side: str  # "left", "right" or "midline"
+    uncertainty: Volume | None = None  # mm: half the 90% band of the outer surface, on its own grid
+
+
+@dataclass(frozen=True, eq=False)
+class EditedDefect(Defect):
+    """A defect from the user's own mask."""
+
+    # LPS points of lost bone that the user erased. The part does not close over them again.
+    erased: np.ndarray = field(default_factory=lambda: np.empty((0, 3)))
+
+
+@dataclass(frozen=True, eq=False)
+class Repair:
+    bone: Volume  # bool, on the input's grid: the patient's own bone
+    missing_bone: Volume  # bool, on the input's grid: every defect's lost bone
+    defects: tuple[Defect, ...]  # largest first
+    # Takes LPS to the head's frame: x left, y back, z up, origin in the middle of the cranial
+    # cavity, scaled along each axis to the mean head. The plane x = 0 is the midline.
+    lps_to_head: np.ndarray
+    device: str = "cpu"
+    warnings: tuple[str, ...] = ()
+    failures: tuple[str, ...] = ()  # reasons why no part from this scan may pass
+    small_gaps: tuple[Defect, ...] = ()  # such as burr holes: listed, but not in `missing_bone`

@@ -1,0 +1,1 @@
+"""From the lost bone to parts that can be made."""

@@ -1,0 +1,181 @@
+"""The shape stage: from one defect's fields to a part that can be put in.
+
+Each requirement is a field that is positive where it allows material, in about millimetres, on a
+grid whose k axis is the way out. The part is the zero level of their minimum.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage, special
+
+from neural_anatomy.core import grids
+from neural_anatomy.core.meshes import Mesh, contour
+from neural_anatomy.core.sampling import values_at
+from neural_anatomy.core.volume import Volume
+from skull_rearrange.bone.bone_surface import BoneSurface
+from skull_rearrange.bone.morphology import dilate, dilate_round
+from skull_rearrange.implant import chart as maps
+from skull_rearrange.implant import modifications
+from skull_rearrange.implant.insertion import PATH_MM
+from skull_rearrange.implant.part import Part
+from skull_rearrange.implant.seat import FAR_MM, Seat
+from skull_rearrange.part_settings import ShapeSettings
+
+STEP_MM = 0.7
+STEP_PER_CLEARANCE = 1.4  # at most, or a spike of bone could slip between two grid points
+SPARE_WALL_MM = 0.2  # bone is kept only if it is this much thicker than the least wall
+EDGE_MM = 0.55  # the blur that takes off every edge thinner than about 0.9 mm
+SLIVER_MM = 1.3
+STRIDE = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Material:
+    """The part before it is fitted to the bone, at any point."""
+
+    seat: Seat
+    lift: np.ndarray
+    kept: np.ndarray
+    settings: ShapeSettings
+
+    @classmethod
+    def of(cls, seat: Seat, settings: ShapeSettings, trims: Sequence[np.ndarray]) -> "Material":
+        lift = modifications.lift_map(seat.surface, settings.contour_mm)
+        return cls(seat, lift, modifications.kept_map(seat.surface, trims), settings)
+
+    def inside_mm(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """How far LPS points lie inside the plate under the outer surface, and inside the whole."""
+        surface, settings = self.seat.surface, self.settings
+        places, radii = surface.chart.locate(points)
+        if settings.contour_mm:
+            lift = maps.read(self.lift, places)
+            points = points - (points - surface.chart.centre) * (lift / radii.clip(1))[:, None]
+            radii = radii - lift
+        depth = surface.depth_mm(places, radii)
+        on_wall = maps.read(surface.wall_mm, places)
+        bounds = np.minimum(depth, maps.read(surface.reach_mm, places))
+        plate = np.minimum(bounds, self.wall_mm(places) - depth)
+        body = values_at(self.seat.body, points) - FAR_MM
+        body = np.minimum(body, np.maximum(plate if settings.thickness_mm else bounds, -on_wall))
+        plate = np.minimum(plate, on_wall + 1)
+        kept = maps.read(self.kept, places)
+        return np.minimum(plate, kept), np.minimum(np.maximum(plate, body), kept)
+
+    def wall_mm(self, places: np.ndarray) -> np.ndarray | float:
+        """The plate's depth before it is lifted: more where lifting tilts it, and so thins it."""
+        wall_mm = self.settings.wall_mm
+        if not self.settings.contour_mm:
+            return wall_mm
+        surface = self.seat.surface
+        slope = np.hypot(*np.gradient(surface.radius + self.lift)) / surface.cell_mm
+        return wall_mm * maps.read(np.hypot(1, slope) * surface.facing, places)
+
+    def on_grid(self) -> tuple[Volume, np.ndarray, np.ndarray]:
+        """A grid, and both fields on it. They are worked out only near the part."""
+        surface, settings = self.seat.surface, self.settings
+        plate = (surface.reach_mm > 0) & (surface.wall_mm > -1)
+        faces = [
+            (surface.points() + surface.chart.rays() * offset[..., None])[plate]
+            for offset in (self.lift, self.lift - settings.wall_mm / surface.facing.clip(0.4))
+        ]
+        step_mm = min(STEP_MM, STEP_PER_CLEARANCE * settings.clearance_mm)
+        points = np.concatenate([self.seat.lost_points, *faces])
+        grid = grids.grid_around(points, self.seat.axes, step_mm, 3 + max(0, -settings.contour_mm))
+        coarse = grid.crop((slice(STRIDE // 2, None, STRIDE),) * 3)
+        everywhere = np.ones(coarse.voxels.shape, bool)
+        rough = self.inside_mm(coarse.centres(everywhere))[1].reshape(everywhere.shape)
+        near = dilate(rough > -STRIDE * step_mm / 2, 1)
+        near = near.repeat(STRIDE, 0).repeat(STRIDE, 1).repeat(STRIDE, 2)
+        plate, whole = np.full((2, *near.shape), -FAR_MM, np.float32)
+        plate[near], whole[near] = self.inside_mm(grid.centres(near))
+        return grid.with_voxels(near), plate, whole
+
+
+def shape_part(material: Material, bone: Volume, slivers: np.ndarray) -> Part | None:
+    """The part for a defect, or None if nothing of it is left."""
+    settings, surface = material.settings, material.seat.surface
+    field, undercut = fitted_field(material, bone, slivers)
+    holes = modifications.place_holes(surface, material.lift, material.kept, settings)
+    modifications.drill(field, holes, settings.hole_mm)
+    if not (mesh := solid_mesh(field)):
+        return None
+    return Part(
+        mesh,
+        outward=material.seat.axes[2],
+        undercut_mm3=np.count_nonzero(undercut.voxels > 0) * field.voxel_mm3,
+        ijk_to_lps=field.ijk_to_lps,
+        holes=holes,
+        slivers=slivers,
+        undercut=solid_mesh(undercut, whole=True),
+    )
+
+
+def fitted_field(material: Material, bone: Volume, slivers: np.ndarray) -> tuple[Volume, Volume]:
+    """The field of the part with no holes, and that of the undercuts that were taken off it.
+
+    `slivers` are LPS points around which it is cut back.
+    """
+    grid, plate, whole = material.on_grid()
+    step_mm, settings = grid.spacing[0], material.settings
+    seated, on_path = room_beside_bone(bone, grid.with_voxels(whole), settings.clearance_mm)
+    field = np.minimum(whole, on_path)
+    np.minimum(field, _thick_enough(field, step_mm, settings.min_wall_mm), out=field)
+    field = np.minimum(np.maximum(field, plate), on_path).clip(-STEP_MM, STEP_MM)
+    _cut_back(grid.with_voxels(field), slivers)
+    field = ndimage.gaussian_filter(field, EDGE_MM / step_mm, truncate=2.6)
+    undercut = np.minimum(np.minimum(whole, seated), -on_path)
+    return grid.with_voxels(np.minimum(field, on_path)), grid.with_voxels(undercut)
+
+
+def _cut_back(field: Volume, places: np.ndarray) -> None:
+    for place in places:
+        near = field.crop(grids.box_around(field, place[None], SLIVER_MM + STEP_MM))
+        everywhere = np.ones(near.voxels.shape, bool)
+        room_mm = np.linalg.norm(near.centres(everywhere) - place, axis=1) - SLIVER_MM
+        near.voxels[everywhere] = np.minimum(near.voxels[everywhere], room_mm.clip(-STEP_MM))
+
+
+def _thick_enough(field: np.ndarray, step_mm: float, wall_mm: float) -> np.ndarray:
+    """A field that is positive in and around all that is as thick as the wall."""
+    sigma_mm = wall_mm / 2
+    filled = (field / (2 * STEP_MM) + 0.5).clip(0, 1)
+    blurred = ndimage.gaussian_filter(filled, sigma_mm / step_mm, truncate=2.5)
+    # The thinner a wall is, the lower its peak after blurring.
+    least_peak = special.erf((wall_mm + SPARE_WALL_MM) / (8**0.5 * np.hypot(sigma_mm, 0.4)))
+    return (dilate_round(blurred, sigma_mm / step_mm) - float(least_peak)) * (3 * sigma_mm)
+
+
+def room_beside_bone(bone: Volume, body: Volume, clearance_mm: float) -> tuple[np.ndarray, ...]:
+    """Millimetres to spare beyond the clearance: where a voxel is, and at worst on its way out.
+
+    Both are exact only near zero, and only in and above the body.
+    """
+    (depth, *across), step_mm = body.voxels.shape, body.spacing[0]
+    path = grids.empty_grid((depth + round(PATH_MM / step_mm), *across), body.ijk_to_lps)
+    reach_mm = clearance_mm + 1.5 * step_mm
+    touched = grids.resample(bone, path).voxels > 0
+    swept = np.zeros(touched.shape, bool)
+    swept[:depth] = dilate(body.voxels > 0, 1)
+    for k in range(1, len(swept)):
+        swept[k] |= swept[k - 1]
+    close = swept & dilate(touched, int(np.ceil(reach_mm / step_mm)))
+    seated = np.full(touched.shape, reach_mm - clearance_mm, np.float32)
+    if close.any():
+        points = path.centres(close)
+        seated[close] = BoneSurface(bone, points, reach_mm).signed_distance(points) - clearance_mm
+    on_path = seated.copy()
+    for k in reversed(range(len(on_path) - 1)):
+        np.minimum(on_path[k], on_path[k + 1], out=on_path[k])
+    return seated[:depth], on_path[:depth]
+
+
+def solid_mesh(field: Volume, *, whole: bool = False) -> Mesh | None:
+    """A field's zero level, whole or its largest closed piece. None if nothing is above zero."""
+    # Vertices must stay apart: STL has no indices, and readers join the points that coincide.
+    away_from_zero = np.copysign(np.abs(field.voxels).clip(0.005, 2), field.voxels)
+    mesh = contour(grids.padded(field.with_voxels(away_from_zero + 2)), 2)
+    if not len(mesh.triangles):
+        return None
+    return mesh if whole else mesh.largest_piece()

@@ -1,0 +1,96 @@
+"""The optional changes to a part: its contour, trimming, and holes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import ndimage
+from scipy.spatial import cKDTree
+
+from neural_anatomy.core import grids
+from neural_anatomy.core.volume import Volume
+from skull_rearrange.implant import chart as maps
+from skull_rearrange.implant.outer_surface import OuterSurface
+from skull_rearrange.part_settings import ShapeSettings
+
+FIXED_RIM_MM = 2.0
+CURVE_STEP_MM = 0.3
+FAR_MM = 50.0
+HOLE_REACH_MM = 25.0  # along its axis, to either side of the outer surface
+
+
+def lift_map(surface: OuterSurface, contour_mm: float) -> np.ndarray:
+    """How far the part moves out along each ray. It leaves the rim level and with no kink."""
+    free = surface.mm_from(~surface.hole) > FIXED_RIM_MM
+    still = np.zeros(free.shape)
+    if not contour_mm or not free.any():
+        return still
+    dome = maps.membrane(still, free, surface.cell_mm**2).clip(0)
+    dome = ndimage.gaussian_filter((dome / dome.max()) ** 1.7, 1.0)
+    along_normal = dome * surface.facing
+    return dome * contour_mm / along_normal.max()
+
+
+def kept_map(surface: OuterSurface, trims: Sequence[np.ndarray]) -> np.ndarray:
+    """Millimetres inside what the closed curves leave. Each takes off the part's smaller side."""
+    kept = np.full(surface.chart.shape, FAR_MM)
+    cells = np.indices(kept.shape).reshape(2, -1).T
+    for curve in trims:
+        outline = surface.chart.locate(_densely(curve))[0].T
+        inside = _encloses(outline, kept.shape)
+        if surface.area_mm2(surface.hole & inside) < surface.area_mm2(surface.hole & ~inside):
+            inside = ~inside
+        near = cKDTree(outline).query(cells, distance_upper_bound=FAR_MM / 2)[0]
+        distance_mm = (near.reshape(kept.shape) * surface.cell_mm).clip(max=FAR_MM)
+        kept = np.minimum(kept, np.where(inside, distance_mm, -distance_mm))
+    return kept
+
+
+def _densely(curve: np.ndarray) -> np.ndarray:
+    closed = np.vstack([curve, curve[:1]])
+    lengths = np.r_[0, np.linalg.norm(np.diff(closed, axis=0), axis=1).cumsum()]
+    steps = np.linspace(0, lengths[-1], int(min(lengths[-1] / CURVE_STEP_MM, 10_000)) + 3)
+    return np.stack([np.interp(steps, lengths, along) for along in closed.T], 1)
+
+
+def _encloses(outline: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    return maps.inside_outline(np.stack([outline[:-1], outline[1:]], 1)[..., ::-1], *shape)
+
+
+def place_holes(
+    surface: OuterSurface, lift: np.ndarray, kept: np.ndarray, settings: ShapeSettings
+) -> np.ndarray:
+    """(n, 2, 3): each hole's centre on the outer surface, and its unit axis."""
+    if not settings.hole_mm:
+        return np.empty((0, 2, 3))
+    rays = surface.chart.rays()
+    points = surface.points() + rays * lift[..., None]
+    plate = surface.hole & (surface.wall_mm > 0) & (kept > 0)
+    edge = ~plate & ndimage.binary_dilation(plate)
+    if not edge.any():
+        return np.empty((0, 2, 3))
+    normals = np.cross(*np.gradient(points, axis=(0, 1)))[plate]
+    points, from_edge_mm = points[plate], cKDTree(points[edge]).query(points[plate])[0]
+    # The part's edge lies up to a cell and the clearance inside the hole's.
+    free = from_edge_mm >= (
+        settings.hole_margin_mm + settings.hole_mm / 2 + settings.clearance_mm + maps.CELL_MM
+    )
+    from_middle_mm = np.linalg.norm(points - points[from_edge_mm.argmax()], axis=1)
+    tree, chosen = cKDTree(points), []
+    for index in np.argsort(from_middle_mm):
+        if free[index]:
+            chosen.append(index)
+            free[tree.query_ball_point(points[index], settings.hole_spacing_mm)] = False
+    axes = normals[chosen] / np.linalg.norm(normals[chosen], axis=1, keepdims=True)
+    return np.stack([points[chosen], axes], 1)
+
+
+def drill(field: Volume, holes: np.ndarray, hole_mm: float) -> None:
+    """Take the holes out of a field, in place."""
+    radius_mm = hole_mm / 2 + field.spacing[0] ** 2 / (6 * hole_mm or 1)  # chords cut a circle
+    for centre, axis in holes:
+        ends = centre + np.outer([-HOLE_REACH_MM, 2], axis)
+        near = field.crop(grids.box_around(field, ends, radius_mm + 1))
+        solid = near.voxels > -1
+        offsets = near.centres(solid) - centre
+        from_axis_mm = np.linalg.norm(np.cross(offsets, axis), axis=1)
+        near.voxels[solid] = np.minimum(near.voxels[solid], from_axis_mm - radius_mm)

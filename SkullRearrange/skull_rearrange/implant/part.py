@@ -1,0 +1,18 @@
+"""What the shape stage returns."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from neural_anatomy.core.meshes import Mesh
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    mesh: Mesh
+    outward: np.ndarray  # the LPS unit vector along which the part is drawn out
+    undercut_mm3: float  # taken off so that it can be
+    ijk_to_lps: np.ndarray = field(default_factory=lambda: np.eye(4))  # of marching cubes' grid
+    holes: np.ndarray = field(default_factory=lambda: np.empty((0, 2, 3)))  # centres and axes
+    slivers: np.ndarray = field(default_factory=lambda: np.empty((0, 3)))  # where it was cut back
+    undercut: Mesh | None = None  # what was taken off, in any number of pieces

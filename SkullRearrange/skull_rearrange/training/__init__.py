@@ -1,0 +1,1 @@
+"""Making the shape prior and the networks from complete skulls."""
