@@ -17,6 +17,7 @@ from neural_anatomy.progress import Progress
 from neural_anatomy.scene.nodes import Node, isPresent
 from neural_anatomy.scene.observer import Observer
 from neural_anatomy.scene.parameters import Parameters
+from neural_anatomy.scene.results import unreadableNotice
 from neural_anatomy.scene.tasks import Task
 
 ALARM_STYLE = "color: #d9342b; font-weight: bold"
@@ -144,7 +145,7 @@ class Panel(slicer.util.VTKObservationMixin):
         try:
             self.refresh()
             self._takeEdit(missing)
-            status = self._notice if self._notice[0] or self.runner.busy else self.summary()
+            status = self._status()
         except InputError as error:
             status = str(error), True
         ui, busy = self.ui, self.runner.busy
@@ -154,6 +155,12 @@ class Panel(slicer.util.VTKObservationMixin):
         if not busy:  # text that comes and goes would move the slider that is being dragged
             ui.statusLabel.text = status[0] or missing
             ui.statusLabel.styleSheet = ALARM_STYLE if status[1] else ""
+
+    def _status(self) -> tuple[str, bool]:
+        if self._notice[0] or self.runner.busy:
+            return self._notice
+        unreadable = unreadableNotice(self._selected.values())
+        return (unreadable, True) if unreadable else self.summary()
 
     def _takeEdit(self, missing: str) -> None:
         if not self._wasEdited or missing:

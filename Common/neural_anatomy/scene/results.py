@@ -1,8 +1,9 @@
 """One input's result in the scene: its nodes, their folder, and what it was made from."""
 
 import json
+import warnings
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -33,6 +34,39 @@ def _checksum(node: Node) -> str:
     return str(zlib.crc32(content))
 
 
+def unreadableNotice(inputNodes: Iterable[Node]) -> str:
+    """What to tell the user if one of these inputs has a result of an unknown version, or ""."""
+    groups = (records for node in inputNodes for records in _recordsOf(node).values())
+    return next(filter(None, map(_versionNotice, groups)), "")
+
+
+def _recordsOf(inputNode: Node) -> dict[tuple[str, str], list[Node]]:
+    """An input's records of any version, by tool and key."""
+    found: dict[tuple[str, str], list[Node]] = {}
+    for record in slicer.util.getNodesByClass("vtkMRMLScriptedModuleNode"):
+        tool = record.GetAttribute(OWNER)
+        if tool and inputNode is not None and record.GetNodeReference("Input") is inputNode:
+            found.setdefault((tool, record.GetParameter("key")), []).append(record)
+    return found
+
+
+def _isReadable(record: Node) -> bool:
+    isKnown = record.GetParameter("version") == str(FORMAT_VERSION)
+    return isKnown and record.GetNodeReference("Stored") is not None
+
+
+def _versionNotice(records: list[Node]) -> str:
+    """Nothing once the user has applied again, which makes a record of this version."""
+    versions = [record.GetParameter("version") for record in records]
+    if not versions or str(FORMAT_VERSION) in versions:
+        return ""
+    name, tool = records[0].GetNodeReference("Input").GetName(), records[0].GetAttribute(OWNER)
+    return (
+        f"The saved {tool} result of '{name}' has format version {versions[0]}, which this release "
+        "cannot open. Update the extension, or apply again. The saved nodes are kept."
+    )
+
+
 class Result:
     """A hidden record node, whose references follow the nodes through saving and loading."""
 
@@ -41,18 +75,14 @@ class Result:
 
     @classmethod
     def find(cls, tool: str, inputNode: Node, key: str = "") -> "Result | None":
-        """`key` tells apart the results of one node, such as those of its segments."""
-        for record in slicer.util.getNodesByClass("vtkMRMLScriptedModuleNode"):
-            if (
-                inputNode is not None
-                and record.GetAttribute(OWNER) == tool
-                and record.GetNodeReference("Input") is inputNode
-                and record.GetParameter("key") == key
-                and record.GetParameter("version") == str(FORMAT_VERSION)
-                and record.GetNodeReference("Stored") is not None
-            ):
-                return cls(record)
-        return None
+        """The input's result from `tool`, or None. One of an unknown version gives a warning.
+
+        `key` tells apart the results of one node, such as those of its segments.
+        """
+        records = _recordsOf(inputNode).get((tool, key), [])
+        if notice := _versionNotice(records):
+            warnings.warn(notice, stacklevel=1)
+        return next((cls(record) for record in records if _isReadable(record)), None)
 
     @classmethod
     def open(cls, tool: str, inputNode: Node, key: str = "") -> "Result":
@@ -165,6 +195,7 @@ class Stored:
                 self.keep(result, self._parse(node.GetText()))
             except ValueError as error:
                 raise InputError(
-                    f"'{node.GetName()}' cannot be read: delete it, and apply again."
+                    f"'{node.GetName()}' cannot be read. If a later release saved it, update the "
+                    "extension. Otherwise delete it, and apply again."
                 ) from error
         return self._value
