@@ -8,7 +8,9 @@ set(MODULE_PYTHON_SCRIPTS
   neural_anatomy/core/devices.py
   neural_anatomy/core/grids.py
   neural_anatomy/core/hounsfield.py
+  neural_anatomy/core/lookup.py
   neural_anatomy/core/meshes.py
+  neural_anatomy/core/polylines.py
   neural_anatomy/core/provenance.py
   neural_anatomy/core/sampling.py
   neural_anatomy/core/segmentation.py

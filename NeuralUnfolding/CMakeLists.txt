@@ -91,7 +91,6 @@ set(MODULE_PYTHON_SCRIPTS
   neural_unfolding/targets/merged_centerlines.py
   neural_unfolding/targets/models.py
   neural_unfolding/targets/phantom.py
-  neural_unfolding/targets/sampling.py
   neural_unfolding/targets/segments.py
   neural_unfolding/targets/target.py
   )

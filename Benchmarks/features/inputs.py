@@ -9,10 +9,10 @@ from scipy.spatial.transform import Rotation
 from Benchmarks.features.measuring import start
 from neural_anatomy.core import grids
 from neural_anatomy.core.meshes import contour
+from neural_anatomy.core.polylines import resample, step_lengths
 from neural_anatomy.core.volume import Volume, transform_points
 from neural_anatomy.files.volumes import write_volume
 from neural_unfolding import api
-from neural_unfolding.targets.target import resample, step_lengths
 from skull_rearrange.completion.sample import whole_sample_skull, without_flap
 from skull_rearrange.files.stl import write_stl
 from Testing.neural_anatomy.scanner import as_ct, write_series

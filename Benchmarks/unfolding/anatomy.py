@@ -4,8 +4,9 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 from scipy.spatial import cKDTree
 
+from neural_anatomy.core.polylines import resample, step_lengths
 from neural_anatomy.core.volume import Volume
-from neural_unfolding.targets.target import Target, resample, step_lengths
+from neural_unfolding.targets.target import Target
 
 VOXEL_MM = 0.6
 RADIUS_MM = 1.3

@@ -5,8 +5,8 @@ import numpy as np
 from scipy.interpolate import make_lsq_spline
 from scipy.spatial import cKDTree
 
+from neural_anatomy.core.polylines import arc_lengths
 from neural_unfolding.fit.initial_projections import principal_axes
-from neural_unfolding.targets.target import arc_lengths
 
 ARAP_ITERATIONS = 10  # libigl's default
 SPLINE_PIECES = 3

@@ -11,9 +11,9 @@ from cases import all_points, curves, scan, score
 from PIL import Image
 from running import print_heading, print_row, timed_fit
 
+from neural_anatomy.core.sampling import values_at
 from neural_anatomy.files import drawing
 from neural_unfolding import api
-from neural_unfolding.fit.image_loss import values_at
 
 MESH_MM = {"cow-01": 0.5, "hand-01": 1.0, "pancreas-01": 1.0, "ribs-01": 2.0}
 PAPER = {"method": "paper", "steps": 1500, "pairs": 5000}

@@ -7,8 +7,8 @@ from cases import DATA, curves, scan
 from running import print_heading, print_row
 from scipy.spatial import cKDTree
 
+from neural_anatomy.core.sampling import values_at
 from neural_unfolding import api
-from neural_unfolding.fit.image_loss import values_at
 
 IS_PAPER = sys.argv[1:] == ["paper"]
 METHOD = {"method": "paper", "steps": 600, "pairs": 2000} if IS_PAPER else {}

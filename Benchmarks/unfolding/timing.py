@@ -7,10 +7,11 @@ from baselines import arap
 from cases import NAMES, all_points, curves
 from running import paper_seconds, print_heading, print_row, timed_fit
 
+from neural_anatomy.core.polylines import resample, step_lengths
 from neural_anatomy.progress import drain
 from neural_unfolding.jobs.fitting import Fitting
 from neural_unfolding.settings import FitSettings
-from neural_unfolding.targets.target import Target, resample, step_lengths
+from neural_unfolding.targets.target import Target
 
 COMPARED = ("cow-01", "hand-01", "pancreas-01", "ribs-01")
 ARAP_CASES = ("cow-01", "hand-01", "pancreas-01")  # a rib cage's mesh has over a million vertices

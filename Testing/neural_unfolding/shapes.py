@@ -3,12 +3,12 @@
 import numpy as np
 from scipy.spatial import cKDTree
 
+from neural_anatomy.core.polylines import resample
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.progress import drain
 from neural_unfolding.api import Fit, FitSettings, Target
 from neural_unfolding.fit.sheet import Sheet
 from neural_unfolding.jobs.fitting import Fitting
-from neural_unfolding.targets.target import resample
 
 CPU = FitSettings(device="cpu")
 RAMP = np.array([3.0, -2.0, 0.5])

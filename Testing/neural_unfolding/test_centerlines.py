@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 from scipy.spatial import cKDTree
 
+from neural_anatomy.core.polylines import step_lengths
 from neural_anatomy.files.segmentations import numbered_segments
 from neural_unfolding import api
 from neural_unfolding.targets.centerlines.voxels import voxels_of
 from neural_unfolding.targets.curves import drawn_curve
-from neural_unfolding.targets.target import find_junctions, step_lengths
+from neural_unfolding.targets.target import find_junctions
 
 from .tubes import arc, distances, paint, scan_of, segmented
 

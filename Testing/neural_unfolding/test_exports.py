@@ -12,12 +12,12 @@ from PIL import Image
 from vtkmodules.util.numpy_support import vtk_to_numpy
 from vtkmodules.vtkIOXML import vtkXMLPolyDataReader
 
+from neural_anatomy.core.polylines import step_lengths
 from neural_anatomy.files.volumes import read_volume, write_volume
 from neural_unfolding import api
 from neural_unfolding.command import main
 from neural_unfolding.files.markups import write_markups
 from neural_unfolding.files.picture import BRIDGE, NAME
-from neural_unfolding.targets.target import step_lengths
 from Testing.neural_anatomy.scanner import write_frames
 
 from .shapes import RAMP, line, made_fit, ramp_volume

@@ -7,10 +7,11 @@ import pytest
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
+from neural_anatomy.core.polylines import resample
 from neural_unfolding import api
 from neural_unfolding.fit.ends import free_ends
 from neural_unfolding.fit.initial_projections import principal_axes
-from neural_unfolding.targets.target import find_junctions, resample
+from neural_unfolding.targets.target import find_junctions
 
 from .shapes import CPU, distances_to, fit, line, painted, ramp_volume
 

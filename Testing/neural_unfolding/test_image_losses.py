@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
+from neural_anatomy.core.sampling import values_at
 from neural_anatomy.progress import drain
 from neural_unfolding import api
-from neural_unfolding.fit.image_loss import Images, attraction_map, values_at
+from neural_unfolding.fit.image_loss import Images, attraction_map
 from neural_unfolding.jobs.fitting import Fitting
 
 from .shapes import CPU, distances_to, fit, line, painted
@@ -61,6 +62,7 @@ def test_bone_and_its_blurred_rim_are_left_out_of_a_ct(vessels):
     slab = np.zeros_like(vessels.voxels)
     slab[36:41] = 1  # 5 to 9 mm under the rails
     voxels = -20 + 400 * vessels.voxels + 1200 * ndimage.gaussian_filter1d(slab, 1.5, 0)
+    voxels[0, 0, 0] = -1000  # air, by which a CT is known
     attraction = attraction_map(Images(vessels.with_voxels(voxels)), "intensity", RAILS)
     assert values_at(attraction, UNDRAWN).min() > 0.9
     assert values_at(attraction, np.linspace((0, 0, -14), (0, 0, -1), 60)).max() < 0.1

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
+from neural_anatomy.core.lookup import sample
 from neural_unfolding import api
 from neural_unfolding.reformat.mapping import markup_on_sheet
 from neural_unfolding.reformat.name_placement import place_names
 from neural_unfolding.reformat.views import TURNS, turn_to
-from neural_unfolding.targets.sampling import sample
 
 from .shapes import RAMP, line, made_fit, ramp_volume
 from .tubes import paint, scan_of, segmented

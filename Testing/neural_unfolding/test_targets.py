@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from vtkmodules.util.numpy_support import vtk_to_numpy
 
+from neural_anatomy.core.polylines import step_lengths
 from neural_unfolding.api import InputError, Target, read_markups, read_targets, write_targets
-from neural_unfolding.targets.target import find_junctions, step_lengths
+from neural_unfolding.targets.target import find_junctions
 
 SQUARE = np.array([(10.0, 0, 1), (0, 10, 1), (-10, 0, 1), (0, -10, 1)])
 

@@ -4,8 +4,8 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import cKDTree
 
+from neural_anatomy.core.polylines import resample
 from neural_unfolding.api import Segment, Segmentation, Volume
-from neural_unfolding.targets.target import resample
 
 
 def paint(*tubes, spacing=(0.6, 0.6, 0.9)):

@@ -10,12 +10,12 @@ from PIL import Image
 from scipy import ndimage
 from scipy.spatial import cKDTree
 
+from neural_anatomy.core.polylines import arc_lengths, resample
 from neural_anatomy.core.volume import bounding_box
 from neural_anatomy.files.volumes import read_volume, write_volume
 from neural_anatomy.scene.nodes import FLIP
 from neural_unfolding import api
 from neural_unfolding.files.picture import BRIDGE, NAME
-from neural_unfolding.targets.target import arc_lengths, resample
 from Testing.neural_unfolding.test_filing import save_source
 from Testing.slicer_modules import scenes
 

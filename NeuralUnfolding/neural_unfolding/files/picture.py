@@ -6,6 +6,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 from scipy import ndimage
 
+from neural_anatomy.core.polylines import arc_lengths
 from neural_anatomy.core.segmentation import Segmentation
 from neural_anatomy.files import drawing
 from neural_anatomy.files.drawing import Colour
@@ -21,7 +22,6 @@ from neural_unfolding.jobs.unfolding import Unfolding
 from neural_unfolding.reading_settings import ViewSettings
 from neural_unfolding.reformat.name_placement import Box, place_names
 from neural_unfolding.targets.markups import Markup
-from neural_unfolding.targets.target import arc_lengths
 
 LEAST_PIXELS = 1100
 NARROWEST = 560

@@ -4,13 +4,14 @@ import numpy as np
 from PIL import Image, ImageDraw
 from scipy import ndimage
 
+from neural_anatomy.core.polylines import arc_lengths
 from neural_anatomy.files import drawing
 from neural_anatomy.files.drawing import Colour
 from neural_unfolding.jobs.unfolding import Unfolding
 from neural_unfolding.quality.marks import FAULTS
 from neural_unfolding.reformat.flat_image import FlatImage
 from neural_unfolding.settings import ExportSettings
-from neural_unfolding.targets.target import arc_lengths, length_unit
+from neural_unfolding.targets.target import length_unit
 
 PANEL_PIXELS = 900
 NARROWEST_PANEL = 420

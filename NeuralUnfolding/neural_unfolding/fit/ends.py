@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from neural_unfolding.targets.target import Target, arc_lengths, interpolate
+from neural_anatomy.core.polylines import arc_lengths, interpolate
+from neural_unfolding.targets.target import Target
 
 RUN_ON_UNITS = 10.0
 HEADING_UNITS = 3.0  # an end heads the way of this much of its curve
@@ -36,7 +37,7 @@ def free_ends(
 ) -> Ends:
     joined = {(curve, side) for curve, side, _, _ in junctions}
     joined |= {(curve, 1) for curve, _, other, _ in junctions if curve == other}
-    curves = [index for index, target in enumerate(targets) if target.ordered]
+    curves = [index for index, target in enumerate(targets) if target.is_curve]
     free = [(curve, side) for curve in curves for side in (0, 1) if (curve, side) not in joined]
     tips = np.zeros((len(free), 2, 3))
     for tip, (curve, side) in zip(tips, free, strict=True):

@@ -8,14 +8,9 @@ from scipy import sparse
 from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial import cKDTree
 
+from neural_anatomy.core.polylines import interpolate, resample, step_lengths
 from neural_unfolding.fit.ends import Ends, free_ends
-from neural_unfolding.targets.target import (
-    Target,
-    find_junctions,
-    interpolate,
-    resample,
-    step_lengths,
-)
+from neural_unfolding.targets.target import Target, find_junctions
 
 LOOSE_POINT_UNITS = 3.0  # a lone point counts as much as this length of curve
 TIGHT_RADIUS_UNITS = 10.0
@@ -53,7 +48,7 @@ def transfer_uv(
     target: Target, nodes: np.ndarray, uv: np.ndarray, others: np.ndarray
 ) -> np.ndarray:
     """Places for other samples of a target. On a curve, both sets must be evenly spaced."""
-    if target.ordered:
+    if target.is_curve:
         return interpolate(np.linspace(0, 1, len(others)), np.linspace(0, 1, len(nodes)), uv)
     return uv[cKDTree(nodes).query(others)[1]]
 
@@ -107,7 +102,7 @@ def shortest_links(points: np.ndarray, reach: float) -> np.ndarray:
 
 def covered_length(target: Target, unit: float) -> float:
     """The length of curve that a target stands for, in units."""
-    if target.ordered:
+    if target.is_curve:
         return float(step_lengths(target.points).sum() / unit)
     cells = np.unique(np.floor(target.points / unit), axis=0)
     gaps = cKDTree(cells).query(cells, 2)[0][:, 1]
@@ -128,14 +123,14 @@ def build_graphs(
     def build(spacing: float) -> Graph:
         nodes = [
             resample(t.points / unit, spacing)
-            if t.ordered
+            if t.is_curve
             else thin(t.points / unit, int(np.ceil(length / spacing)))
             for t, length in zip(targets, lengths, strict=True)
         ]
         starts = np.cumsum([0, *map(len, nodes)])
         edges: set[tuple[int, int]] = set()
         for target, start, end in zip(targets, starts, starts[1:], strict=False):
-            if target.ordered:
+            if target.is_curve:
                 edges.update((node, node + 1) for node in range(start, end - 1))
             else:
                 links = start + shortest_links(

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage, special
 
+from neural_anatomy.core.hounsfield import is_ct
+from neural_anatomy.core.sampling import array_indices, values_at
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.errors import InputError
-from neural_unfolding.targets.target import Target, length_unit, resample
+from neural_unfolding.targets.target import Target, length_unit
 
 REACH_UNITS = 30.0  # nothing farther than this from the targets' box is rewarded
 MAX_VOXELS = 3_000_000
@@ -23,7 +25,7 @@ BONE_RIM_MM = 1.2  # the blurred edge of bone has the values of a vessel,
 BONE_GROWTH_MM = 3.0  # and so has the spongy bone behind it
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Images:
     """What an image loss may read. Masks are non-zero inside, and may have grids of their own."""
 
@@ -32,14 +34,8 @@ class Images:
     bone: Volume | None = None  # what the intensity loss leaves out; on CT, None finds the bone
 
 
-def values_at(volume: Volume, points: np.ndarray, outside: float = 0.0) -> np.ndarray:
-    """Trilinear values at LPS points of shape (..., 3)."""
-    at = np.moveaxis(volume.to_ijk(points), -1, 0)[::-1]
-    return ndimage.map_coordinates(volume.voxels, at, np.float32, order=1, cval=outside)
-
-
 def _probes(targets: Sequence[Target], unit: float) -> np.ndarray:
-    points = np.concatenate([resample(t.points, unit) if t.ordered else t.points for t in targets])
+    points = np.concatenate([target.samples(unit) for target in targets])
     return points[:: len(points) // MAX_PROBES + 1]
 
 
@@ -63,7 +59,7 @@ def _grow(volume: Volume, mask: np.ndarray, mm: float) -> np.ndarray:
 def _find_bone(scan: Volume, alike: np.ndarray, brightest: float, probes: np.ndarray) -> np.ndarray:
     """What is brighter than the targets on CT, with its rim. Nothing if the targets are bones."""
     dense = scan.voxels > max(brightest, BONE_HU)
-    if scan.voxels.min() >= 0 or not dense.any():  # only Hounsfield units go below zero
+    if not dense.any():
         return np.zeros_like(dense)
     steps = max(1, round(BONE_GROWTH_MM / scan.spacing.mean()))
     bone = _grow(scan, ndimage.binary_dilation(dense, iterations=steps, mask=alike), BONE_RIM_MM)
@@ -73,7 +69,12 @@ def _find_bone(scan: Volume, alike: np.ndarray, brightest: float, probes: np.nda
 def _intensity_attraction(images: Images, probes: np.ndarray, unit: float) -> Volume:
     scan = _near(images.volume, probes, REACH_UNITS * unit, "volume")
     sides = SURROUND_UNITS * unit * np.r_[np.eye(3), -np.eye(3)]
-    on, around = (values_at(images.volume, at, np.nan) for at in (probes, probes[:, None] + sides))
+    on, around = (
+        ndimage.map_coordinates(
+            images.volume.voxels, array_indices(images.volume, at), np.float32, order=1, cval=np.nan
+        )
+        for at in (probes, probes[:, None] + sides)
+    )
     known = np.isfinite(on).any() and np.isfinite(around).any()
     contrast = abs(np.nanmean(on) - np.nanmedian(around)) if known else 0
     if not contrast > 0:
@@ -85,15 +86,15 @@ def _intensity_attraction(images: Images, probes: np.ndarray, unit: float) -> Vo
     low, high = mean - width, max(mean + width, float(np.nanpercentile(on, 99)))
     values = scan.voxels.astype(np.float32)
     attraction = special.expit(SINK_SLOPE / width * np.minimum(values - low, high - values))
-    if images.bone is None:
-        attraction[_find_bone(scan, attraction > 0.5, high, probes)] = 0
-    else:
+    if images.bone is not None:
         matrix = np.linalg.inv(images.bone.ijk_to_lps) @ scan.ijk_to_lps
         order = np.ix_([2, 1, 0, 3], [2, 1, 0, 3])
         bone = ndimage.affine_transform(
             images.bone.voxels, matrix[order], 0, values.shape, order=0, mode="grid-constant"
         )
         attraction[_grow(scan, bone != 0, BONE_RIM_MM)] = 0
+    elif is_ct(images.volume):
+        attraction[_find_bone(scan, attraction > 0.5, high, probes)] = 0
     return scan.with_voxels(attraction)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from neural_anatomy.errors import InputError
 from neural_unfolding.fit.sheet import Sheet
 from neural_unfolding.settings import FitSettings
-from neural_unfolding.targets.target import Target, extent
+from neural_unfolding.targets.target import Target, TargetKind, extent
 
 FORMAT = "neural-unfolding-fit"
 FORMAT_VERSION = 1
@@ -43,7 +43,8 @@ class Fit:
             "targets": [
                 {
                     "name": target.name,
-                    "ordered": target.ordered,
+                    "ordered": target.is_curve,
+                    **({"kind": "surface"} if target.kind is TargetKind.SURFACE else {}),
                     "points": target.points.tolist(),
                     "bridged": target.bridged.tolist() if target.bridged.any() else [],
                     "nodes": nodes.tolist(),
@@ -65,7 +66,10 @@ class Fit:
             nodes = sum(len(target["nodes"]) for target in targets)
             return cls(
                 Sheet(coefficients, np.array(stored["origin"], float), float(stored["cell"])),
-                tuple(Target(t["name"], t["points"], t["ordered"], t["bridged"]) for t in targets),
+                tuple(
+                    Target(t["name"], t["points"], t["ordered"], t["bridged"], t.get("kind"))
+                    for t in targets
+                ),
                 tuple(np.array(t["nodes"], float).reshape(-1, 3) for t in targets),
                 tuple(np.array(t["places"], float).reshape(len(t["nodes"]), 2) for t in targets),
                 FitSettings(**stored["settings"]),
@@ -80,7 +84,7 @@ def can_resume(earlier: Fit, targets: Sequence[Target], settings: FitSettings) -
     """Whether these are the earlier targets, at most edited, and both fits are fast ones."""
 
     def outline(target: Target) -> np.ndarray:
-        ends = target.points[[0, -1]] * target.ordered
+        ends = target.points[[0, -1]] if target.is_curve else target.points[:0]
         return np.array([target.points.min(0), target.points.max(0), *ends])
 
     reach = LONGEST_MOVE * extent(earlier.targets)
@@ -88,7 +92,7 @@ def can_resume(earlier: Fit, targets: Sequence[Target], settings: FitSettings) -
         settings.method == earlier.settings.method == "fast"
         and len(targets) == len(earlier.targets)
         and all(
-            old.ordered == new.ordered and np.abs(outline(old) - outline(new)).max() < reach
+            old.kind is new.kind and np.abs(outline(old) - outline(new)).max() < reach
             for old, new in zip(earlier.targets, targets, strict=True)
         )
     )

@@ -4,17 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
+from neural_anatomy.core.hounsfield import is_ct
+from neural_anatomy.core.lookup import is_inside
 from neural_anatomy.core.segmentation import Segmentation
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.errors import InputError
 from neural_unfolding.jobs.unfolding import Unfolding, apply_fit
 from neural_unfolding.reading_settings import PRESETS, CenterlineSettings, ViewSettings
-from neural_unfolding.reformat.layers import Layers, in_hounsfield_units
+from neural_unfolding.reformat.layers import Layers
 from neural_unfolding.reformat.mapping import FlatMap
 from neural_unfolding.reformat.views import turn_to
 from neural_unfolding.settings import ExportSettings
 from neural_unfolding.targets.markups import Markup
-from neural_unfolding.targets.sampling import is_inside
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,11 +49,12 @@ def preset_settings(
     def own(kind: type) -> dict[str, Any]:
         return {f.name: preset.settings[f.name] for f in fields(kind) if f.name in preset.settings}
 
-    is_ct = in_hounsfield_units(volume)
     return (
         CenterlineSettings(**own(CenterlineSettings)),
         ViewSettings(**own(ViewSettings)),
-        ExportSettings(window=preset.window, level=preset.level) if is_ct else ExportSettings(),
+        ExportSettings(window=preset.window, level=preset.level)
+        if is_ct(volume)
+        else ExportSettings(),
     )
 
 

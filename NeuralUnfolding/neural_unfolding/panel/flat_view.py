@@ -7,6 +7,7 @@ import qt
 import slicer
 from slicer.i18n import tr as _
 
+from neural_anatomy.core.polylines import resample
 from neural_anatomy.files.drawing import WARNING
 from neural_anatomy.panel.views import lookAt, showInSlices
 from neural_anatomy.scene.images import setGreys, writeVolume
@@ -19,7 +20,6 @@ from neural_unfolding.scene.mosaic import SheetMosaic
 from neural_unfolding.scene.outputs import SCALAR_VOLUME
 from neural_unfolding.scene.pictures import Draft
 from neural_unfolding.scene.viewing import FLAT_SEGMENTS, Viewing
-from neural_unfolding.targets.target import resample
 
 ROOM = 1.2
 OVERLAY_OPACITY, FUSION_OPACITY = 0.2, 0.5

@@ -6,21 +6,14 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import cKDTree
 
+from neural_anatomy.core.lookup import is_inside
+from neural_anatomy.core.polylines import arc_lengths, resample, step_lengths
 from neural_anatomy.core.volume import Volume
 from neural_unfolding.fit.graph import shortest_links, transfer_uv
 from neural_unfolding.fit.result import Fit
 from neural_unfolding.fit.sheet import Sheet
 from neural_unfolding.reformat.flat_image import FOLD_AREA, FlatImage, Raster, stretch_percent
-from neural_unfolding.targets.sampling import is_inside
-from neural_unfolding.targets.target import (
-    JUNCTION_UNITS,
-    Target,
-    arc_lengths,
-    find_junctions,
-    length_unit,
-    resample,
-    step_lengths,
-)
+from neural_unfolding.targets.target import JUNCTION_UNITS, Target, find_junctions, length_unit
 
 SAMPLE_UNITS = 0.5
 MAX_SAMPLES = 100_000
@@ -54,14 +47,14 @@ class Trace:
     @property
     def length_error(self) -> float | None:
         """The curve's length in the image over that in the patient, less one."""
-        if not self.target.ordered:
+        if not self.target.is_curve:
             return None
         return float(step_lengths(self.uv).sum() / step_lengths(self.points).sum() - 1)
 
     @property
     def bridged(self) -> np.ndarray:
         """A mask of the samples that span a gap in the anatomy."""
-        if not self.target.ordered:
+        if not self.target.is_curve:
             return self.target.bridged
         arc = arc_lengths(self.target.points)
         return np.interp(np.linspace(0, arc[-1], len(self.points)), arc, self.target.bridged) > 0.5
@@ -72,7 +65,7 @@ class Trace:
 
     def stretches(self, fault: str) -> list[slice]:
         """The runs of samples with a fault. Each loose point is a run of its own."""
-        if not self.target.ordered:
+        if not self.target.is_curve:
             return [slice(index, index + 1) for index in np.flatnonzero(self.faults[fault])]
         return [run for (run,) in ndimage.find_objects(ndimage.label(self.faults[fault])[0])]
 
@@ -84,7 +77,7 @@ def _is_torn(uv: np.ndarray, points: np.ndarray, unit: float) -> np.ndarray:
 
 
 def _tears(target: Target, points: np.ndarray, uv: np.ndarray, unit: float) -> np.ndarray:
-    if target.ordered:
+    if target.is_curve:
         first = np.arange(len(points))
         spans = np.minimum(first + np.arange(TEAR_SAMPLES + 1)[:, None], first[-1])
         pairs = np.concatenate([spans[[0, 1]], spans[[0, -1]]], 1)
@@ -92,7 +85,7 @@ def _tears(target: Target, points: np.ndarray, uv: np.ndarray, unit: float) -> n
         pairs = shortest_links(points, 2 * JUNCTION_UNITS * unit).T
     torn = np.zeros(len(points), bool)
     torn[pairs[:, _is_torn(uv[pairs], points[pairs], unit)]] = True
-    return ndimage.binary_closing(torn, iterations=2) | torn if target.ordered else torn
+    return ndimage.binary_closing(torn, iterations=2) | torn if target.is_curve else torn
 
 
 def _wrong_width(sheet: Sheet, uv: np.ndarray, unit: float) -> np.ndarray:
@@ -104,10 +97,10 @@ def _wrong_width(sheet: Sheet, uv: np.ndarray, unit: float) -> np.ndarray:
 
 def trace_targets(fit: Fit, volume: Volume) -> tuple[Trace, ...]:
     unit, traces = length_unit(fit.targets), []
-    length = sum(step_lengths(t.points).sum() for t in fit.targets if t.ordered)
+    length = sum(step_lengths(t.points).sum() for t in fit.targets if t.is_curve)
     spacing = max(SAMPLE_UNITS * unit, length / MAX_SAMPLES)
     for target, nodes, known in zip(fit.targets, fit.nodes, fit.uv, strict=True):
-        points = resample(target.points, spacing) if target.ordered else target.points
+        points = resample(target.points, spacing) if target.is_curve else target.points
         uv = fit.sheet.project(points, transfer_uv(target, nodes, known, points))
         distances = np.linalg.norm(fit.sheet.points(uv) - points, axis=1)
         faults = {

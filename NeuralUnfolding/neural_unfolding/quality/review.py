@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from neural_anatomy.core.lookup import is_inside
 from neural_anatomy.core.volume import Volume
 from neural_unfolding.fit.orientation import TREND_UNITS, edge_letters, trend
 from neural_unfolding.fit.result import Fit
 from neural_unfolding.quality.marks import FAULTS, Trace, find_folds, find_repeats, trace_targets
 from neural_unfolding.reformat.flat_image import PIXEL_MM, FlatImage
-from neural_unfolding.targets.sampling import is_inside
 from neural_unfolding.targets.target import Target, length_unit
 
 ZONE_UNITS = 10.0

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from neural_anatomy.core.lookup import sample
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.errors import InputError
 from neural_unfolding.fit.result import Fit
 from neural_unfolding.settings import ReadoutSettings
-from neural_unfolding.targets.sampling import sample
 from neural_unfolding.targets.target import length_unit
 
 PIXEL_MM = 0.5

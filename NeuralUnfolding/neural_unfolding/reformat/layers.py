@@ -7,6 +7,10 @@ from functools import cached_property, lru_cache
 import numpy as np
 from scipy import ndimage
 
+from neural_anatomy.core.hounsfield import is_ct
+from neural_anatomy.core.lookup import interpolate_voxels, sample, within
+from neural_anatomy.core.polylines import resample
+from neural_anatomy.core.sampling import array_indices
 from neural_anatomy.core.segmentation import Segmentation
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.errors import InputError
@@ -16,13 +20,11 @@ from neural_unfolding.fit.result import Fit
 from neural_unfolding.reading_settings import ViewSettings
 from neural_unfolding.reformat.flat_image import FOLD_AREA, FlatImage, Raster
 from neural_unfolding.reformat.mapping import normals_from
-from neural_unfolding.targets.sampling import array_indices, interpolate_voxels, sample, within
-from neural_unfolding.targets.target import length_unit, resample
+from neural_unfolding.targets.target import length_unit
 
 KEPT_VALUES = 60_000_000
 KEPT_GRIDS = 4
 MAX_VALUES = 500_000_000
-FAT_HU = -30
 BONE_RIM_MM = 1.5  # the blurred edge of bone has the values of a vessel
 SPARED_UNITS = 2.5  # nothing this near a curve is taken for bone: calcium there is a finding
 
@@ -35,11 +37,6 @@ class Slab:
     inside: np.ndarray  # False where every layer is outside the scan
     folds: np.ndarray  # where a layer has folded over, or nearly
     depths: np.ndarray  # of its layers
-
-
-def in_hounsfield_units(volume: Volume) -> bool:
-    """MR and PET have no values well below zero, and a CT has fat or air."""
-    return bool(volume.voxels[::2, ::2, ::2].min() < FAT_HU)
 
 
 def layer_step(raster: Raster, volume: Volume) -> float:
@@ -120,12 +117,12 @@ class Layers:
     @cached_property
     def _bone_rule(self) -> tuple[float, np.ndarray]:
         """The value above which a voxel is bone, and each pixel's distance from the curves."""
-        if self.bone is None and not in_hounsfield_units(self.volume):
+        if self.bone is None and not is_ct(self.volume):
             raise InputError("Bone can be found only in a CT: give a labelmap of it.")
         raster = self.image.raster
         on_curves = sample(self.volume, np.concatenate(self.fit.nodes), "linear")[0]
         uv = [
-            resample(uv, raster.pixel) if target.ordered else uv
+            resample(uv, raster.pixel) if target.is_curve else uv
             for target, uv in zip(self.fit.targets, self.fit.uv, strict=True)
         ]
         pixels = np.rint(raster.to_pixels(np.concatenate(uv))).astype(int)

@@ -10,11 +10,12 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial import cKDTree
 
+from neural_anatomy.core.polylines import resample, step_lengths
 from neural_anatomy.errors import InputError
 from neural_unfolding.fit.sheet import Sheet
 from neural_unfolding.reformat.flat_image import Raster
 from neural_unfolding.targets.markups import Markup
-from neural_unfolding.targets.target import Target, resample, step_lengths
+from neural_unfolding.targets.target import Target
 
 SEEDS = 60_000
 CANDIDATES = 4

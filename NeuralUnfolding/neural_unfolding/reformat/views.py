@@ -18,7 +18,7 @@ TURNS = [
 
 def _towards_fingertips(fit: Fit) -> np.ndarray:
     """Fingers run side by side, and their tips are farther apart than their bases."""
-    ends = np.array([p[[0, -1]] for t, p in zip(fit.targets, fit.uv, strict=True) if t.ordered])
+    ends = np.array([p[[0, -1]] for t, p in zip(fit.targets, fit.uv, strict=True) if t.is_curve])
     if len(ends) < 2:
         return np.zeros(2)
     spans = ends[:, 1] - ends[:, 0]

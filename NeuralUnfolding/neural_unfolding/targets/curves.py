@@ -3,8 +3,9 @@
 import numpy as np
 from scipy.spatial import cKDTree
 
+from neural_anatomy.core.polylines import arc_lengths, interpolate, resample
 from neural_anatomy.core.splines import STEPS, slicer_spline
-from neural_unfolding.targets.target import Target, arc_lengths, interpolate, resample
+from neural_unfolding.targets.target import Target
 
 FEW_POINTS = 100
 MAX_SPLINE_POINTS = 10_000
@@ -20,7 +21,7 @@ def drawn_curve(
     if closed and len(points) > 1:
         points, flags = np.r_[points, points[:1]], np.r_[flags, flags[:1]]
     plain = Target(name, points, bridged=flags)
-    if not 2 < len(points) <= MAX_SPLINE_POINTS or not plain.ordered:
+    if not 2 < len(points) <= MAX_SPLINE_POINTS or not plain.is_curve:
         return plain
     drawn = slicer_spline(np.asarray(points, float), closed)
     bulges = drawn[STEPS // 2 :: STEPS] - (points[1:] + points[:-1]) / 2
@@ -37,7 +38,7 @@ def control_points(target: Target) -> Target:
 
     A closed curve still ends on its first point, and a bridge keeps its place and length.
     """
-    if not target.ordered:
+    if not target.is_curve:
         return target
     arc = arc_lengths(target.points)
     tolerance = min(EDIT_TOLERANCE_MM, arc[-1] / 100)

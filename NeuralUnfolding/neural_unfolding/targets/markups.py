@@ -35,6 +35,10 @@ class Markup:
 
 def markup_of(target: Target) -> Markup:
     points, bridged = target.points, target.bridged
-    if target.ordered and len(points) > 3 and np.allclose(points[0], points[-1], rtol=0, atol=1e-9):
+    if (
+        target.is_curve
+        and len(points) > 3
+        and np.allclose(points[0], points[-1], rtol=0, atol=1e-9)
+    ):
         return Markup(target.name, "ClosedCurve", points[:-1], bridged[:-1])
-    return Markup(target.name, "Curve" if target.ordered else "Fiducial", points, bridged)
+    return Markup(target.name, "Curve" if target.is_curve else "Fiducial", points, bridged)

@@ -6,7 +6,8 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import cKDTree
 
-from neural_unfolding.targets.target import Target, resample, step_lengths
+from neural_anatomy.core.polylines import resample, step_lengths
+from neural_unfolding.targets.target import Target
 
 SHARED_RADII = 0.3  # lines closer than this run in one vessel
 ASSUMED_RADIUS = 0.01  # of the longest line, where the model gives none

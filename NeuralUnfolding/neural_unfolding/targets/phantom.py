@@ -4,9 +4,10 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import cKDTree
 
+from neural_anatomy.core.polylines import resample
 from neural_anatomy.core.segmentation import Segment, Segmentation
 from neural_anatomy.core.volume import Volume
-from neural_unfolding.targets.target import Target, resample
+from neural_unfolding.targets.target import Target
 
 VOXEL_MM = 1.5
 LOW_MM, HIGH_MM = np.array([-150, -112, -150]), np.array([150, 118, 95])

@@ -7,6 +7,8 @@ from functools import partial
 import numpy as np
 from scipy import ndimage
 
+from neural_anatomy.core.lookup import sample
+from neural_anatomy.core.polylines import step_lengths
 from neural_anatomy.core.segmentation import Segment, Segmentation
 from neural_anatomy.core.volume import Volume, bounding_box
 from neural_anatomy.errors import InputError
@@ -16,8 +18,7 @@ from neural_unfolding.targets.centerlines.bones import bone_curve, chain, is_par
 from neural_unfolding.targets.centerlines.ribs import is_rib, name_ribs
 from neural_unfolding.targets.centerlines.vessels import join_touching, vessel_curves
 from neural_unfolding.targets.centerlines.voxels import Voxels, voxels_of
-from neural_unfolding.targets.sampling import sample
-from neural_unfolding.targets.target import MAX_TARGETS, Target, step_lengths
+from neural_unfolding.targets.target import MAX_TARGETS, Target
 
 RIBS_NAMED = "The ribs are named from TotalSegmentator's label values."
 MAX_VOXELS = 2_000_000  # about 3 GB

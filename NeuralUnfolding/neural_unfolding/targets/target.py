@@ -1,11 +1,14 @@
 """What the sheet must pass through: curves and unordered points, in LPS millimetres."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from enum import Enum
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.spatial import cKDTree
 
+from neural_anatomy.core.polylines import resample, step_lengths
 from neural_anatomy.core.volume import MAX_POINTS, check_points
 from neural_anatomy.errors import InputError
 
@@ -17,56 +20,74 @@ HUMAN_EXTENT_MM = 30.0  # lengths in the fit shrink with anatomy smaller than th
 JUNCTION_UNITS = 1.5  # a curve that ends this close to another branches from it
 
 
-@dataclass(frozen=True, eq=False)
+class TargetKind(Enum):
+    """What a target's points describe."""
+
+    CURVE = "curve"  # a polyline, in order. A closed one ends on its first point.
+    POINTS = "points"  # landmarks, or a cloud in any order
+    SURFACE = "surface"  # samples of a surface in any order, which the fit treats as a cloud
+
+
+@dataclass(frozen=True, eq=False, init=False)
 class Target:
-    """A polyline, or loose points if not `ordered`. A closed curve ends on its first point."""
+    """One named structure that the sheet must pass through.
+
+    Args:
+        name: Shown beside it in the image.
+        points: (n, 3) LPS millimetres. A curve drops repeats, and becomes a point if one is left.
+        ordered: True makes a curve and False a point list, unless `kind` is given.
+        bridged: (n,) True at the points that span a gap in the anatomy. By default none does.
+        kind: A curve, points or a surface.
+    """
 
     name: str
-    points: np.ndarray  # (n, 3)
-    ordered: bool = True
-    # (n,) True at the points that span a gap in the anatomy. Left out, none does.
-    bridged: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))
+    points: np.ndarray
+    bridged: np.ndarray
+    kind: TargetKind
 
-    def __post_init__(self) -> None:
-        points = np.array(self.points, float)
+    def __init__(
+        self,
+        name: str,
+        points: ArrayLike,
+        ordered: bool = True,
+        bridged: ArrayLike | None = None,
+        kind: TargetKind | None = None,
+    ) -> None:
+        kind = TargetKind(kind or ("curve" if ordered else "points"))
+        points = np.array(points, float)
         if points.ndim != 2 or points.shape[1] != 3 or not len(points):
-            raise InputError(f"'{self.name}' needs points of shape (n, 3), not {points.shape}.")
-        check_points(points, f"'{self.name}'")
-        bridged = np.array(self.bridged, bool)
-        if not np.any(bridged):
+            raise InputError(f"'{name}' needs points of shape (n, 3), not {points.shape}.")
+        check_points(points, f"'{name}'")
+        bridged = np.array(bridged, bool)
+        if not bridged.any():
             bridged = np.zeros(len(points), bool)
         if bridged.shape != (len(points),):
-            raise InputError(f"'{self.name}' needs one bridged flag for each of its points.")
-        if self.ordered:
+            raise InputError(f"'{name}' needs one bridged flag for each of its points.")
+        if kind is TargetKind.CURVE:
             kept = np.r_[True, step_lengths(points) > 0]
             points, bridged = points[kept], bridged[kept]
-        object.__setattr__(self, "bridged", bridged)
-        object.__setattr__(self, "points", points)
-        object.__setattr__(self, "ordered", bool(self.ordered and len(points) > 1))
+            kind = kind if len(points) > 1 else TargetKind.POINTS
+        vars(self).update(name=name, points=points, bridged=bridged, kind=kind)
 
+    @property
+    def is_curve(self) -> bool:
+        return self.kind is TargetKind.CURVE
 
-def step_lengths(points: np.ndarray) -> np.ndarray:
-    return np.linalg.norm(np.diff(points, axis=0), axis=1)
+    ordered = is_curve  # so that each of the constructor's arguments can be read back
 
+    @property
+    def length(self) -> float:
+        """Millimetres along a curve. Points and surfaces have none."""
+        return float(step_lengths(self.points).sum()) if self.is_curve else 0.0
 
-def arc_lengths(points: np.ndarray) -> np.ndarray:
-    return np.r_[0, np.cumsum(step_lengths(points))]
-
-
-def interpolate(at: np.ndarray, known: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    return np.stack([np.interp(at, known, column) for column in rows.T], -1)
-
-
-def resample(points: np.ndarray, spacing: float) -> np.ndarray:
-    """Evenly spaced points along a polyline, both ends included, at most `spacing` apart."""
-    arc = arc_lengths(points)
-    count = int(np.ceil(arc[-1] / spacing - 1e-6)) + 1
-    return interpolate(np.linspace(0, arc[-1], max(count, 2)), arc, points)
+    def samples(self, spacing: float) -> np.ndarray:
+        """(n, 3) points at most `spacing` mm apart along a curve, or else the points themselves."""
+        return resample(self.points, spacing) if self.is_curve else self.points
 
 
 def same_targets(old: Sequence[Target], new: Sequence[Target]) -> bool:
     return len(old) == len(new) and all(
-        one.ordered == other.ordered and np.array_equal(one.points, other.points)
+        one.kind is other.kind and np.array_equal(one.points, other.points)
         for one, other in zip(old, new, strict=True)
     )
 
@@ -99,7 +120,7 @@ def check_targets(targets: Sequence[Target]) -> None:
             f"The targets span {size:.3g} mm, but must span "
             f"{MIN_EXTENT_MM:g} to {MAX_EXTENT_MM:g} mm: check their points and units."
         )
-    length = sum(step_lengths(target.points).sum() for target in targets if target.ordered)
+    length = sum(target.length for target in targets)
     if length > MAX_LENGTH_UNITS * length_unit(targets):
         raise InputError(
             f"The curves are {length:.0f} mm long, too much for one sheet: "
@@ -109,7 +130,7 @@ def check_targets(targets: Sequence[Target]) -> None:
 
 def find_junctions(targets: Sequence[Target], unit: float) -> list[tuple[int, int, int, float]]:
     """Each end that meets a curve: (curve, end as 0 or 1, other curve, share along the other)."""
-    curves = [index for index, target in enumerate(targets) if target.ordered]
+    curves = [index for index, target in enumerate(targets) if target.is_curve]
     if not curves:
         return []
     reach = JUNCTION_UNITS * unit

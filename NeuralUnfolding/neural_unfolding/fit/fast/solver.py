@@ -162,7 +162,7 @@ class FastSolver:
         yield from self._settle(self.level, 3 * ROUNDS)
 
     def _graphs(self, span_gaps: bool) -> tuple[Graph, ...]:
-        centred = [Target(t.name, t.points - self.centre, t.ordered) for t in self.targets]
+        centred = [Target(t.name, t.points - self.centre, kind=t.kind) for t in self.targets]
         return build_graphs(centred, self.unit, LAYOUT_NODES, FIT_NODES, span_gaps=span_gaps)
 
     def _take(self, coarse: Graph, graph: Graph) -> None:
@@ -227,7 +227,7 @@ class FastSolver:
         sheet = Sheet(knots @ nearest_plane(uv, self.graph.points), origin, cell)
         level = Level(sheet, uv, self.data_term, self.device)
         level.drape(DRAPE_BENDING)
-        loose = np.repeat([not t.ordered for t in self.targets], np.diff(self.graph.starts))
+        loose = np.repeat([not t.is_curve for t in self.targets], np.diff(self.graph.starts))
         if loose.any():  # these still lie in heaps, at the places of the layout's few nodes
             uv[loose] = level.sheet.project(self.graph.points[loose], uv[loose], 3)
         return level

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from neural_anatomy.core.polylines import resample, step_lengths
 from neural_unfolding.targets.centerlines.centring import centre, run_out, unit
 from neural_unfolding.targets.centerlines.skeleton import trunk
 from neural_unfolding.targets.centerlines.voxels import Voxels
-from neural_unfolding.targets.target import resample, step_lengths
 
 REACH_RADII = 3.0  # ribs are flat
 STIFFNESS = 1.7  # thick slices leave steps along a rib

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import ndimage
 
+from neural_anatomy.core.polylines import arc_lengths, resample
 from neural_unfolding.targets.centerlines.voxels import Voxels
-from neural_unfolding.targets.target import arc_lengths, resample
 
 ROUNDS = 3
 SMOOTH_RADII, SMOOTH_VOXELS = 1.0, 1.5

@@ -8,8 +8,8 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components, dijkstra
 from scipy.spatial.distance import cdist
 
+from neural_anatomy.core.polylines import arc_lengths
 from neural_unfolding.targets.centerlines.voxels import Voxels, spread, walk_back
-from neural_unfolding.targets.target import arc_lengths
 
 # A stump as long as its parent's diameter ends three radii from the parent's axis.
 BRANCH_RADII = 2.6

@@ -8,17 +8,19 @@ from scipy import ndimage
 from scipy.sparse.csgraph import dijkstra
 from scipy.spatial import cKDTree
 
-from neural_anatomy.core.volume import Volume, blocks_to_voxels
+from neural_anatomy.core.hounsfield import FAT_HU
+from neural_anatomy.core.lookup import is_inside, sample
+from neural_anatomy.core.sampling import block_mean, block_sizes
+from neural_anatomy.core.volume import Volume
 from neural_anatomy.errors import InputError
 from neural_unfolding.targets.centerlines.centring import centre
 from neural_unfolding.targets.centerlines.voxels import Voxels, link, neighbours, walk_back
-from neural_unfolding.targets.sampling import is_inside, sample
 from neural_unfolding.targets.target import Target
 
 MAX_CLICKS = 200
 CELLS_A_SPAN = 90  # the search grid is coarser between distant clicks
 MARGIN_SPANS, MARGIN_CELLS = 0.7, 25
-SOFT_TISSUE_HU, FAT_HU, DENSE_HU = 40, -50, 120
+SOFT_TISSUE_HU, DENSE_HU = 40, 120
 LEVELS = (0.4, 0.2)  # of the contrast at the clicks, tried in turn
 GAP_CELLS = 2  # the search goes this far outside the structure, at a price
 BULK_VOXELS, LEAST_BULK = 16, 0.25
@@ -63,21 +65,14 @@ def _look(volume: Volume, clicks: np.ndarray) -> IntensityRange:
 
 def _search_grid(volume: Volume, ends: np.ndarray, cell: float) -> Volume:
     span = float(np.linalg.norm(ends[0] - ends[1]))
-    factors = np.maximum(np.rint(cell / volume.spacing), 1).astype(int)
+    factors = block_sizes(volume, cell)
     margin = max(MARGIN_SPANS * span, MARGIN_CELLS * volume.spacing.min()) / volume.spacing
     ijk, sizes = volume.to_ijk(ends), np.array(volume.voxels.shape[::-1])
     factors = np.minimum(factors, sizes)
     low = np.maximum(ijk.min(0) - margin, 0).astype(int)
     counts = (np.minimum(ijk.max(0) + margin + 1, sizes).astype(int) - low) // factors
     part = volume.crop(tuple(map(slice, low, low + counts * factors))[::-1])
-    total = part.voxels
-    for axis, factor in enumerate(factors[::-1]):
-        along = total.swapaxes(0, axis)
-        total = along[::factor].astype(np.float32, order="K")
-        for start in range(1, factor):
-            total += along[start::factor]
-        total = total.swapaxes(0, axis)
-    return Volume(total / int(factors.prod()), part.ijk_to_lps @ blocks_to_voxels(factors))
+    return block_mean(part, factors)
 
 
 def _leg(

@@ -7,10 +7,10 @@ from itertools import combinations
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
+from neural_anatomy.core.polylines import resample, step_lengths
 from neural_unfolding.targets.centerlines.centring import centre, run_out
 from neural_unfolding.targets.centerlines.skeleton import skeleton
 from neural_unfolding.targets.centerlines.voxels import Voxels
-from neural_unfolding.targets.target import resample, step_lengths
 
 REACH_RADII = 1.5
 
