@@ -1,10 +1,11 @@
-"""Imports point only downward, and each layer uses only the libraries that it is allowed."""
+"""Imports run against the flow of data, and each layer uses only its own libraries."""
 
 import ast
 import subprocess
 import sys
 import tomllib
 from importlib.util import resolve_name
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -15,36 +16,52 @@ PACKAGES = {
     "NeuralUnfolding": "neural_unfolding",
     "SkullRearrange": "skull_rearrange",
 }
-# Each layer: the one that it stands on, and the libraries that it adds.
-LAYERS = {
-    "settings": (None, set(sys.stdlib_module_names) - {"argparse"}),
-    "core": ("settings", {"numpy", "scipy", "torch"}),
-    "jobs": ("core", {"vtkmodules", "SimpleITK"}),
-    "files": ("jobs", {"pydicom", "PIL"}),
-    "api": ("files", set()),
-    "command": ("api", {"argparse", "tqdm"}),
-    "scene": ("files", {"slicer", "vtk"}),
-    "panel": ("scene", {"qt", "ctk", "PyTorchUtils"}),
+# In the order in which data flows. A stage imports only those before it.
+STAGES = {
+    "neural_anatomy": (),
+    "neural_unfolding": ("targets", "fit", "reformat", "quality"),
+    "skull_rearrange": ("bone", "completion", "implant", "checks"),
 }
+PATHS = {"pathlib", "shutil", "tempfile", "glob"}
 NETWORK = {"socket", "ssl", "http", "urllib", "ftplib", "smtplib", "xmlrpc", "webbrowser"}
 HEAVY = {"numpy", "scipy", "torch", "vtkmodules", "SimpleITK", "PIL", "pydicom"}
 SOURCES = sorted(path for folder in PACKAGES for path in (ROOT / folder).rglob("*.py"))
 COMMANDS = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["scripts"]
 
 
+def layers(package):
+    """For each layer of a package: the layers that it stands on, and the libraries that it adds."""
+    chain = ("core", *STAGES[package], "jobs")
+    table = {
+        "settings": ([], set(sys.stdlib_module_names) - PATHS - {"argparse"}),
+        "errors": (["settings"], {"pathlib"}),
+        "core": (["settings"], {"numpy", "scipy", "torch", "vtkmodules", "SimpleITK"}),
+        **{later: ([earlier], set()) for earlier, later in pairwise(chain)},
+        "files": (["jobs"], {"pydicom", "PIL", *PATHS}),
+        "api": (["files"], set()),
+        "command": (["api"], {"argparse", "tqdm"}),
+        "scene": (["files"], {"slicer", "vtk"}),
+        "panel": (["scene"], {"qt", "ctk", "PyTorchUtils"}),
+    }
+    if package == "skull_rearrange":
+        table["training"] = (["completion"], set())
+        table["files"][0].append("training")
+    return table
+
+
 def layer_of(module):
     package, name, *_ = [*module.split("."), "__init__"]
-    if package not in PACKAGES.values():
+    if package not in STAGES:
         return "panel"  # a Slicer module's own file
-    if name in LAYERS:
+    if name in layers(package):
         return name
     return "command" if name.endswith("_command") else "settings"
 
 
-def allowed(layer):
+def allowed(layer, package):
     """The names of the layers and of the libraries that a layer may import."""
-    below, libraries = LAYERS[layer]
-    return {layer} | libraries | (allowed(below) if below else set())
+    below, libraries = layers(package)[layer]
+    return {layer, "errors", *libraries}.union(*(allowed(each, package) for each in below))
 
 
 def imports(source, module):
@@ -57,7 +74,7 @@ def imports(source, module):
 
 
 def forbidden_imports(source, module, own_package):
-    usable = allowed(layer_of(module))
+    usable = allowed(layer_of(module), own_package)
     for name in imports(source, module):
         top = name.partition(".")[0]
         if (layer_of(name) if top in (own_package, "neural_anatomy") else top) not in usable:
@@ -78,8 +95,17 @@ def test_every_import_is_allowed_in_its_layer():
     ("module", "source"),
     [
         ("skull_rearrange.settings", "import numpy"),
-        ("skull_rearrange.core.a", "from skull_rearrange import jobs"),
-        ("skull_rearrange.core.a", "from ..files import b"),
+        ("skull_rearrange.bone.a", "from skull_rearrange import completion"),
+        ("skull_rearrange.implant.a", "from ..checks import b"),
+        ("skull_rearrange.checks.a", "from ..jobs import b"),
+        ("skull_rearrange.checks.a", "from pathlib import Path"),
+        ("skull_rearrange.checks.a", "from neural_anatomy.files import volumes"),
+        ("skull_rearrange.checks.a", "from ..training import b"),
+        ("skull_rearrange.training.a", "from ..implant import b"),
+        ("neural_unfolding.targets.a", "from ..fit import b"),
+        ("neural_unfolding.fit.fast.a", "from ...reformat import b"),
+        ("neural_unfolding.reformat.a", "from ..quality import b"),
+        ("neural_unfolding.quality.a", "import PIL"),
         ("skull_rearrange.jobs.a", "def late():\n import matplotlib"),
         ("skull_rearrange.files.a", "import slicer"),
         ("skull_rearrange.scene.a", "import qt"),
@@ -88,7 +114,31 @@ def test_every_import_is_allowed_in_its_layer():
     ],
 )
 def test_a_wrong_import_is_noticed(module, source):
-    assert list(forbidden_imports(source, module, "skull_rearrange"))
+    package = module.partition(".")[0].replace("SkullRearrange", "skull_rearrange")
+    assert list(forbidden_imports(source, module, package))
+
+
+def test_every_folder_of_a_package_is_a_layer():
+    for folder, package in PACKAGES.items():
+        found = {path.parent.name for path in (ROOT / folder / package).glob("*/__init__.py")}
+        if STAGES[package]:
+            assert found - {"training"} == {*STAGES[package], "jobs", "files", "scene", "panel"}
+        else:
+            assert found == {"core", "files", "scene", "panel"}
+
+
+def run_without(libraries, script, *arguments):
+    script = f"import sys; sys.modules.update(dict.fromkeys({sorted(libraries)})); {script}"
+    return subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True)
+
+
+def test_training_needs_only_torch_scipy_and_numpy():
+    """So that a packed training set can be taken to a bare GPU machine."""
+    names = [path.stem for path in SOURCES if path.parent.name == "training"]
+    modules = ["files.training_run", *(f"training.{name}" for name in names)]
+    script = "; ".join(f"import skull_rearrange.{module}" for module in modules)
+    process = run_without(HEAVY - {"torch", "scipy", "numpy"}, script)
+    assert names and process.returncode == 0, process.stderr.decode()
 
 
 def test_no_init_imports_anything_and_nothing_edits_the_path():
@@ -115,7 +165,5 @@ def test_every_test_folder_is_a_package():
 @pytest.mark.parametrize("command", COMMANDS)
 def test_help_answers_without_the_heavy_libraries(command):
     module, function = COMMANDS[command].split(":")
-    script = f"import sys; sys.modules.update(dict.fromkeys({sorted(HEAVY)})); "
-    script += f"from {module} import {function}; {function}()"
-    process = subprocess.run([sys.executable, "-c", script, "--help"], capture_output=True)
+    process = run_without(HEAVY, f"from {module} import {function}; {function}()", "--help")
     assert process.stdout.startswith(f"usage: {command}".encode()), process.stderr
