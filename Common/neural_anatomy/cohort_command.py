@@ -106,10 +106,10 @@ def run_cases(
 
 
 def _with_row(
-    parser: Parser, shared: argparse.Namespace, case: Case, table_folder: Path
+    parser: Parser, common: argparse.Namespace, case: Case, table_folder: Path
 ) -> argparse.Namespace:
-    """A copy of the shared arguments, with a row's values stored as their flags store them."""
-    arguments = argparse.Namespace(**vars(shared))
+    """A copy of the common arguments, with a row's values stored as their flags store them."""
+    arguments = argparse.Namespace(**vars(common))
     for column, text in case.cells:
         action, switch = parser.declared[column], SWITCHES.get(_whole(text).lower())
         is_switch = action.nargs == 0

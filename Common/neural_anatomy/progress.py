@@ -9,6 +9,8 @@ Result = TypeVar("Result")
 
 @dataclass(frozen=True)
 class Progress:
+    """What a job yields: the step that it is on, in words for the user, and how far it is."""
+
     stage: str
     fraction: float  # of the whole job, 0 to 1
     partial: object = None  # the result so far, where a job can show one
@@ -18,7 +20,7 @@ Job = Generator[Progress, None, Result]
 
 
 def drain(job: Job[Result], on_progress: Callable[[Progress], object] | None = None) -> Result:
-    """Run a job to its end and return its result."""
+    """Run a job to its end and return its result. `on_progress` gets each Progress."""
     while True:
         try:
             progress = next(job)
@@ -29,7 +31,7 @@ def drain(job: Job[Result], on_progress: Callable[[Progress], object] | None = N
 
 
 def relayed(job: Job[Result], change: Callable[[Progress], Progress]) -> Job[Result]:
-    """The job, with each of its reports changed."""
+    """Run a job, and yield `change(progress)` in place of each of its reports."""
     while True:
         try:
             progress = next(job)
@@ -39,5 +41,5 @@ def relayed(job: Job[Result], change: Callable[[Progress], Progress]) -> Job[Res
 
 
 def portion(job: Job[Result], start: float, end: float) -> Job[Result]:
-    """Run a job as the part of a longer one between two fractions."""
+    """Run a job as the part of a longer one from the fraction `start` to the fraction `end`."""
     return relayed(job, lambda step: replace(step, fraction=start + (end - start) * step.fraction))

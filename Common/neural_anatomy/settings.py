@@ -16,7 +16,14 @@ def setting(
     limits: tuple[float, float] | None = None,
     choices: tuple[Any, ...] | None = None,
 ) -> Any:
-    """A dataclass field whose type is that of its default. Limits are inclusive."""
+    """Declare one field of a settings dataclass.
+
+    Args:
+        default: The default value, whose type is the setting's.
+        description: The flag's help and the control's tooltip, with any unit.
+        limits: The least and the greatest value allowed, for a number.
+        choices: The only values allowed.
+    """
     metadata = {"description": description, "limits": limits, "choices": choices}
     return field(default=default, metadata=metadata)
 

@@ -31,7 +31,11 @@ def text_header(path: Path) -> tuple[dict[str, str], int]:
 
 
 def check_text_format(path: Path, voxels: np.ndarray) -> None:
-    """Raises EOFError or zlib.error if the compressed voxels of NRRD or MetaImage are damaged."""
+    """Check an NRRD or MetaImage file's compressed data against the `voxels` read from it.
+
+    Raises:
+        EOFError, zlib.error: The data is truncated or damaged.
+    """
     fields, start = text_header(path)
     packing = fields.get("encoding") or fields.get("compresseddata", "")
     if packing.lower() not in ("gz", "gzip", "true"):
@@ -46,7 +50,12 @@ def check_text_format(path: Path, voxels: np.ndarray) -> None:
 
 
 def check_nifti(path: Path, header: sitk.ImageFileReader, voxels: np.ndarray) -> None:
-    """Raises EOFError or zlib.error if it is damaged, and InputError for NaN, which ITK makes 0."""
+    """Check a NIfTI file's data against the `header` and `voxels` that ITK read from it.
+
+    Raises:
+        EOFError, zlib.error: The data is truncated or damaged.
+        InputError: It holds NaN, which ITK turns into 0.
+    """
     offset, bits, kind = (
         int(float(header.GetMetaData(key))) for key in ("vox_offset", "bitpix", "datatype")
     )
@@ -89,7 +98,11 @@ def _unpacked(path: Path) -> BufferedIOBase:
 
 
 def check_written_nrrd(path: Path, length: int, packed: bool) -> None:
-    """Raises EOFError if the disk filled in the last few kilobytes, which ITK does not notice."""
+    """Check that a new NRRD file holds `length` bytes of voxels, compressed if `packed`.
+
+    Raises:
+        EOFError: The disk filled in the last few kilobytes, which ITK does not notice.
+    """
     if packed:
         whole = int.from_bytes(_ending(path)[4:], "little") == length % 2**32
     else:
@@ -106,7 +119,10 @@ def _ending(path: Path) -> bytes:
 
 
 def _sums_agree(path: Path, voxels: np.ndarray, lead: bytes = b"") -> bool:
-    """This saves unpacking a sound file again, unless ITK has scaled or rearranged its voxels."""
+    """Whether the file's checksum is that of the voxels, which saves unpacking it again.
+
+    It is not if ITK has scaled or rearranged them.
+    """
     ending = _ending(path)
     if zlib.crc32(voxels.data, zlib.crc32(lead)) == int.from_bytes(ending[:4], "little"):
         return True

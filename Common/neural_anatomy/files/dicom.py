@@ -21,6 +21,8 @@ DAMAGE = (ValueError, TypeError, EOFError, NotImplementedError, BytesLengthExcep
 
 @dataclass(frozen=True, eq=False)
 class DicomFile:
+    """A DICOM file's header, without its pixels."""
+
     path: Path
     header: Dataset
     pixel_bytes: int  # all that follows the header
@@ -28,6 +30,8 @@ class DicomFile:
 
 @dataclass(frozen=True, eq=False)
 class Plane:
+    """The geometry of one frame, in LPS millimetres, and its values' slope and intercept."""
+
     frame: int
     corner: np.ndarray  # the first pixel's centre, in LPS
     axes: np.ndarray  # (2, 3): the LPS steps to the next column and to the next row
@@ -36,13 +40,17 @@ class Plane:
 
     @property
     def normal(self) -> np.ndarray:
+        """The (3,) unit vector across the frame."""
         across = np.cross(self.axes[0], self.axes[1])
         return across / np.linalg.norm(across)
 
 
 @contextmanager
 def parsing(name: Path | str) -> Iterator[None]:
-    """pydicom parses a value only when it is asked for, so any use of a header may find damage."""
+    """Turn pydicom's errors into an InputError about `name`.
+
+    It parses a value only when that is asked for, so any use of a header may find damage.
+    """
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # its remarks on values that break the standard
@@ -54,11 +62,15 @@ def parsing(name: Path | str) -> Iterator[None]:
 
 
 def is_whole_folder(path: Path) -> bool:
+    """Whether the path stands for a folder: it is one, or is its DICOMDIR."""
     return path.is_dir() or path.name.upper() == "DICOMDIR"
 
 
 def dicom_files(path: Path, pattern: str = "**/*") -> list[DicomFile]:
-    """One file, or those in a folder or beside a DICOMDIR. Other kinds of file are left out."""
+    """Read the header of one file, or of those that match `pattern` in a folder.
+
+    Files that are not DICOM are left out.
+    """
     if not path.is_dir():
         check_is_file(path)
     if not is_whole_folder(path):
@@ -81,7 +93,7 @@ def _read(path: Path) -> list[DicomFile]:
 
 
 def planes_of(header: Dataset) -> list[Plane]:
-    """The frames that state their place."""
+    """The geometry of each frame whose position, orientation and pixel spacing are stated."""
     frames = header.get("PerFrameFunctionalGroupsSequence") or [Dataset()]
     return list(filter(None, (_plane(header, *frame) for frame in enumerate(frames))))
 

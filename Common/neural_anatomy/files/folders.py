@@ -32,7 +32,7 @@ def check_result_folder(folder: str | Path) -> None:
 
 
 def check_inputs_kept(inputs: Iterable[Path], folder: Path) -> None:
-    """Refuse to replace a result that holds an input."""
+    """Refuse a result `folder` in which one of the `inputs` would be replaced."""
     replaced = _earlier_files(folder)
     for path in map(Path.resolve, inputs):
         if path.name in replaced and path.parent == folder.resolve():
@@ -43,8 +43,9 @@ def check_inputs_kept(inputs: Iterable[Path], folder: Path) -> None:
 def result_folder(folder: str | Path, report: Mapping[str, Any]) -> Iterator[Path]:
     """Give an empty folder to write files in, and on success move them all to `folder`.
 
-    They replace the earlier result there, and `report` becomes report.json. It is read on
-    leaving the block, and may hold numpy values. After an error `folder` is as it was.
+    Args:
+        folder: Where they replace any earlier result. After an error it is as it was.
+        report: What report.json holds. It is read on leaving the block, and may hold numpy values.
     """
     folder = Path(folder)
     check_result_folder(folder)

@@ -21,6 +21,8 @@ Parsed = TypeVar("Parsed")
 
 @dataclass(frozen=True, eq=False)
 class StoredMarkup:
+    """One markup of a file, with its placed control points and the description of each."""
+
     name: str
     kind: str  # Slicer's name for it, such as ClosedCurve
     points: np.ndarray  # (n, 3), and n may be 0
@@ -40,12 +42,13 @@ def parse_file(path: str | Path, parse: Callable[[Path], Parsed]) -> Parsed:
 
 
 def check_count(points: int) -> None:
+    """Refuse a file with more points than the limit."""
     if points > MAX_POINTS:
         raise InputError(f"it has more points than the limit of {MAX_POINTS}.")
 
 
 def stored_markups(path: Path) -> list[StoredMarkup]:
-    """A markup without a name takes the file's."""
+    """Read the markups of a .mrk.json file, in LPS mm. One without a name takes the file's."""
     stem = path.stem.removesuffix(".mrk")
     content = path.read_bytes()
     check_count(content.count(b'"position"'))  # parsing takes ten times the file's memory

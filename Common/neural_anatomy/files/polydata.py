@@ -15,7 +15,12 @@ READERS = {".vtk": vtkPolyDataReader, ".vtp": vtkXMLPolyDataReader, ".stl": vtkS
 
 
 def read_polydata(path: Path) -> tuple[vtkPolyData, str]:
-    """The model, and "LPS" or "RAS". As in Slicer, it is in LPS unless it says otherwise."""
+    """Read a .vtp, .vtk or .stl model.
+
+    Returns:
+        The model as it is stored, and its coordinate system, "LPS" or "RAS". As in Slicer, that
+        is LPS unless the file says otherwise.
+    """
     reader: Any = READERS[path.suffix.lower()]()
     reader.SetFileName(str(path))
     # VTK reports a damaged file only in its log, and returns what it could read.

@@ -17,10 +17,13 @@ MAX_VALUES = 1024 * 1024 * 2048
 
 @dataclass(frozen=True, eq=False)
 class Scan(Volume):
+    """A volume read from a file, with what the reader has to say about it."""
+
     notes: tuple[str, ...] = ()  # what was assumed or changed in reading; they hold no path
     dicom: tuple["Dataset", ...] = ()  # the headers of the series, if it is one
 
 
 def check_size(shape: Sequence[int], path: Path) -> None:
+    """Refuse an image of this shape if it is over the limit, before its voxels are read."""
     if math.prod(shape) > MAX_VALUES:
         raise InputError(f"{path} is larger than the limit of 1024 x 1024 x 2048 voxels.")

@@ -18,9 +18,11 @@ FEW_SEGMENTS, MAX_SEGMENTS = 30, 500
 
 
 def read_segmentation(*paths: str | Path) -> Segmentation:
-    """The segments of all the files. A file with one unnamed label lends it its own name.
+    """Read labelmaps and .seg.nrrd files as one segmentation.
 
-    With several files, such as one mask for each rib, each is cropped to its content.
+    Args:
+        paths: The files. With several, such as a mask for each rib, each is cropped to its
+            content. A file with one unnamed label gives the segment the file's name.
     """
     layers: list[Volume] = []
     segments: list[Segment] = []
@@ -37,7 +39,7 @@ def read_segmentation(*paths: str | Path) -> Segmentation:
 
 
 def numbered_segments(labelmap: Volume, name: str) -> Segmentation:
-    """A segment for each value of a labelmap that is already in memory."""
+    """Make a segment of each non-zero value of a labelmap. A single one is called `name`."""
     layers = [labelmap.with_voxels(_as_labels(labelmap.voxels, Path(name)))]
     return Segmentation(tuple(layers), tuple(_numbered(Path(name), layers, 0)))
 
@@ -48,7 +50,11 @@ def lists_segments(path: Path) -> bool:
 
 
 def cropped_away(path: Path) -> np.ndarray:
-    """(3, 2): the voxels of its scan that Slicer left out before and after, along i, j and k."""
+    """Measure how far Slicer cropped a .seg.nrrd file from its scan's grid.
+
+    Returns:
+        (3, 2) counts of the voxels left out before and after, along i, j and k.
+    """
     header = read_header(path)
     parameters = header.get("Segmentation_ConversionParameters", "")
     stored = re.search(r"Reference image geometry\|([^|]+)", parameters)

@@ -28,28 +28,38 @@ from neural_anatomy.files.scan import Scan, check_size
 LISTED = 12
 ROUNDING_MM = 0.11  # some scanners write positions to a tenth of a millimetre
 MOST_STRAYS = 3  # reference pictures that scanners put across a series
-HOLE = 1.5  # a step this many times those around it, unless the slices are thick enough to meet
+# Slices are missing where a step is this many times those around it, and they do not meet.
+MISSING_STEP_RATIO = 1.5
 NOT_SCANS = ("SEG", "RTDOSE", "RTIMAGE")
 END_OF_FRAGMENTS = b"\xfe\xff\xdd\xe0\0\0\0\0"
 
 
 @dataclass(frozen=True, eq=False)
 class Slice(Plane):
+    """A frame's geometry, with the file that holds its pixels."""
+
     file: Path
     header: Dataset
     pixel_bytes: int
 
     @property
     def series(self) -> tuple[str, ...]:
+        """What the slices of one series have in common: its UID and the patient's ID."""
         return tuple(str(self.header.get(key)) for key in ("SeriesInstanceUID", "PatientID"))
 
     @property
     def shape(self) -> tuple[int, int]:
+        """Rows and columns."""
         return self.header.Rows, self.header.Columns
 
 
 def read_series(path: Path, choice: str = "") -> Scan:
-    """`path` is a folder, searched at any depth, or one file, which stands for its own series."""
+    """Read one DICOM series, with any gantry tilt as a shear. Uneven slices are interpolated.
+
+    Args:
+        path: A folder, searched at any depth, or one file, which stands for its own series.
+        choice: The series' number, description or UID, if the folder has several.
+    """
     with parsing(f"One file in {path}"):
         slices, notes = _one_stack(_choose(_find(path), choice, path), path)
     first, last = slices[0], slices[-1]
@@ -86,7 +96,7 @@ def _find(path: Path) -> list[Slice]:
 
 
 def _slices(file: DicomFile) -> list[Slice]:
-    """There are none in a localiser, a report or a screenshot."""
+    """A file's slices. A localiser, a report or a screenshot has none."""
     header = file.header
     with parsing(file.path):
         kind = header.file_meta.get("MediaStorageSOPClassUID")
@@ -108,7 +118,7 @@ def _slices(file: DicomFile) -> list[Slice]:
 
 
 def _is_deflated(header: Dataset) -> bool:
-    """Such a file is unpacked whole, so a place in it says nothing."""
+    """Whether the whole file is compressed, so that its size says nothing of its pixels."""
     return header.file_meta.get("TransferSyntaxUID") == pydicom.uid.DeflatedExplicitVRLittleEndian
 
 
@@ -147,26 +157,28 @@ def _describe(series: Sequence[Slice]) -> str:
 def _one_stack(series: Sequence[Slice], path: Path) -> tuple[list[Slice], list[str]]:
     """The parallel slices in order, and a note on any picture that was left out."""
     every = np.array([one.axes for one in series])
-    usual = series[int(np.abs(every - np.median(every, 0)).sum((1, 2)).argmin())]
-    drifts_mm = np.abs(every - usual.axes).max((1, 2)) * max(usual.shape)
-    alike = (drifts_mm < ROUNDING_MM) & [one.shape == usual.shape for one in series]
+    typical = series[int(np.abs(every - np.median(every, 0)).sum((1, 2)).argmin())]
+    drifts_mm = np.abs(every - typical.axes).max((1, 2)) * max(typical.shape)
+    alike = (drifts_mm < ROUNDING_MM) & [one.shape == typical.shape for one in series]
     stack = [one for one, fits in zip(series, alike, strict=True) if fits]
     strays = [one for one, fits in zip(series, alike, strict=True) if not fits]
     if (
         len(strays) > MOST_STRAYS
         or len(stack) < 2
-        or any(abs(one.normal @ usual.normal) > 0.8 for one in strays)
+        or any(abs(one.normal @ typical.normal) > 0.8 for one in strays)
     ):
         raise InputError(
-            f"The slices in {path} differ in size or tilt, such as {usual.file.name} and "
+            f"The slices in {path} differ in size or tilt, such as {typical.file.name} and "
             f"{strays[0].file.name}: put one stack of them in a folder of its own."
         )
     notes = [f"Pictures that lie across the DICOM series were left out: {len(strays)}."]
-    normal = usual.normal
+    normal = typical.normal
     return sorted(stack, key=lambda one: float(one.corner @ normal)), notes if strays else []
 
 
 def _check_steps(slices: Sequence[Slice], depths: np.ndarray, path: Path) -> None:
+    """Refuse repeated, missing or shifted slices. `depths` are in mm along their normal."""
+
     def pair(index: int) -> str:
         return f"{slices[index].file.name} and {slices[index + 1].file.name}"
 
@@ -176,11 +188,11 @@ def _check_steps(slices: Sequence[Slice], depths: np.ndarray, path: Path) -> Non
             f"{path} has several images at one place, such as {pair(int(steps.argmin()))}: "
             "put one phase or echo in a folder of its own."
         )
-    for index in np.flatnonzero(steps > HOLE * steps.min()).tolist():
+    for index in np.flatnonzero(steps > MISSING_STEP_RATIO * steps.min()).tolist():
         sides = steps[max(index - 3, 0) : index], steps[index + 1 : index + 4]
         around = max(float(np.median(side)) for side in sides if len(side))
         thickness = (slices[index].thickness + slices[index + 1].thickness) / 2
-        if steps[index] > max(HOLE * around, thickness + ROUNDING_MM):
+        if steps[index] > max(MISSING_STEP_RATIO * around, thickness + ROUNDING_MM):
             raise InputError(
                 f"Slices are missing from {path}: {pair(index)} are {steps[index]:.3g} mm apart, "
                 f"and those around them {around:.3g} mm."
@@ -192,7 +204,7 @@ def _check_steps(slices: Sequence[Slice], depths: np.ndarray, path: Path) -> Non
 
 
 def _decode(slices: Sequence[Slice]) -> np.ndarray:
-    """In the scan's own units: int16 where that holds them, and otherwise float32."""
+    """Decode the pixels, in the scan's units: int16 where that holds them, or else float32."""
     by_file = defaultdict(list)
     for index, one in enumerate(slices):
         by_file[one.file].append(index)
@@ -230,9 +242,11 @@ def _image(one: Slice) -> sitk.Image:
     if not whole:
         raise InputError(f"{one.file} is truncated.")
     try:
-        with held_stderr() as said:
+        with held_stderr() as decoder_log:
             image = sitk.ReadImage(str(one.file), imageIO="GDCMImageIO")
-            if b"Corrupt JPEG" in said():  # the decoder's only sign that it has made pixels up
+            if (
+                b"Corrupt JPEG" in decoder_log()
+            ):  # the decoder's only sign that it has made pixels up
                 raise InputError(f"The JPEG data in {one.file} is damaged.")
     except RuntimeError as error:
         kind = syntax.name if syntax else "an unknown form"
@@ -242,11 +256,12 @@ def _image(one: Slice) -> sitk.Image:
     return image
 
 
-def _interpolated(voxels: np.ndarray, places: np.ndarray) -> np.ndarray:
-    result = np.empty((len(places), *voxels.shape[1:]), voxels.dtype)
-    for plane, place in zip(result, places.tolist(), strict=True):
-        below = min(int(place), len(voxels) - 2)
+def _interpolated(voxels: np.ndarray, indices: np.ndarray) -> np.ndarray:
+    """Interpolate [k, j, i] voxels linearly at fractional slice indices."""
+    result = np.empty((len(indices), *voxels.shape[1:]), voxels.dtype)
+    for plane, index in zip(result, indices.tolist(), strict=True):
+        below = min(int(index), len(voxels) - 2)
         low, high = voxels[below : below + 2].astype(np.float32)
-        mixed = low + (place - below) * (high - low)
+        mixed = low + (index - below) * (high - low)
         plane[:] = mixed if voxels.dtype.kind == "f" else np.rint(mixed)
     return result

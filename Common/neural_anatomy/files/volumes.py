@@ -64,14 +64,17 @@ def _opened(path: Path) -> Iterator[sitk.ImageFileReader]:
 
 
 def read_header(path: Path) -> dict[str, str]:
-    """The file's own fields, and its `size` along i, j and k."""
+    """Read an image file's header fields, and its `size` along i, j and k, as text."""
     with _opened(path) as reader:
         fields = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
         return fields | {"size": " ".join(map(str, reader.GetSize()))}
 
 
 def read_volume(path: str | Path) -> Scan:
-    """Read a 3D image. A vector image has its components on a fourth, last axis."""
+    """Read a 3D NRRD, NIfTI or MetaImage file, with its whole matrix to LPS millimetres.
+
+    The voxels are [k, j, i]. A vector image has its components on a fourth, last axis.
+    """
     path = Path(path)
     with _opened(path) as reader:
         if reader.GetDimension() != 3:
@@ -93,7 +96,7 @@ def read_volume(path: str | Path) -> Scan:
 
 
 def read_notes(path: Path) -> tuple[str, ...]:
-    """What has to be assumed in reading an image file."""
+    """The sentences that tell the user what had to be assumed about an image file."""
     with _opened(path) as reader:
         if reader.GetImageIO() == NIFTI:
             placed = any(reader.GetMetaData(f"{form}form_code") != "0" for form in "qs")
@@ -126,8 +129,13 @@ def _is_dicom(path: Path) -> bool:
 def read_scan(path: str | Path, series: str = "") -> Scan:
     """Read a volume that is to be an input: one finite number a voxel, and several slices.
 
-    `path` is an image file, a DICOM folder, or one file of a DICOM series. `series` chooses among
-    a folder's series by number, description or UID.
+    Args:
+        path: An image file, a DICOM folder, or one file of a DICOM series.
+        series: The number, description or UID that chooses among a folder's series.
+
+    Returns:
+        Voxels indexed [k, j, i] in the file's own units, their 4x4 matrix to LPS millimetres,
+        and `notes` on what had to be assumed.
     """
     path = Path(path)
     if path.is_dir() or _is_dicom(path):
@@ -143,7 +151,10 @@ def read_scan(path: str | Path, series: str = "") -> Scan:
 
 
 def write_volume(volume: Volume, path: str | Path) -> None:
-    """Write a scalar or vector volume. Use NRRD or MetaImage: NIfTI drops a grid's shear."""
+    """Write a [k, j, i] or [k, j, i, component] volume, in the format of the path's suffix.
+
+    Use NRRD or MetaImage: NIfTI drops a grid's shear.
+    """
     voxels = volume.voxels.view(np.uint8) if volume.voxels.dtype == bool else volume.voxels
     _write(sitk.GetImageFromArray(voxels, isVector=voxels.ndim == 4), volume, path)
 

@@ -79,18 +79,22 @@ class Panel(slicer.util.VTKObservationMixin):
 
     @property
     def isIdle(self) -> bool:
+        """Whether no task is running and no refresh is due."""
         return not (self.runner.busy or self._refreshTimer.active)
 
     # Following the scene
 
     def enter(self) -> None:
+        """Start following the scene, as the module is opened."""
         self.isActive = True
         self._refreshNow()
 
     def exit(self) -> None:
+        """Stop refreshing, as the module is left."""
         self.isActive = False
 
     def cleanup(self) -> None:
+        """Remove the observers and end the worker thread, as the module is unloaded."""
         self.isActive = False
         self.removeObservers()
         for observer in (self._followed, self._watched):
@@ -99,6 +103,8 @@ class Panel(slicer.util.VTKObservationMixin):
         self.runner.close()
 
     def bindSelector(self, selector: Any, role: str, choose: Callable[[Node], object]) -> None:
+        """Make a node selector show the node in `role`, and call `choose` with the user's pick."""
+
         def chosen(node: Node) -> None:
             if not slicer.mrmlScene.IsBatchProcessing() and node is not self._selected.get(role):
                 self._selected[role] = node
@@ -121,6 +127,7 @@ class Panel(slicer.util.VTKObservationMixin):
             self._watched.add(node, event)
 
     def onEdited(self, *_event: Any) -> None:
+        """Note an edit by the user, which the next refresh follows."""
         if not slicer.mrmlScene.IsBatchProcessing():
             self._wasEdited, self._notice = True, ("", False)
             self.refreshSoon()
@@ -192,6 +199,14 @@ class Panel(slicer.util.VTKObservationMixin):
         afterwards: Callable[[Any], object] | None = None,
         quiet: bool = False,
     ) -> None:
+        """Run a task beside the event loop, with progress and Cancel.
+
+        Args:
+            makeTask: Makes the task. An error from it is shown as the task's own would be.
+            afterwards: Gets what the task's `commit` returns.
+            quiet: Whether a failure shows only in the status line, with no dialog.
+        """
+
         def begin() -> None:
             task = makeTask()
             self.task, self._afterwards, self._isQuiet = task, afterwards, quiet
@@ -202,14 +217,17 @@ class Panel(slicer.util.VTKObservationMixin):
         self.attempt(begin, quiet)
 
     def cancel(self) -> None:
+        """Stop any task, and leave the scene as it was."""
         self.runner.cancel()
         self.task, self._wasEdited, self._notice = None, False, ("", False)
         self.refreshSoon()
 
     def tell(self, text: str, alarm: bool = False) -> None:
+        """Show a message in the status line until the next edit or action. An alarm is red."""
         self._notice = text, alarm
 
     def askForFolder(self) -> str:
+        """Ask the user for a folder to export to. It is empty if they cancel."""
         return qt.QFileDialog.getExistingDirectory(self.widget, _("Export to a folder"))
 
     def _onProgress(self, progress: Progress) -> None:
@@ -236,6 +254,7 @@ class Panel(slicer.util.VTKObservationMixin):
         self.report(error, self._isQuiet)
 
     def report(self, error: BaseException, quiet: bool) -> None:
+        """Show an error in the status line and, unless `quiet`, in a dialog."""
         self.tell(str(error) or type(error).__name__, alarm=True)
         details = {}
         if not isinstance(error, InputError | OSError):
@@ -246,4 +265,5 @@ class Panel(slicer.util.VTKObservationMixin):
 
 
 def deviceName(device: str) -> str:
+    """A torch device's name in words for the user."""
     return _("the CPU") if device == "cpu" else _("the GPU")

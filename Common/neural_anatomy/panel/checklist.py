@@ -9,6 +9,8 @@ import qt
 
 @dataclass(frozen=True)
 class Row:
+    """A row's text, and how many levels it is indented."""
+
     text: str
     members: tuple[Any, ...]  # what ticking it chooses: one thing, or all under a heading
     depth: int = 0
@@ -23,6 +25,7 @@ class CheckList:
         widget.connect("itemChanged(QListWidgetItem*)", self._changed)
 
     def show(self, rows: Sequence[Row], chosen: Collection[Any]) -> None:
+        """Show the rows. One is ticked if all its members are chosen, and half if some are."""
         wasBlocked = self.widget.blockSignals(True)
         if list(rows) != self.rows:  # a list that is built again loses its scroll position
             self.rows = list(rows)

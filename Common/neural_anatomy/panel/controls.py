@@ -12,16 +12,18 @@ STEPS_A_DECADE = 20
 
 
 class Control:
-    """`widget` goes in the form. `input` is the part of it that the user works."""
+    """A setting's widget. `widget` goes in the form, and the user works `input`, a part of it."""
 
     def __init__(self, widget: Any, signal: str, attribute: str) -> None:
         self.widget = self.input = widget
         self.signal, self._attribute = signal, attribute
 
     def read(self) -> Any:
+        """The value that the control shows."""
         return getattr(self.input, self._attribute)
 
     def show(self, value: Any) -> None:
+        """Show a value."""
         if self.read() != value:
             setattr(self.input, self._attribute, value)
 
@@ -30,6 +32,8 @@ MakeControl = Callable[[Field], Control]
 
 
 class Choice(Control):
+    """A combo box of a setting's choices."""
+
     def __init__(self, field: Field) -> None:
         super().__init__(qt.QComboBox(), "currentIndexChanged(int)", "currentIndex")
         self._choices = field.metadata["choices"]
@@ -43,7 +47,7 @@ class Choice(Control):
 
 
 class LogSlider(Control):
-    """For a weight, whose effect goes with its ratio to the default. The default is a step."""
+    """A logarithmic slider for a weight, with the default on one of its steps."""
 
     def __init__(self, field: Field) -> None:
         super().__init__(qt.QSlider(qt.Qt.Horizontal), "valueChanged(int)", "value")
@@ -76,6 +80,7 @@ class LogSlider(Control):
 
 
 def slider(field: Field) -> Control:
+    """A linear slider with a spin box, over a setting's limits."""
     low, high = field.metadata["limits"]
     widget = ctk.ctkSliderWidget()
     widget.decimals = 2
@@ -100,6 +105,7 @@ def _number(field: Field) -> Control:
 
 
 def plainControl(field: Field) -> Control:
+    """A check box, combo box, line edit or spin box, as the setting's type asks."""
     if isinstance(field.default, bool):
         return Control(qt.QCheckBox(), "toggled(bool)", "checked")
     if field.metadata["choices"]:

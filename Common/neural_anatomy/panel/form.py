@@ -17,6 +17,8 @@ def _sentenceCase(text: str) -> str:
 
 
 class SettingsForm:
+    """A control for each setting. An edit is written to `parameters`, then `onEdited` is told."""
+
     def __init__(self, parameters: Parameters, onEdited: Callable[[], object]) -> None:
         self._parameters, self._onEdited = parameters, onEdited
         self._showing = False
@@ -41,9 +43,11 @@ class SettingsForm:
                 self.add(box, name)
 
     def setEnabled(self, name: str, enabled: bool) -> None:
+        """Enable or grey out a setting's row."""
         self.controls[name].widget.enabled = self._labels[name].enabled = enabled
 
     def refresh(self) -> None:
+        """Show each setting's value, without taking that for an edit."""
         self._showing = True
         try:
             for name, control in self.controls.items():

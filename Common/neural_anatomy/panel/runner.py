@@ -33,20 +33,23 @@ class Runner:
 
     @property
     def busy(self) -> bool:
+        """Whether a job is running."""
         return self._job is not None
 
     def start(self, job: Job[Any]) -> None:
+        """Start a job, and cancel any other."""
         self.cancel()
         self._job, self._step = job, self._worker.submit(next, job)
         self._timer.start(0)
 
     def cancel(self) -> None:
-        """No callback follows. The step under way still runs to its end, unheeded."""
+        """Stop the job. No callback follows, though the step under way runs to its end."""
         if self._job is not None:
             self._step = self._worker.submit(self._job.close)
             self._job = None
 
     def close(self) -> None:
+        """Cancel the job, and wait for the worker thread to end."""
         self.cancel()
         self._timer.stop()
         self._worker.shutdown()

@@ -25,6 +25,7 @@ class SegmentBox:
         box.connect("currentIndexChanged(int)", lambda index: onChosen(self._rows[index][0]))
 
     def refresh(self, visible: bool = True) -> None:
+        """List the segments of the role's node, and select the chosen one."""
         node = self._parameters.node(self._role)
         known = segmentIDs(node)
         rows = [("", _("Choose a segment"))]

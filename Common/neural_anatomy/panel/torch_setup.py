@@ -12,6 +12,7 @@ OLDEST_TORCH = (2, 2)
 
 
 def torchIsInstalled() -> bool:
+    """Whether torch can be found, without the seconds that importing it takes."""
     return find_spec("torch") is not None
 
 

@@ -25,6 +25,7 @@ def showInSlices(volumeNode: Node) -> None:
 
 
 def jumpSlicesTo(lps: np.ndarray, centred: bool = False) -> None:
+    """Move the three slice views to a (3,) LPS point, and pan to it too if `centred`."""
     node = slicer.vtkMRMLSliceNode
     mode = node.CenteredJumpSlice if centred else node.OffsetJumpSlice
     node.JumpAllSlices(slicer.mrmlScene, *(lps * FLIP), mode, PATIENT_VIEW_GROUP)

@@ -14,27 +14,30 @@ from neural_anatomy.scene.nodes import FLIP_MATRIX, Node, transformToWorld
 SEGMENT_MARGIN_MM = 60.0  # at most: room for what is made from a segment
 
 
-def _voxelsOf(image: Node) -> np.ndarray:
-    return vtk_to_numpy(image.GetPointData().GetScalars()).reshape(image.GetDimensions()[::-1])
+def _fill(image: Node, voxels: np.ndarray) -> Node:
+    voxels = voxels.view(np.uint8) if voxels.dtype == bool else voxels
+    image.SetDimensions(voxels.shape[::-1])
+    image.GetPointData().SetScalars(numpy_to_vtk(voxels.ravel(), deep=True))
+    return image
 
 
 def _placed(image: Node, ijkToRAS: Node) -> Volume:
     start = np.eye(4)
     start[:3, 3] = image.GetExtent()[::2]
-    return Volume(_voxelsOf(image), FLIP_MATRIX @ slicer.util.arrayFromVTKMatrix(ijkToRAS) @ start)
+    voxels = vtk_to_numpy(image.GetPointData().GetScalars()).reshape(image.GetDimensions()[::-1])
+    return Volume(voxels, FLIP_MATRIX @ slicer.util.arrayFromVTKMatrix(ijkToRAS) @ start)
 
 
 def fromOriented(image: Node) -> Volume:
+    """A vtkOrientedImageData in RAS as a Volume in LPS, which shares its voxels."""
     matrix = vtk.vtkMatrix4x4()
     image.GetImageToWorldMatrix(matrix)
     return _placed(image, matrix)
 
 
 def toOriented(volume: Volume) -> Node:
-    image = slicer.vtkOrientedImageData()
-    voxels = volume.voxels.view(np.uint8) if volume.voxels.dtype == bool else volume.voxels
-    image.SetDimensions(voxels.shape[::-1])
-    image.GetPointData().SetScalars(numpy_to_vtk(voxels.ravel(), deep=True))
+    """A copy of a Volume in LPS as a vtkOrientedImageData in RAS."""
+    image = _fill(slicer.vtkOrientedImageData(), volume.voxels)
     image.SetImageToWorldMatrix(slicer.util.vtkMatrixFromArray(FLIP_MATRIX @ volume.ijk_to_lps))
     return image
 
@@ -60,8 +63,8 @@ def referenceGeometry(node: Node) -> str:
 def localSegment(node: Node, segmentID: str) -> Volume | None:
     """A segment's mask before the parent transforms, or None if it is empty.
 
-    It has room around it, but only as far as the scan went: that is how a job tells a hole from
-    the end of the scan. Slicer's own labelmap is cropped to the content.
+    It has room around it, but only as far as the scan went: that is how a job tells a defect
+    from the end of the scan. Slicer's own labelmap is cropped to the content.
     """
     image = slicer.vtkOrientedImageData()
     if not node.GetSegmentation().GetSegment(segmentID):
@@ -78,7 +81,10 @@ def localSegment(node: Node, segmentID: str) -> Volume | None:
 
 
 def withRoom(image: Node, node: Node, marginMM: float) -> Volume:
-    """A copy of the content of a segmentation's labelmap, with a margin inside the scan."""
+    """Copy the content of `image`, a labelmap of the segmentation `node`, and pad it.
+
+    The padding is `marginMM` wide, but ends where the scan did.
+    """
     whole = fromOriented(image)
     content = whole.crop(bounding_box(whole.voxels))
     scan, matrix = slicer.vtkOrientedImageData(), vtk.vtkMatrix4x4()
@@ -97,7 +103,10 @@ def withRoom(image: Node, node: Node, marginMM: float) -> Volume:
 
 
 def inWorld(volume: Volume, node: Node, isLabel: bool) -> Volume:
-    """A copy under the node's parent transforms. Only a non-linear one resamples the voxels."""
+    """Copy a volume into world coordinates, through the parent transforms of `node`.
+
+    Only a non-linear transform resamples: by the nearest voxel if `isLabel`, or else linearly.
+    """
     parent = node.GetParentTransformNode()
     if parent is None or parent.IsTransformToWorldLinear():
         matrix = vtk.vtkMatrix4x4()
@@ -113,15 +122,12 @@ def inWorld(volume: Volume, node: Node, isLabel: bool) -> Volume:
 
 
 def writeVolume(node: Node, volume: Volume) -> None:
+    """Copy a volume in world LPS coordinates into a volume node, under no transform."""
     voxels = volume.voxels
-    if voxels.dtype == bool:
-        voxels = voxels.view(np.uint8)
-    elif voxels.dtype.itemsize == 8 and voxels.dtype.kind in "iu":  # Slicer shows no such image
+    if voxels.dtype.itemsize == 8 and voxels.dtype.kind in "iu":  # Slicer shows no such image
         voxels = voxels.astype(np.int32)
     # A new image, since the views may still be reading the old one at its old size.
-    image = vtk.vtkImageData()
-    image.SetDimensions(voxels.shape[::-1])
-    image.GetPointData().SetScalars(numpy_to_vtk(voxels.ravel(), deep=True))
+    image = _fill(vtk.vtkImageData(), voxels)
     with slicer.util.NodeModify(node):
         node.SetAndObserveTransformNodeID(None)
         node.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(FLIP_MATRIX @ volume.ijk_to_lps))
@@ -129,5 +135,6 @@ def writeVolume(node: Node, volume: Volume) -> None:
 
 
 def setGreys(volumeNode: Node, limits: tuple[float, float]) -> None:
+    """Fix a volume node's window: `limits` are the values shown as black and as white."""
     volumeNode.GetDisplayNode().SetAutoWindowLevel(False)
     volumeNode.GetDisplayNode().SetWindowLevelMinMax(*limits)

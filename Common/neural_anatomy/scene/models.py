@@ -2,18 +2,21 @@
 
 import numpy as np
 import vtk
-from vtk.util.numpy_support import numpy_to_vtk, vtk_to_numpy
+from vtk.util.numpy_support import numpy_to_vtk
 
+from neural_anatomy.core.meshes import Mesh
 from neural_anatomy.scene.nodes import FLIP, Node, toWorld
 
 
 def polyData(vertices: np.ndarray, triangles: np.ndarray, **scalars: np.ndarray) -> Node:
-    """With normals, and a named array for each set of values at the vertices. Needs no scene."""
-    points, cells, surface = vtk.vtkPoints(), vtk.vtkCellArray(), vtk.vtkPolyData()
-    points.SetData(numpy_to_vtk((vertices * FLIP).astype(np.float32), deep=True))
-    cells.SetData(3, numpy_to_vtk(triangles.ravel(), deep=True, array_type=vtk.VTK_ID_TYPE))
-    surface.SetPoints(points)
-    surface.SetPolys(cells)
+    """Make a surface in RAS, with normals, for a model node. This needs no scene.
+
+    Args:
+        vertices: (n, 3) LPS millimetres.
+        triangles: (m, 3) vertex indices.
+        scalars: (n,) values at the vertices, each stored as an array of that name.
+    """
+    surface = Mesh((vertices * FLIP).astype(np.float32), triangles).to_polydata()
     for name, values in scalars.items():
         array = numpy_to_vtk(values.astype(np.float32), deep=True)
         array.SetName(name)
@@ -25,17 +28,17 @@ def polyData(vertices: np.ndarray, triangles: np.ndarray, **scalars: np.ndarray)
 
 
 def writeModel(node: Node, surface: Node) -> None:
+    """Give a model node a surface in world coordinates, under no transform."""
     node.SetAndObserveTransformNodeID(None)
     node.SetAndObservePolyData(surface)
 
 
 def worldMesh(node: Node) -> tuple[np.ndarray, np.ndarray]:
-    """A model's LPS vertices under its parent transforms, and its triangles."""
+    """A model's (n, 3) vertices in world LPS millimetres, and its (m, 3) triangles."""
     triangles = vtk.vtkTriangleFilter()
     triangles.SetInputData(node.GetPolyData())
     triangles.Update()
-    surface = triangles.GetOutput()
-    if not surface.GetNumberOfPolys():
+    if not triangles.GetOutput().GetNumberOfPolys():
         return np.empty((0, 3)), np.empty((0, 3), int)
-    vertices = toWorld(node, vtk_to_numpy(surface.GetPoints().GetData()) * FLIP)
-    return vertices, vtk_to_numpy(surface.GetPolys().GetConnectivityArray()).reshape(-1, 3).copy()
+    local = Mesh.from_polydata(triangles.GetOutput())
+    return toWorld(node, local.vertices * FLIP), local.triangles

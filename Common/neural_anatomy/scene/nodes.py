@@ -14,10 +14,12 @@ FLIP_MATRIX = np.diag([*FLIP, 1.0])
 
 
 def isPresent(node: Node) -> bool:
+    """Whether a node, which may be None, is still in the scene."""
     return node is not None and bool(slicer.mrmlScene.IsNodePresent(node))
 
 
 def addNode(className: str, name: str) -> Node:
+    """Add a node with a unique name and its default display nodes."""
     node = slicer.mrmlScene.AddNewNodeByClass(className, slicer.mrmlScene.GenerateUniqueName(name))
     if node.IsA("vtkMRMLDisplayableNode"):
         node.CreateDefaultDisplayNodes()
@@ -25,11 +27,12 @@ def addNode(className: str, name: str) -> Node:
 
 
 def findHelper(name: str) -> Node:
+    """The hidden node of this name from `addHelper`, or None."""
     return slicer.mrmlScene.GetFirstNode(name, None, [1], True)
 
 
 def addHelper(className: str, name: str) -> Node:
-    """A node that only serves the display: it is in no list, and is not saved."""
+    """Add a node that only serves the display: it is in no list, and is not saved."""
     node = getattr(slicer, className)()
     node.SetName(name)
     node.SetHideFromEditors(True)
@@ -41,11 +44,13 @@ def addHelper(className: str, name: str) -> Node:
 
 
 def referenced(node: Node, role: str) -> list[Node]:
+    """The nodes that `node` refers to in a role, without those that were deleted."""
     found = (node.GetNthNodeReference(role, n) for n in range(node.GetNumberOfNodeReferences(role)))
     return [other for other in found if other is not None]
 
 
 def setReferenced(node: Node, role: str, others: list[Node]) -> None:
+    """Make `node` refer to just these nodes in a role. It is modified only if they differ."""
     if others != referenced(node, role):
         with slicer.util.NodeModify(node):
             node.RemoveNodeReferenceIDs(role)
@@ -54,7 +59,7 @@ def setReferenced(node: Node, role: str, others: list[Node]) -> None:
 
 
 def segmentIDs(node: Node) -> list[str]:
-    """Empty for anything but a segmentation."""
+    """The IDs of a segmentation's segments. Any other node, or None, has none."""
     isSegmentation = node is not None and node.IsA("vtkMRMLSegmentationNode")
     return list(node.GetSegmentation().GetSegmentIDs()) if isSegmentation else []
 
@@ -76,6 +81,7 @@ def changeEvents(node: Node) -> list[tuple[Node, int]]:
 
 
 def transformToWorld(node: Node) -> Any:
+    """The VTK transform, in RAS, from a node's own coordinates to the world's."""
     transform = vtk.vtkGeneralTransform()
     slicer.vtkMRMLTransformNode.GetTransformBetweenNodes(
         node.GetParentTransformNode(), None, transform
@@ -110,6 +116,7 @@ def nodesUnder(item: int) -> Iterator[Node]:
 
 
 def itemOf(node: Node) -> int:
+    """A node's item in the subject hierarchy, which is made if there is none."""
     hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
     return hierarchy.GetItemByDataNode(node) or hierarchy.CreateItem(
         hierarchy.GetSceneItemID(), node

@@ -15,7 +15,11 @@ SomeSettings = TypeVar("SomeSettings", bound=Settings)
 
 
 class Parameters:
-    """Each setting is one parameter, under its field's name, as JSON. An absent one is default."""
+    """The settings and the chosen nodes in a module's parameter node.
+
+    Each setting is one parameter, under its field's name, as JSON. An absent one has its default.
+    Nodes are references, each under a role such as "Volume".
+    """
 
     def __init__(self, getNode: Callable[[], Node], kinds: Sequence[type[Settings]]) -> None:
         self.getNode, self.kinds = getNode, kinds
@@ -30,6 +34,7 @@ class Parameters:
         self.getNode().SetParameter(name, json.dumps(value))
 
     def settings(self, kind: type[SomeSettings]) -> SomeSettings:
+        """One stage's settings as they are now. Raises InputError if one is out of range."""
         return kind(**{declared.name: self[declared.name] for declared in fields(kind)})
 
     def update(self, **values: Any) -> None:
@@ -47,6 +52,7 @@ class Parameters:
         self.update(**{name: value for name, value in stored.items() if name in self.fields})
 
     def reset(self) -> None:
+        """Return every setting to its default."""
         self.update(**{name: declared.default for name, declared in self.fields.items()})
 
     def note(self, name: str) -> Any:
@@ -54,15 +60,19 @@ class Parameters:
         return json.loads(self.getNode().GetParameter(name) or "null")
 
     def node(self, role: str) -> Node:
+        """The first node chosen in a role, or None."""
         return self.getNode().GetNodeReference(role)
 
     def nodes(self, role: str) -> list[Node]:
+        """All the nodes chosen in a role."""
         return referenced(self.getNode(), role)
 
     def setNode(self, role: str, node: Node) -> None:
+        """Choose one node for a role, or None."""
         self.setNodes(role, [] if node is None else [node])
 
     def setNodes(self, role: str, nodes: list[Node]) -> None:
+        """Choose several nodes for a role."""
         setReferenced(self.getNode(), role, nodes)
 
     def segmentID(self, role: str) -> str:
@@ -76,7 +86,7 @@ class Parameters:
         return node is not None and bool(node.IsA("vtkMRMLVolumeNode") or self.segmentID(role))
 
     def setImage(self, role: str, node: Node, segmentID: str = "") -> None:
-        """A segmentation's only segment need not be named."""
+        """Choose a volume or a segment for a role. A segmentation's only one needs no ID."""
         known = segmentIDs(node)
         if segmentID and segmentID not in known:
             raise InputError(f"There is no segment with the ID {segmentID!r}.")

@@ -20,6 +20,7 @@ FOLDER = "NeuralAnatomy.Folder"
 
 
 def isOutput(node: Node) -> bool:
+    """Whether a node holds one of the tools' results, and so must not be their input."""
     return node.GetAttribute(CHECKSUM) is not None
 
 
@@ -109,9 +110,11 @@ class Result:
         self.record.SetParameter(name, json.dumps(value))
 
     def node(self, role: str) -> Node:
+        """The output node in a role such as "Image", or None."""
         return self.record.GetNodeReference(role)
 
     def isEdited(self, role: str) -> bool:
+        """Whether the user has changed the node in this role since it was written."""
         node = self.node(role)
         return node is not None and node.GetAttribute(CHECKSUM) != _checksum(node)
 
@@ -146,6 +149,7 @@ class Result:
         self.record.RemoveNodeReferenceIDs(role)
 
     def discard(self, role: str) -> None:
+        """Remove the node in this role, or leave it to the user if they have edited it."""
         if self.isEdited(role):
             self.release(role)
         elif node := self.node(role):
@@ -182,13 +186,16 @@ class Stored:
         self.clear()
 
     def clear(self) -> None:
+        """Forget the parsed value."""
         self._key: object = None
         self._value: Any = None
 
     def keep(self, result: Result, value: Any) -> None:
+        """Remember the value that was just stored in `result`, so that it need not be parsed."""
         self._key, self._value = (result, result["storedChecksum"]), value
 
     def get(self, result: Result) -> Any:
+        """The result's parsed stored form. Raises InputError if that cannot be read."""
         if self._key != (result, result["storedChecksum"]):
             node = result.node("Stored")
             try:

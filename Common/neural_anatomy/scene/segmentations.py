@@ -24,8 +24,8 @@ def _labelmapName() -> str:
     return slicer.vtkSegmentationConverter.GetBinaryLabelmapRepresentationName()
 
 
-def _bytes(shares: Any) -> tuple[int, int, int]:
-    red, green, blue = (round(255 * share) for share in shares[:3])
+def _rgb(fractions: Any) -> tuple[int, int, int]:
+    red, green, blue = (round(255 * fraction) for fraction in fractions[:3])
     return red, green, blue
 
 
@@ -46,7 +46,7 @@ class Segments:
             image = each.GetRepresentation(_labelmapName())
             if image not in self._images:
                 self._images.append(image)
-            layer, colour = self._images.index(image), _bytes(each.GetColor())
+            layer, colour = self._images.index(image), _rgb(each.GetColor())
             segments.append(Segment(each.GetName(), each.GetLabelValue(), layer, colour))
         layers = (
             fromOriented(image) if image and not image.IsEmpty() else NOTHING
@@ -66,7 +66,7 @@ class Segments:
             table.GetColor(segment.value, rgba)
             # Slicer's own tables give any labelmap names such as "tissue".
             name = "" if table.GetSingletonTag() else table.GetColorName(segment.value)
-            return replace(segment, name=name or segment.name, colour=_bytes(rgba))
+            return replace(segment, name=name or segment.name, colour=_rgb(rgba))
 
         return replace(found, segments=tuple(map(styled, found.segments)))
 
@@ -81,12 +81,12 @@ class Segments:
         return replace(self.local, layers=tuple(placed))
 
     def shownKeys(self) -> tuple[str, ...]:
-        """Those whose eye is open."""
+        """The keys of the segments that are visible in the views."""
         display = self.node.GetDisplayNode() if self.node.IsA(SEGMENTATION) else None
         return tuple(key for key in self.keys if not display or display.GetSegmentVisibility(key))
 
     def only(self, segmentation: Segmentation, keys: Any) -> Segmentation:
-        """Some segments of `local` or `world`, or of one made from them."""
+        """Keep the segments with these keys, of `local`, `world` or one made from them."""
         pairs = zip(self.keys, segmentation.segments, strict=True)
         return replace(segmentation, segments=tuple(each for key, each in pairs if key in keys))
 
@@ -103,18 +103,20 @@ def _stamp(node: Node) -> list[Any]:
 
 
 class SegmentSources:
-    """Keeps the newest Segments in each role. Roles that hold one node share them."""
+    """Keeps the newest Segments in each role. Roles that hold one node fraction them."""
 
     def __init__(self) -> None:
         self._kept: dict[str, tuple[list[Any], Segments]] = {}
 
     def get(self, role: str, node: Node) -> Segments:
+        """The node's segments, which are read again only if it has changed."""
         stamp = _stamp(node)
         known = next((kept for kept in self._kept.values() if kept[0] == stamp), None)
         self._kept[role] = known or (stamp, Segments(node))
         return self._kept[role][1]
 
     def clear(self) -> None:
+        """Let go of every node."""
         self._kept.clear()
 
 
@@ -124,7 +126,7 @@ def writeSegments(node: Node, segmentation: Segmentation) -> None:
     images = [toOriented(layer) for layer in segmentation.layers]
     present = [own.GetSegment(key) for key in segmentIDs(node)]
     wanted = [(s.name, s.value, s.colour) for s in segmentation.segments]
-    if [(s.GetName(), s.GetLabelValue(), _bytes(s.GetColor())) for s in present] == wanted:
+    if [(s.GetName(), s.GetLabelValue(), _rgb(s.GetColor())) for s in present] == wanted:
         layers = (segment.layer for segment in segmentation.segments)
         targets = dict(zip(layers, (s.GetRepresentation(name) for s in present), strict=True))
         if len(set(targets.values())) == len(targets) == own.GetNumberOfLayers(name):
@@ -138,7 +140,7 @@ def writeSegments(node: Node, segmentation: Segmentation) -> None:
         for segment in segmentation.segments:
             made = slicer.vtkSegment()
             made.SetName(segment.name)
-            made.SetColor(*(share / 255 for share in segment.colour))
+            made.SetColor(*(fraction / 255 for fraction in segment.colour))
             made.SetLabelValue(segment.value)
             made.AddRepresentation(name, images[segment.layer])
             own.AddSegment(made)

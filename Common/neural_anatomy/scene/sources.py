@@ -54,6 +54,7 @@ class Source:
         return {"checksum": checksum, "probes": toWorld(self.node, probes).round(4).tolist()}
 
     def matches(self, fingerprint: dict[str, Any]) -> bool:
+        """Whether a stored fingerprint has this input's voxels, at this place in the world."""
         own = self.fingerprint
         return own["checksum"] == fingerprint["checksum"] and np.allclose(
             own["probes"], fingerprint["probes"], rtol=0, atol=SAME_PLACE_MM
@@ -61,7 +62,7 @@ class Source:
 
 
 def stampOf(node: Node, segmentID: str) -> tuple[Any, ...]:
-    """Cheap to get, and different after any change of content or place."""
+    """A cheap value that differs after any change of an input's content or place."""
     place: object
     if segmentID:
         place = referenceGeometry(node)
@@ -86,10 +87,12 @@ class Sources:
         self._kept: dict[str, tuple[tuple[Any, ...], Source]] = {}
 
     def get(self, role: str, node: Node, segmentID: str = "") -> Source:
+        """The volume node or segment as a Source, read again only if it has changed."""
         stamp = stampOf(node, segmentID)
         if role not in self._kept or self._kept[role][0] != stamp:
             self._kept[role] = stamp, Source(node, segmentID)
         return self._kept[role][1]
 
     def clear(self) -> None:
+        """Let go of every node and its copy."""
         self._kept.clear()
