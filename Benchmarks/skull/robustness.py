@@ -1,11 +1,12 @@
-"""How Dice changes when a case is turned or resampled. Needs the cases in ../shared.
+"""How Dice changes when a real case (see docs/development.md) is turned or resampled.
 
 python Benchmarks/skull/robustness.py
 """
 
 import numpy as np
+from metrics import dice
 from scipy.spatial.transform import Rotation
-from table import CASES, SCORER
+from table import CASES
 
 from neural_anatomy.core import grids
 from neural_anatomy.core.volume import Volume
@@ -23,9 +24,9 @@ VARIANTS = {  # whether it is turned at random, and the new voxel's size in mm
 }
 
 
-def dice(defective: Volume, true: Volume) -> float:
+def completion_dice(defective: Volume, true: Volume) -> float:
     repair = drain(repair_skull(defective, CompleteSettings(), RefineSettings()))
-    return SCORER["dice"](repair.missing_bone.voxels, true.voxels > 0)
+    return dice(repair.missing_bone.voxels, true.voxels > 0)
 
 
 def rescanned(masks: list[Volume], turn: np.ndarray, voxel_mm: tuple[float, ...]) -> list[Volume]:
@@ -43,10 +44,10 @@ def main() -> None:
     for case in CASES[::EVERY]:
         scans = (read_scan(case / f"{name}.nii.gz") for name in ("defective", "implant"))
         masks = [scan.with_voxels(scan.voxels > 0) for scan in scans]
-        plain, changes = dice(*masks), []
+        plain, changes = completion_dice(*masks), []
         for turned, voxel_mm in VARIANTS.values():
             turn = Rotation.random(None, random).as_matrix() if turned else np.eye(3)
-            changes.append(f"{dice(*rescanned(masks, turn, voxel_mm)) - plain:+.3f}")
+            changes.append(f"{completion_dice(*rescanned(masks, turn, voxel_mm)) - plain:+.3f}")
         print(f"| {case.name} | {plain:.3f} |", " | ".join(changes), "|", flush=True)
 
 

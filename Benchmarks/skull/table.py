@@ -3,7 +3,7 @@
     python Benchmarks/skull/table.py accuracy BASELINES.npz
     python Benchmarks/skull/table.py cost BASELINES.npz
 
-Both print Markdown, and need the cases and the scorer in ../shared.
+Both print Markdown, and need the real cases and the scorer of docs/development.md.
 """
 
 import resource
@@ -17,6 +17,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from metrics import dice, overlap
 from paper_systems import complete, load_systems
 from scipy import ndimage
 
@@ -125,14 +126,14 @@ def accuracy(baselines: Path) -> None:
             found = missing.voxels
             if row == "learned":
                 errors.append(outer_errors(fields, scan.with_voxels(true), coarse))
-            figures = SCORER["overlap"](found, true, bone, scan.spacing[::-1])
-            skull = SCORER["dice"](bone | found, bone | true)
+            figures = overlap(found, true, scan)
+            skull = dice(bone | found, bone | true)
             results[
                 "SkullFix" if case.name.startswith("skullfix") else "Other defects", row
             ].append(
                 [
                     *(skull, skull_hausdorff(found, true, replace(scan, voxels=bone))),
-                    *(figures[name] for name in ("dsc", "hd", "boundary_dsc", "hd95")),
+                    *(figures.dice, figures.hd_mm, figures.boundary_dice, figures.hd95_mm),
                     roughness(fields, missing),
                 ]
             )

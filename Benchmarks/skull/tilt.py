@@ -1,4 +1,4 @@
-"""How far a tilted gantry moves the part. Needs the cases in ../shared.
+"""How far a tilted gantry moves the part. Needs the real cases of docs/development.md.
 
 python -m Benchmarks.skull.tilt
 """
