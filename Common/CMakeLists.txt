@@ -30,7 +30,6 @@ set(MODULE_PYTHON_SCRIPTS
   neural_anatomy/files/segmentations.py
   neural_anatomy/files/series.py
   neural_anatomy/files/volumes.py
-  neural_anatomy/jobs/__init__.py
   neural_anatomy/panel/__init__.py
   neural_anatomy/panel/base.py
   neural_anatomy/panel/checklist.py
