@@ -29,6 +29,7 @@ set(MODULE_PYTHON_SCRIPTS
   neural_anatomy/files/scan.py
   neural_anatomy/files/segmentations.py
   neural_anatomy/files/series.py
+  neural_anatomy/files/tables.py
   neural_anatomy/files/volumes.py
   neural_anatomy/panel/__init__.py
   neural_anatomy/panel/base.py
@@ -41,6 +42,7 @@ set(MODULE_PYTHON_SCRIPTS
   neural_anatomy/panel/views.py
   neural_anatomy/progress.py
   neural_anatomy/scene/__init__.py
+  neural_anatomy/scene/colour_tables.py
   neural_anatomy/scene/images.py
   neural_anatomy/scene/models.py
   neural_anatomy/scene/nodes.py

@@ -41,8 +41,10 @@ set(MODULE_PYTHON_SCRIPTS
   neural_unfolding/fit/sheet.py
   neural_unfolding/jobs/__init__.py
   neural_unfolding/jobs/fitting.py
+  neural_unfolding/jobs/pipeline.py
   neural_unfolding/jobs/reading.py
   neural_unfolding/jobs/sheets.py
+  neural_unfolding/jobs/targets.py
   neural_unfolding/jobs/unfolding.py
   neural_unfolding/panel/__init__.py
   neural_unfolding/panel/annotations.py
@@ -55,6 +57,7 @@ set(MODULE_PYTHON_SCRIPTS
   neural_unfolding/panel/target_list.py
   neural_unfolding/panel/unfolding.py
   neural_unfolding/quality/__init__.py
+  neural_unfolding/quality/coverage.py
   neural_unfolding/quality/marks.py
   neural_unfolding/quality/review.py
   neural_unfolding/reading_settings.py
@@ -62,6 +65,7 @@ set(MODULE_PYTHON_SCRIPTS
   neural_unfolding/reformat/flat_image.py
   neural_unfolding/reformat/layers.py
   neural_unfolding/reformat/mapping.py
+  neural_unfolding/reformat/mesh.py
   neural_unfolding/reformat/name_placement.py
   neural_unfolding/reformat/views.py
   neural_unfolding/scene/__init__.py

@@ -114,7 +114,10 @@ class NeuralUnfoldingLogic(ScriptedLoadableModuleLogic):
         `node(role)` gives "Image", "Distortion", "Marks", "Sheet", "Table" and "Other".
         """
         from neural_anatomy.panel.torch_setup import requireTorch
+        from neural_unfolding.jobs.pipeline import loss_with_mask
 
+        if maskNode is not None:
+            settings["image_loss"] = loss_with_mask(settings.get("image_loss", "none"))
         self.workflow.update(**settings)
         self.workflow.choose(volumeNode, targets)
         if maskNode is not None:

@@ -21,10 +21,11 @@ from neural_unfolding.files.exports import Filing
 from neural_unfolding.files.masks import read_mask
 from neural_unfolding.files.results import read_fit, write_result
 from neural_unfolding.files.targets import read_markups, read_targets, write_targets
+from neural_unfolding.fit.image_loss import Images
 from neural_unfolding.fit.result import Fit
-from neural_unfolding.jobs import unfolding
+from neural_unfolding.jobs.pipeline import Pipeline, Request
 from neural_unfolding.jobs.reading import Reading, flat_map, preset_settings, turned
-from neural_unfolding.jobs.unfolding import Unfolding, unfolding_job
+from neural_unfolding.jobs.unfolding import Unfolding, read_out_sheets
 from neural_unfolding.reading_settings import CenterlineSettings, FilingSettings, ViewSettings
 from neural_unfolding.settings import ExportSettings, FitSettings, ReadoutSettings
 from neural_unfolding.targets.centerlines import tracing
@@ -85,6 +86,7 @@ def unfold(
     *,
     mask: Volume | None = None,
     bone: Volume | None = None,
+    view: str = "auto",
 ) -> Unfolding:
     """Fit a sheet through the targets, and read the volume out along it.
 
@@ -92,14 +94,15 @@ def unfold(
     Look at the result's `warnings` before relying on its `image`.
     """
     check_scan(volume, "The volume")
-    job = unfolding_job(volume, targets, fit_settings, readout_settings, mask, bone)
-    return drain(job, on_progress)
+    fit, readout = fit_settings or FitSettings(), readout_settings or ReadoutSettings()
+    request = Request(Images(volume, mask, bone), targets, fit, readout, ViewSettings(view).view)
+    return drain(Pipeline(request).run(), on_progress)
 
 
 def apply_fit(fit: Fit, volume: Volume, settings: ReadoutSettings | None = None) -> Unfolding:
     """Read a volume out along an existing fit, at any pixel size. This needs no torch."""
     check_scan(volume, "The volume")
-    return unfolding.apply_fit(fit, volume, settings)
+    return read_out_sheets([fit], volume, settings or ReadoutSettings())
 
 
 def trace_clicks(volume: Volume, clicks: np.ndarray, name: str = "Traced") -> Target:

@@ -4,9 +4,11 @@ import argparse
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from neural_anatomy.cohort_command import Outcome, add_cohort, input_paths, run_cohort
+from neural_anatomy.cohort_command import Outcome, add_cohort, input_paths, run_cases
 from neural_anatomy.command import (
     Parser,
     add_series,
@@ -25,6 +27,10 @@ from neural_unfolding.reading_settings import (
 )
 from neural_unfolding.settings import ExportSettings, FitSettings, ReadoutSettings
 
+if TYPE_CHECKING:
+    from neural_unfolding.api import Reading, Unfolding, Volume
+    from neural_unfolding.jobs.targets import FoundTargets
+
 MASKS = {
     "mask": "the organ to show; it turns the mask loss on",
     "bone": "what the intensity loss and --hide-bone leave out; on CT, bone is found without it",
@@ -38,8 +44,9 @@ REPEATED = {
     "markups": ("FILE", "markups in the patient, to show on the flat image"),
     "flat-markups": ("FILE", "markups on the flat image of --fit, to map back and measure"),
 }
-SERVES = {"mask_label": "mask", "bone_label": "bone", "level": "window"}
-NEEDS = {"flat_markups": "fit", "overlay_segment": "overlay"}
+# Each flag with the one that it qualifies. Alone, the first kind is idle and the second an error.
+IDLE_WITHOUT = {"mask_label": "mask", "bone_label": "bone", "level": "window"}
+REQUIRES = {"flat_markups": "fit", "overlay_segment": "overlay"}
 
 
 def make_parser() -> Parser:
@@ -111,9 +118,7 @@ def check_combination(arguments: argparse.Namespace) -> None:
         sum(map(bool, (arguments.sample, curves, arguments.fit))) != 1
     ):
         raise InputError("Give a VOLUME with either a TARGET, --trace or --fit, or else --sample.")
-    if arguments.mask and arguments.image_loss == "intensity":
-        raise InputError("--mask is for the mask loss, and only one image loss can be on.")
-    for flag, needed in NEEDS.items():
+    for flag, needed in REQUIRES.items():
         if getattr(arguments, flag) and not getattr(arguments, needed):
             raise InputError(f"--{flag} needs --{needed}.".replace("_", "-"))
 
@@ -122,103 +127,120 @@ def unused_options(arguments: argparse.Namespace, fit: FitSettings) -> list[str]
     """These are only warned of, since a cohort's rows share their options."""
     unused = [
         f"--{flag} has no effect without --{needed}.".replace("_", "-")
-        for flag, needed in SERVES.items()
+        for flag, needed in IDLE_WITHOUT.items()
         if getattr(arguments, flag) and not getattr(arguments, needed)
     ]
-    if arguments.fit and replace(fit, device="auto") != FitSettings():
+    if arguments.fit and (arguments.mask or replace(fit, device="auto") != FitSettings()):
         unused.append("The settings of a fit have no effect with --fit, which makes no new one.")
     return unused
 
 
 def unfold(arguments: argparse.Namespace) -> Outcome:
-    fit, readout = settings_from(arguments, FitSettings), settings_from(arguments, ReadoutSettings)
-    view, export = settings_from(arguments, ViewSettings), settings_from(arguments, ExportSettings)
-    centerlines = settings_from(arguments, CenterlineSettings)
-    exports = settings_from(arguments, FilingSettings)
+    """Run one case: read its files, run the pipeline, and write the result folder."""
+    preset = PRESETS[arguments.preset].settings if arguments.preset else None
+    chosen = partial(settings_from, arguments, preset=preset)
+    centerlines, fit = chosen(CenterlineSettings), chosen(FitSettings)
+    readout, view = chosen(ReadoutSettings), chosen(ViewSettings)
+    window, exports = chosen(ExportSettings), chosen(FilingSettings)
     check_combination(arguments)
-    if arguments.mask:
-        fit = replace(fit, image_loss="mask")
-
     check_result_folder(arguments.output)
     check_inputs_kept(input_paths(arguments), arguments.output)
 
+    # These are imported late, so that --help and a mistyped flag are answered at once.
     from neural_unfolding import api
-    from neural_unfolding.files.exports import PICTURE
-    from neural_unfolding.files.results import PREVIEW, check_same_image
-    from neural_unfolding.files.sources import Gathered, gather_targets
-    from neural_unfolding.jobs.unfolding import unfolding_job
-    from neural_unfolding.targets.segments import choose_segments
+    from neural_unfolding.files.results import check_same_image
+    from neural_unfolding.fit.image_loss import Images
+    from neural_unfolding.jobs.pipeline import Pipeline, Request
 
     saved = arguments.fit and api.read_fit(arguments.fit)
-    if arguments.sample:
-        volume, targets = api.chest_phantom()
-        found = Gathered(targets, [], False)
+    volume, found = read_scan_and_targets(arguments, centerlines)
+    reading = read_companions(arguments, volume, view, found)
+    dicom_path = None if arguments.dicom is True else arguments.dicom
+    dicom_source = api.dicom_source(volume, dicom_path) if arguments.dicom else ()
+    if arguments.preset and not window.window:
+        window = api.preset_settings(arguments.preset, volume)[2]
+
+    if saved:
+        request = Request(Images(volume), saved.targets, readout=readout, view=view.view)
     else:
-        volume = api.read_scan(arguments.volume, arguments.series)
-        sources = arguments.targets, arguments.segment, arguments.trace
-        found = run_with_bar(gather_targets(volume, *sources, centerlines))
-    notes = [*(volume.notes if isinstance(volume, api.Scan) else ()), *found.notes]
-    source: Sequence = ()
-    if arguments.dicom:
-        source = api.dicom_source(volume, None if arguments.dicom is True else arguments.dicom)
-    if arguments.preset and not export.window:
-        export = api.preset_settings(arguments.preset, volume)[2]
+        mask = arguments.mask and api.read_mask(arguments.mask, arguments.mask_label)
+        images = Images(volume, mask, reading.bone)
+        request = Request(images, found.targets, fit, readout, view.view)
+    result = run_with_bar(Pipeline(request, [saved] if saved else []).run())
+
+    if reading.flat_markups:
+        check_same_image(result, arguments.fit)
+    filing = api.Filing(exports, found.derived, dicom_source)
+    api.write_result(result, arguments.output, window, reading, filing)
+    return announce(result, reading.notes, unused_options(arguments, fit), arguments.output)
+
+
+def read_scan_and_targets(
+    arguments: argparse.Namespace, settings: CenterlineSettings
+) -> tuple["Volume", "FoundTargets"]:
+    """The scan, and the targets of every source. With --fit there are no targets to find."""
+    from neural_unfolding import api
+    from neural_unfolding.files.sources import read_sources
+    from neural_unfolding.jobs.targets import FoundTargets, targets_job
+
+    if arguments.sample:
+        phantom, ribs = api.chest_phantom()
+        return phantom, FoundTargets(ribs, derived=False)
+    scan = api.read_scan(arguments.volume, arguments.series)
+    sources = read_sources(scan, arguments.targets, arguments.segment, arguments.trace, settings)
+    if arguments.fit:
+        return scan, FoundTargets([], derived=False)
+    return scan, run_with_bar(targets_job(sources))
+
+
+def read_companions(
+    arguments: argparse.Namespace, volume: "Volume", view: ViewSettings, found: "FoundTargets"
+) -> "Reading":
+    """What is shown with the flat image: segments, other volumes, markups, and all notes."""
+    from neural_unfolding import api
+    from neural_unfolding.jobs.targets import bridge_notes
+    from neural_unfolding.targets.segments import choose_segments
+
     overlay = None
     if arguments.overlay:
         overlay = api.read_segmentation(*arguments.overlay)
         overlay = choose_segments(overlay, arguments.overlay_segment or ["*"])[0]
     others = [api.read_scan(path) for path in arguments.other]
+    notes = [*(volume.notes if isinstance(volume, api.Scan) else ()), *found.notes]
+    notes += bridge_notes([target.name for target in found.targets if target.bridged.any()])
     notes += (f"Other volume {n}: {note}" for n, one in enumerate(others, 1) for note in one.notes)
-    reading = api.Reading(
-        volume,
-        view,
-        overlay,
-        others,
-        arguments.bone and api.read_mask(arguments.bone, arguments.bone_label),
-        api.read_markups(*arguments.markups),
-        api.read_markups(*arguments.flat_markups),
-        notes,
-    )
-    if saved:
-        result = api.apply_fit(saved, volume, readout)
-    else:
-        mask = arguments.mask and api.read_mask(arguments.mask, arguments.mask_label)
-        result = run_with_bar(
-            unfolding_job(volume, found.targets, fit, readout, mask, reading.bone)
-        )
-    result = api.turned(result, volume, view.view)
-    if reading.flat_markups:
-        check_same_image(result, arguments.fit)
-    filing = api.Filing(exports, found.derived, source)
-    api.write_result(result, arguments.output, export, reading, filing)
+    bone = arguments.bone and api.read_mask(arguments.bone, arguments.bone_label)
+    markups, flat = api.read_markups(*arguments.markups), api.read_markups(*arguments.flat_markups)
+    return api.Reading(volume, view, overlay, others, bone, markups, flat, notes)
+
+
+def announce(result: "Unfolding", notes: Sequence[str], unused: list[str], folder: Path) -> Outcome:
+    """Print the notes and warnings, and return the case's row for a cohort's summary."""
+    from neural_unfolding.files.exports import PICTURE
+    from neural_unfolding.files.results import PREVIEW
+
     for note in notes:
         print(note)
-    warnings = [*unused_options(arguments, fit), *result.warnings]
+    warnings = [*unused, *result.warnings]
     for warning in warnings:
         print(f"neural-unfold: warning: {warning}", file=sys.stderr)
-    done = "Applied the fit." if saved else f"Fitted in {result.seconds['fit']:.1f} s."
-    print(f"{done} Look at {arguments.output / PREVIEW} and {PICTURE} beside it.")
+    seconds = result.seconds.get("fit")
+    done = "Applied the fit." if seconds is None else f"Fitted in {seconds:.1f} s."
+    print(f"{done} Look at {folder / PREVIEW} and {PICTURE} beside it.")
     figures = {"targets": len(result.fit.targets), "not_whole": len(result.broken)}
     measured = {name: round(float(value), 4) for name, value in result.review.figures.items()}
     return Outcome(not result.broken, [*warnings, *notes], figures | measured)
 
 
-def parse(words: Sequence[str]) -> argparse.Namespace:
-    """A preset changes the defaults, so flags still have the last word."""
-    parser = make_parser()
-    if preset := parser.parse_args(words).preset:
-        parser.set_defaults(**PRESETS[preset].settings)
-    return parser.parse_args(words)
-
-
 def main(argv: Sequence[str] | None = None) -> int:
-    parser, words = make_parser(), list(sys.argv[1:] if argv is None else argv)
+    """Run the command on `argv`, or on the process's own arguments. Returns the exit status."""
+    parser = make_parser()
 
     def start(arguments: argparse.Namespace) -> int:
         if not arguments.cohort:
-            return unfold(parse(words)).status
+            return unfold(arguments).status
         if any(path not in (arguments.cohort, arguments.output) for path in input_paths(arguments)):
             raise InputError("Each file belongs to one patient: name it in the cohort's table.")
-        return run_cohort(parser, words, lambda own_words, _name: unfold(parse(own_words)))
+        return run_cases(parser, arguments, lambda case, _name: unfold(case))
 
-    return run_command(parser, start, words)
+    return run_command(parser, start, argv)

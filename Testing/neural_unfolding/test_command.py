@@ -110,3 +110,16 @@ def test_a_saved_fit_is_applied_without_torch(sample):
         "assert 'torch' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script, sample / "fit.json"], check=True)
+
+
+def test_the_library_gives_the_commands_result_with_a_mask_and_a_view(tmp_path):
+    mask = ramp_volume().with_voxels((ramp_volume().voxels > 0).astype(np.uint8))
+    write_volume(mask, tmp_path / "mask.nrrd")
+    assert run(tmp_path, arches(), "--mask", str(tmp_path / "mask.nrrd"), "--view", "left") == 0
+    scan, curves = api.read_scan(tmp_path / "scan.nrrd"), tmp_path / "curves.mrk.json"
+    mask = api.read_mask(tmp_path / "mask.nrrd")
+    result = api.unfold(scan, api.read_targets(curves), mask=mask, view="left")
+    assert result.fit.settings.image_loss == "mask"
+    assert result.fit.to_stored() == api.read_fit(tmp_path / "out" / "fit.json").to_stored()
+    with pytest.raises(api.InputError, match="intensity loss cannot"):
+        api.unfold(scan, arches(), api.FitSettings(image_loss="intensity"), mask=mask)

@@ -17,7 +17,7 @@ from neural_anatomy.scene.nodes import FLIP, addNode, segmentIDs
 from neural_unfolding import api
 from neural_unfolding.scene.targets import addTargets, targetsFrom
 from neural_unfolding.targets.target import Target
-from Testing.neural_unfolding.test_filing import save_source
+from Testing.neural_unfolding.test_exports import save_source
 from Testing.neural_unfolding.tubes import distances, paint, scan_of
 from Testing.slicer_modules import scenes
 from Testing.slicer_modules.test_unfolding_panel import FLAT, applied, chosen, shownImage
@@ -205,6 +205,14 @@ def test_the_bone_segment_reaches_the_intensity_loss(logic, monkeypatch):
     assert given[0].voxels.sum() == 120 and logic.workflow.isCurrent()
     logic.setBone(None)
     assert not logic.workflow.isCurrent()
+
+
+def test_a_mask_turns_its_loss_on_as_in_the_command(logic):
+    organ, (key,) = scenes.addSegmentation({"Organ": block((-5, -38, -5), (10, 6, 10))})
+    scan, arcs = scenes.addRamp(), scenes.addArcs()
+    with pytest.raises(InputError, match="intensity loss cannot"):
+        logic.unfold(scan, arcs, organ, key, image_loss="intensity")
+    assert logic.unfold(scan, arcs, organ, key)["settings"]["image_loss"] == "mask"
 
 
 def test_segments_and_other_volumes_follow_the_layer(host, applied, tmp_path):

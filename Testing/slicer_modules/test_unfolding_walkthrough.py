@@ -16,7 +16,7 @@ from neural_anatomy.files.volumes import read_volume, write_volume
 from neural_anatomy.scene.nodes import FLIP
 from neural_unfolding import api
 from neural_unfolding.files.picture import BRIDGE, NAME
-from Testing.neural_unfolding.test_filing import save_source
+from Testing.neural_unfolding.test_exports import save_source
 from Testing.slicer_modules import scenes
 
 FLAT = "NeuralUnfoldingFlat"

@@ -1,7 +1,6 @@
 """A cohort's table of cases, and its summary. Both are CSV."""
 
 import csv
-import io
 import re
 import unicodedata
 from collections.abc import Collection, Mapping, Sequence
@@ -10,6 +9,7 @@ from pathlib import Path
 
 from neural_anatomy.errors import InputError, check_is_file
 from neural_anatomy.files.folders import REPORT, result_folder
+from neural_anatomy.files.tables import find_header, table_rows
 
 SUMMARY = "summary.csv"
 CASE = "case"
@@ -65,6 +65,10 @@ def _column(cell: str) -> str:
     return re.sub(r"[-\s]+", "_", cell.lstrip("-").lower())
 
 
+def _is_header(cells: list[str]) -> bool:
+    return CASE in map(_column, cells) and sum(map(bool, cells)) > 1
+
+
 def _table(path: Path) -> list[tuple[int, list[str]]]:
     """Line numbers and cells, from the header on."""
     check_is_file(path)
@@ -72,12 +76,8 @@ def _table(path: Path) -> list[tuple[int, list[str]]]:
         raise InputError(f"{path} is larger than the limit of {MAX_BYTES // 2**20} MiB.")
     try:
         text = path.read_text("utf-8-sig")
-        for delimiter in ",;\t":
-            reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-            rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-            for index, (_line, cells) in enumerate(rows):
-                if CASE in map(_column, cells) and sum(map(bool, cells)) > 1:
-                    return rows[index:]
+        if header := find_header(text, _is_header):
+            return [row for row in table_rows(text, header[0]) if row[0] >= header[1]]
     except (UnicodeError, csv.Error) as error:
         raise InputError(f"{path} is not a table in UTF-8: save it as CSV UTF-8.") from error
     raise InputError(f"{path} has no header with the column '{CASE}' and those of the inputs.")

@@ -23,7 +23,7 @@ from pydicom.uid import (
 from neural_anatomy.errors import InputError
 from neural_anatomy.files import drawing
 from neural_anatomy.files.dicom import dicom_files, parsing, planes_of
-from neural_unfolding.files.picture import draw_bridges, framed
+from neural_unfolding.files.picture import draw_bridges, framed, notes_key
 from neural_unfolding.files.preview import draw_marks, marks_key
 from neural_unfolding.jobs.unfolding import Unfolding
 from neural_unfolding.targets.target import Target
@@ -95,8 +95,8 @@ def _annotations(frame: Unfolding, caption: str, zoom: int) -> tuple[np.ndarray,
     rows, columns = (zoom * size for size in frame.image.raster.shape)
     picture = Image.new("RGB", (columns, rows), drawing.BACKGROUND)
     draw_marks(picture, frame)
-    notes = [caption] + ["Dashed: a bridged gap"] * draw_bridges(picture, frame)
-    notes += ["Hatched: outside the scan"] * (not frame.image.inside.all())
+    draw_bridges(picture, frame)
+    notes = [caption, *(text for text, _colour in notes_key(frame, "Hatched"))]
     legend = [[("NOT FOR MEASUREMENT", drawing.WHITE)], [(n, drawing.WHITE) for n in notes]]
     page, (left, top) = framed(picture, frame, [*legend, marks_key(frame)])
     ink = np.array(page).max(-1) > 110

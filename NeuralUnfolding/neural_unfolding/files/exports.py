@@ -40,8 +40,9 @@ def figures_text(figures: dict[str, float], name: str) -> str:
     return " ".join([*texts, name])
 
 
-def depth_text(depth: float) -> str:
-    return f"({depth:+.0f} mm deep) "
+def with_depth(label: str, depth: float, miss: float) -> str:
+    """A markup's label, with its `depth` in front if the layers shown `miss` it by 1 mm or more."""
+    return f"({depth:+.0f} mm deep) {label}" if abs(miss) >= 1 else label
 
 
 def _caption(layers: Layers, view: ViewSettings) -> str:
@@ -68,7 +69,7 @@ def _write_markups(
         if found:
             on_sheet.append(found)
             depth = max(found.points[:, 2], key=abs)
-            drawn.append((depth_text(depth) * bool(abs(depth) >= 1) + markup.name, found))
+            drawn.append((with_depth(markup.name, depth, depth), found))
     for name, markups in (("markups-in-patient", in_patient), ("markups-on-sheet", on_sheet)):
         if markups:
             write_markups(markups, folder / f"{name}{suffix}.mrk.json")

@@ -3,15 +3,16 @@
 from pathlib import Path
 
 import numpy as np
-from vtkmodules.util.numpy_support import numpy_to_vtk, numpy_to_vtkIdTypeArray
-from vtkmodules.vtkCommonCore import vtkPoints, vtkStringArray
-from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkPolyData
+from vtkmodules.util.numpy_support import numpy_to_vtk
+from vtkmodules.vtkCommonCore import vtkStringArray
 from vtkmodules.vtkIOXML import vtkXMLPolyDataWriter
 
+from neural_anatomy.core.meshes import Mesh
 from neural_anatomy.files.markups import TO_LPS
 from neural_anatomy.files.polydata import read_polydata
 from neural_anatomy.files.quiet import held_stderr
 from neural_unfolding.reformat.flat_image import FlatImage
+from neural_unfolding.reformat.mesh import grid_triangles
 from neural_unfolding.targets.models import model_targets
 from neural_unfolding.targets.target import Target
 
@@ -28,14 +29,8 @@ def write_sheet(image: FlatImage, path: str | Path) -> None:
     stride = int(np.ceil(np.sqrt(image.values.size / MESH_POINTS)))
     rows, columns = (np.unique(np.r_[0:size:stride, size - 1]) for size in image.raster.shape)
     picked = np.ix_(rows, columns)
-    index = np.arange(len(rows) * len(columns)).reshape(len(rows), -1)
-    a, b, c, d = index[:-1, :-1], index[1:, :-1], index[1:, 1:], index[:-1, 1:]
-    corners = np.stack([a, b, c, a, c, d], -1).ravel().astype(np.int64)
-    mesh, points, triangles = vtkPolyData(), vtkPoints(), vtkCellArray()
-    points.SetData(numpy_to_vtk(image.positions[picked].reshape(-1, 3), deep=True))
-    triangles.SetData(3, numpy_to_vtkIdTypeArray(corners, deep=True))
-    mesh.SetPoints(points)
-    mesh.SetPolys(triangles)
+    triangles = grid_triangles(np.ones((len(rows), len(columns)), bool))
+    mesh = Mesh(image.positions[picked].reshape(-1, 3), triangles).to_polydata()
     across = np.meshgrid((columns + 0.5) / (columns[-1] + 1), 1 - (rows + 0.5) / (rows[-1] + 1))
     for name, values in (
         ("Value", image.values[picked].ravel()),

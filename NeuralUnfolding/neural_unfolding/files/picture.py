@@ -76,17 +76,17 @@ def draw_dashes(picture: Image.Image, line: np.ndarray) -> None:
         pen.line(np.transpose(dash).ravel().tolist(), BRIDGE)
 
 
-def draw_bridges(picture: Image.Image, sheet: Unfolding) -> bool:
-    """Dash each bridge. Returns whether there is one."""
-    bridges = bridge_uv(sheet)
-    for uv in bridges:
+def draw_bridges(picture: Image.Image, sheet: Unfolding) -> None:
+    """Dash each bridge, on a picture of the whole flat image at any zoom."""
+    for uv in bridge_uv(sheet):
         draw_dashes(picture, np.array(to_picture(picture, sheet, uv)))
-    return bool(bridges)
 
 
 def notes_key(sheet: Unfolding, outside: str = "Slate blue") -> Key:
-    key: Key = [("Dashed: a bridged gap", BRIDGE)] * bool(bridge_uv(sheet))
-    return key + [(f"{outside}: outside the scan", OUTSIDE_WORDS)] * (not sheet.image.inside.all())
+    key: Key = [("Dashed: a bridged gap", BRIDGE)] if bridge_uv(sheet) else []
+    if not sheet.image.inside.all():
+        key.append((f"{outside}: outside the scan", OUTSIDE_WORDS))
+    return key
 
 
 def draw_segments(
@@ -121,7 +121,7 @@ def describe_view(view: ViewSettings, depths: np.ndarray) -> str:
         words = f"{view.projection.capitalize()} of {depths[0]:+.1f} to {depths[-1]:+.1f} mm"
     else:
         words = f"Layer at {depths[0]:+.1f} mm" if depths[0] else "On the sheet"
-    return words + ", bone left out" * view.hide_bone
+    return f"{words}, bone left out" if view.hide_bone else words
 
 
 def framed(

@@ -1,9 +1,7 @@
 """Slicer's tables of points (.fcsv, .csv and .tsv), also as spreadsheets save them again."""
 
 import csv
-import io
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from operator import itemgetter
@@ -13,6 +11,7 @@ import numpy as np
 from neural_anatomy.core.volume import MAX_POINTS
 from neural_anatomy.errors import InputError
 from neural_anatomy.files.markups import TO_LPS, check_count
+from neural_anatomy.files.tables import find_header, table_rows
 
 SYSTEMS = {"0": "RAS", "RAS": "RAS", "1": "LPS", "LPS": "LPS"}
 NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
@@ -34,24 +33,26 @@ class Layout:
     system: str | None
 
 
-def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-    for cells in reader:
-        yield reader.line_num, list(map(str.strip, cells))
+def _column_names(cells: list[str]) -> list[str]:
+    return [re.sub(r"^#\s*columns\s*=\s*", "", cell.lower()) for cell in cells]
+
+
+def _axis_letters(cells: list[str]) -> str:
+    """Which of "lps", "ras" and "xyz" a row names as columns, or nothing."""
+    names = set(_column_names(cells))
+    return next((axes for axes in ("lps", "ras", "xyz") if set(axes) <= names), "")
 
 
 def _layout(text: str) -> Layout:
     head = "".join(text[:HEAD_LETTERS].splitlines(True)[:HEAD_ROWS])
-    for delimiter in ",;\t":
-        for line, cells in _rows(head, delimiter):
-            names = [re.sub(r"^#\s*columns\s*=\s*", "", cell.lower()) for cell in cells]
-            for axes in ("lps", "ras", "xyz"):
-                if set(axes) <= set(names):
-                    if sum(map(names.count, axes)) > 3:
-                        raise InputError(f"line {line} names a coordinate twice.")
-                    system = None if axes == "xyz" else axes.upper()
-                    return Layout(delimiter, line, names, list(map(names.index, axes)), system)
-    raise InputError("no header names the columns l, p, s or r, a, s, as Slicer's tables do.")
+    if not (header := find_header(head, _axis_letters)):
+        raise InputError("no header names the columns l, p, s or r, a, s, as Slicer's tables do.")
+    delimiter, line, cells = header
+    names, axes = _column_names(cells), _axis_letters(cells)
+    if sum(map(names.count, axes)) > 3:
+        raise InputError(f"line {line} names a coordinate twice.")
+    system = None if axes == "xyz" else axes.upper()
+    return Layout(delimiter, line, names, list(map(names.index, axes)), system)
 
 
 def _system(text: str, layout: Layout) -> str:
@@ -104,7 +105,7 @@ def _coordinates(text: str, layout: Layout) -> tuple[list[int], list[str]]:
     lines: list[int] = []
     found: list[str] = []
     lengths = []
-    for line, cells in _rows(text.replace("\u2212", "-"), layout.delimiter):
+    for line, cells in table_rows(text.replace("\u2212", "-"), layout.delimiter):
         if line <= layout.line or not any(cells):
             continue
         own = coordinates(cells + blank)

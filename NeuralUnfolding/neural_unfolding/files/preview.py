@@ -128,8 +128,10 @@ def marks_key(unfolding: Unfolding) -> list[tuple[str, Colour]]:
         for fault, words in FAULTS.items()
         if any(trace.faults[fault].any() for trace in review.traces)
     ]
-    key += [("fold", FOLD)] * bool(review.folds.any())
-    key += [("shown twice", REPEAT)] * bool(review.repeats.any())
+    if review.folds.any():
+        key.append(("fold", FOLD))
+    if review.repeats.any():
+        key.append(("shown twice", REPEAT))
     heading = "Outlined:" if key else "No stretch is torn, off the sheet or wrong in width."
     return [(heading, drawing.WHITE), *key]
 

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import torch
 
@@ -19,7 +19,11 @@ from neural_unfolding.targets.target import Target, check_targets, same_targets
 
 SLICE_SECONDS = 0.05
 
-Request = tuple[tuple[Target, ...], FitSettings, Images | None]
+
+class FitInputs(NamedTuple):
+    targets: tuple[Target, ...]
+    settings: FitSettings
+    images: Images | None
 
 
 class Solver(Protocol):
@@ -44,9 +48,10 @@ SOLVERS: dict[
 }
 
 
-def same_inputs(old: Request, new: Request) -> bool:
-    same_images = old[2] is new[2] or new[1].image_loss == "none"
-    return same_images and same_targets(old[0], new[0])
+def same_data(old: FitInputs, new: FitInputs) -> bool:
+    """Whether two sets of inputs differ at most in their settings."""
+    same_images = old.images == new.images or new.settings.image_loss == "none"
+    return same_images and same_targets(old.targets, new.targets)
 
 
 def advance(solver: Solver, work: Iterator[None]) -> bool:
@@ -82,15 +87,15 @@ class Fitting:
         check_targets(targets)
         check_images(images or self._images, settings.image_loss)
         self._images = images or self._images
-        self._request = (tuple(targets), settings, self._images)
+        self._inputs = FitInputs(tuple(targets), settings, self._images)
 
     def run(self) -> Job[Fit]:
         """Fit until settled on the newest request. Each `partial` is the Fit so far, or None."""
-        return on_device(self._request[1].device, self._run)
+        return on_device(self._inputs.settings.device, self._run)
 
     def _run(self, device: torch.device) -> Job[Fit]:
-        while True:
-            targets, settings, images = request = self._request
+        while True:  # the only place where a fit restarts
+            targets, settings, images = inputs = self._inputs
             earlier = self.fit if self.fit and can_resume(self.fit, targets, settings) else None
             key = (images, settings.image_loss)
             if not earlier or key not in self._attraction_maps:
@@ -102,16 +107,16 @@ class Fitting:
                 if earlier:
                     self.fit = partial or earlier
                 yield Progress("Fitting the sheet", solver.fraction, partial)
-                if (newest := self._request) is request:
+                if (newest := self._inputs) is inputs:
                     continue
-                if earlier or newest[1].method != settings.method:
+                if earlier or newest.settings.method != settings.method:
                     break
-                if solver.adopt(newest[1]) and same_inputs(request, newest):
-                    request = newest
+                if solver.adopt(newest.settings) and same_data(inputs, newest):
+                    inputs = newest
                 elif settings.method == "paper":  # a first fast fit finishes, and then resumes
                     break
             else:
                 self.fit = solver.fit()
-                if self.fit and self._request is request:
+                if self.fit and self._inputs is inputs:
                     return self.fit
                 yield Progress("Fitting the sheet", solver.fraction, self.fit)

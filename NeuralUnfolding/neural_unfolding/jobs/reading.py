@@ -9,7 +9,7 @@ from neural_anatomy.core.lookup import is_inside
 from neural_anatomy.core.segmentation import Segmentation
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.errors import InputError
-from neural_unfolding.jobs.unfolding import Unfolding, apply_fit
+from neural_unfolding.jobs.unfolding import Unfolding, read_out_sheets
 from neural_unfolding.reading_settings import PRESETS, CenterlineSettings, ViewSettings
 from neural_unfolding.reformat.layers import Layers
 from neural_unfolding.reformat.mapping import FlatMap
@@ -60,10 +60,10 @@ def preset_settings(
 
 def turned(unfolding: Unfolding, volume: Volume, view: str) -> Unfolding:
     """Every sheet as it is seen in one of ViewSettings' views."""
-    further = tuple(turned(sheet, volume, view) for sheet in unfolding.further)
-    fit = turn_to(unfolding.fit, view)
-    first = unfolding if fit is unfolding.fit else apply_fit(fit, volume, unfolding.settings)
-    return replace(first, seconds=unfolding.seconds, further=further)
+    fits = [turn_to(sheet.fit, view) for sheet in unfolding.sheets]
+    if fits == [sheet.fit for sheet in unfolding.sheets]:
+        return unfolding
+    return replace(read_out_sheets(fits, volume, unfolding.settings), seconds=unfolding.seconds)
 
 
 def shown(sheet: Unfolding, layers: Layers, view: ViewSettings) -> Unfolding:

@@ -1,6 +1,6 @@
 """More sheets, for the targets that the first one cannot show truly."""
 
-from neural_anatomy.progress import Job, Progress, portion
+from neural_anatomy.progress import Job, Progress, portion, relayed
 from neural_unfolding.fit.image_loss import Images
 from neural_unfolding.fit.result import Fit
 from neural_unfolding.jobs.fitting import Fitting
@@ -17,7 +17,7 @@ def _misses(fit: Fit, images: Images) -> dict[Target, int]:
     return {t.target: (t.faults["torn"] | t.faults["off"]).sum() for t in traces if not t.whole}
 
 
-def fit_marked(first: Fit, images: Images) -> Job[list[Fit]]:
+def further_sheets_job(first: Fit, images: Images) -> Job[list[Fit]]:
     """One sheet for all marked targets. Those that break each other there as well are parted."""
     traces = trace_targets(first, images.volume)
     broken = [trace.target for trace in traces if not trace.whole]
@@ -32,25 +32,24 @@ def fit_marked(first: Fit, images: Images) -> Job[list[Fit]]:
             break
         fit = first
         if len(chosen) < len(first.targets):
-            job = Fitting(chosen, first.settings, images=images).run()
-            # Partial sheets would replace the first one in a live view.
-            fit = yield from _unseen(portion(job, 1 - 0.5**attempt, 1 - 0.5 ** (attempt + 1)))
+            job = relayed(Fitting(chosen, first.settings, images=images).run(), _without_draft)
+            fit = yield from portion(job, 1 - 0.5**attempt, 1 - 0.5 ** (attempt + 1))
         misses = _misses(fit, images)
         if len(chosen) > 1 and attempt < MAX_FITS - 1 and (misses or fit is first):
-            spare = [target for target in chosen if target not in broken]
-            if not spare or not broken:  # the worst half of the culprits waits for the next sheet
+            set_aside = [target for target in chosen if target not in broken]
+            if (
+                not set_aside or not broken
+            ):  # the worst half of the culprits waits for the next sheet
                 culprits = sorted(misses or chosen, key=lambda target: -misses.get(target, 0))
-                spare = culprits[: max(1, len(culprits) // 2)]
-            chosen = [target for target in chosen if target not in spare]
+                set_aside = culprits[: max(1, len(culprits) // 2)]
+            chosen = [target for target in chosen if target not in set_aside]
             continue
-        fits += [fit] * (fit is not first)
+        if fit is not first:
+            fits.append(fit)
         chosen = broken = [target for target in broken if target not in chosen]
     return fits
 
 
-def _unseen(job: Job[Fit]) -> Job[Fit]:
-    while True:
-        try:
-            yield Progress("Fitting the marked curves again", next(job).fraction)
-        except StopIteration as finished:
-            return finished.value
+def _without_draft(progress: Progress) -> Progress:
+    """A further sheet's draft would replace the first sheet in a live view."""
+    return Progress("Fitting the marked curves again", progress.fraction)

@@ -7,7 +7,7 @@ import slicer
 from slicer.i18n import tr as _
 
 from neural_anatomy.scene.nodes import Node, addHelper, isPresent
-from neural_unfolding.files.exports import depth_text, figures_text
+from neural_unfolding.files.exports import figures_text, with_depth
 from neural_unfolding.panel.annotations import Lines
 from neural_unfolding.panel.layout import flatWidget
 from neural_unfolding.scene.markups import Markups, OnSheet, isBeingDrawn, userMarkups
@@ -131,8 +131,6 @@ class ProxyMarkups:
                 parts = [(figures_text(found.figures, flat.name), flat.target().points)]
             for text, points in parts:
                 depth = max(points[:, 2], key=lambda each: abs(each - np.clip(each, *depths)))
-                isMissed = abs(depth - np.clip(depth, *depths)) >= 1
-                tags.append(
-                    (depth_text(depth) * bool(isMissed) + text, mosaic.toView(found.page, points))
-                )
+                label = with_depth(text, depth, depth - np.clip(depth, *depths))
+                tags.append((label, mosaic.toView(found.page, points)))
         return tags

@@ -218,7 +218,7 @@ class UnfoldingPanel(Panel):
             if self._findsCurvesFirst():
                 self.workflow.scan()
                 return self.finding.missing()
-            self.workflow.request()
+            self.workflow.choices()
         except InputError as error:
             return str(error)
         return ""
@@ -286,8 +286,8 @@ class UnfoldingPanel(Panel):
             return
         if not workflow.result() or workflow.isCurrent():
             return
-        request = workflow.request()
-        if workflow.fitMatches(request) or (request.fit.method == "fast" and torchIsInstalled()):
+        choices = workflow.choices()
+        if workflow.fitMatches(choices) or (choices.fit.method == "fast" and torchIsInstalled()):
             self.start(lambda: workflow.unfoldTask(requireTorch, resume=True), quiet=True)
 
     def onExport(self) -> None:

@@ -4,8 +4,9 @@ import numpy as np
 import slicer
 
 from neural_anatomy.files.drawing import colourise
+from neural_anatomy.scene.colour_tables import colourTable
 from neural_anatomy.scene.images import setGreys
-from neural_anatomy.scene.nodes import Node, addNode
+from neural_anatomy.scene.nodes import Node
 from neural_unfolding.files.preview import DISTORTION_COLOURS, DISTORTION_PERCENT
 from neural_unfolding.scene.pictures import MARK_COLOURS
 
@@ -13,30 +14,12 @@ KIND = "NeuralUnfolding.Colours"
 SHADES = 255  # odd, so that no distortion has a colour of its own
 
 
-def _colourTable(name: str, entries: list[tuple[str, np.ndarray]]) -> Node:
-    """One node for the whole scene. It shows in lists, or Slicer would not save it."""
-    for node in slicer.util.getNodesByClass("vtkMRMLColorTableNode"):
-        if node.GetAttribute(KIND) == name:
-            return node
-    node = addNode("vtkMRMLColorTableNode", name)
-    with slicer.util.NodeModify(node):
-        node.SetAttribute(KIND, name)
-        node.SetHideFromEditors(False)
-        node.SetTypeToUser()
-        node.SetNumberOfColors(len(entries))
-        node.GetLookupTable().SetTableRange(0, len(entries) - 1)
-        for index, (label, rgba) in enumerate(entries):
-            node.SetColor(index, label, *(rgba / 255))
-    return node
-
-
 def styleDistortion(volumeNode: Node) -> None:
     scale = (-DISTORTION_PERCENT, DISTORTION_PERCENT)
     percents = np.linspace(*scale, SHADES)
     shades = colourise(percents, scale, DISTORTION_COLOURS)
-    entries = [(f"{p:.1f}", np.r_[rgb, 255]) for p, rgb in zip(percents, shades, strict=True)]
-    display = volumeNode.GetDisplayNode()
-    display.SetAndObserveColorNodeID(_colourTable("Unfolding distortion", entries).GetID())
+    table = colourTable(KIND, "Unfolding distortion", shades, [f"{p:.1f}" for p in percents])
+    volumeNode.GetDisplayNode().SetAndObserveColorNodeID(table.GetID())
     setGreys(volumeNode, scale)
     addLegend(volumeNode)
 
@@ -55,8 +38,8 @@ def addLegend(volumeNode: Node) -> None:
 
 
 def styleMarks(labelNode: Node) -> None:
-    entries = [("unmarked", np.zeros(4))]
-    entries += [(name, np.array([*rgb, 255])) for name, rgb in MARK_COLOURS.items()]
+    colours = np.array([(0, 0, 0, 0), *((*rgb, 255) for rgb in MARK_COLOURS.values())])
+    table = colourTable(KIND, "Unfolding marks", colours, ["unmarked", *MARK_COLOURS])
     display = labelNode.GetDisplayNode()
-    display.SetAndObserveColorNodeID(_colourTable("Unfolding marks", entries).GetID())
+    display.SetAndObserveColorNodeID(table.GetID())
     display.SetSliceIntersectionThickness(2)

@@ -17,22 +17,26 @@ from neural_anatomy.scene.images import setGreys, writeVolume
 from neural_anatomy.scene.nodes import FLIP, Node, addNode, isPresent, itemOf, transformToWorld
 from neural_anatomy.scene.segmentations import SEGMENTATION, Segments, writeSegments
 from neural_anatomy.scene.tasks import Task, oneStep
+from neural_unfolding.jobs.targets import (
+    FoundTargets,
+    TargetSource,
+    from_clicks,
+    from_model,
+    from_segments,
+    targets_job,
+)
 from neural_unfolding.reading_settings import CenterlineSettings
 from neural_unfolding.scene.outputs import SCALAR_VOLUME
 from neural_unfolding.scene.targets import NO_TARGET, POINT_LIST, addTargets, placedPoints
 from neural_unfolding.scene.workflow import Workflow
 from neural_unfolding.targets.centerlines.ribs import name_ribs
-from neural_unfolding.targets.centerlines.tracing import trace_clicks
 from neural_unfolding.targets.curves import control_points
-from neural_unfolding.targets.models import model_targets
+from neural_unfolding.targets.markups import Markup
 from neural_unfolding.targets.phantom import chest_phantom, chest_segments
-from neural_unfolding.targets.segments import RIBS_NAMED, centerlines_job, choose_segments
-from neural_unfolding.targets.target import Target, check_targets
+from neural_unfolding.targets.segments import RIBS_NAMED, choose_segments
 
 MODEL = "vtkMRMLModelNode"
 SAMPLE_GREYS = (-500.0, 1000.0)
-
-Found = tuple[list[Target], list[str]]  # with notes
 
 
 def _withRibNames(segments: Segments) -> tuple[Segmentation, list[str]]:
@@ -115,30 +119,24 @@ class Finding:
         if missing := self.missing():
             raise InputError(missing)
         node = self.parameters.node("Source")
-        job = self._modelJob(node) if node.IsA(MODEL) else self._segmentsJob(node)
+        source = self._modelSource(node) if node.IsA(MODEL) else self._segmentsSource(node)
 
-        def commit(found: Found) -> list[Node]:
+        def commit(found: FoundTargets) -> list[Node]:
             if not isPresent(node):
                 raise InputError("The input was deleted during the run, so nothing was changed.")
-            nodes = addTargets(found[0], _folderBeside(node, "curves"), found[1])
+            nodes = addTargets(found.targets, _folderBeside(node, "curves"), found.notes)
             self.parameters.setNodes("Targets", nodes)
             return nodes
 
-        return Task(_editable(job), commit)
+        return Task(_editableCurves(source), commit)
 
-    def _segmentsJob(self, node: Node) -> Job[Found]:
+    def _segmentsSource(self, node: Node) -> TargetSource:
         segments, named, notes = self._segmentsOf(node)
         chosen = segments.only(replace(named, layers=segments.world.layers), self.listed()[1])
-        settings = self.parameters.settings(CenterlineSettings)
-
-        def job() -> Job[Found]:
-            found = yield from centerlines_job(chosen, ["*"], settings)
-            return found.targets, notes + found.notes
-
-        return job()
+        return from_segments(chosen, ["*"], self.parameters.settings(CenterlineSettings), notes)
 
     @staticmethod
-    def _modelJob(node: Node) -> Job[Found]:
+    def _modelSource(node: Node) -> TargetSource:
         name, placed = node.GetName(), vtk.vtkTransformFilter()
         if node.GetPolyData() is None or not node.GetPolyData().GetNumberOfPoints():
             raise InputError(f"'{name}' holds no centerline.")
@@ -147,7 +145,7 @@ class Finding:
         placed.Update()
         model = vtk.vtkPolyData()
         model.DeepCopy(placed.GetOutput())
-        return oneStep("Reading the model", lambda: (model_targets(model, name, FLIP), []))
+        return from_model(model, name, FLIP)
 
     # Clicks
 
@@ -170,20 +168,20 @@ class Finding:
         points = (placedPoints(clicks) if isNode else np.array(clicks, float).reshape(-1, 3)) * FLIP
         if len(points) < 2:
             raise InputError("Click at least twice along the vessel or rib, in any slice view.")
-        volume, name = scan.volume, name or slicer.mrmlScene.GenerateUniqueName("Traced")
-        job = oneStep("Tracing", lambda: ([trace_clicks(volume, points, name)], []))
+        name = name or slicer.mrmlScene.GenerateUniqueName("Traced")
+        source = from_clicks(scan.volume, Markup(name, "Fiducial", points))
 
-        def commit(found: Found) -> Node:
+        def commit(found: FoundTargets) -> Node:
             if not isPresent(scan.node):
                 raise InputError("The volume was deleted during the run, so nothing was changed.")
             hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
-            (node,) = addTargets(found[0], hierarchy.GetItemParent(itemOf(scan.node)))
+            (node,) = addTargets(found.targets, hierarchy.GetItemParent(itemOf(scan.node)))
             self.parameters.setNodes("Targets", [*self.parameters.nodes("Targets"), node])
             if clicks is self.parameters.node("Clicks"):
                 self.dropClicks()
             return node
 
-        return Task(_editable(job), commit)
+        return Task(_editableCurves(source), commit)
 
     def sampleTask(self) -> Task:
         def commit(sample: tuple[Volume, Segmentation]) -> tuple[Node, Node]:
@@ -203,11 +201,11 @@ class Finding:
         return Task(job, commit)
 
 
-def _editable(job: Job[Found]) -> Job[Found]:
-    targets, notes = yield from portion(job, 0, 0.9)
-    check_targets(targets)
+def _editableCurves(source: TargetSource) -> Job[FoundTargets]:
+    """A source's targets, each with few enough control points to edit by hand."""
+    found = yield from portion(targets_job([source]), 0, 0.9)
     yield Progress("Placing control points", 0.9)
-    return list(map(control_points, targets)), notes
+    return replace(found, targets=list(map(control_points, found.targets)))
 
 
 def _folderBeside(node: Node, name: str) -> int:

@@ -51,6 +51,7 @@ class MosaicTile:
 class SheetMosaic:
     def __init__(self, pages: Sequence[MosaicTile]) -> None:
         self.pages, first = tuple(pages), pages[0].raster
+        self.fits = [page.fitted for page in pages]
         self.starts = np.cumsum([0, *(page.raster.shape[1] + GAP_PIXELS for page in pages)])
         self.shape = max(page.raster.shape[0] for page in pages), self.starts[-1] - GAP_PIXELS
         corner = FLAT_ORIGIN_LPS + np.r_[first.origin[::-1], 0]
@@ -59,7 +60,7 @@ class SheetMosaic:
 
     @cached_property
     def near(self) -> float:
-        return NEAR_UNITS * length_unit(self.pages[0].fitted.targets)
+        return NEAR_UNITS * length_unit(self.fits[0].targets)
 
     def volume(self, layers: Sequence[np.ndarray], between: float = 0) -> Volume:
         """One slice, from an array [row, column] for each page."""

@@ -17,9 +17,10 @@ from neural_unfolding.files.picture import (
 )
 from neural_unfolding.files.preview import FAULT_COLOURS, FOLD, REPEAT, grey_limits, marks_key
 from neural_unfolding.fit.result import Fit
-from neural_unfolding.jobs.unfolding import Unfolding
+from neural_unfolding.jobs.unfolding import Unfolding, read_out_sheets
 from neural_unfolding.reading_settings import ViewSettings
 from neural_unfolding.reformat.flat_image import choose_raster, read_out
+from neural_unfolding.reformat.mesh import grid_triangles
 from neural_unfolding.reformat.views import turn_to
 from neural_unfolding.scene.mosaic import MosaicTile, SheetMosaic
 from neural_unfolding.settings import ExportSettings, ReadoutSettings
@@ -101,6 +102,13 @@ def picture(unfolding: Unfolding, fitted: Sequence[Fit], view: str) -> Picture:
     )
 
 
+def readOutPicture(
+    fits: Sequence[Fit], volume: Volume, settings: ReadoutSettings, view: str
+) -> Picture:
+    """The picture of sheets that were fitted earlier. The arguments are `read_out_sheets`'s."""
+    return picture(read_out_sheets(fits, volume, settings, view), fits, view)
+
+
 def sideBySide(mosaic: SheetMosaic, values: Sequence[np.ndarray]) -> Volume:
     return mosaic.volume(values, values[0].min())
 
@@ -169,11 +177,8 @@ def sheetMesh(unfolding: Unfolding) -> tuple[np.ndarray, np.ndarray, np.ndarray]
     for image in (sheet.image for sheet in unfolding.sheets):
         every = (slice(None, None, -(-max(image.raster.shape) // MESH_SAMPLES)),) * 2
         inside = image.inside[every]
-        at = np.arange(inside.size).reshape(inside.shape)
-        quads = np.stack([at[:-1, :-1], at[1:, :-1], at[1:, 1:], at[:-1, 1:]], -1).reshape(-1, 4)
-        quads = quads[inside.ravel()[quads].all(1)]
         vertices.append(image.positions[every].reshape(-1, 3))
-        triangles.append(count + quads[:, [0, 1, 2, 0, 2, 3]].reshape(-1, 3))
+        triangles.append(count + grid_triangles(inside))
         values.append(image.values[every].ravel())
         count += inside.size
     return np.concatenate(vertices), np.concatenate(triangles), np.concatenate(values)

@@ -1,25 +1,25 @@
-"""The choices of one moment, copied out of the scene, and the job that meets them."""
+"""The scene's choices as a request to the pipeline, and the pipeline's output as scene images."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
+from weakref import WeakKeyDictionary
 
-from neural_anatomy.core.volume import Volume
-from neural_anatomy.progress import Job, Progress, portion, relayed
+from neural_anatomy.progress import Job, Progress, relayed
 from neural_anatomy.scene.nodes import Node
 from neural_anatomy.scene.sources import Source
-from neural_unfolding.fit.image_loss import Images, check_images
+from neural_unfolding.fit.image_loss import Images
 from neural_unfolding.fit.result import Fit
-from neural_unfolding.jobs.reading import turned
-from neural_unfolding.jobs.unfolding import apply_fit, check_inputs, second_sheet_job
-from neural_unfolding.reformat.views import turn_to
-from neural_unfolding.scene.pictures import Draft, Picture, draft, picture
+from neural_unfolding.jobs.pipeline import Pipeline, Request
+from neural_unfolding.scene.pictures import Picture, draft, picture
 from neural_unfolding.settings import FitSettings, ReadoutSettings
-from neural_unfolding.targets.target import Target, same_targets
+from neural_unfolding.targets.target import Target
 
 
 @dataclass(frozen=True)
-class Request:
+class FitChoices:
+    """The nodes and settings chosen at one moment. No voxel is copied until `request`."""
+
     scan: Source
     mask: Source | None
     bone: Source | None
@@ -30,114 +30,54 @@ class Request:
     view: str
 
     @property
-    def sources(self) -> tuple[Source | None, ...]:
-        return self.scan, self.mask, self.bone
-
-    @property
     def settings(self) -> dict[str, Any]:
         return asdict(self.fit) | asdict(self.readout) | {"view": self.view}
 
+    def request(self) -> Request:
+        """Copies for the worker thread. Call this on the main thread."""
+        mask, bone = (source.volume if source else None for source in (self.mask, self.bone))
+        images = Images(self.scan.volume, mask, bone)
+        return Request(images, self.targets, self.fit, self.readout, self.view)
 
-def readAgain(fits: Sequence[Fit], volume: Volume, settings: ReadoutSettings, view: str) -> Picture:
-    """Every sheet of an earlier result, with no new fit."""
-    first, *further = (apply_fit(turn_to(fit, view), volume, settings) for fit in fits)
-    return picture(replace(first, further=tuple(further)), fits, view)
+
+class SceneRun:
+    """The pipeline, run on the scene's choices. `fits` and `resumeFrom` are as in `Pipeline`."""
+
+    def __init__(
+        self, choices: FitChoices, fits: Sequence[Fit] = (), resumeFrom: Fit | None = None
+    ) -> None:
+        request, self._newest = choices.request(), choices
+        self._choicesOf = WeakKeyDictionary({request: choices})
+        self._pipeline = Pipeline(request, _renamed(fits, choices.targets), resumeFrom)
+
+    def steer(self, choices: FitChoices) -> None:
+        """Hand the running fit newer choices, from the main thread."""
+        if choices != self._newest:
+            request, self._newest = choices.request(), choices
+            self._choicesOf[request] = choices
+            self._pipeline.steer(request)
+
+    def job(self) -> Job[tuple[FitChoices, Picture]]:
+        """Yield a `Draft` of each sheet so far. Return the picture, and the choices it meets."""
+        unfolding = yield from relayed(self._pipeline.run(), self._withDraft)
+        choices = self._choicesOf[self._pipeline.request]
+        return choices, picture(unfolding, self._pipeline.fits, choices.view)
+
+    def _withDraft(self, progress: Progress) -> Progress:
+        fit, request = progress.partial, self._pipeline.request
+        if not isinstance(fit, Fit):
+            return progress
+        coarse = draft(fit, request.images.volume, request.readout, request.view)
+        return replace(progress, partial=coarse)
 
 
 def _renamed(fits: Sequence[Fit], targets: list[Target]) -> list[Fit]:
-    """With the names and bridges that the same targets have now."""
+    """The fits, with the names and bridges that the same targets have now."""
+    if not fits:
+        return []
     pairs = zip(fits[0].targets, targets, strict=True)
     now = {old.points.tobytes(): new for old, new in pairs}
     return [
         replace(fit, targets=tuple(now.get(t.points.tobytes(), t) for t in fit.targets))
         for fit in fits
     ]
-
-
-class Run:
-    """One job. `steer` runs on the main thread, and the job reads what it leaves."""
-
-    def __init__(self, request: Request) -> None:
-        self._fitting: Any = None
-        self._newest: tuple[Request, Images] | None = None
-        self.steer(request)
-
-    def steer(self, request: Request) -> None:
-        old = self._newest
-        if old and old[0] == request:
-            return
-        if old and old[0].sources == request.sources:
-            images = old[1]  # the same object, by which the fit knows that nothing changed
-        else:
-            mask, bone = (source.volume if source else None for source in request.sources[1:])
-            images = Images(request.scan.volume, mask, bone)
-        check_inputs(images.volume, request.targets)
-        check_images(images, request.fit.image_loss)
-        self._newest = request, images
-        if self._fitting:
-            self._fitting.update(request.targets, request.fit, images)
-
-    @property
-    def newest(self) -> tuple[Request, Images]:
-        assert self._newest
-        return self._newest
-
-    def reading(self, fits: Sequence[Fit]) -> Job[tuple[Request, Picture]]:
-        request, images = self.newest
-        yield Progress("Reading the scan out", 0.5)
-        return request, readAgain(
-            _renamed(fits, request.targets), images.volume, request.readout, request.view
-        )
-
-    def fitting(
-        self, earlier: Fit | None, requireTorch: Callable[[], object]
-    ) -> Job[tuple[Request, Picture]]:
-        requireTorch()
-        from neural_unfolding.jobs.fitting import Fitting
-
-        request, images = self.newest
-        self._fitting = Fitting(request.targets, request.fit, earlier, images)
-        return self._fitAndRead()
-
-    def _fitAndRead(self) -> Job[tuple[Request, Picture]]:
-        fit: Fit | None = None
-        fitted = None  # the images that `fit` was drawn to
-        while True:
-            request, images = taken = self.newest
-            if (
-                fit is None
-                or fit.settings != request.fit
-                or not same_targets(fit.targets, request.targets)
-                or (request.fit.image_loss != "none" and images is not fitted)
-            ):
-                self._fitting.update(request.targets, request.fit, images)
-                fit = yield from portion(self._drafts(self._fitting.run()), 0, 0.85)
-                fitted = images
-            if self.newest is not taken:
-                continue
-            yield Progress("Reading the scan out", 0.85, self._draft(fit))
-            unfolding = apply_fit(
-                replace(fit, targets=tuple(request.targets)), images.volume, request.readout
-            )
-            if request.fit.second_sheet and self.newest is taken:
-                further = self._drafts(second_sheet_job(unfolding, images), isShown=False)
-                unfolding = yield from portion(further, 0.85, 1)
-            if self.newest is taken:
-                fits = [sheet.fit for sheet in unfolding.sheets]
-                return request, picture(
-                    turned(unfolding, images.volume, request.view), fits, request.view
-                )
-
-    def _draft(self, fit: Fit) -> Draft:
-        request, images = self.newest
-        return draft(fit, images.volume, request.readout, request.view)
-
-    def _drafts(self, job: Job[Any], isShown: bool = True) -> Job[Any]:
-        """The job, with a picture in place of each fit so far."""
-
-        def drafted(progress: Progress) -> Progress:
-            fit = progress.partial
-            shown = isShown and isinstance(fit, Fit) and self._draft(fit)
-            return replace(progress, partial=shown or None)
-
-        return relayed(job, drafted)

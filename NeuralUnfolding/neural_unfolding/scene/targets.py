@@ -14,7 +14,7 @@ from neural_anatomy.errors import InputError
 from neural_anatomy.scene.nodes import FLIP, Node, addNode, itemOf
 from neural_anatomy.scene.sources import SAME_PLACE_MM
 from neural_unfolding.files.markups import BRIDGED
-from neural_unfolding.files.sources import bridged_note
+from neural_unfolding.jobs.targets import bridge_notes
 from neural_unfolding.scene.mosaic import isOnFlat
 from neural_unfolding.targets.markups import Markup, markup_of
 from neural_unfolding.targets.target import MAX_TARGETS, Target
@@ -121,7 +121,5 @@ def addTargets(
 def notesOn(nodes: Sequence[Node]) -> list[str]:
     """What was assumed or left out when these curves were found, and which span a gap."""
     found = (note for node in nodes for note in json.loads(node.GetAttribute(NOTES) or "[]"))
-    notes = list(dict.fromkeys(found))
-    if names := [n.GetName() for n in nodes if n.GetControlPointIndexByDescription(BRIDGED) >= 0]:
-        notes.append(bridged_note(names))
-    return notes
+    bridged = [n.GetName() for n in nodes if n.GetControlPointIndexByDescription(BRIDGED) >= 0]
+    return [*dict.fromkeys(found), *bridge_notes(bridged)]

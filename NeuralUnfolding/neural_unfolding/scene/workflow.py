@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import fields, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -27,8 +27,8 @@ from neural_unfolding.reading_settings import (
 )
 from neural_unfolding.scene.mosaic import SheetMosaic
 from neural_unfolding.scene.outputs import writePicture
-from neural_unfolding.scene.pictures import Picture
-from neural_unfolding.scene.request import Request, Run, readAgain
+from neural_unfolding.scene.pictures import Picture, readOutPicture
+from neural_unfolding.scene.request import FitChoices, SceneRun
 from neural_unfolding.scene.targets import addTargets, areAlike, isTarget, targetsFrom
 from neural_unfolding.settings import FitSettings, ReadoutSettings
 from neural_unfolding.targets.curves import control_points
@@ -139,7 +139,7 @@ class Workflow:
         settings = self.parameters.settings(ReadoutSettings)
         return replace(settings, interpolation="nearest") if scan.isLabel else settings
 
-    def request(self) -> Request:
+    def choices(self) -> FitChoices:
         """Raises InputError with the first thing that is missing."""
         scan, nodes = self.scan(), self.parameters.nodes("Targets")
         if not (targets := targetsFrom(nodes)):
@@ -150,7 +150,7 @@ class Workflow:
         if fit.image_loss == "intensity":
             bone = self.bone()
         view = self.parameters["view"]
-        return Request(scan, mask, bone, nodes, targets, fit, self._readout(scan), view)
+        return FitChoices(scan, mask, bone, nodes, targets, fit, self._readout(scan), view)
 
     # The result
 
@@ -170,34 +170,34 @@ class Workflow:
         result = self.existing()
         if not self.scanMatches(result):
             raise InputError("The volume has changed or moved since it was unfolded: apply again.")
-        mosaic, volume, made = self.mosaic(), self.scan().volume, result["settings"]
-        settings = ReadoutSettings(**{f.name: made[f.name] for f in fields(ReadoutSettings)})
-        fits = [page.fitted for page in mosaic.pages]
-        return self._pictures.get(mosaic, lambda: readAgain(fits, volume, settings, made["view"]))
+        mosaic, volume, stored = self.mosaic(), self.scan().volume, result["settings"]
+        settings = ReadoutSettings(**{f.name: stored[f.name] for f in fields(ReadoutSettings)})
+        read = partial(readOutPicture, mosaic.fits, volume, settings, stored["view"])
+        return self._pictures.get(mosaic, read)
 
     def scanMatches(self, result: Result) -> bool:
         """Whether the scan is still where, and as, it was read out."""
         return self.sources.get("Volume", result.node("Input")).matches(result["scan"])
 
-    def fitMatches(self, request: Request) -> bool:
+    def fitMatches(self, choices: FitChoices) -> bool:
         if (result := self.result()) is None:
             return False
-        fit = self.mosaic().pages[0].fitted
+        fit = self.mosaic().fits[0]
         return (
-            fit.settings == request.fit
-            and areAlike(fit.targets, request.targets)
-            and (request.fit.image_loss != "intensity" or self.scanMatches(result))
-            and _matches(request.mask, result["mask"])
-            and _matches(request.bone, result["bone"])
+            fit.settings == choices.fit
+            and areAlike(fit.targets, choices.targets)
+            and (choices.fit.image_loss != "intensity" or self.scanMatches(result))
+            and _matches(choices.mask, result["mask"])
+            and _matches(choices.bone, result["bone"])
         )
 
     def isCurrent(self) -> bool:
-        request, result = self.request(), self.result()
+        choices, result = self.choices(), self.result()
         return (
             result is not None
-            and result["settings"] == request.settings
-            and result["names"] == [target.name for target in request.targets]
-            and self.fitMatches(request)
+            and result["settings"] == choices.settings
+            and result["names"] == [target.name for target in choices.targets]
+            and self.fitMatches(choices)
             and self.scanMatches(result)
             and all(result.node(role) for role in OUTPUTS)
         )
@@ -206,35 +206,39 @@ class Workflow:
 
     def unfoldTask(self, requireTorch: Callable[[], object], resume: bool) -> Task:
         """With `resume` the fit goes on from the last. Without, it depends on the input alone."""
-        request, result = self.request(), self.result()
-        run, steer, isResumed = Run(request), None, bool(result and result["isResumed"])
-        if self.fitMatches(request) and (resume or not isResumed):
-            job = run.reading([page.fitted for page in self.mosaic().pages])
+        choices, result = self.choices(), self.result()
+        fits = self.mosaic().fits if result else []
+        isResumed = bool(result and result["isResumed"])
+        keepsFit = self.fitMatches(choices) and (resume or not isResumed)
+        if keepsFit:
+            run = SceneRun(choices, fits)
         else:
-            earlier = self.mosaic().pages[0].fitted if resume and result else None
-            job, isResumed = run.fitting(earlier, requireTorch), earlier is not None
+            isResumed = resume and bool(fits)
+            run = SceneRun(choices, resumeFrom=fits[0] if isResumed else None)
+            requireTorch()
 
-            def steer() -> None:
-                if (newest := self.request()).scan.node is request.scan.node:
-                    run.steer(newest)
+        def steer() -> None:
+            if (newest := self.choices()).scan.node is choices.scan.node:
+                run.steer(newest)
 
-        def commit(made: tuple[Request, Picture]) -> Result:
-            return self._commit(*made, isResumed or made[0] is not request)
+        def commit(outcome: tuple[FitChoices, Picture]) -> Result:
+            met, picture = outcome
+            return self._commit(met, picture, isResumed or met is not choices)
 
-        return Task(job, commit, steer)
+        return Task(run.job(), commit, None if keepsFit else steer)
 
-    def _commit(self, request: Request, picture: Picture, isResumed: bool) -> Result:
-        if not all(map(isPresent, request.nodes)):
+    def _commit(self, choices: FitChoices, picture: Picture, isResumed: bool) -> Result:
+        if not all(map(isPresent, choices.nodes)):
             raise InputError("A curve was deleted during the run, so nothing was changed.")
-        result = Result.open(TOOL, request.scan.node)
+        result = Result.open(TOOL, choices.scan.node)
         writePicture(result, picture)
-        setReferenced(result.record, "Targets", request.nodes)
+        setReferenced(result.record, "Targets", choices.nodes)
         self.noteCompanions(result)
-        result["mask"], result["bone"] = (s and s.fingerprint for s in request.sources[1:])
+        result["mask"], result["bone"] = (s and s.fingerprint for s in (choices.mask, choices.bone))
         result.discard("Other")  # it was read out on the earlier sheet
         result["isPlain"] = True
-        result["scan"], result["settings"] = request.scan.fingerprint, request.settings
-        result["names"] = [target.name for target in request.targets]
+        result["scan"], result["settings"] = choices.scan.fingerprint, choices.settings
+        result["names"] = [target.name for target in choices.targets]
         result["isResumed"] = isResumed
         self._stored.keep(result, picture.mosaic)
         self._pictures.get(picture.mosaic, lambda: picture)
@@ -251,18 +255,19 @@ class Workflow:
             sparse = list(map(control_points, saved.targets))
             # The sheet stays as it is. Its targets become the curves that the scene will hold.
             fit = replace(saved, targets=tuple(markup_of(each).target() for each in sparse))
-            return sparse, readAgain([fit], volume, readout, view)
+            return sparse, readOutPicture([fit], volume, readout, view)
 
-        def commit(made: tuple[list[Target], Picture]) -> Result:
+        def commit(outcome: tuple[list[Target], Picture]) -> Result:
+            curves, picture = outcome
             if not isPresent(scan.node):
                 raise InputError("The volume was deleted during the run, so nothing was changed.")
-            fit = made[1].mosaic.pages[0].fitted
+            fit = picture.mosaic.fits[0]
             with slicer.util.NodeModify(self.parameters.getNode()):
-                nodes = addTargets(made[0], "Curves of the saved fit")
+                nodes = addTargets(curves, "Curves of the saved fit")
                 self.choose(scan.node, nodes)
                 self.parameters.restore(vars(fit.settings))
             targets = list(fit.targets)
-            request = Request(scan, None, None, nodes, targets, fit.settings, readout, view)
-            return self._commit(request, made[1], isResumed=False)
+            choices = FitChoices(scan, None, None, nodes, targets, fit.settings, readout, view)
+            return self._commit(choices, picture, isResumed=False)
 
         return Task(job(), commit)

@@ -1,0 +1,113 @@
+"""The pipeline that the library, the command and the panel all run: fit, read out, review.
+
+Only the fit loads torch. Targets come from `jobs.targets`.
+"""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from neural_anatomy.errors import InputError
+from neural_anatomy.progress import Job, Progress, portion, relayed
+from neural_unfolding.fit.image_loss import Images, check_images
+from neural_unfolding.fit.result import Fit
+from neural_unfolding.jobs.unfolding import Unfolding, read_out_sheets
+from neural_unfolding.quality.coverage import check_coverage
+from neural_unfolding.settings import FitSettings, ReadoutSettings
+from neural_unfolding.targets.target import Target
+
+
+def loss_with_mask(image_loss: str) -> str:
+    """The image loss to use once a mask is given. A mask turns its own loss on."""
+    if image_loss == "intensity":
+        raise InputError("A mask turns the mask loss on, so the intensity loss cannot be on too.")
+    return "mask"
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """All that one unfolding depends on.
+
+    Args:
+        images: The scan, with any mask and bone. A mask turns the mask loss on.
+        targets: What the sheet must pass through, in LPS mm.
+        fit: The solver's settings.
+        readout: The pixel size, margin and interpolation.
+        view: The side that the sheets are seen from, as in `ViewSettings.view`.
+    """
+
+    images: Images
+    targets: Sequence[Target]
+    fit: FitSettings = field(default_factory=FitSettings)
+    readout: ReadoutSettings = field(default_factory=ReadoutSettings)
+    view: str = "auto"
+
+    def __post_init__(self) -> None:
+        check_coverage(self.images.volume, self.targets)
+        if self.images.mask:
+            loss = loss_with_mask(self.fit.image_loss)
+            object.__setattr__(self, "fit", replace(self.fit, image_loss=loss))
+        check_images(self.images, self.fit.image_loss)
+
+
+class Pipeline:
+    """One run from a request to its unfolding.
+
+    Args:
+        request: What to unfold.
+        fits: Finished sheets of these targets. With them, the run only reads out.
+        resume_from: An earlier sheet for the solver to go on from.
+
+    Attributes:
+        request: The request that the run has taken up. In the end, the one that its result meets.
+        fits: In the end, each sheet as the solver left it, before it was turned to the view.
+    """
+
+    def __init__(
+        self, request: Request, fits: Sequence[Fit] = (), resume_from: Fit | None = None
+    ) -> None:
+        self.request = self._newest = request
+        self.fits, self._resume_from = list(fits), resume_from
+
+    def steer(self, request: Request) -> None:
+        """Hand the solver a newer request, from any thread. It is too late once the fit ends."""
+        self._newest = request
+
+    def run(self) -> Job[Unfolding]:
+        """Run each stage. A progress report's `partial` is the first sheet so far, or None."""
+        seconds, draft = {}, None
+        if not self.fits:
+            seconds = yield from portion(self._fit_sheets(), 0.0, 0.85)
+            draft = self.fits[0]
+        yield Progress("Reading the scan out", 0.85, draft)
+        request = self.request
+        unfolding = read_out_sheets(self.fits, request.images.volume, request.readout, request.view)
+        return replace(unfolding, seconds=unfolding.seconds | seconds)
+
+    def _fit_sheets(self) -> Job[dict[str, float]]:
+        """Fill `fits`, and return the seconds that each step took."""
+        yield Progress("Loading torch", 0.0)
+        from neural_unfolding.jobs.fitting import Fitting
+        from neural_unfolding.jobs.sheets import further_sheets_job
+
+        start, request = time.perf_counter(), self.request
+        fitting = Fitting(request.targets, request.fit, self._resume_from, request.images)
+
+        def take_newest(progress: Progress) -> Progress:
+            # This runs on the job's own thread, so `request` is always what the solver was given.
+            if (newest := self._newest) is not self.request:
+                self.request = newest
+                fitting.update(newest.targets, newest.fit, newest.images)
+            return progress
+
+        share = 0.6 if request.fit.second_sheet else 1.0
+        fit = yield from portion(relayed(fitting.run(), take_newest), 0.1, share)
+        # A target that was only renamed needed no new fit.
+        self.fits = [replace(fit, targets=tuple(self.request.targets))]
+        seconds = {"fit": time.perf_counter() - start}
+        if self.request.fit.second_sheet:
+            yield Progress("Fitting the sheet", share, fit)
+            further = further_sheets_job(self.fits[0], self.request.images)
+            self.fits += yield from portion(further, share, 1.0)
+            seconds["further_sheets"] = time.perf_counter() - start - seconds["fit"]
+        return seconds
