@@ -28,6 +28,7 @@ class Outcome:
 
     @property
     def status(self) -> int:
+        """The exit status of a command that ran only this case."""
         return SUCCESS if self.passed else CHECK_FAILED
 
 

@@ -44,6 +44,7 @@ class Parser(argparse.ArgumentParser):
         return self.parse_intermixed_args(args, namespace) if unused else arguments
 
     def error(self, message: str) -> NoReturn:
+        """Raise argparse's complaint as an InputError."""
         raise InputError(f"{message} (see --help).")
 
 
