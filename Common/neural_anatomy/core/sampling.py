@@ -52,7 +52,7 @@ def trilinear(voxels: np.ndarray, kji: np.ndarray) -> np.ndarray:
 def values_at(volume: Volume, points: np.ndarray, outside: float = 0.0) -> np.ndarray:
     """Trilinear float32 values (...) at LPS points (..., 3).
 
-    The volume is taken to lie among voxels of the value `outside`.
+    The volume is taken to lie among voxels of the finite value `outside`.
     """
     kji = array_indices(volume, points)
     values = trilinear(volume.voxels, kji)

@@ -49,8 +49,8 @@ class Aligner:
         centred = points - centre
         radius = np.median(np.linalg.norm(centred, axis=1))
         upright = Rotation.from_euler("x", [[-30], [0], [30]], degrees=True).as_matrix()
-        turned = Rotation.create_group("I").as_matrix()[: 60 * any_pose]
-        rotations = np.concatenate([upright, turned])
+        turned = Rotation.create_group("I").as_matrix()
+        rotations = np.concatenate([upright, turned]) if any_pose else upright
         scales = np.full((len(rotations), 3), MEAN_RADIUS_MM / radius)
         poses = rotations, scales, np.zeros_like(scales)
         for likelihood, count, steps, pace, kept in (

@@ -2,6 +2,8 @@
 
 import numpy as np
 from vtkmodules.util.numpy_support import vtk_to_numpy
+from vtkmodules.vtkCommonDataModel import vtkPolyData
+from vtkmodules.vtkFiltersCore import vtkFeatureEdges
 from vtkmodules.vtkImagingStencil import vtkImageStencilToImage, vtkPolyDataToImageStencil
 
 from neural_anatomy.core import grids
@@ -38,31 +40,31 @@ def solid_mask(surface: Mesh) -> Volume:
             used, triangles = np.unique(near, return_inverse=True)
             extent = low[0], high[0], low[1], high[1], start, start + SLAB - 1
             part = voxels[start : start + SLAB, low[1] : high[1] + 1, low[0] : high[0] + 1]
-            part[:] = _inside(ijk[used], triangles, extent).reshape(part.shape)
+            model = Mesh(ijk[used], triangles.reshape(-1, 3)).to_polydata()
+            part[:] = enclosed_voxels(model, extent)
     return grid.with_voxels(voxels)
 
 
 def _open_edges(surface: Mesh) -> int:
-    """How many edges lie in an odd number of triangles."""
-    corners = surface.triangles.T
-    following = *corners[1:], corners[0]
-    edges = np.empty(corners.size, np.int64)
-    for side, one, other in zip(edges.reshape(3, -1), corners, following, strict=True):
-        np.minimum(one, other, out=side)
-        side *= len(surface.vertices)
-        side += np.maximum(one, other)
-    edges.sort()
-    if np.array_equal(edges[::2], edges[1::2]):
-        return 0
-    return int(np.count_nonzero(np.unique(edges, return_counts=True)[1] % 2))
+    """How many edges lie in only one triangle."""
+    edges = vtkFeatureEdges()
+    edges.SetInputData(surface.to_polydata())
+    edges.ExtractAllEdgeTypesOff()
+    edges.BoundaryEdgesOn()
+    edges.Update()
+    return edges.GetOutput().GetNumberOfLines()
 
 
-def _inside(vertices: np.ndarray, triangles: np.ndarray, extent: tuple[int, ...]) -> np.ndarray:
-    model = Mesh(vertices, triangles.reshape(-1, 3)).to_polydata()
+def enclosed_voxels(model: vtkPolyData, extent: tuple[int, ...]) -> np.ndarray:
+    """Bool [k, j, i]: the voxels within a closed surface or outline that is given in i, j and k.
+
+    `extent` is the first and last i, then j, then k.
+    """
     stencil, image = vtkPolyDataToImageStencil(), vtkImageStencilToImage()
     stencil.SetInputData(model)
     stencil.SetOutputWholeExtent(*extent)
     image.SetInputConnection(stencil.GetOutputPort())
     image.SetOutputScalarTypeToUnsignedChar()
     image.Update()
-    return vtk_to_numpy(image.GetOutput().GetPointData().GetScalars()) > 0
+    inside = vtk_to_numpy(image.GetOutput().GetPointData().GetScalars()) > 0
+    return inside.reshape(image.GetOutput().GetDimensions()[::-1])

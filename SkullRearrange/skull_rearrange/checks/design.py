@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from neural_anatomy.core.provenance import Provenance
 from neural_anatomy.core.volume import Volume
 from skull_rearrange.checks.verdicts import Check
 from skull_rearrange.completion.repair import Defect, Repair
@@ -40,6 +41,7 @@ class Design:
     settings: ShapeSettings
     trims: tuple[np.ndarray, ...] = ()  # closed curves, as LPS points
     soft_tissue: Volume | None = None  # bool, from the CT: all that is denser than air
+    provenance: Provenance = field(default_factory=Provenance)
 
     def passes(self, implant: Implant) -> bool:
         return not self.repair.failures and all(check.passed for check in implant.checks)

@@ -12,16 +12,17 @@ from scipy.spatial import cKDTree
 
 from neural_anatomy.core import grids
 from neural_anatomy.core.meshes import Mesh, contour
+from neural_anatomy.core.sampling import values_at
 from neural_anatomy.core.volume import Volume
 from skull_rearrange.bone.bone_surface import BoneSurface
 from skull_rearrange.checks.seam import one_in_each_cell, visible_seam
 from skull_rearrange.checks.verdicts import Check, at_least, at_most, check_crossings, check_solid
-from skull_rearrange.implant import chart as maps
+from skull_rearrange.implant import maps
 from skull_rearrange.implant.insertion import PATH_MM, meets_bone
 from skull_rearrange.implant.locator import Locator
-from skull_rearrange.implant.outer_surface import LAP_DEPTH_MM, LAP_MM, OuterSurface, along_rays
+from skull_rearrange.implant.outer_surface import OuterSurface, Projected
 from skull_rearrange.implant.part import Part
-from skull_rearrange.implant.triangles import highest
+from skull_rearrange.implant.radial_surface import LAP_DEPTH_MM, LAP_MM
 from skull_rearrange.part_settings import ShapeSettings
 
 CLEARANCE_TOLERANCE_MM = 0.2  # the mesh is flat between its vertices, and the bone is not
@@ -110,19 +111,19 @@ class Inspection:
         return BoneSurface(self.bone, self.part.mesh.vertices, self.settings.clearance_mm + 1)
 
     @cached_property
-    def located(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.surface.chart.locate(self.part.mesh.vertices)
+    def projected(self) -> Projected:
+        return self.surface.project(self.part.mesh.vertices)
 
     @cached_property
     def top(self) -> np.ndarray:
-        """The part's outer radius on each of the chart's rays, or NaN."""
-        return highest(*self.located, self.part.mesh.triangles, self.surface.chart.shape)
+        """A map of how far the part's outer face lies under the surface, or NaN beside it."""
+        return self.surface.depth_of(self.part.mesh)
 
     @cached_property
     def outline(self) -> np.ndarray:
-        """The cells along the hole's edge, but for where the part was trimmed on purpose."""
+        """The cells along the defect's edge, but for where the part was trimmed on purpose."""
         near_part = self.surface.mm_from(np.isfinite(self.top)) < RIM_BAND_MM
-        edge = self.surface.hole & ndimage.binary_dilation(~self.surface.hole) & (self.kept > 2)
+        edge = self.surface.defect & ndimage.binary_dilation(~self.surface.defect) & (self.kept > 2)
         return edge & (self.surface.vault | near_part)
 
     @cached_property
@@ -134,10 +135,8 @@ class Inspection:
     @cached_property
     def measured(self) -> np.ndarray:
         """The cells at which both the gap and the step are known."""
-        (points, steps), chart = self.rim_points, self.surface.chart
-        measured = np.zeros(chart.shape, bool)
-        measured[chart.cells_at(chart.locate(points[np.isfinite(steps)])[0])] = True
-        return measured
+        points, steps = self.rim_points
+        return self.surface.project(points[np.isfinite(steps)]).marked()
 
     @cached_property
     def unchecked(self) -> np.ndarray:
@@ -186,7 +185,9 @@ class Inspection:
         self.measures["gap"], self.measures["step"] = (
             np.append(values, np.nan)[nearest] for values in (gaps, steps)
         )
-        along = f"Along {RIM_PERCENTILE}% of the {'checked ' * bool(self.unchecked.any())}rim, the "
+        along = (
+            f"Along {RIM_PERCENTILE}% of the {'checked ' if self.unchecked.any() else ''}rim, the "
+        )
         within = " is within {:.2f} mm, and may be {:.2f} mm."
         gap, step = (np.nanpercentile(mm, RIM_PERCENTILE) for mm in (gaps, np.abs(steps)))
         return (
@@ -201,11 +202,11 @@ class Inspection:
             return ()
         zone = (surface.mm_from(self.unchecked) < RIM_BAND_MM) | (surface.wall_mm <= 0)
         zone &= (surface.mm_from(self.measured) > MEASURED_MM) & (self.kept > 2)
-        marked = zone[surface.chart.cells_at(self.located[0])]
+        marked = zone[self.projected.cells]
         self.measures["unchecked"] = marked
         if not marked.any():
             return ()
-        places, centre = mesh.vertices[marked], surface.chart.centre
+        places, centre = mesh.vertices[marked], surface.projection.lines()[0]
         seam = visible_seam(mesh, self.locator, places, self.bone, self.missing, centre, settings)
         if not len(seam.points):
             return ()
@@ -223,12 +224,12 @@ class Inspection:
     def _rim_points(self) -> np.ndarray:
         """The edge of the bone's outer face, beside each cell of the outline."""
         surface = self.surface
-        outline = surface.points()[self.outline & (surface.wall_mm > 1)]
+        outline = surface.points[self.outline & (surface.wall_mm > 1)]
         if not len(outline):
             return outline
         near = self.bone.crop(grids.box_around(self.bone, outline, LAP_MM + 2))
         points = contour(grids.padded(near), 0.5).vertices
-        below_mm = surface.depth_mm(*surface.chart.locate(points))
+        below_mm = surface.project(points).depth_mm
         # No part can lie over bone that is shallower than its clearance and its thinnest edge,
         # so such bone is still the outer face, and the step judges how low it is.
         shallow_mm = max(self.settings.clearance_mm + THINNEST_LIP_MM, self.bone.spacing.max() / 2)
@@ -242,20 +243,19 @@ class Inspection:
         Both are measured from one smooth surface, which takes the skull's curve out.
         """
         surface, mesh = self.surface, self.part.mesh
-        up = surface.normals[surface.chart.cells_at(self.located[0])]
-        outer = ((self.normals * up).sum(1) > 0.9)[mesh.triangles].all(1)
-        face = highest(*self.located, mesh.triangles[outer], surface.chart.shape)
-        on_face, wall = face >= self.top - 0.1, surface.wall_mm > 0
-        on_part = wall & on_face & (surface.mm_from(~(on_face & surface.hole)) < 3)
-        from_part_mm = surface.mm_from(on_face | surface.hole) - self.settings.clearance_mm
+        outer = ((self.normals * self.projected.normals).sum(1) > 0.9)[mesh.triangles].all(1)
+        face = surface.depth_of(Mesh(mesh.vertices, mesh.triangles[outer]))
+        on_face, wall = face <= self.top + 0.1, surface.wall_mm > 0
+        on_part = wall & on_face & (surface.mm_from(~(on_face & surface.defect)) < 3)
+        from_part_mm = surface.mm_from(on_face | surface.defect) - self.settings.clearance_mm
         on_bone = wall & (from_part_mm > 1) & (from_part_mm < 4)
-        on_bone &= surface.radius - surface.bone_radius < LAP_DEPTH_MM  # not the floor of a sinus
+        on_bone &= (
+            surface.height_mm - surface.bone_height_mm < LAP_DEPTH_MM
+        )  # not the floor of a sinus
         sigma = max(2.5, 1.5 * self.bone.spacing.max()) / maps.CELL_MM
-        part_mm, bone_mm = (
-            maps.local_mean((radius - surface.radius) * surface.facing, strip, sigma)
-            for radius, strip in ((face, on_part), (surface.bone_radius, on_bone))
-        )
-        return (part_mm - bone_mm)[surface.chart.cells_at(surface.chart.locate(points)[0])]
+        part_mm = maps.local_mean(face, on_part, sigma)
+        bone_mm = maps.local_mean(surface.bone_depth_mm, on_bone, sigma)
+        return (bone_mm - part_mm)[surface.project(points).cells]
 
     def walls(self) -> tuple[Check, Check]:
         """Measure straight through the part, from a sample of its vertices."""
@@ -302,20 +302,19 @@ class Inspection:
         """What neither part nor bone covers, beyond the rim's gap and what was asked for."""
         surface, settings = self.surface, self.settings
         covered = np.isfinite(self.top)
-        wanted = surface.hole & (self.kept > 1.5)
+        wanted = surface.defect & (self.kept > 1.5)
         if len(self.part.holes):
-            drilled = np.zeros(covered.shape, bool)
-            drilled[surface.chart.cells_at(surface.chart.locate(self.part.holes[:, 0])[0])] = True
+            drilled = surface.project(self.part.holes[:, 0]).marked()
             wanted &= surface.mm_from(drilled) > settings.hole_mm / 2 + 1.5
-        shielded = np.isfinite(surface.bone_radius) | ~surface.hole
+        shielded = np.isfinite(surface.bone_height_mm) | ~surface.defect
         groove = surface.mm_from(shielded) <= settings.clearance_mm + MAX_EXTRA_GAP_MM + 1
         bare = wanted & ~covered & ~groove
         # Beside the cheek bone, the wall that closes the skull lies far under the outer surface.
-        under = surface.points()[bare, None] - surface.chart.rays()[bare, None] * UNDER_MM[:, None]
-        bare[bare.copy()] = (along_rays(self.bone, under) < 0.5).all(1)
+        under = surface.points[bare, None] - surface.lines[bare, None] * UNDER_MM[:, None]
+        bare[bare.copy()] = (values_at(self.bone, under) < 0.5).all(1)
         opening = bare & surface.vault
         distance_mm = surface.mm_from(opening)
-        self.measures["opening"] = np.minimum(maps.read(distance_mm, self.located[0]), 99)
+        self.measures["opening"] = np.minimum(self.projected.read(distance_mm), 99)
         share = 100 - 100 * surface.area_mm2(bare) / max(surface.area_mm2(wanted), 1e-6)
         open_sentence = "The part leaves {:.1f} sq mm of the vault open, and may leave {:g}."
         cover_sentence = "The part covers {:.2f}% of the defect, and must cover {:g}%."

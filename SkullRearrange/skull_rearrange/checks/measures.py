@@ -7,8 +7,8 @@ from neural_anatomy.core.sampling import values_at
 from neural_anatomy.core.volume import Volume, transform_points
 from skull_rearrange.completion.repair import Defect, Repair
 from skull_rearrange.implant.inlay import Material
-from skull_rearrange.implant.outer_surface import RAY_STEPS_MM, along_rays, exits
 from skull_rearrange.implant.part import Part
+from skull_rearrange.implant.radial_surface import RAY_STEPS_MM, exits
 
 TISSUE_STEPS_MM = np.arange(0.25, 60, 0.5)
 
@@ -18,17 +18,17 @@ def surface_measures(
 ) -> dict[str, np.ndarray]:
     """Millimetres for each vertex, or NaN. Both faces show the value of the outer one."""
     surface = material.seat.surface
-    cells = surface.chart.cells_at(surface.chart.locate(part.mesh.vertices)[0])
+    cells = surface.project(part.mesh.vertices).cells
     used, cell_of_vertex = np.unique(
-        np.ravel_multi_index(cells, surface.chart.shape), return_inverse=True
+        np.ravel_multi_index(cells, surface.defect.shape), return_inverse=True
     )
-    where = np.unravel_index(used, surface.chart.shape)
+    where = np.unravel_index(used, surface.defect.shape)
     normals = surface.normals[where]
-    outer = surface.points()[where] + surface.chart.rays()[where] * material.lift[where][:, None]
+    outer = surface.points[where] + surface.lines[where] * material.lift[where][:, None]
     on_wall = np.where(surface.wall_mm[where] > 0, 1, np.nan)
     found = {"asymmetry": on_wall * _asymmetry_mm(outer, normals, repair)}
     if soft_tissue is not None:
-        inside = along_rays(
+        inside = values_at(
             soft_tissue, outer[:, None] + normals[:, None] * TISSUE_STEPS_MM[:, None]
         )
         found["soft_tissue"] = on_wall * 0.5 * (inside > 0.5).cumprod(1).sum(1)
@@ -46,17 +46,17 @@ def _asymmetry_mm(outer: np.ndarray, normals: np.ndarray, repair: Repair) -> np.
     mirror = np.linalg.inv(repair.lps_to_head) @ np.diag([-1.0, 1, 1, 1]) @ repair.lps_to_head
     points = transform_points(mirror, outer[:, None] + normals[:, None] * RAY_STEPS_MM[:, None])
     offsets = np.broadcast_to(RAY_STEPS_MM, points.shape[:2])
-    return -exits(along_rays(repair.bone, points), offsets, -RAY_STEPS_MM[:-1])
+    return -exits(values_at(repair.bone, points), offsets, -RAY_STEPS_MM[:-1])
 
 
 def _thickened_mm(material: Material) -> np.ndarray:
     """A map of how much thicker the wall is than the lost bone was."""
     surface = material.seat.surface
-    plate = surface.hole & (surface.wall_mm > 0)
+    plate = surface.defect & (surface.wall_mm > 0)
     depths_mm = np.arange(0.625, material.settings.wall_mm, 0.25)  # the outer face is only smoothed
-    points = surface.points()[plate, None] - surface.normals[plate, None] * depths_mm[:, None]
+    points = surface.points[plate, None] - surface.normals[plate, None] * depths_mm[:, None]
     added = np.zeros(plate.shape)
-    added[plate] = 0.25 * (along_rays(material.seat.completed, points) < 0.5).sum(1)
+    added[plate] = 0.25 * (values_at(material.seat.completed, points) < 0.5).sum(1)
     return added
 
 

@@ -11,7 +11,7 @@ from neural_anatomy.core.volume import Volume, bounding_box
 from skull_rearrange.bone.morphology import dilate
 from skull_rearrange.checks.design import Design, Implant
 from skull_rearrange.checks.verdicts import Check, at_most, check_crossings, check_solid
-from skull_rearrange.implant import chart as maps
+from skull_rearrange.implant import maps
 from skull_rearrange.implant.inlay import STEP_MM, Material, fitted_field, solid_mesh
 from skull_rearrange.implant.seat import seat_of
 
@@ -50,7 +50,7 @@ def mould(design: Design, implant: Implant) -> tuple[Print, Print]:
     height = step_mm * np.arange(len(field), dtype=np.float32)[:, None, None]
     weights = (field + 0.3).clip(0) ** 2
     beside = weights.sum(0) < 1e-3
-    parting = maps.membrane((weights * height).sum(0) / weights.sum(0).clip(1e-3), beside)
+    parting = maps.solve_poisson((weights * height).sum(0) / weights.sum(0).clip(1e-3), beside)
     cells_mm = step_mm * np.indices(parting.shape)
 
     def from_cell_mm(place_mm: np.ndarray) -> np.ndarray:

@@ -11,9 +11,9 @@ from scipy.spatial import cKDTree
 
 from neural_anatomy.core import grids
 from neural_anatomy.core.meshes import Mesh, contour
+from neural_anatomy.core.sampling import values_at
 from neural_anatomy.core.volume import Volume
 from skull_rearrange.implant.locator import Locator
-from skull_rearrange.implant.outer_surface import along_rays
 from skull_rearrange.part_settings import ShapeSettings
 
 SAMPLE_MM = 1.0
@@ -53,7 +53,7 @@ class Face:
         kept = (self.normals * outward).sum(1) > LEAST_OUTWARD
         face, rays = self[kept], _unit(self.normals + outward)[kept]
         path = face.points[:, None] + rays[:, None] * SIGHT_MM[:, None]
-        clear = np.flatnonzero((along_rays(bone, path) < 0.5).all(1))
+        clear = np.flatnonzero((values_at(bone, path) < 0.5).all(1))
         face, rays = face[clear], rays[clear]
         return face[part.first_hits(face.points, rays, SIGHT_MM[-1])[1] < 0]
 
@@ -94,7 +94,7 @@ def visible_seam(
     touches &= tree.query(of_bone.points)[0] < clearance_mm + 2 * GROOVE_MM
     # Lost bone that is thinner than the wall is trimmed on purpose, so it leaves no gap.
     balls = (of_bone.points + of_bone.normals * (radius_mm + 0.5))[:, None] + BALL * radius_mm
-    is_cut = (along_rays(missing, balls) > 0.5).all(1)
+    is_cut = (values_at(missing, balls) > 0.5).all(1)
     seam = np.flatnonzero(touches | is_cut)
     seam = seam[_behind_mm(mesh, of_bone.points[seam], centre) < DEEPEST_MM]
     points = of_bone.points[seam]

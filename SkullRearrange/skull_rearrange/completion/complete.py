@@ -11,7 +11,7 @@ from neural_anatomy.errors import InputError
 from neural_anatomy.progress import Job, Progress
 from skull_rearrange.bone.alignment import POINTS, Aligner, Pose
 from skull_rearrange.bone.fields import smooth_occupancy
-from skull_rearrange.bone.head_frame import COARSE_SHAPE, COARSE_TO_HEAD
+from skull_rearrange.bone.head_frame import COARSE_SHAPE, COARSE_TO_HEAD, ORBIT_ROOF_MM
 from skull_rearrange.bone.morphology import dilate
 from skull_rearrange.bone.segmentation import Pieces, bone_of, metal_in
 from skull_rearrange.bone.slice_interpolation import interpolate_slices
@@ -47,7 +47,7 @@ def complete_skull(scan: Volume, settings: CompleteSettings, weights: Weights) -
     del pieces, strays
 
     def run(device: torch.device) -> Job[CoarseSkull]:
-        yield Progress("Spanning the hole", 0.3)
+        yield Progress("Spanning the defect", 0.3)
         model = Model.from_arrays(weights, device)
         inputs = NetworkInputs(model.mean_skull)
         bone = _coarse_bone(dense, pose, device)
@@ -61,7 +61,7 @@ def complete_skull(scan: Volume, settings: CompleteSettings, weights: Weights) -
             raise InputError("Too little of the cranial vault is in the image to complete it.")
         yield Progress("Completing the skull", 0.5)
         estimate = estimate_lost(model.networks["complete"], inputs, prior, bone, profile)
-        band = read_chart(estimate.uncertainty[None], inputs.places)[0] * model.band_scale
+        band = read_chart(estimate.uncertainty[None], inputs.uv)[0] * model.band_scale
         if not estimate.lost.isfinite().all():  # which would otherwise read as an intact skull
             raise InputError("The skull could not be completed: the estimate is not finite.")
         fields = bone, estimate.lost, band * float(pose.size.mean())
@@ -102,7 +102,7 @@ def _check_skull_base(inputs: NetworkInputs, bone: torch.Tensor) -> None:
     """Any hollow shell resembles a vault. One that reaches down to the base must have a base."""
     height = inputs.points[..., 2]
     base = (inputs.mean_skull > 0.5) & (inputs.points[..., 0].abs() < 40) & (inputs.radius < 62)
-    base &= height < -15
+    base &= height < ORBIT_ROOF_MM
     if (bone[height < height[base].min()] > 0.5).any() and bone[base].mean() < LEAST_BASE_SHARE:
         raise InputError("This is not a human skull: it has a vault's shape, but no skull base.")
 

@@ -7,7 +7,7 @@ from skull_rearrange.bone.head_frame import COARSE_SHAPE, COARSE_TO_HEAD
 from skull_rearrange.completion.radial_profile import (
     RadialProfile,
     RayCaster,
-    chart_places,
+    chart_uv,
     enlarge,
     read_chart,
 )
@@ -20,7 +20,7 @@ class NetworkInputs:
         self.mean_skull = mean_skull
         self.points = grid_points(COARSE_SHAPE, COARSE_TO_HEAD, mean_skull.device)
         self.radius = self.points.norm(dim=-1)
-        self.places = chart_places(self.points)
+        self.uv = chart_uv(self.points)
         self.caster = RayCaster(coarse_field(mean_skull))
 
     def profile(self, bone: torch.Tensor) -> RadialProfile:
@@ -38,7 +38,7 @@ class NetworkInputs:
     ) -> torch.Tensor:
         """`first` is the network's first answer, if this is for its second."""
         maps = enlarge(torch.cat([spanned, profile.known[:1]]), 4)
-        outer, inner, known = read_chart(maps, self.places)
+        outer, inner, known = read_chart(maps, self.uv)
         outside, inside = self.radius - outer, inner - self.radius
         shell = (ramp(-outside) - ramp(inside)).clamp(min=0)
         # Heads are not symmetric, so slide the mirror image along each ray onto the prior.

@@ -2,7 +2,7 @@
 
 Its covariance is the population's own. A few hundred heads give chance correlations between
 distant places, so each band of detail is trusted only over its own reach, and across the midline
-to the mirror image. It spans holes far wider than a small network can see across.
+to the mirror image. It spans defects far wider than a small network can see across.
 """
 
 from dataclasses import dataclass
@@ -14,23 +14,23 @@ from skull_rearrange.bone.fields import blur, constant
 from skull_rearrange.completion.radial_profile import (
     CHART,
     SOFTEN,
+    VAULT_RADIUS_MM,
     RadialProfile,
     chart_directions,
     grow,
 )
 
-VAULT_RADIUS_MM = 75.0
-# The constants below are fitted to span holes cut in left-out training heads.
+# The constants below are fitted to span defects cut in left-out training heads.
 # From fine to broad: the blurs that a band has had, its gain, and its reach in mm.
 BANDS = ((0, 0.75, 8.0), (2, 0.85, 33.0), (12, 0.6, 150.0))
 # What no head of the population shows: each term's length, its variance in mm^2 in the symmetric
 # and in the lopsided part of a head, and the share of it that moves the outer surface too.
 SMOOTH_TERMS = ((135, (1.0, 1.5), 1), (31, (0.33, 0.04), 1), (16, (0.035, 0.025), 0.1))
-# A hole moves the alignment, and the population, aligned whole, shows no such error.
+# A defect moves the alignment, and the population, aligned whole, shows no such error.
 POSE_ERROR_MM = 2.0
 LEAST_VARIANCE_MM2 = 0.0007
 IGNORED_VARIANCE_MM2 = 1e6
-# Every radius beside a hole is used, and a quarter of the rest: more are no more exact.
+# Every radius beside a defect is used, and a quarter of the rest: more are no more exact.
 OBSERVATIONS = 2200
 
 

@@ -11,15 +11,16 @@ import torch
 from torch.nn import functional
 
 from skull_rearrange.bone.fields import Field, blur, constant
+from skull_rearrange.bone.head_frame import ORBIT_ROOF_MM
 
 CHART = 56  # cells across: about 5 mm each on the vault
 OVERSAMPLING = 2
 CHART_RADIUS = 2 * np.sin(np.radians(128) / 2)  # reaches 128 degrees down from the vertex
 WINDOW_MM = 16  # either side of the population's bone
 BONE_PEAK = 0.3
-VAULT_FLOOR = -0.2  # z of the lowest unit rays that pass above the orbits
+VAULT_RADIUS_MM = 75.0
 SOFTEN = (0.25, 0.25)  # one blur on the chart
-# Fitted with the prior's constants. A slanted rim can cut the inner surface far from any hole.
+# Fitted with the prior's constants. A slanted rim can cut the inner surface far from any defect.
 RIM_NOISE_MM = (0.1, 30.0)
 ROUGHNESS_GAIN, COMPLETED_ROUGHNESS_GAIN = 2.5, 0.2
 ESTIMATE_NOISE_MM = 0.35  # of a radius that is half seen and half estimated
@@ -36,18 +37,18 @@ def chart_directions(cells: int, device: torch.device) -> tuple[torch.Tensor, to
     return functional.normalize(rays, dim=-1), squared < CHART_RADIUS**2
 
 
-def chart_places(points: torch.Tensor) -> torch.Tensor:
+def chart_uv(points: torch.Tensor) -> torch.Tensor:
     """Where each point's ray lies on the chart, as (column, row) from -1 to 1."""
     rays = functional.normalize(points, dim=-1)
     return rays[..., :2] * (2 / (1 + rays[..., 2:]).clamp(min=1e-3)).sqrt() / CHART_RADIUS
 
 
-def read_chart(maps: torch.Tensor, places: torch.Tensor) -> torch.Tensor:
-    """Values of maps (channel, row, column) at chart places (..., 2), as (channel, ...)."""
+def read_chart(maps: torch.Tensor, uv: torch.Tensor) -> torch.Tensor:
+    """Values of maps (channel, row, column) at chart uv (..., 2), as (channel, ...)."""
     found = functional.grid_sample(
-        maps[None], places.reshape(1, 1, -1, 2), padding_mode="border", align_corners=False
+        maps[None], uv.reshape(1, 1, -1, 2), padding_mode="border", align_corners=False
     )
-    return found.reshape(-1, *places.shape[:-1])
+    return found.reshape(-1, *uv.shape[:-1])
 
 
 def enlarge(maps: torch.Tensor, factor: int) -> torch.Tensor:
@@ -75,14 +76,17 @@ class RadialProfile:
     @property
     def vault(self) -> torch.Tensor:
         """Bool on the oversampled chart: the ray passes above the orbits."""
-        return chart_directions(len(self.empty), self.empty.device)[0][..., 2] > VAULT_FLOOR
+        return (
+            chart_directions(len(self.empty), self.empty.device)[0][..., 2] * VAULT_RADIUS_MM
+            > ORBIT_ROOF_MM
+        )
 
     def vault_share(self) -> float:
         """The share of the rays through the vault that meet bone."""
         return 1 - float(self.empty[self.vault].mean())
 
-    def holes(self, margin_cells: int = 4) -> torch.Tensor:
-        """0/1 on the oversampled chart: in and beside any hole in the vault over 10 mm wide."""
+    def defects(self, margin_cells: int = 4) -> torch.Tensor:
+        """0/1 on the oversampled chart: in and beside any defect in the vault over 10 mm wide."""
         wide = 1 - grow(1 - self.empty, 1)
         return grow(wide * self.vault, margin_cells)
 
@@ -128,10 +132,10 @@ class RayCaster:
         outer = solid.flip(-1).cummax(-1).values.sum(-1)
         depths = torch.stack([outer, inner])
         empty = (peak < BONE_PEAK).float()
-        # Rays beside a hole may cross a slanted rim, and so only a part of the wall.
-        doubtful = functional.max_pool2d(grow(empty, 1)[None], OVERSAMPLING)
-        variance = (self.rim_noise * blur(doubtful, SOFTEN)) ** 2
+        # Rays beside a defect may cross a slanted rim, and so only a part of the wall.
+        grazing = functional.max_pool2d(grow(empty, 1)[None], OVERSAMPLING)
+        variance = (self.rim_noise * blur(grazing, SOFTEN)) ** 2
         maps = functional.avg_pool2d(self.start + depths, OVERSAMPLING)
         return RadialProfile(
-            maps, 1 - doubtful.expand_as(maps), empty, variance, ROUGHNESS_GAIN
+            maps, 1 - grazing.expand_as(maps), empty, variance, ROUGHNESS_GAIN
         ), depths

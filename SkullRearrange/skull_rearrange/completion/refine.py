@@ -1,4 +1,4 @@
-"""The refine stage: bring each hole of the coarse skull to full resolution, and clean it."""
+"""The refine stage: bring each defect of the coarse skull to full resolution, and clean it."""
 
 import numpy as np
 from scipy import ndimage
@@ -28,21 +28,21 @@ FOREIGN_REACH_MM = 12.0
 def refine_skull(
     coarse: CoarseSkull, settings: RefineSettings, weights: Weights, template: Volume | None = None
 ) -> Job[Repair]:
-    yield Progress("Finding the holes", 0)
+    yield Progress("Finding the defects", 0)
     refiner = choose_refiner(coarse, settings, weights, template)
-    holes, cut_off = find_defect_regions(coarse)
+    regions, cut_off = find_defect_regions(coarse)
     found: list[Defect] = []
     failures = []
-    for index, hole in enumerate(holes):
-        job = _refine_hole(coarse, hole, refiner)
-        defect = yield from portion(job, index / len(holes), (index + 1) / len(holes))
+    for index, region in enumerate(regions):
+        job = _refine_region(coarse, region, refiner)
+        defect = yield from portion(job, index / len(regions), (index + 1) / len(regions))
         if defect and defect.area_mm2 >= SMALLEST_GAP_MM2:
             found.append(defect)
-            if hole.leaves_scan and defect.area_mm2 >= SMALLEST_DEFECT_MM2:
+            if region.leaves_scan and defect.area_mm2 >= SMALLEST_DEFECT_MM2:
                 failures.append(f"The {defect.side} defect runs off the edge of the scan.")
     found.sort(key=lambda defect: -defect.area_mm2)
     defects = tuple(defect for defect in found if defect.area_mm2 >= SMALLEST_DEFECT_MM2)
-    warnings = ["The scan cuts off a part of the vault, which is not repaired."] * cut_off
+    warnings = ["The scan cuts off a part of the vault, which is not repaired."] if cut_off else []
     unrelated = np.full(len(coarse.foreign), not coarse.from_ct)  # a mask's pieces are the user's
     for number, defect in enumerate(defects if len(coarse.foreign) else (), start=1):
         distances = _distances(coarse.foreign, defect)
@@ -74,22 +74,24 @@ def fine_grid(coarse: Volume) -> Volume:
     return grids.empty_grid(3 * np.array(coarse.voxels.shape), coarse.ijk_to_lps @ to_coarse)
 
 
-def _refine_hole(coarse: CoarseSkull, hole: DefectRegion, refiner: Refiner) -> Job[Defect | None]:
-    bone_share, lost_share = coarse.bone_share.crop(hole.box), coarse.lost_share.crop(hole.box)
+def _refine_region(
+    coarse: CoarseSkull, region: DefectRegion, refiner: Refiner
+) -> Job[Defect | None]:
+    bone_share, lost_share = coarse.bone_share.crop(region.box), coarse.lost_share.crop(region.box)
     grid = fine_grid(lost_share)
     near_bone = coarse.bone.crop(grids.box_around(coarse.bone, grids.corners(grid), 1))
     bone = grids.resample(interpolate_slices(near_bone), grid).voxels
     shares = np.stack([bone_share.voxels, lost_share.voxels])
 
     completed, missing = yield from refiner(bone, shares)
-    near = dilate(hole.region, 1).repeat(3, 0).repeat(3, 1).repeat(3, 2)
+    near = dilate(region.region, 1).repeat(3, 0).repeat(3, 1).repeat(3, 2)
     labels = ndimage.label((missing > 0.5) & near)[0]
     sizes_mm3 = np.bincount(labels[labels > 0], minlength=1) * grid.voxel_mm3
     solid = (sizes_mm3 >= SMALLEST_FRAGMENT_MM3)[labels]
     if not solid.any():
         return None
     missing = grid.with_voxels(missing * dilate(solid, 2))
-    uncertainty = coarse.uncertainty.crop(hole.box)
+    uncertainty = coarse.uncertainty.crop(region.box)
     return describe_defect(missing, grid.with_voxels(completed), coarse.lps_to_head, uncertainty)
 
 

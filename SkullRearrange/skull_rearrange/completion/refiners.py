@@ -30,7 +30,7 @@ Refiner = Callable[[np.ndarray, np.ndarray], Job[np.ndarray]]
 def choose_refiner(
     coarse: CoarseSkull, settings: RefineSettings, weights: Weights, template: Volume | None
 ) -> Refiner:
-    model_on = cache(partial(Model.from_arrays, weights))  # once for all the holes
+    model_on = cache(partial(Model.from_arrays, weights))  # once for all the defects
 
     def learned(bone: np.ndarray, shares: np.ndarray) -> Job[np.ndarray]:
         return on_device(

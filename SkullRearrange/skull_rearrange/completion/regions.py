@@ -1,4 +1,4 @@
-"""Telling the coarse skull's holes apart, and from the edge of the scan."""
+"""Telling the coarse skull's defects apart, and from the edge of the scan."""
 
 from dataclasses import dataclass
 
@@ -6,14 +6,14 @@ import numpy as np
 from scipy import ndimage
 
 from neural_anatomy.core.volume import bounding_box, transform_points
+from skull_rearrange.bone.head_frame import ORBIT_ROOF_MM
 from skull_rearrange.completion.coarse_skull import CoarseSkull
 
 FAINT_SHARE = 0.12  # thin or uncertain bone never fills half of a coarse voxel
-SMALLEST_HOLE_MM3 = 60.0
+SMALLEST_REGION_MM3 = 60.0
 FRINGE_MM3 = 1000.0  # what a cut-off vault can seem to lack within the scan
 CONTEXT_VOXELS = 4  # of the coarse grid
-MOST_HOLES = 24
-VAULT_FLOOR_MM = -15.0
+MOST_REGIONS = 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +24,7 @@ class DefectRegion:
 
 
 def find_defect_regions(coarse: CoarseSkull) -> tuple[list[DefectRegion], bool]:
-    """The separate holes, largest first, and whether the scan cuts the vault off."""
+    """The separate defects, largest first, and whether the scan cuts the vault off."""
     lost = coarse.lost_share
     faint = lost.voxels > FAINT_SHARE
     points = lost.centres(faint)
@@ -37,14 +37,14 @@ def find_defect_regions(coarse: CoarseSkull) -> tuple[list[DefectRegion], bool]:
     def volumes_mm3(where: np.ndarray) -> np.ndarray:
         return np.bincount(owners, shares * where, count + 1) * lost.voxel_mm3
 
-    outside = volumes_mm3(depth_mm < -1) > SMALLEST_HOLE_MM3
+    outside = volumes_mm3(depth_mm < -1) > SMALLEST_REGION_MM3
     # Beside the scan's edge, what looks lost is only the fringe of what was not scanned.
     sure = volumes_mm3((shares > 0.4) & (depth_mm > np.where(outside[owners], 5, 0)))
-    holes = []
-    for label in np.argsort(-sure)[:MOST_HOLES]:
-        if sure[label] >= (FRINGE_MM3 if outside[label] else SMALLEST_HOLE_MM3):
+    regions = []
+    for label in np.argsort(-sure)[:MOST_REGIONS]:
+        if sure[label] >= (FRINGE_MM3 if outside[label] else SMALLEST_REGION_MM3):
             region = labels == label
             box = bounding_box(region, CONTEXT_VOXELS)
-            holes.append(DefectRegion(box, region[box], bool(outside[label])))
-    cut_off_mm3 = volumes_mm3((depth_mm < 0) & (height > VAULT_FLOOR_MM)).sum()
-    return holes, bool(cut_off_mm3 > SMALLEST_HOLE_MM3)
+            regions.append(DefectRegion(box, region[box], bool(outside[label])))
+    cut_off_mm3 = volumes_mm3((depth_mm < 0) & (height > ORBIT_ROOF_MM)).sum()
+    return regions, bool(cut_off_mm3 > SMALLEST_REGION_MM3)

@@ -9,7 +9,7 @@ from neural_anatomy.core.volume import Volume
 
 @dataclass(frozen=True, eq=False)
 class Defect:
-    """One hole. The fields are float32 from 0 to 1, with the surface at 0.5, on one small grid."""
+    """Its fields are float32 from 0 to 1, with the surface at 0.5, on one small grid."""
 
     missing: Volume  # the lost bone
     completed: Volume  # the lost bone and the bone around it, with no seam between them

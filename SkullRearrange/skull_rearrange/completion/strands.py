@@ -23,7 +23,7 @@ PROUD_MM = 2.0
 def find_strands(
     inputs: NetworkInputs, prior: ShapePrior, profile: RadialProfile
 ) -> torch.Tensor | None:
-    """On the coarse grid: around whatever is under 7 mm wide and reaches far into a hole."""
+    """On the coarse grid: around whatever is under 7 mm wide and reaches far into a defect."""
     solid = grow(1 - grow(profile.empty, 1), 1)
     narrow = (1 - profile.empty) * (1 - solid)
     strands = narrow * (1 - grow(solid, SHORTEST_CELLS)) * profile.vault
@@ -34,6 +34,6 @@ def find_strands(
     across, beside = grow(strands, 1) * (1 - solid), grow(strands, OVERLAP_CELLS)
     known = profile.known * (1 - functional.max_pool2d(beside[None], OVERSAMPLING)[0])
     outer = prior.condition(replace(profile, known=known)).maps[:1]
-    height = inputs.radius - read_chart(outer, inputs.places)[0]
-    in_hole, over_bone = read_chart(torch.stack([across, beside]), inputs.places) > 0.5
-    return in_hole & (height > -25) | over_bone & (height > PROUD_MM)
+    height = inputs.radius - read_chart(outer, inputs.uv)[0]
+    in_defect, over_bone = read_chart(torch.stack([across, beside]), inputs.uv) > 0.5
+    return in_defect & (height > -25) | over_bone & (height > PROUD_MM)

@@ -5,7 +5,7 @@ grid whose k axis is the way out. The part is the zero level of their minimum.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage, special
@@ -16,9 +16,9 @@ from neural_anatomy.core.sampling import values_at
 from neural_anatomy.core.volume import Volume
 from skull_rearrange.bone.bone_surface import BoneSurface
 from skull_rearrange.bone.morphology import dilate, dilate_round
-from skull_rearrange.implant import chart as maps
 from skull_rearrange.implant import modifications
 from skull_rearrange.implant.insertion import PATH_MM
+from skull_rearrange.implant.outer_surface import Projected
 from skull_rearrange.implant.part import Part
 from skull_rearrange.implant.seat import FAR_MM, Seat
 from skull_rearrange.part_settings import ShapeSettings
@@ -48,36 +48,35 @@ class Material:
     def inside_mm(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """How far LPS points lie inside the plate under the outer surface, and inside the whole."""
         surface, settings = self.seat.surface, self.settings
-        places, radii = surface.chart.locate(points)
+        on_surface = surface.project(points)
         if settings.contour_mm:
-            lift = maps.read(self.lift, places)
-            points = points - (points - surface.chart.centre) * (lift / radii.clip(1))[:, None]
-            radii = radii - lift
-        depth = surface.depth_mm(places, radii)
-        on_wall = maps.read(surface.wall_mm, places)
-        bounds = np.minimum(depth, maps.read(surface.reach_mm, places))
-        plate = np.minimum(bounds, self.wall_mm(places) - depth)
+            lift = on_surface.read(self.lift)
+            points = points - on_surface.lines * lift[:, None]
+            on_surface = replace(on_surface, height_mm=on_surface.height_mm - lift)
+        depth, on_wall = on_surface.depth_mm, on_surface.read(surface.wall_mm)
+        bounds = np.minimum(depth, on_surface.rim_mm)
+        plate = np.minimum(bounds, self.wall_mm(on_surface) - depth)
         body = values_at(self.seat.body, points) - FAR_MM
         body = np.minimum(body, np.maximum(plate if settings.thickness_mm else bounds, -on_wall))
         plate = np.minimum(plate, on_wall + 1)
-        kept = maps.read(self.kept, places)
+        kept = on_surface.read(self.kept)
         return np.minimum(plate, kept), np.minimum(np.maximum(plate, body), kept)
 
-    def wall_mm(self, places: np.ndarray) -> np.ndarray | float:
+    def wall_mm(self, on_surface: Projected) -> np.ndarray | float:
         """The plate's depth before it is lifted: more where lifting tilts it, and so thins it."""
         wall_mm = self.settings.wall_mm
         if not self.settings.contour_mm:
             return wall_mm
         surface = self.seat.surface
-        slope = np.hypot(*np.gradient(surface.radius + self.lift)) / surface.cell_mm
-        return wall_mm * maps.read(np.hypot(1, slope) * surface.facing, places)
+        slope = np.hypot(*np.gradient(surface.height_mm + self.lift)) / surface.cell_mm
+        return wall_mm * on_surface.read(np.hypot(1, slope) * surface.facing)
 
     def on_grid(self) -> tuple[Volume, np.ndarray, np.ndarray]:
         """A grid, and both fields on it. They are worked out only near the part."""
         surface, settings = self.seat.surface, self.settings
-        plate = (surface.reach_mm > 0) & (surface.wall_mm > -1)
+        plate = (surface.rim_mm > 0) & (surface.wall_mm > -1)
         faces = [
-            (surface.points() + surface.chart.rays() * offset[..., None])[plate]
+            (surface.points + surface.lines * offset[..., None])[plate]
             for offset in (self.lift, self.lift - settings.wall_mm / surface.facing.clip(0.4))
         ]
         step_mm = min(STEP_MM, STEP_PER_CLEARANCE * settings.clearance_mm)

@@ -8,7 +8,7 @@ from scipy.spatial import cKDTree
 
 from neural_anatomy.core import grids
 from neural_anatomy.core.volume import Volume
-from skull_rearrange.implant import chart as maps
+from skull_rearrange.implant import maps
 from skull_rearrange.implant.outer_surface import OuterSurface
 from skull_rearrange.part_settings import ShapeSettings
 
@@ -19,12 +19,12 @@ HOLE_REACH_MM = 25.0  # along its axis, to either side of the outer surface
 
 
 def lift_map(surface: OuterSurface, contour_mm: float) -> np.ndarray:
-    """How far the part moves out along each ray. It leaves the rim level and with no kink."""
-    free = surface.mm_from(~surface.hole) > FIXED_RIM_MM
+    """How far the part moves out along each cell's line, leaving the rim level and smooth."""
+    free = surface.mm_from(~surface.defect) > FIXED_RIM_MM
     still = np.zeros(free.shape)
     if not contour_mm or not free.any():
         return still
-    dome = maps.membrane(still, free, surface.cell_mm**2).clip(0)
+    dome = maps.solve_poisson(still, free, surface.cell_mm**2).clip(0)
     dome = ndimage.gaussian_filter((dome / dome.max()) ** 1.7, 1.0)
     along_normal = dome * surface.facing
     return dome * contour_mm / along_normal.max()
@@ -32,12 +32,12 @@ def lift_map(surface: OuterSurface, contour_mm: float) -> np.ndarray:
 
 def kept_map(surface: OuterSurface, trims: Sequence[np.ndarray]) -> np.ndarray:
     """Millimetres inside what the closed curves leave. Each takes off the part's smaller side."""
-    kept = np.full(surface.chart.shape, FAR_MM)
+    kept = np.full(surface.defect.shape, FAR_MM)
     cells = np.indices(kept.shape).reshape(2, -1).T
     for curve in trims:
-        outline = surface.chart.locate(_densely(curve))[0].T
-        inside = _encloses(outline, kept.shape)
-        if surface.area_mm2(surface.hole & inside) < surface.area_mm2(surface.hole & ~inside):
+        outline = surface.project(_densely(curve)).uv.T
+        inside = maps.inside_polygon(outline, kept.shape)
+        if surface.area_mm2(surface.defect & inside) < surface.area_mm2(surface.defect & ~inside):
             inside = ~inside
         near = cKDTree(outline).query(cells, distance_upper_bound=FAR_MM / 2)[0]
         distance_mm = (near.reshape(kept.shape) * surface.cell_mm).clip(max=FAR_MM)
@@ -52,19 +52,15 @@ def _densely(curve: np.ndarray) -> np.ndarray:
     return np.stack([np.interp(steps, lengths, along) for along in closed.T], 1)
 
 
-def _encloses(outline: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    return maps.inside_outline(np.stack([outline[:-1], outline[1:]], 1)[..., ::-1], *shape)
-
-
 def place_holes(
     surface: OuterSurface, lift: np.ndarray, kept: np.ndarray, settings: ShapeSettings
 ) -> np.ndarray:
     """(n, 2, 3): each hole's centre on the outer surface, and its unit axis."""
     if not settings.hole_mm:
         return np.empty((0, 2, 3))
-    rays = surface.chart.rays()
-    points = surface.points() + rays * lift[..., None]
-    plate = surface.hole & (surface.wall_mm > 0) & (kept > 0)
+    rays = surface.lines
+    points = surface.points + rays * lift[..., None]
+    plate = surface.defect & (surface.wall_mm > 0) & (kept > 0)
     edge = ~plate & ndimage.binary_dilation(plate)
     if not edge.any():
         return np.empty((0, 2, 3))

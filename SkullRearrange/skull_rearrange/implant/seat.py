@@ -9,7 +9,8 @@ from scipy import ndimage, special
 from neural_anatomy.core.volume import Volume, bounding_box
 from skull_rearrange.completion.repair import Defect, Repair
 from skull_rearrange.implant.insertion import best_direction, frame_around
-from skull_rearrange.implant.outer_surface import OuterSurface, outer_surface
+from skull_rearrange.implant.outer_surface import OuterSurface
+from skull_rearrange.implant.radial_surface import outer_surface
 
 SAMPLE_POINTS = 20_000
 SMOOTHING_MM = 1.15  # also drops walls thinner than about 1.6 mm

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from skull_rearrange.bone.fields import blur, constant
-from skull_rearrange.completion.radial_profile import SOFTEN, chart_places, enlarge, read_chart
+from skull_rearrange.completion.radial_profile import SOFTEN, chart_uv, enlarge, read_chart
 from skull_rearrange.training.population import Cohort
 
 BROAD_BLURS = 6  # about 9 mm: finer detail stays the head's own
@@ -28,7 +28,7 @@ class Blender:
         least, most = (share * blur(wall, SOFTEN, 2) for share in THICKENING)
         thickening = ((change[0] - change[1]) * self.cohort.smoothness).clamp(least, most)
         maps = torch.stack([outer + change[0], wall + thickening, change[0], thickening])
-        top, wall, rise, thickening = read_chart(enlarge(maps, 4), chart_places(points))
+        top, wall, rise, thickening = read_chart(enlarge(maps, 4), chart_uv(points))
         radius = points.norm(dim=-1).clamp(min=1)
         shift = rise - thickening * ((top - radius) / wall.clamp(min=1)).clamp(0, 1)
         on_chart = (4 * (points[..., 2] / radius + 0.85)).clamp(0, 1)  # which ends above the neck

@@ -20,7 +20,7 @@ from skull_rearrange.bone.fields import (
 )
 from skull_rearrange.bone.head_frame import COARSE_SHAPE, COARSE_TO_HEAD, FINE_MM
 from skull_rearrange.completion.network_inputs import NetworkInputs, ramp
-from skull_rearrange.completion.radial_profile import RadialProfile, chart_places, read_chart
+from skull_rearrange.completion.radial_profile import RadialProfile, chart_uv, read_chart
 from skull_rearrange.training.blending import Blender
 from skull_rearrange.training.defects import DefectMaker
 from skull_rearrange.training.pack import Pack
@@ -63,7 +63,7 @@ class ExampleMaker:
             for field in self.smooth
         ]
         self.cohort = Cohort(profiles)
-        self.holes = [profile.holes(RIM_CELLS) for profile in profiles]
+        self.defects = [profile.defects(RIM_CELLS) for profile in profiles]
         self.whole = np.array([profile.vault_share() > 0.98 for profile in profiles])
         self.held_out = np.flatnonzero(self.whole)[HELD_OUT_EVERY - 1 :: HELD_OUT_EVERY]
         self.taught = ~np.isin(self.cohort.people, self.cohort.people[self.held_out])
@@ -92,8 +92,8 @@ class ExampleMaker:
         scanned = self._scanned(random)
         cut = ramp(-wall)
         bone, lost = seen * (1 - cut) * scanned, whole * cut * scanned
-        hole = read_chart(self.holes[head][None], chart_places(source))[0]
-        weight = (1 - hole) * ((scanned > 0.5) | (wall > 0))
+        defect = read_chart(self.defects[head][None], chart_uv(source))[0]
+        weight = (1 - defect) * ((scanned > 0.5) | (wall > 0))
         profile = self.inputs.profile(bone)
         spanned = self.cohort.priors[head].condition(profile).maps
 

@@ -14,7 +14,7 @@ from neural_anatomy.progress import Job, Progress
 from skull_rearrange.bone.alignment import POINTS, Aligner
 from skull_rearrange.bone.fields import Field, coarse_field, grid_points, smooth_occupancy
 from skull_rearrange.bone.head_frame import COARSE_SHAPE, COARSE_TO_HEAD
-from skull_rearrange.completion.radial_profile import RayCaster, chart_places, read_chart
+from skull_rearrange.completion.radial_profile import RayCaster, chart_uv, read_chart
 
 PACK_VERSION = 1
 VERTEX_MM = 68.0  # above the origin
@@ -126,7 +126,7 @@ def _vertex_pose(points: np.ndarray) -> np.ndarray:
 
 
 def _mean_skull(occupancies: list[Field], poses: np.ndarray) -> torch.Tensor:
-    """The symmetric mean, with each head's own holes left out."""
+    """The symmetric mean, with each head's own defects left out."""
 
     def placed() -> Iterator[torch.Tensor]:
         for occupancy, pose in zip(occupancies, poses, strict=True):
@@ -135,9 +135,9 @@ def _mean_skull(occupancies: list[Field], poses: np.ndarray) -> torch.Tensor:
 
     total, count = sum(placed(), torch.zeros(COARSE_SHAPE)), torch.zeros(COARSE_SHAPE)
     caster = RayCaster(coarse_field(total))
-    places = chart_places(grid_points(COARSE_SHAPE, COARSE_TO_HEAD, total.device))
+    places = chart_uv(grid_points(COARSE_SHAPE, COARSE_TO_HEAD, total.device))
     for bone in placed():
-        hole = read_chart(caster.profile(coarse_field(bone)).holes()[None], places)[0]
-        total -= bone * hole
-        count += 1 - hole
+        defect = read_chart(caster.profile(coarse_field(bone)).defects()[None], places)[0]
+        total -= bone * defect
+        count += 1 - defect
     return ((total + total.flip(2)) / (count + count.flip(2)).clamp(min=1)).clamp(0, 1)

@@ -1,4 +1,4 @@
-"""The population's statistics for the shape prior, from heads that may themselves have holes."""
+"""The population's statistics for the shape prior, from heads that may themselves have defects."""
 
 from dataclasses import replace
 
@@ -79,6 +79,6 @@ class Cohort:
 
 def _clear_of_holes(profile: RadialProfile) -> RadialProfile:
     known = profile.known * (
-        1 - functional.max_pool2d(profile.holes(RIM_CELLS)[None], OVERSAMPLING)
+        1 - functional.max_pool2d(profile.defects(RIM_CELLS)[None], OVERSAMPLING)
     )
     return replace(profile, known=known, roughness_gain=COMPLETED_ROUGHNESS_GAIN)

@@ -11,7 +11,7 @@ from skull_rearrange.completion import rearrange
 from skull_rearrange.completion.model import Model
 from skull_rearrange.completion.network_inputs import NetworkInputs, ramp
 from skull_rearrange.completion.prior import ShapePrior
-from skull_rearrange.completion.radial_profile import CHART, chart_directions, chart_places
+from skull_rearrange.completion.radial_profile import CHART, chart_directions, chart_uv
 from skull_rearrange.completion.weights import shipped_weights
 
 CPU = torch.device("cpu")
@@ -59,7 +59,7 @@ def test_the_chart_and_its_inverse_agree():
     rays, inside = chart_directions(CHART, CPU)
     line = (torch.arange(CHART) + 0.5) * 2 / CHART - 1
     places = torch.stack(torch.meshgrid(line, line, indexing="xy"), -1)
-    assert torch.allclose(chart_places(rays * 70)[inside], places[inside], atol=1e-4)
+    assert torch.allclose(chart_uv(rays * 70)[inside], places[inside], atol=1e-4)
 
 
 def test_rays_measure_a_shell(inputs):

@@ -1,0 +1,207 @@
+"""Finding the outer surface as a radius along each ray from the head's centre.
+
+A surface that is held this way has no pinholes, and can be smoothed however thin its wall is.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from neural_anatomy.core.sampling import values_at
+from neural_anatomy.core.volume import Volume
+from skull_rearrange.bone.head_frame import is_vault
+from skull_rearrange.completion.repair import Defect, EditedDefect, Repair
+from skull_rearrange.implant import maps
+from skull_rearrange.implant.chart import Chart
+from skull_rearrange.implant.outer_surface import LEAST_FACING, OuterSurface
+
+MARGIN_MM = 12.0
+RAY_STEP_MM = 0.5
+RAY_STEPS_MM = np.arange(-12, 12.1, RAY_STEP_MM)
+MARROW_STEPS = 13  # gaps along a ray that are shorter than this lie within one wall
+OVERHANG_CELLS = 9
+SMOOTHING_MM = 2.8
+SMOOTHING_SLICES = 1.8
+LEAST_SPAN_FACING = 0.7
+CLIFF_MM = 1.2
+LARGEST_PINHOLE_MM2 = 500.0
+LAP_DEPTH_MM = 2.5  # a part that is thinner than this over bone laps it
+LAP_MM = 3.0  # and may do so this far: enough for a bevel of 40 degrees
+BLEND_MM = 8.0
+LONG_SLOPE_MM = 0.8  # bone that is still this low at the end of the lap is no bevel
+
+
+@dataclass(frozen=True, eq=False)
+class RayHits:
+    """What each of a chart's rays meets. Every array is a map."""
+
+    chart: Chart
+    lost: np.ndarray  # the ray meets lost bone
+    near: np.ndarray  # it passes near enough to the defect to have been read
+    empty: np.ndarray  # it meets neither lost bone nor the patient's own
+    found: np.ndarray  # it leaves the completed skull within the stretch that was read
+    top: np.ndarray  # the radius at which it does so, or at which the nearest ray does
+    bone_top: np.ndarray  # where it leaves the patient's own bone, or NaN
+    cell_mm: np.ndarray
+
+    def is_bare(self, top: np.ndarray) -> np.ndarray:
+        """Where no bone lies at or just under a surface of these radii."""
+        return ~(top - self.bone_top < LAP_DEPTH_MM)
+
+
+def outer_surface(defect: Defect, repair: Repair, lost_points: np.ndarray) -> OuterSurface:
+    """The smooth outer surface of the completed skull around a defect.
+
+    Args:
+        defect: One of the repair's defects.
+        repair: Gives the patient's bone and the head's frame.
+        lost_points: (n, 3) LPS centres of the defect's voxels of lost bone.
+    """
+    chart = Chart.around(np.linalg.inv(repair.lps_to_head)[:3, 3], lost_points, MARGIN_MM)
+    hits = _cast_rays(chart, defect, repair.bone, lost_points)
+    vault = is_vault(chart.rays() @ repair.lps_to_head[:3, :3].T)
+    top, wall = _close_pinholes(hits, vault, _erased_cells(hits, defect))
+    opening = _opening(hits, top)
+    rim_mm = LAP_MM + maps.cells_inside(opening & (wall | hits.lost)) * hits.cell_mm
+    top = _meet_bone(top, hits.bone_top, wall & (rim_mm < 0.5), rim_mm)
+    radius, wall = _smooth_wall(top, wall, hits.near, repair.bone.spacing.max())
+    return OuterSurface(
+        chart,
+        height_mm=radius,
+        cell_mm=radius * chart.cell_angles(),
+        bone_height_mm=hits.bone_top,
+        defect=opening & hits.is_bare(top),
+        vault=vault,
+        wall_mm=maps.cells_inside(wall & vault) * hits.cell_mm,
+        rim_mm=rim_mm,
+    )
+
+
+def exits(values: np.ndarray, radii: np.ndarray, cost: np.ndarray) -> np.ndarray:
+    """Where each ray leaves a solid: the radius of its cheapest fall through 0.5, or NaN.
+
+    Args:
+        values: (rays, steps) samples of the solid, `RAY_STEP_MM` apart.
+        radii: (rays, steps) millimetres along the ray.
+        cost: (rays, steps - 1) of leaving after each step. Infinity forbids it.
+    """
+    cost = np.where((values[:, :-1] > 0.5) & (values[:, 1:] <= 0.5), cost, np.inf)
+    ray, step = np.arange(len(values)), cost.argmin(1)
+    before, after = values[ray, step], values[ray, step + 1]
+    found = radii[ray, step] + RAY_STEP_MM * (before - 0.5) / (before - after).clip(1e-6)
+    return np.where(np.isfinite(cost[ray, step]), found, np.nan)
+
+
+def _outermost(chart: Chart, points: np.ndarray) -> np.ndarray:
+    """A map of the greatest radius of the points in each cell, or 0."""
+    uv, radii = chart.locate(points)
+    outermost = np.zeros(chart.shape)
+    np.maximum.at(outermost, maps.nearest_cells(uv, chart.shape), radii)
+    return outermost
+
+
+def _cast_rays(chart: Chart, defect: Defect, bone: Volume, lost_points: np.ndarray) -> RayHits:
+    outermost, angles = _outermost(chart, lost_points), chart.cell_angles()
+    lost = outermost > 0
+    # Where a cut crosses a sinus aslant, some rays hold only the inner wall's lost bone.
+    expected = maps.nearest_fill(ndimage.maximum_filter(outermost, OVERHANG_CELLS), lost)
+    from_lost_mm = maps.cells_from(lost) * expected * angles
+    near = ndimage.binary_fill_holes(from_lost_mm < MARGIN_MM)
+    radii = expected[near, None] + RAY_STEPS_MM
+    points = chart.centre + chart.rays()[near, None] * radii[..., None]
+
+    own = values_at(bone, points)
+    whole, spanned = own.copy(), from_lost_mm[near] < 1.5
+    whole[spanned] = np.maximum(own[spanned], values_at(defect.completed, points[spanned]))
+    solid = ndimage.grey_closing(whole > 0.5, (1, MARROW_STEPS))
+    # Of several walls, such as the temple and the arch outside it, take the lost bone's own.
+    outer = exits(whole, radii, np.where(solid[:, 1:], np.inf, np.abs(RAY_STEPS_MM[:-1])))
+    below = radii[:, :-1] < outer[:, None] + RAY_STEP_MM
+    top, bone_top = np.full((2, *chart.shape), np.nan)
+    top[near] = outer
+    bone_top[near] = exits(own, radii, np.where(below, -radii[:, :-1], np.inf))
+    empty = np.zeros(chart.shape, bool)
+    empty[near] = ~solid.any(1)
+    found = np.isfinite(top)
+    top = maps.nearest_fill(top, found) if found.any() else expected
+    cell_mm = ndimage.gaussian_filter(expected, 3) * angles
+    return RayHits(chart, lost, near, empty, found, top, bone_top, cell_mm)
+
+
+def _erased_cells(hits: RayHits, defect: Defect) -> np.ndarray:
+    """Where the user erased right through the lost bone."""
+    if not isinstance(defect, EditedDefect):
+        return np.zeros(hits.chart.shape, bool)
+    return (maps.cells_from(_outermost(hits.chart, defect.erased) > 0) < 2) & hits.empty
+
+
+def _close_pinholes(
+    hits: RayHits, vault: np.ndarray, erased: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The radii with small openings of the estimate spanned, and where they are a wall's."""
+    top, angles = hits.top, hits.chart.cell_angles()
+    sound = hits.found & (_facing(ndimage.gaussian_filter(top, 0.8), angles) > LEAST_FACING)
+    outside = ~vault | erased | ~hits.near
+    pinholes = _small_islands(~sound & vault & ~erased, hits.cell_mm, beside=outside)
+    # A pinhole's own slanted sides must not pull the surface down.
+    sides = (maps.cells_from(pinholes & hits.empty) <= 2) & hits.is_bare(top)
+    spanned = maps.solve_poisson(top, pinholes | sides)
+    # A steep span bridges a hollow, such as that behind the cheek bone, and closes no opening.
+    pinholes &= ~hits.found | (_facing(spanned, angles) > LEAST_SPAN_FACING)
+    wall = (sound | pinholes) & (maps.cells_from(erased) > 3)
+    return np.where(pinholes | sides, spanned, top), wall
+
+
+def _opening(hits: RayHits, top: np.ndarray) -> np.ndarray:
+    """The bare regions that hold some of this defect's lost bone."""
+    bare = hits.is_bare(top) & (hits.found | hits.empty)
+    labels = ndimage.label(bare)[0]
+    return bare & np.isin(labels, labels[hits.lost])
+
+
+def _meet_bone(
+    top: np.ndarray, bone_top: np.ndarray, beyond: np.ndarray, rim_mm: np.ndarray
+) -> np.ndarray:
+    """Bring the surface down to a thinned rim where the part must end, so that no step is left."""
+    beyond = beyond & (top - bone_top < LAP_DEPTH_MM)
+    if not (ring := beyond & (rim_mm > -1.5)).any():
+        return top
+    drop = maps.local_mean(top - bone_top, ring, 2.0)
+    # On a long slope any lap would be a feather, so there the part goes down to end flush.
+    drop = np.minimum(drop * (drop / LONG_SLOPE_MM).clip(1, 2), LAP_DEPTH_MM)
+    drop = ndimage.gaussian_filter(maps.nearest_fill(drop, ring), 2.0)
+    lowered = top - drop * np.exp(-(((rim_mm - LAP_MM).clip(0) / BLEND_MM) ** 2))
+    return np.where(beyond, bone_top, np.fmax(lowered, bone_top))
+
+
+def _smooth_wall(
+    top: np.ndarray, wall: np.ndarray, near: np.ndarray, slice_mm: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The smoothed radii, and the wall less its cliffs, where smoothing would leave the bone."""
+    sigma_mm = max(SMOOTHING_MM, SMOOTHING_SLICES * slice_mm)
+    stays = np.abs(_smooth(top, wall, sigma_mm) - top) < max(CLIFF_MM, slice_mm)
+    wall = wall & (stays | (maps.cells_from(~wall & near) > sigma_mm * 1.5))
+    return _smooth(top, wall, sigma_mm), wall
+
+
+def _smooth(top: np.ndarray, known: np.ndarray, sigma_mm: float) -> np.ndarray:
+    """Smooth, then add the smoothed remainder: slice steps go, and the brow keeps its height."""
+    sigma = sigma_mm / maps.CELL_MM
+    smooth = maps.local_mean(top, known, sigma)
+    smooth += maps.local_mean(top - smooth, known, sigma)
+    return np.where(np.isfinite(smooth), smooth, top)
+
+
+def _facing(radius: np.ndarray, angles: np.ndarray) -> np.ndarray:
+    return 1 / np.hypot(1, np.hypot(*np.gradient(radius)) / (radius * angles))
+
+
+def _small_islands(region: np.ndarray, cell_mm: np.ndarray, beside: np.ndarray) -> np.ndarray:
+    """The region's small pieces, but for those that mostly border on `beside`."""
+    labels, count = ndimage.label(region)
+    areas_mm2 = np.bincount(labels[region], cell_mm[region] ** 2, count + 1)
+    outline = region & ndimage.binary_dilation(~region)
+    open_share = np.bincount(labels[outline], ndimage.binary_dilation(beside)[outline], count + 1)
+    open_share = open_share / np.bincount(labels[outline], minlength=count + 1).clip(1)
+    return region & ((areas_mm2 < LARGEST_PINHOLE_MM2) & (open_share < 0.2))[labels]
