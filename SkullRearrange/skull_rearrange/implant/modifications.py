@@ -7,7 +7,8 @@ from scipy import ndimage
 from scipy.spatial import cKDTree
 
 from neural_anatomy.core import grids
-from neural_anatomy.core.volume import Volume
+from neural_anatomy.core.volume import Volume, check_points
+from neural_anatomy.errors import InputError
 from skull_rearrange.implant import maps
 from skull_rearrange.implant.outer_surface import OuterSurface
 from skull_rearrange.part_settings import ShapeSettings
@@ -43,6 +44,20 @@ def kept_map(surface: OuterSurface, trims: Sequence[np.ndarray]) -> np.ndarray:
         distance_mm = (near.reshape(kept.shape) * surface.cell_mm).clip(max=FAR_MM)
         kept = np.minimum(kept, np.where(inside, distance_mm, -distance_mm))
     return kept
+
+
+def checked_trims(
+    trims: Sequence[np.ndarray], surfaces: Sequence[OuterSurface]
+) -> tuple[np.ndarray, ...]:
+    """Trim curves as (n, 3) LPS points. Raises InputError for one that cuts no defect's part."""
+    curves = tuple(np.array(curve, float) for curve in trims)
+    for number, curve in enumerate(curves, 1):
+        if curve.shape[1:] != (3,) or len(curve) < 3:
+            raise InputError(f"Trim curve {number} needs at least three points in space.")
+        check_points(curve, f"Trim curve {number}")
+        if not any((kept_map(each, [curve])[each.defect] < 0).any() for each in surfaces):
+            raise InputError(f"Trim curve {number} does not cross any part.")
+    return curves
 
 
 def _densely(curve: np.ndarray) -> np.ndarray:

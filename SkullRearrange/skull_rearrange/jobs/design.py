@@ -4,17 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from neural_anatomy.core.volume import Volume, check_points
-from neural_anatomy.errors import InputError
+from neural_anatomy.core.volume import Volume
 from neural_anatomy.progress import Job, Progress
 from skull_rearrange.checks.design import Design, Implant
 from skull_rearrange.checks.fit import CheckResults, check_part
 from skull_rearrange.checks.measures import surface_measures
 from skull_rearrange.completion.repair import Repair
 from skull_rearrange.implant.inlay import Material, shape_part
-from skull_rearrange.implant.modifications import kept_map
+from skull_rearrange.implant.modifications import checked_trims
 from skull_rearrange.implant.part import Part
-from skull_rearrange.implant.seat import Seat, seat_of
+from skull_rearrange.implant.seat import seat_of
 from skull_rearrange.part_settings import ShapeSettings
 
 MOST_RECUTS = 3
@@ -34,7 +33,7 @@ def design_parts(
     """
     yield Progress("Finding the way in", 0)
     seats = [seat_of(defect, repair) for defect in repair.defects]
-    trims = tuple(_checked_curve(curve, number, seats) for number, curve in enumerate(trims, 1))
+    trims = checked_trims(trims, [seat.surface for seat in seats if seat])
     implants, share = [], 0.7 / max(len(seats), 1)
     for number, (defect, seat) in enumerate(zip(repair.defects, seats, strict=True), 1):
         yield Progress(f"Shaping implant {number}", 0.3 + share * (number - 1))
@@ -73,15 +72,3 @@ def _without_slivers(
         if results.failed < best[1].failed:
             best = part, results
     return best
-
-
-def _checked_curve(curve: np.ndarray, number: int, seats: list[Seat | None]) -> np.ndarray:
-    curve = np.array(curve, float)
-    if curve.shape[1:] != (3,) or len(curve) < 3:
-        raise InputError(f"Trim curve {number} needs at least three points in space.")
-    check_points(curve, f"Trim curve {number}")
-    if not any(
-        (kept_map(seat.surface, [curve])[seat.surface.hole] < 0).any() for seat in seats if seat
-    ):
-        raise InputError(f"Trim curve {number} does not cross any part.")
-    return curve
