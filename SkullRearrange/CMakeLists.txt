@@ -64,9 +64,11 @@ set(MODULE_PYTHON_SCRIPTS
   skull_rearrange/implant/inlay.py
   skull_rearrange/implant/insertion.py
   skull_rearrange/implant/locator.py
+  skull_rearrange/implant/maps.py
   skull_rearrange/implant/modifications.py
   skull_rearrange/implant/outer_surface.py
   skull_rearrange/implant/part.py
+  skull_rearrange/implant/radial_surface.py
   skull_rearrange/implant/seat.py
   skull_rearrange/implant/triangles.py
   skull_rearrange/jobs/__init__.py

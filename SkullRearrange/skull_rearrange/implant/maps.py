@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage, sparse
 from scipy.sparse.linalg import spsolve
-from vtkmodules.util.numpy_support import numpy_to_vtk
+from vtkmodules.util.numpy_support import numpy_to_vtk, numpy_to_vtkIdTypeArray
 from vtkmodules.vtkCommonCore import vtkPoints
 from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkPolyData
 
@@ -71,12 +71,17 @@ def solve_poisson(
     return spanned
 
 
-def inside_polygon(corners: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """A bool map of the cells within a closed polygon of fractional rows and columns (n, 2)."""
-    points = np.column_stack([corners[:, ::-1], np.zeros(len(corners))])
-    outline, loop = vtkPolyData(), vtkCellArray()
-    outline.SetPoints(vtkPoints())
-    outline.GetPoints().SetData(numpy_to_vtk(points, deep=True))
-    loop.InsertNextCell(len(points) + 1, [*range(len(points)), 0])
-    outline.SetLines(loop)
+def inside_outline(segments: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """A bool map of the cells that closed outlines ring an odd number of times.
+
+    Args:
+        segments: (n, 2, 2) in any order: the fractional row and column of both ends of each.
+        shape: The map's rows and columns.
+    """
+    ends = np.pad(segments.reshape(-1, 2)[:, ::-1].round(4), [(0, 0), (0, 1)])
+    points, lines, outline = vtkPoints(), vtkCellArray(), vtkPolyData()
+    points.SetData(numpy_to_vtk(ends, deep=True))
+    lines.SetData(2, numpy_to_vtkIdTypeArray(np.arange(len(ends), dtype=np.int64), deep=True))
+    outline.SetPoints(points)
+    outline.SetLines(lines)
     return enclosed_voxels(outline, (0, shape[1] - 1, 0, shape[0] - 1, 0, 0))[0]

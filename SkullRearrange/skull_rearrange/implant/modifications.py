@@ -7,6 +7,7 @@ from scipy import ndimage
 from scipy.spatial import cKDTree
 
 from neural_anatomy.core import grids
+from neural_anatomy.core.polylines import arc_lengths, resample
 from neural_anatomy.core.volume import Volume, check_points
 from neural_anatomy.errors import InputError
 from skull_rearrange.implant import maps
@@ -15,6 +16,7 @@ from skull_rearrange.part_settings import ShapeSettings
 
 FIXED_RIM_MM = 2.0
 CURVE_STEP_MM = 0.3
+MOST_CURVE_POINTS = 10_000
 FAR_MM = 50.0
 HOLE_REACH_MM = 25.0  # along its axis, to either side of the outer surface
 
@@ -36,8 +38,10 @@ def kept_map(surface: OuterSurface, trims: Sequence[np.ndarray]) -> np.ndarray:
     kept = np.full(surface.defect.shape, FAR_MM)
     cells = np.indices(kept.shape).reshape(2, -1).T
     for curve in trims:
-        outline = surface.project(_densely(curve)).uv.T
-        inside = maps.inside_polygon(outline, kept.shape)
+        closed = np.vstack([curve, curve[:1]])
+        step_mm = max(CURVE_STEP_MM, arc_lengths(closed)[-1] / MOST_CURVE_POINTS)
+        outline = surface.project(resample(closed, step_mm)).uv.T
+        inside = maps.inside_outline(np.stack([outline[:-1], outline[1:]], 1), kept.shape)
         if surface.area_mm2(surface.defect & inside) < surface.area_mm2(surface.defect & ~inside):
             inside = ~inside
         near = cKDTree(outline).query(cells, distance_upper_bound=FAR_MM / 2)[0]
@@ -58,13 +62,6 @@ def checked_trims(
         if not any((kept_map(each, [curve])[each.defect] < 0).any() for each in surfaces):
             raise InputError(f"Trim curve {number} does not cross any part.")
     return curves
-
-
-def _densely(curve: np.ndarray) -> np.ndarray:
-    closed = np.vstack([curve, curve[:1]])
-    lengths = np.r_[0, np.linalg.norm(np.diff(closed, axis=0), axis=1).cumsum()]
-    steps = np.linspace(0, lengths[-1], int(min(lengths[-1] / CURVE_STEP_MM, 10_000)) + 3)
-    return np.stack([np.interp(steps, lengths, along) for along in closed.T], 1)
 
 
 def place_holes(
