@@ -50,6 +50,7 @@ set(MODULE_PYTHON_SCRIPTS
   skull_rearrange/files/inputs.py
   skull_rearrange/files/page.py
   skull_rearrange/files/preview.py
+  skull_rearrange/files/requests.py
   skull_rearrange/files/results.py
   skull_rearrange/files/sections.py
   skull_rearrange/files/shading.py
@@ -74,7 +75,7 @@ set(MODULE_PYTHON_SCRIPTS
   skull_rearrange/jobs/__init__.py
   skull_rearrange/jobs/design.py
   skull_rearrange/jobs/pipeline.py
-  skull_rearrange/jobs/repair.py
+  skull_rearrange/jobs/stages.py
   skull_rearrange/panel/__init__.py
   skull_rearrange/panel/controls.py
   skull_rearrange/panel/implants.py
@@ -83,12 +84,11 @@ set(MODULE_PYTHON_SCRIPTS
   skull_rearrange/part_settings.py
   skull_rearrange/scene/__init__.py
   skull_rearrange/scene/choice.py
+  skull_rearrange/scene/curves.py
   skull_rearrange/scene/display.py
   skull_rearrange/scene/draft.py
-  skull_rearrange/scene/inputs.py
   skull_rearrange/scene/missing_bone.py
   skull_rearrange/scene/outputs.py
-  skull_rearrange/scene/stages.py
   skull_rearrange/scene/workflow.py
   skull_rearrange/settings.py
   skull_rearrange/train_command.py

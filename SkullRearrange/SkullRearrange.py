@@ -152,9 +152,9 @@ class SkullRearrangeTest(ScriptedLoadableModuleTest):
 
     def test_implantFillsTheSampleDefect(self) -> None:
         import numpy as np
-        from skull_rearrange.jobs.grids import values_at
 
         from neural_anatomy.core.meshes import Mesh
+        from neural_anatomy.core.sampling import values_at
         from neural_anatomy.scene.models import worldMesh
         from skull_rearrange.completion.sample import sample_skull, whole_sample_skull
 

@@ -49,7 +49,7 @@ def skull(size: str) -> None:
         from skull_rearrange.part_settings import ShapeSettings
         from skull_rearrange.settings import RefineSettings
     with timed("Load torch"):
-        import_module("skull_rearrange.jobs.pipeline")
+        import_module("skull_rearrange.completion.refine")
     with timed("Read an STL"):
         api.read_skull("skull.stl")
     with timed("Read a DICOM series"):

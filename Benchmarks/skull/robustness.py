@@ -12,8 +12,8 @@ from neural_anatomy.core import grids
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.files.volumes import read_scan
 from neural_anatomy.progress import drain
-from skull_rearrange.jobs.repair import repair_skull
-from skull_rearrange.settings import CompleteSettings, RefineSettings
+from skull_rearrange.files.requests import read_request
+from skull_rearrange.jobs.pipeline import Pipeline
 
 EVERY = 7  # one case each of five kinds
 VARIANTS = {  # whether it is turned at random, and the new voxel's size in mm
@@ -25,7 +25,7 @@ VARIANTS = {  # whether it is turned at random, and the new voxel's size in mm
 
 
 def completion_dice(defective: Volume, true: Volume) -> float:
-    repair = drain(repair_skull(defective, CompleteSettings(), RefineSettings()))
+    repair = drain(Pipeline().repair(read_request([], skull=defective)))
     return dice(repair.missing_bone.voxels, true.voxels > 0)
 
 

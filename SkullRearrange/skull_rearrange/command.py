@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from neural_anatomy.cohort_command import Outcome, add_cohort, input_paths, run_cohort
+from neural_anatomy.cohort_command import Outcome, add_cohort, input_paths, run_cases
 from neural_anatomy.command import (
     Parser,
     add_series,
@@ -19,11 +19,13 @@ from neural_anatomy.command import (
 from neural_anatomy.errors import InputError
 from neural_anatomy.files.folders import check_inputs_kept, check_result_folder
 from neural_anatomy.progress import Job, Progress, portion
-from skull_rearrange.part_settings import ExportSettings, ShapeSettings
-from skull_rearrange.settings import CompleteSettings, RefineSettings
+from neural_anatomy.settings import Settings
+from skull_rearrange.jobs.stages import STAGES
+from skull_rearrange.part_settings import ExportSettings
 
 
 def make_parser() -> Parser:
+    """The command's arguments. Each setting of each stage gets a flag."""
     parser = Parser(
         prog="skull-rearrange",
         description="Design a printable implant for each defect of a skull. "
@@ -50,21 +52,22 @@ def make_parser() -> Parser:
     parser.add_argument(
         "-o", "--output", type=Path, required=True, metavar="DIR", help="the folder for the result"
     )
-    add_settings(parser, ShapeSettings, "the part")
+    for stage in STAGES:
+        add_settings(parser, stage.settings, stage.title)
     add_settings(parser, ExportSettings, "the files")
-    for kind in (CompleteSettings, RefineSettings):
-        add_settings(parser, kind)
     inputs = parser.add_argument_group("other inputs")
-    inputs.add_argument(
+    parser.add_argument(
         "--trim",
+        group=inputs,
         type=Path,
         action="append",
         default=[],
         metavar="CURVE",
         help="a Slicer closed curve (.mrk.json) along which the part is cut; may be repeated",
     )
-    inputs.add_argument(
+    parser.add_argument(
         "--fill-gap",
+        group=inputs,
         type=int,
         action="append",
         default=[],
@@ -76,15 +79,15 @@ def make_parser() -> Parser:
         ("--template", "SKULL", "a skull whose bone --refine hash or kdtree copies from"),
         ("--weights", "FILE", "an .npz from skull-rearrange-train, in place of the built-in one"),
     ):
-        inputs.add_argument(flag, type=Path, metavar=name, help=text)
+        parser.add_argument(flag, group=inputs, type=Path, metavar=name, help=text)
     return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser, words = make_parser(), list(sys.argv[1:] if argv is None else argv)
+    """Run the command on `argv`, or on the process's own arguments, and return its exit status."""
+    parser = make_parser()
 
-    def run_case(own_words: list[str], name: str) -> Outcome:
-        arguments = parser.parse_args(own_words)
+    def run_case(arguments: argparse.Namespace, name: str) -> Outcome:
         arguments.case_id = arguments.case_id or name  # or every patient's part has one name
         return _run(arguments)
 
@@ -93,30 +96,29 @@ def main(argv: Sequence[str] | None = None) -> int:
             return _run(arguments).status
         if arguments.case_id or arguments.ct or arguments.trim or arguments.fill_gap:
             raise InputError("--case-id, --ct, --trim and --fill-gap belong in the cohort's table.")
-        _settings(arguments)
-        return run_cohort(parser, words, run_case)
+        _stage_settings(arguments)  # a bad one is refused before the first case
+        return run_cases(parser, arguments, run_case)
 
-    return run_command(parser, start, words)
+    return run_command(parser, start, argv)
 
 
-def _settings(
-    arguments: argparse.Namespace,
-) -> tuple[CompleteSettings, RefineSettings, ShapeSettings, ExportSettings]:
-    return (
-        settings_from(arguments, CompleteSettings),
-        settings_from(arguments, RefineSettings),
-        settings_from(arguments, ShapeSettings),
-        settings_from(arguments, ExportSettings),
-    )
+def _stage_settings(arguments: argparse.Namespace) -> list[Settings]:
+    return [settings_from(arguments, stage.settings) for stage in STAGES]
 
 
 def _run(arguments: argparse.Namespace) -> Outcome:
     report = run_with_bar(_job(arguments))
+    _print_report(report, arguments.output)
+    messages = [*report["failures"], *report["warnings"]]
+    return Outcome(report["passed"], messages, _summary_figures(report))
+
+
+def _print_report(report: dict[str, Any], folder: Path) -> None:
     for implant in report["implants"]:
         area_cm2 = implant["defect_area_mm2"] / 100
-        print(f"{arguments.output / implant['file']}: {implant['side']}, {area_cm2:.1f} sq cm")
-        for extra in implant["extras"]:
-            print(arguments.output / extra["file"])
+        print(f"{folder / implant['file']}: {implant['side']}, {area_cm2:.1f} sq cm")
+        for other_print in implant["extras"]:
+            print(folder / other_print["file"])
     if report["passed"] and not report["implants"]:
         print("No defect was found.")
     for gap in report["small_gaps"]:
@@ -128,9 +130,13 @@ def _run(arguments: argparse.Namespace) -> Outcome:
     for kind, key in (("Warning", "warnings"), ("FAILED", "failures")):
         for message in report[key]:
             print(f"{kind}: {message}", file=sys.stderr)
-    print(f"Look at {arguments.output / 'preview.png'} and {arguments.output / 'report.pdf'}")
+    print(f"Look at {folder / 'preview.png'} and {folder / 'report.pdf'}")
+
+
+def _summary_figures(report: dict[str, Any]) -> dict[str, str | float]:
+    """A case's columns in a cohort's summary."""
     implants = report["implants"]
-    figures: dict[str, str | float] = {
+    return {
         "implants": len(implants),
         "files": "; ".join(implant["file"] for implant in implants),
         "sides": "; ".join(implant["side"] for implant in implants),
@@ -140,40 +146,37 @@ def _run(arguments: argparse.Namespace) -> Outcome:
         },
         "small_gaps": len(report["small_gaps"]),
     }
-    return Outcome(report["passed"], [*report["failures"], *report["warnings"]], figures)
 
 
 def _job(arguments: argparse.Namespace) -> Job[dict[str, Any]]:
     if arguments.sample == bool(arguments.skull):
         raise InputError("Give either a SKULL, --sample or --cohort.")
-    complete, refine, shape, export = _settings(arguments)
+    settings, export = _stage_settings(arguments), settings_from(arguments, ExportSettings)
     check_result_folder(arguments.output)
     check_inputs_kept(input_paths(arguments), arguments.output)
 
     yield Progress("Reading", 0)
-    from neural_anatomy.files.volumes import read_scan
     from skull_rearrange.completion.sample import sample_skull
-    from skull_rearrange.files.inputs import read_closed_curves, read_weights
-    from skull_rearrange.files.skulls import read_skull, with_notes
-
-    inputs = {
-        "trims": [curve for path in arguments.trim for curve in read_closed_curves(path)],
-        "weights": arguments.weights and read_weights(arguments.weights),
-        "template": arguments.template and read_skull(arguments.template),
-        "ct": arguments.ct and read_scan(arguments.ct),
-        "fill_gaps": arguments.fill_gap,
-    }
-    sources = {name: "the user's" for name in ("weights", "template") if inputs[name]}
-    choice = arguments.segment, arguments.series
-    skull = sample_skull() if arguments.sample else read_skull(arguments.skull, *choice)
-
+    from skull_rearrange.files.requests import read_request
     from skull_rearrange.files.results import write_results
-    from skull_rearrange.jobs.pipeline import repair_and_design
+    from skull_rearrange.files.skulls import read_skull
+    from skull_rearrange.jobs.pipeline import Pipeline
+
+    choice = arguments.segment, arguments.series
+    request = read_request(
+        settings,
+        skull=sample_skull() if arguments.sample else read_skull(arguments.skull, *choice),
+        weights=arguments.weights,
+        template=arguments.template,
+        fill_gaps=arguments.fill_gap,
+        trims=arguments.trim,
+        ct=arguments.ct,
+    )
+    import torch  # noqa: F401 - so that the design's seconds leave out loading it
 
     start = time.perf_counter()
-    job = repair_and_design(skull, complete, refine, shape, **inputs)
-    design = with_notes((yield from portion(job, 0.2, 0.85)), skull)
-    del skull, inputs  # writing needs their memory
+    design = yield from portion(Pipeline().run(request), 0.2, 0.85)
+    del request  # writing needs its memory
     seconds = {"design": time.perf_counter() - start}
     yield Progress("Writing", 0.85)
-    return write_results(design, arguments.output, export, (complete, refine), seconds, sources)
+    return write_results(design, arguments.output, export, seconds)

@@ -17,6 +17,7 @@ from skull_rearrange.settings import TrainSettings
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command on `argv`, or on the process's own arguments, and return its exit status."""
     parser = Parser(
         prog="skull-rearrange-train",
         description="Train the shape prior and both networks. Run it again to resume.",
@@ -32,6 +33,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def train(arguments: argparse.Namespace) -> int:
+    """Pack the skulls unless that is done, and train on them."""
     settings, folder = settings_from(arguments, TrainSettings), arguments.output
     from skull_rearrange.files.training_run import train_in_folder, write_whole
 

@@ -142,7 +142,9 @@ def test_options_maps_and_views(host, tmp_path):
     logic.leaveOut(2)
     report = logic.export(tmp_path / "out", mould=True, bone_print=True)
     assert len(report["implants"][0]["extras"]) == 3 and len(report["small_gaps"]) == 1
-    assert report["settings"]["trim_curves"] == 1
+    assert report["settings"]["trim_curves"] == 1 and report["settings"]["refine"] == "learned"
+    assert report["provenance"]["inputs"].keys() == {"skull", "ct", "trims"}
+    assert report["provenance"]["edits"] == ["Small gap 1 was filled.", "Defect 2 was left out."]
 
     ui.skullSelector.setCurrentNode(scenes.addVolume(skull, "Another patient"))
     assert not panel.parameters.nodes("Trims") and not panel.parameters.node("CT")

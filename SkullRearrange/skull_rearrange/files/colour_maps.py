@@ -26,6 +26,8 @@ SIGNED = (BLUE, PALE, RED)
 
 @dataclass(frozen=True, eq=False)
 class ColourMap:
+    """One measure of a part, with the scale on which it is coloured."""
+
     title: str
     values: np.ndarray  # millimetres at each vertex, or NaN where nothing was measured
     limits: tuple[float, float]
@@ -34,7 +36,7 @@ class ColourMap:
     unchecked: np.ndarray | None = None  # the vertices where this check does not hold
 
     def rgb(self) -> np.ndarray:
-        """uint8, of shape (vertices, 3)."""
+        """The colour of each vertex, as uint8 of shape (vertices, 3)."""
         rgb = colourise(np.nan_to_num(self.values), self.limits, self.colours)
         rgb[np.isnan(self.values)] = UNMEASURED
         if self.unchecked is not None:
@@ -43,16 +45,21 @@ class ColourMap:
 
 
 def unchecked_vertices(implant: Implant) -> np.ndarray:
+    """Whether each vertex lies on rim whose gap and step could not be measured."""
     return implant.measures.get("unchecked", np.zeros(len(implant.part.mesh.vertices))) > 0
 
 
-def plain_rgb(implant: Implant, colour: Colour) -> np.ndarray:
-    """One colour at each vertex, but for violet where the rim is unchecked."""
+def verdict_rgb(implant: Implant, colour: Colour) -> np.ndarray:
+    """uint8 (vertices, 3): the verdict's colour, and violet where the rim is unchecked."""
     return np.where(unchecked_vertices(implant)[:, None], UNCHECKED, colour).astype(np.uint8)
 
 
 def colour_maps(design: Design, implant: Implant) -> dict[str, ColourMap]:
-    """The implant's maps by name. In a check's map, yellow is the limit and red is past it."""
+    """The colour maps of one of a design's implants, by name.
+
+    In a check's map, yellow is the limit and red is past it. A map whose measure the implant
+    lacks, such as the soft tissue's without a CT, is left out.
+    """
     wall_mm, gap_mm = design.settings.min_wall_mm, design.settings.clearance_mm + MAX_EXTRA_GAP_MM
     unchecked = unchecked_vertices(implant)
     scales = {

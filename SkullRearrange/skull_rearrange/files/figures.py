@@ -12,25 +12,27 @@ from skull_rearrange.implant.part import Part
 
 
 def centre_of(defect: Defect) -> np.ndarray:
+    """The LPS centre (3,) of a defect's missing bone, in millimetres."""
     return defect.missing.centres(defect.missing.voxels > 0.5).mean(0)
 
 
-def facing(design: Design, implant: Implant) -> np.ndarray:
-    """The LPS unit vector from which the part is seen most fully."""
+def face_on_direction(design: Design, implant: Implant) -> np.ndarray:
+    """The LPS unit vector (3,) from which a part shows its largest area."""
     mesh = implant.part.mesh
     areas, centre = mesh.area_vectors(), np.linalg.inv(design.repair.lps_to_head)[:3, 3]
     total = areas[((mesh.vertices[mesh.triangles[:, 0]] - centre) * areas).sum(1) > 0].sum(0)
     return total / np.linalg.norm(total)
 
 
-def summit(part: Part) -> np.ndarray:
-    """The vertex over the part's middle."""
+def apex(part: Part) -> np.ndarray:
+    """The LPS vertex (3,) on the outer face over a part's middle, where its arrow points."""
     offsets = part.mesh.vertices - part.mesh.vertices.mean(0)
     aside_mm = np.linalg.norm(np.cross(offsets, part.outward), axis=1)
     return part.mesh.vertices[(offsets @ part.outward - 3 * aside_mm).argmax()]
 
 
 def defect_figures(defect: Defect) -> dict[str, Any]:
+    """A defect's side, LPS centre, area and volume, under the report's keys."""
     return {
         "side": defect.side,
         "centre": centre_of(defect).tolist(),
@@ -40,8 +42,11 @@ def defect_figures(defect: Defect) -> dict[str, Any]:
 
 
 def implant_figures(design: Design, implant: Implant) -> dict[str, Any]:
+    """An implant's entry in the report. A figure that was not measured is None."""
     part, measures = implant.part, implant.measures
-    along = part.mesh.vertices @ frame_around(facing(design, implant), part.mesh.vertices).T
+    along = (
+        part.mesh.vertices @ frame_around(face_on_direction(design, implant), part.mesh.vertices).T
+    )
 
     def percentile(name: str, percent: float) -> float | None:
         values = measures.get(name, np.empty(0))

@@ -2,10 +2,12 @@
 
 import zipfile
 import zlib
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 
+from neural_anatomy.core.provenance import Fingerprint
 from neural_anatomy.core.splines import slicer_spline
 from neural_anatomy.errors import InputError, check_is_file
 from neural_anatomy.files.markups import parse_file, stored_markups
@@ -13,7 +15,7 @@ from skull_rearrange.completion.weights import Weights, shipped_weights, upgrade
 
 
 def read_weights(path: str | Path) -> Weights:
-    """An .npz from `skull-rearrange-train`. Reading it runs no code."""
+    """Read and check an .npz from `skull-rearrange-train`. Reading it runs no code."""
     check_is_file(Path(path))
     try:
         with (
@@ -38,8 +40,18 @@ def read_weights(path: str | Path) -> Weights:
     return weights
 
 
+def file_fingerprint(path: Path) -> Fingerprint:
+    """The checksum of a file's bytes. It is read again only once it has changed."""
+    return {"checksum": _checksum(path, path.stat().st_mtime_ns), "probes": []}
+
+
+@lru_cache(1)  # the panel asks at every refresh
+def _checksum(path: Path, _changed_ns: int) -> int:
+    return zlib.crc32(path.read_bytes())
+
+
 def read_closed_curves(path: str | Path) -> list[np.ndarray]:
-    """The LPS points along each closed curve of a Slicer markups file, as Slicer draws it."""
+    """LPS points (n, 3) along each closed curve of a Slicer markups file, as Slicer draws it."""
     curves = [m.points for m in parse_file(path, stored_markups) if m.kind == "ClosedCurve"]
     if not curves or min(map(len, curves)) < 3:
         raise InputError(f"{path} needs closed curves, each with at least three placed points.")

@@ -10,9 +10,9 @@ from PIL import Image, ImageDraw
 from neural_anatomy.files.drawing import BACKGROUND, Colour, draw_legend, draw_text
 from skull_rearrange.checks.design import Design, Implant
 from skull_rearrange.files.colour_maps import ColourMap, colour_maps
-from skull_rearrange.files.figures import facing
-from skull_rearrange.files.preview import BORDER, TILE, Pictures, head_axes
-from skull_rearrange.files.shading import Cloud, mark_directions, shaded_view
+from skull_rearrange.files.figures import face_on_direction
+from skull_rearrange.files.preview import BORDER, TILE, SharedPictures, head_axes
+from skull_rearrange.files.shading import PointCloud, mark_directions, shaded_view
 
 INK: Colour = (20, 20, 24)
 GOOD: Colour = (0, 110, 60)
@@ -30,7 +30,17 @@ LETTERS_ACROSS = 2600  # times the letters' size
 Line = tuple[str, int, Colour]  # text, size, colour
 
 
-def write_pages(design: Design, pictures: Pictures, report: dict[str, Any], path: Path) -> None:
+def write_pages(
+    design: Design, pictures: SharedPictures, report: dict[str, Any], path: Path
+) -> None:
+    """Write one page for each implant, or a single page if there is none.
+
+    Args:
+        design: The design, for its colour maps.
+        pictures: Its views and cuts.
+        report: Its finished report, from which the text is taken.
+        path: The PDF file.
+    """
     pages = [
         _page(
             [
@@ -160,7 +170,7 @@ def _maps(design: Design, implant: Implant) -> Image.Image:
     points = mesh.vertices @ to_head.T
     points = (points - (points.min(0) + points.max(0)) / 2).astype(np.float32)
     normals = (mesh.vertex_normals() @ to_head.T).astype(np.float32)
-    eye = to_head @ facing(design, implant)
+    eye = to_head @ face_on_direction(design, implant)
     up = np.array([0.0, -1, 0] if abs(eye[2]) > 0.8 else [0.0, 0, 1])
     up = (up - eye * (up @ eye)) / np.sqrt(1 - (up @ eye) ** 2)
     side_mm = 2.45 * np.abs(points @ np.array([up, np.cross(up, eye)]).T).max()
@@ -168,7 +178,9 @@ def _maps(design: Design, implant: Implant) -> Image.Image:
 
     def tile(colours: ColourMap) -> Image.Image:
         towards = -eye if colours.from_inside else eye
-        view = shaded_view(Cloud(points, normals, colours.rgb()), towards, up, side_mm, pixels, 0.6)
+        view = shaded_view(
+            PointCloud(points, normals, colours.rgb()), towards, up, side_mm, pixels, 0.6
+        )
         view = view.resize((MAP_TILE, MAP_TILE), Image.Resampling.BICUBIC)
         mark_directions(view, np.cross(up, towards), up)
         picture = Image.new("RGB", (MAP_TILE, MAP_TILE + LEGEND_HEIGHT), BACKGROUND)

@@ -21,10 +21,10 @@ from neural_anatomy.files.drawing import (
 )
 from skull_rearrange.checks.design import Design, Implant
 from skull_rearrange.completion.edits import open_gaps
-from skull_rearrange.files.colour_maps import plain_rgb
-from skull_rearrange.files.figures import centre_of, summit
-from skull_rearrange.files.sections import BONE, TAKEN_OFF, section_picture
-from skull_rearrange.files.shading import Cloud, mark_directions, shaded_view
+from skull_rearrange.files.colour_maps import verdict_rgb
+from skull_rearrange.files.figures import apex, centre_of
+from skull_rearrange.files.sections import BONE, UNDERCUT_COLOUR, section_picture
+from skull_rearrange.files.shading import PointCloud, mark_directions, shaded_view
 from skull_rearrange.implant.insertion import frame_around
 
 PASSED: Colour = (70, 160, 235)
@@ -41,25 +41,27 @@ LEFT, BACK, UP = np.eye(3)
 
 
 @dataclass(frozen=True, eq=False)
-class Pictures:
+class SharedPictures:
     """Rows of three tiles, which the preview and the report share."""
 
     views: Image.Image
     cuts: tuple[Image.Image, ...]  # one row for each implant
 
     @classmethod
-    def of(cls, design: Design) -> "Pictures":
+    def of(cls, design: Design) -> "SharedPictures":
+        """Draw a design's three views, and the cut through each implant."""
         to_head = head_axes(design)
         cuts = (_joined(_cuts(design, implant, to_head), 1) for implant in design.implants)
         return cls(_joined(_three_views(design, to_head), 1), tuple(cuts))
 
 
 def head_axes(design: Design) -> np.ndarray:
-    """The head's frame without its scaling, so that shapes and lengths stay true."""
+    """The rotation (3, 3) from LPS to the head's frame, without its scaling."""
     return linalg.polar(design.repair.lps_to_head[:3, :3])[0]
 
 
-def draw_preview(design: Design, pictures: Pictures, case_id: str = "") -> Image.Image:
+def draw_preview(design: Design, pictures: SharedPictures, case_id: str = "") -> Image.Image:
+    """The verdicts and warnings as a caption, above the views and the cuts."""
     return _joined([_caption(design, case_id), pictures.views, *pictures.cuts], 0)
 
 
@@ -105,11 +107,11 @@ def _skull_mesh(bone: Volume) -> Mesh:
 def _three_views(design: Design, to_head: np.ndarray) -> list[Image.Image]:
     meshes = [_skull_mesh(design.repair.bone), *(implant.part.mesh for implant in design.implants)]
     colours = [np.full((len(meshes[0].vertices), 3), BONE, np.uint8)]
-    colours += [plain_rgb(implant, _colour(design, implant)) for implant in design.implants]
+    colours += [verdict_rgb(implant, _colour(design, implant)) for implant in design.implants]
     points = np.concatenate([mesh.vertices for mesh in meshes]) @ to_head.T
     normals = np.concatenate([mesh.vertex_normals() for mesh in meshes]) @ to_head.T
     low, high = np.array([(along.min(), along.max()) for along in points.T]).T
-    cloud = Cloud(
+    cloud = PointCloud(
         (points - (low + high) / 2).astype(np.float32),
         normals.astype(np.float32),
         np.concatenate(colours),
@@ -133,7 +135,7 @@ def _three_views(design: Design, to_head: np.ndarray) -> list[Image.Image]:
                 draw_text(picture, (x + 10, y - 10), str(number), colour=NOTE, anchor="mm")
         for implant in design.implants:
             if (outward := to_head @ implant.part.outward) @ eye > 0:
-                tip = to_head @ summit(implant.part) - (low + high) / 2
+                tip = to_head @ apex(implant.part) - (low + high) / 2
                 _arrow(
                     picture,
                     *(to_screen @ end + TILE / 2 for end in (tip + ARROW_MM * outward, tip)),
@@ -173,7 +175,7 @@ def _cuts(design: Design, implant: Implant, to_head: np.ndarray) -> list[Image.I
     _arrow(pictures[1], np.array([TILE - 30, 12]), np.array([TILE - 30, 52]))
     draw_text(pictures[1], (TILE - 40, 14), "Way in", size=13, anchor="ra")
     note = (TILE - 10, CUT_HEIGHT - 8), "Undercuts taken off"
-    draw_text(pictures[1], *note, size=13, colour=TAKEN_OFF, anchor="rd")
+    draw_text(pictures[1], *note, size=13, colour=UNDERCUT_COLOUR, anchor="rd")
     return pictures
 
 

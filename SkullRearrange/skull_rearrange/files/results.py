@@ -1,43 +1,48 @@
 """The files of one result: the masks, the STLs, the preview and the reports."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from neural_anatomy.files.folders import result_folder
 from neural_anatomy.files.volumes import write_union, write_volume
-from neural_anatomy.settings import Settings
 from skull_rearrange.checks.design import Design, Implant
 from skull_rearrange.checks.prints import Print, bone_print, mould
 from skull_rearrange.completion.edits import open_gaps
 from skull_rearrange.files.figures import defect_figures, implant_figures
 from skull_rearrange.files.page import write_pages
-from skull_rearrange.files.preview import Pictures, draw_preview
+from skull_rearrange.files.preview import SharedPictures, draw_preview
 from skull_rearrange.files.stl import write_stl
 from skull_rearrange.implant.decimation import mesh_for_export
 from skull_rearrange.part_settings import ExportSettings
 
 PREVIEW = "preview.png"
 PAGE = "report.pdf"
+OWN_INPUTS = ("weights", "template")  # listed among the settings, where the user gave them
 
 
 def write_results(
     design: Design,
     folder: str | Path,
     export: ExportSettings,
-    earlier_settings: Sequence[Settings] = (),
     seconds: Mapping[str, float] | None = None,
-    sources: Mapping[str, str] | None = None,
 ) -> dict[str, Any]:
-    """Write the result whole or not at all, and return its report.
+    """Write a design's files, whole or not at all.
 
-    The last three are only recorded: the settings and times of the stages that made the design,
-    and a word on each other input that they took, which must not be its path.
+    Args:
+        design: The design to write.
+        folder: Made if it is absent. An earlier result in it is replaced.
+        export: The case ID, and what to print beside the implants.
+        seconds: How long the work took, by name. It is only recorded.
+
+    Returns:
+        The report, as in report.json.
     """
-    repair, stages = design.repair, (*earlier_settings, design.settings)
-    settings = {name: value for stage in stages for name, value in asdict(stage).items()}
+    repair, provenance = design.repair, design.provenance
+    settings = {**provenance.settings, **asdict(design.settings), "trim_curves": len(design.trims)}
+    settings |= {name: "the user's" for name in OWN_INPUTS if name in provenance.fingerprints}
     report: dict[str, Any] = {
         "tool": "skull-rearrange",
         "case_id": export.case_id,
@@ -48,7 +53,8 @@ def write_results(
         "small_gaps": [
             {"number": number, **defect_figures(gap)} for number, gap in open_gaps(repair).items()
         ],
-        "settings": {**settings, "trim_curves": len(design.trims), **(sources or {})},
+        "settings": settings,
+        "provenance": provenance.summary(),
         "device": repair.device,
         "seconds": dict(seconds or {}),
     }
@@ -58,7 +64,7 @@ def write_results(
         for implant in design.implants:
             _write_implant(design, implant, export, staging, report)
         report["passed"] = not report["failures"]
-        pictures = Pictures.of(design)
+        pictures = SharedPictures.of(design)
         draw_preview(design, pictures, export.case_id).save(staging / PREVIEW, compress_level=3)
         write_pages(design, pictures, report, staging / PAGE)
     return report
@@ -67,25 +73,27 @@ def write_results(
 def _write_implant(
     design: Design, implant: Implant, export: ExportSettings, folder: Path, report: dict[str, Any]
 ) -> None:
-    name = part_file_name(design, implant, export)
+    name = _file_name(export, "implant", implant.number, design.passes(implant))
     write_stl(mesh_for_export(implant.part), folder / name)
     entry = {"file": name, **implant_figures(design, implant), "extras": []}
     report["implants"].append(entry)
-    extras: list[Print | None] = [*mould(design, implant)] if export.mould else []
-    extras += [bone_print(design, implant)] if export.bone_print else []
-    for extra in filter(None, extras):
-        faults = [check.message for check in extra.checks if not check.passed]
-        report["failures"] += tuple(f"{extra.name} {implant.number}: {fault}" for fault in faults)
+    for solid in _other_prints(design, implant, export):
+        faults = [check.message for check in solid.checks if not check.passed]
+        report["failures"] += tuple(f"{solid.name} {implant.number}: {fault}" for fault in faults)
         # A mould casts the part's faults, while the bone is sound whatever the part is like.
-        passed = not faults and (extra.name == "bone" or design.passes(implant))
-        name = _file_name(export, extra.name, implant.number, passed)
-        write_stl(extra.mesh, folder / name)
-        checks = [asdict(check) for check in extra.checks]
+        passed = not faults and (solid.name == "bone" or design.passes(implant))
+        name = _file_name(export, solid.name, implant.number, passed)
+        write_stl(solid.mesh, folder / name)
+        checks = [asdict(check) for check in solid.checks]
         entry["extras"].append({"file": name, "passed": passed, "checks": checks})
 
 
-def part_file_name(design: Design, implant: Implant, export: ExportSettings) -> str:
-    return _file_name(export, "implant", implant.number, design.passes(implant))
+def _other_prints(design: Design, implant: Implant, export: ExportSettings) -> Iterator[Print]:
+    """What the user asked to print beside an implant."""
+    if export.mould:
+        yield from mould(design, implant)
+    if export.bone_print and (bone := bone_print(design, implant)):
+        yield bone
 
 
 def _file_name(export: ExportSettings, kind: str, number: int, passed: bool) -> str:

@@ -1,4 +1,4 @@
-"""Pictures of a cut through a part and the bone around it."""
+"""SharedPictures of a cut through a part and the bone around it."""
 
 import numpy as np
 from PIL import Image
@@ -11,20 +11,31 @@ from skull_rearrange.implant.chart import inside_outline
 
 BONE: Colour = (232, 222, 200)
 OVERLAP: Colour = (255, 0, 255)
-TAKEN_OFF: Colour = (240, 170, 40)
+UNDERCUT_COLOUR: Colour = (240, 170, 40)
 
 
 def section_picture(
     bone: Volume,
     mesh: Mesh,
-    taken_off: Mesh | None,
+    undercut: Mesh | None,
     colour: Colour,
     centre: np.ndarray,
     axes: np.ndarray,
     pixel_mm: float,
     size: tuple[int, int],
 ) -> Image.Image:
-    """The plane through an LPS point. The unit rows of `axes` are right, up and the normal."""
+    """Draw a plane through a part and the bone. Where they overlap it is magenta.
+
+    Args:
+        bone: The patient's bone, as a mask.
+        mesh: The part.
+        undercut: What was taken off the part so that it goes in, if anything.
+        colour: The part's colour.
+        centre: The LPS point (3,) in the middle of the picture.
+        axes: LPS unit rows (3, 3): right, up and the plane's normal.
+        pixel_mm: The width of a pixel.
+        size: The picture's width and height in pixels.
+    """
     width, height = 2 * np.array(size)  # drawn at twice the size, for smooth edges
     to_lps = np.eye(4)
     to_lps[:3, :3] = axes.T * (1, -1, 1) * pixel_mm / 2
@@ -36,8 +47,8 @@ def section_picture(
         return inside_outline(plane.to_ijk(solid.section(centre, axes[2])), height, width)
 
     shades = in_bone + 2 * inside(mesh).view(np.uint8)
-    if taken_off:
-        shades[inside(taken_off) & (shades == 0)] = 4
+    if undercut:
+        shades[inside(undercut) & (shades == 0)] = 4
     picture = Image.fromarray(shades)
-    picture.putpalette([*BACKGROUND, *BONE, *colour, *OVERLAP, *TAKEN_OFF])
+    picture.putpalette([*BACKGROUND, *BONE, *colour, *OVERLAP, *UNDERCUT_COLOUR])
     return picture.convert("RGB").reduce(2)

@@ -12,18 +12,32 @@ SAME_SURFACE_MM = 1.5  # points this near the front of a pixel are blended into 
 
 
 @dataclass(frozen=True, eq=False)
-class Cloud:
+class PointCloud:
     """Surface points, no more than two pixels apart, in a frame whose axes point L, P and S."""
 
-    points: np.ndarray
-    normals: np.ndarray
-    colours: np.ndarray  # RGB from 0 to 255, for each point
+    points: np.ndarray  # (n, 3), millimetres
+    normals: np.ndarray  # (n, 3), outward unit vectors
+    colours: np.ndarray  # (n, 3), RGB from 0 to 255
 
 
 def shaded_view(
-    cloud: Cloud, eye: np.ndarray, up: np.ndarray, side_mm: float, pixels: int, contrast: float = 1
+    cloud: PointCloud,
+    eye: np.ndarray,
+    up: np.ndarray,
+    side_mm: float,
+    pixels: int,
+    contrast: float = 1,
 ) -> Image.Image:
-    """A square picture centred on the origin, as seen from the unit direction `eye`."""
+    """Draw a square parallel view, centred on the origin, by splatting the nearest points.
+
+    Args:
+        cloud: The surface, in millimetres.
+        eye: The unit vector (3,) towards the viewer.
+        up: The unit vector (3,) towards the picture's top, square to `eye`.
+        side_mm: The width that the picture spans.
+        pixels: Its width in pixels.
+        contrast: The strength of the shading, from 0 for flat colours to 1.
+    """
     to_screen = np.array([np.cross(up, eye), -up, -eye], np.float32)
     facing = np.flatnonzero(cloud.normals @ eye > -0.1)
     x, y, depth = to_screen @ cloud.points[facing].T
@@ -39,7 +53,7 @@ def shaded_view(
     covered, weights = covered[corner, seen], weights[corner, seen]
 
     lit = (cloud.normals[facing] @ (LIGHT @ to_screen)).clip(0)
-    # Dimming with depth sets the far side of the skull apart where a hole shows it.
+    # Dimming with depth sets the far side of the skull apart where a defect shows it.
     brightness = (0.25 + 0.7 * lit + 0.1 * lit**20) * np.interp(depth, (0, side_mm / 3), (1, 0.45))
     brightness = 1 + contrast * (brightness - 1)
     shades = (cloud.colours[facing].T * brightness)[:, seen]

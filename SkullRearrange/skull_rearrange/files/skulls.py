@@ -1,11 +1,9 @@
 """A skull from a mask, a CT, chosen segments or a closed surface."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from vtkmodules.util.numpy_support import vtk_to_numpy
 
 from neural_anatomy.core.meshes import Mesh
 from neural_anatomy.core.volume import Volume
@@ -15,13 +13,18 @@ from neural_anatomy.files.scan import Scan, check_size
 from neural_anatomy.files.segmentations import cropped_away, lists_segments, read_segmentation
 from neural_anatomy.files.volumes import read_notes, read_scan
 from skull_rearrange.bone.solids import solid_mask
-from skull_rearrange.checks.design import Design
 
 SURFACES = (".stl", ".vtp", ".vtk")
 
 
 def read_skull(path: str | Path, segments: Sequence[str] = (), series: str = "") -> Scan:
-    """`segments` are names, patterns or values, and are joined. `series` is for DICOM."""
+    """Read a skull as a volume. A closed surface is filled on a grid of 0.5 mm.
+
+    Args:
+        path: An image file, a segmentation, a surface model or a DICOM folder.
+        segments: The skull's segments, by name, pattern or value. They are joined.
+        series: The series to take from a DICOM folder, by number, description or UID.
+    """
     path = Path(path)
     if path.suffix.lower() in SURFACES:
         if segments or series:
@@ -36,23 +39,14 @@ def read_skull(path: str | Path, segments: Sequence[str] = (), series: str = "")
     return Scan(mask.voxels, mask.ijk_to_lps, read_notes(path))
 
 
-def with_notes(design: Design, skull: Volume) -> Design:
-    """The design, with what was assumed in reading the skull among its warnings."""
-    if not isinstance(skull, Scan) or not skull.notes:
-        return design
-    warnings = (*skull.notes, *design.repair.warnings)
-    return replace(design, repair=replace(design.repair, warnings=warnings))
-
-
 def _surface(path: Path) -> Volume:
     from neural_anatomy.files.polydata import read_polydata  # VTK's readers are slow to load
 
     model, system = read_polydata(path)
-    cells = model.GetPolys()
-    if cells.IsHomogeneous() != 3 or model.GetNumberOfStrips():
+    if model.GetPolys().IsHomogeneous() != 3 or model.GetNumberOfStrips():
         raise InputError("it is not a surface of triangles.")
-    vertices = vtk_to_numpy(model.GetPoints().GetData()) * TO_LPS[system]
-    return solid_mask(Mesh(vertices, vtk_to_numpy(cells.GetConnectivityArray()).reshape(-1, 3)))
+    mesh = Mesh.from_polydata(model)
+    return solid_mask(Mesh(mesh.vertices * TO_LPS[system], mesh.triangles))
 
 
 def _segments(path: Path, terms: Sequence[str]) -> Volume:

@@ -2,16 +2,21 @@
 
 from pathlib import Path
 
-import numpy as np
+from vtkmodules.vtkIOGeometry import vtkSTLWriter
 
 from neural_anatomy.core.meshes import Mesh
 
-HEADER = b"NeuralAnatomy part in millimetres. SPACE=LPS".ljust(80)  # Slicer reads the last word
-FACET = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("unused", "<u2")])
+HEADER = "NeuralAnatomy part in millimetres. SPACE=LPS".ljust(80)  # Slicer reads the last word
 
 
 def write_stl(mesh: Mesh, path: str | Path) -> None:
-    facets, normals = np.zeros(len(mesh.triangles), FACET), mesh.area_vectors()
-    facets["normal"] = normals / np.linalg.norm(normals, axis=1, keepdims=True).clip(1e-12)
-    facets["corners"] = mesh.vertices.take(mesh.triangles, axis=0)
-    Path(path).write_bytes(HEADER + len(facets).to_bytes(4, "little") + facets.tobytes())
+    """Write a mesh whose vertices are in LPS millimetres. Raises OSError if it is not whole."""
+    writer = vtkSTLWriter()
+    writer.SetInputData(mesh.to_polydata())
+    writer.SetFileName(str(path))
+    writer.SetFileTypeToBinary()
+    writer.SetHeader(HEADER)
+    writer.Write()
+    # VTK raises nothing, and misses a disk that fills up as the file is closed.
+    if Path(path).stat().st_size != 84 + 50 * len(mesh.triangles):
+        raise OSError(f"{Path(path).name} could not be written whole.")

@@ -20,6 +20,7 @@ CHECKPOINT_SECONDS = 60
 
 
 def write_whole(path: Path, write: Callable[[BinaryIO], object]) -> None:
+    """Let `write` fill a temporary file, which then replaces `path` in one step."""
     path.parent.mkdir(parents=True, exist_ok=True)
     unfinished = path.with_suffix(".unfinished")
     with unfinished.open("wb") as file:
@@ -30,7 +31,17 @@ def write_whole(path: Path, write: Callable[[BinaryIO], object]) -> None:
 def train_in_folder(
     pack_path: Path, folder: Path, settings: TrainSettings, start_from: Path | None = None
 ) -> Job[dict[str, float]]:
-    """Train, or go on from the folder's checkpoint, and write weights.npz and training.json."""
+    """Train, or go on from the folder's checkpoint, and write weights.npz and training.json.
+
+    Args:
+        pack_path: The packed training set.
+        folder: The run's folder.
+        settings: How long and where to train.
+        start_from: Weights to begin with, where the folder has no checkpoint.
+
+    Returns:
+        The figures in training.json.
+    """
     device, checkpoint = choose_device(settings.device), folder / "checkpoint.pt"
     yield Progress("Building the shape prior", 0)
     with pack_path.open("rb") as file:

@@ -14,6 +14,7 @@ SMALLEST_SKULL_MM3 = 150_000  # data sets keep implants beside their skulls
 
 
 def pack_folders(folders: list[Path]) -> Job[Pack]:
+    """Align and pack the skulls in the folders' image files. Smaller objects are skipped."""
     paths = [
         path
         for folder in folders

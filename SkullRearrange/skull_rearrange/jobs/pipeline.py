@@ -1,39 +1,108 @@
-"""The whole job: complete, refine, shape and check."""
+"""The one pipeline, from a scan to checked parts, which library, command and panel all run."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from neural_anatomy.core.hounsfield import is_ct
+from neural_anatomy.core.provenance import Provenance
 from neural_anatomy.core.volume import Volume
-from neural_anatomy.progress import Job, portion
+from neural_anatomy.progress import Job, Progress, portion
 from skull_rearrange.bone.soft_tissue import soft_tissue_of
 from skull_rearrange.checks.design import Design
-from skull_rearrange.completion.edits import with_small_gaps
-from skull_rearrange.completion.weights import Weights
+from skull_rearrange.completion.coarse_skull import CoarseSkull
+from skull_rearrange.completion.edits import with_missing_bone, with_small_gaps
+from skull_rearrange.completion.repair import Repair
+from skull_rearrange.completion.weights import Weights, shipped_weights
 from skull_rearrange.jobs.design import design_parts
-from skull_rearrange.jobs.repair import repair_skull
+from skull_rearrange.jobs.stages import COARSE_STAGES, REPAIR_STAGES, are_current
 from skull_rearrange.part_settings import ShapeSettings
 from skull_rearrange.settings import CompleteSettings, RefineSettings
 
-REPAIR_SHARE = 0.75  # of the time
+REPAIR_SHARE = 0.75  # of a whole run's time
+COMPLETE_SHARE = 0.65  # of the repair's time
 
 
-def repair_and_design(
-    skull: Volume,
-    complete: CompleteSettings,
-    refine: RefineSettings,
-    shape: ShapeSettings,
-    *,
-    weights: Weights | None = None,
-    template: Volume | None = None,
-    ct: Volume | None = None,
-    trims: Sequence[np.ndarray] = (),
-    fill_gaps: Sequence[int] = (),
-) -> Job[Design]:
-    """A skull that is given as a CT serves as its own `ct`."""
-    job = repair_skull(skull, complete, refine, weights, template)
-    repair = with_small_gaps((yield from portion(job, 0, REPAIR_SHARE)), fill_gaps)
-    ct = ct or (skull if is_ct(skull) else None)
-    soft_tissue = soft_tissue_of(ct, repair.bone) if ct else None
-    return (yield from portion(design_parts(repair, shape, trims, soft_tissue), REPAIR_SHARE, 1))
+@dataclass(frozen=True, eq=False)
+class Request:
+    """The inputs of one run. Those of a stage that need not run may be left out.
+
+    Attributes:
+        provenance: Every stage's settings, and the fingerprints of the inputs.
+        skull: A mask, or a head CT, which then serves as its own `ct`.
+        notes: What was assumed in reading the skull. They become warnings.
+        weights: In place of the built-in ones.
+        template: The skull that the hash and kdtree refiners copy from.
+        missing_bone: An edit: the user's corrected mask of the missing bone, on any grid.
+        fill_gaps: An edit: the numbers of the small gaps that get a part too.
+        trims: Closed curves along which the parts are cut, each as LPS points (n, 3).
+        ct: The mask's own CT, for the soft tissue.
+    """
+
+    provenance: Provenance
+    skull: Volume | None = None
+    notes: tuple[str, ...] = ()
+    weights: Weights | None = None
+    template: Volume | None = None
+    missing_bone: Volume | None = None
+    fill_gaps: Sequence[int] = ()
+    trims: Sequence[np.ndarray] = ()
+    ct: Volume | None = None
+
+
+class Pipeline:
+    """Runs the stages. It keeps the last coarse skull, which a Design does not hold."""
+
+    def __init__(self) -> None:
+        self._completed: tuple[Provenance, CoarseSkull] | None = None
+
+    def run(self, request: Request, earlier: Design | None = None) -> Job[Design]:
+        """Repair the skull, apply the user's edits, and shape and check the parts.
+
+        Args:
+            request: The inputs and settings.
+            earlier: A design whose repair, with its edits, is kept if its inputs and settings
+                are unchanged. Torch is then not imported.
+        """
+        wanted = request.provenance
+        if earlier and are_current(REPAIR_STAGES, earlier.provenance, wanted):
+            repair, edits, start = earlier.repair, earlier.provenance.edits, 0.0
+        else:
+            earlier, edits, start = None, (), REPAIR_SHARE
+            repair = yield from portion(self.repair(request), 0, start)
+
+        if request.missing_bone is not None:
+            yield Progress("Reading the missing bone", start)
+            repair = with_missing_bone(repair, request.missing_bone)
+            edits += ("The missing bone was corrected.",)
+        repair = with_small_gaps(repair, request.fill_gaps)
+        edits += tuple(f"Small gap {number} was filled." for number in request.fill_gaps)
+
+        if earlier and earlier.provenance.same_inputs(wanted, "ct"):
+            soft_tissue = earlier.soft_tissue
+        else:
+            ct = request.ct or (request.skull if request.skull and is_ct(request.skull) else None)
+            soft_tissue = soft_tissue_of(ct, repair.bone) if ct else None
+
+        job = design_parts(repair, wanted.settings_of(ShapeSettings), request.trims, soft_tissue)
+        design = yield from portion(job, start, 1)
+        return replace(design, provenance=replace(wanted, edits=tuple(dict.fromkeys(edits))))
+
+    def repair(self, request: Request) -> Job[Repair]:
+        """Complete the skull at 2 mm, unless the last completion holds, and refine it."""
+        # These import torch, which reshaping does without.
+        from skull_rearrange.completion.complete import complete_skull
+        from skull_rearrange.completion.refine import refine_skull
+
+        assert request.skull, "a request without a skull comes with a current repair"
+        wanted, weights = request.provenance, request.weights or shipped_weights()
+        completed = self._completed
+        if completed is None or not are_current(COARSE_STAGES, completed[0], wanted):
+            completed = self._completed = None  # frees its memory for the next
+            job = complete_skull(request.skull, wanted.settings_of(CompleteSettings), weights)
+            completed = self._completed = wanted, (yield from portion(job, 0, COMPLETE_SHARE))
+        settings = wanted.settings_of(RefineSettings)
+        refining = refine_skull(completed[1], settings, weights, request.template)
+        repair = yield from portion(refining, COMPLETE_SHARE, 1)
+        return replace(repair, warnings=(*request.notes, *repair.warnings))

@@ -15,18 +15,20 @@ from neural_anatomy.panel.controls import slider
 from neural_anatomy.panel.segments import SegmentBox
 from neural_anatomy.panel.torch_setup import requireTorch
 from neural_anatomy.scene.nodes import Node, addNode, changeEvents
+from skull_rearrange.jobs.stages import STAGES
 from skull_rearrange.panel import review, views
 from skull_rearrange.panel.controls import OptionalLength
-from skull_rearrange.part_settings import SMALLEST_HOLE_MM, ExportSettings, ShapeSettings
-from skull_rearrange.scene import display, inputs, missing_bone
+from skull_rearrange.part_settings import SMALLEST_HOLE_MM, ExportSettings
+from skull_rearrange.scene import curves, display, missing_bone
 from skull_rearrange.scene.choice import keptNumbers
 from skull_rearrange.scene.draft import Drafts
 from skull_rearrange.scene.outputs import implantRole
 from skull_rearrange.scene.workflow import CORRECT, NOTHING, REPAIR, SHAPE, SYNTHESES, Workflow
-from skull_rearrange.settings import CompleteSettings, RefineSettings
 
 
 class ImplantPanel(Panel):
+    """Binds the widgets to the workflow. A setting with no row of its own goes under Advanced."""
+
     def __init__(self, uiPath: str, workflow: Workflow) -> None:
         super().__init__(uiPath, workflow.parameters)
         self.workflow, self.drafts, ui = workflow, Drafts(), self.ui
@@ -45,9 +47,9 @@ class ImplantPanel(Panel):
         )
         self.defectList = CheckList(ui.defectList, self.onTicked)
         self.trimList = CheckList(ui.trimList, self.onTrimTicked)
-        self.verdicts = review.Verdicts(ui.checkList, self.onColourMap)
-        self.viewChoices = review.Choices(ui.viewBox, self.onView)
-        self.mapChoices = review.Choices(ui.colourBox, self.onColourMap)
+        self.verdicts = review.CheckListing(ui.checkList, self.onColourMap)
+        self.viewChoices = review.KeyedComboBox(ui.viewBox, self.onView)
+        self.mapChoices = review.KeyedComboBox(ui.colourBox, self.onColourMap)
         self._addSettings()
         for button, action in (
             (ui.sampleButton, self.onSample),
@@ -76,7 +78,7 @@ class ImplantPanel(Panel):
         add(ui.exportBox, "bone_print", _("Bone for a trial fit:"))
         add(ui.advancedBox, "min_wall_mm", _("Least wall (mm):"))
         self.form.addRest(ui.exportBox, ExportSettings)
-        self.form.addRest(ui.advancedBox, ShapeSettings, CompleteSettings, RefineSettings)
+        self.form.addRest(ui.advancedBox, *(stage.settings for stage in STAGES))
 
     def forget(self) -> None:
         self.drafts.clear()
@@ -110,11 +112,11 @@ class ImplantPanel(Panel):
         self._refreshReview()
 
     def _refreshChoices(self) -> None:
-        ui, trims, mode = self.ui, self.parameters.nodes("Trims"), inputs.interactionNode()
+        ui, trims, mode = self.ui, self.parameters.nodes("Trims"), curves.interactionNode()
         self.segments.refresh()
         events = [event for node in trims for event in changeEvents(node)]
         self.watch([*events, (mode, mode.InteractionModeChangedEvent)] if trims else [])
-        self.trimList.show([Row(node.GetName(), (node,)) for node in inputs.closedCurves()], trims)
+        self.trimList.show([Row(node.GetName(), (node,)) for node in curves.closedCurves()], trims)
         for name in ("hole_spacing_mm", "hole_margin_mm"):
             self.form.setEnabled(name, bool(self.parameters["hole_mm"]))
         isSynthesis = self.parameters["refine"] in SYNTHESES
@@ -209,7 +211,7 @@ class ImplantPanel(Panel):
         self.onEdited()
 
     def onDrawTrim(self) -> None:
-        node, mode = addNode(inputs.CLOSED_CURVE, _("Trim")), inputs.interactionNode()
+        node, mode = addNode(curves.CLOSED_CURVE, _("Trim")), curves.interactionNode()
         slicer.modules.markups.logic().SetActiveList(node)
         mode.SetPlaceModePersistence(0)  # which ends with this curve, at a right click
         mode.SetCurrentInteractionMode(mode.Place)
@@ -232,7 +234,7 @@ class ImplantPanel(Panel):
         self.start(lambda: self.workflow.designTask(requireTorch), show)
 
     def followEdit(self) -> None:
-        """Shaping is quick, so it follows its settings. Completing waits for Apply."""
+        """Shape the parts again at once, which is quick. A new repair waits for Apply."""
         if self.workflow.staleStage() == SHAPE:
             self.start(lambda: self.workflow.designTask(requireTorch), quiet=True)
 

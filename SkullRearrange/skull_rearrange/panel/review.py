@@ -26,7 +26,7 @@ MAP_OF_CHECK = {
 }
 
 
-class Choices:
+class KeyedComboBox:
     """Drives a QComboBox whose rows have keys."""
 
     def __init__(self, box: Any, onChosen: Callable[[str], object]) -> None:
@@ -44,7 +44,7 @@ class Choices:
         self._box.blockSignals(wasBlocked)
 
 
-class Verdicts:
+class CheckListing:
     """Drives a QListWidget of checks. Choosing one asks for its colour map."""
 
     def __init__(self, widget: Any, onMap: Callable[[str], object]) -> None:
@@ -97,6 +97,14 @@ def _verdict(design: Design, implant: Implant) -> str:
 
 
 def defectRows(design: Design, kept: list[int], chosen: Design, isDraft: bool) -> list[Row]:
+    """The rows of the defects' list: each defect with its verdict, and then the small gaps.
+
+    Args:
+        design: The design with every defect.
+        kept: The numbers of the defects that are not left out.
+        chosen: The design as Export would write it.
+        isDraft: Whether unchecked parts are shown in place of the implants.
+    """
     verdicts = {
         kept[implant.number - 1]: _("not checked yet") if isDraft else _verdict(chosen, implant)
         for implant in chosen.implants
@@ -115,15 +123,17 @@ def defectRows(design: Design, kept: list[int], chosen: Design, isDraft: bool) -
 
 
 def viewTexts() -> dict[str, str]:
+    """The label of each view, by its name."""
     return {
         display.ON_SKULL: _("The implants on the skull, with their way in"),
         display.ALONE: _("The implants alone"),
-        display.TAKEN_OFF: _("The undercuts that were taken off, in orange"),
+        display.UNDERCUT: _("The undercuts that were taken off, in orange"),
         display.COMPLETED: _("The completed skull"),
     }
 
 
 def mapTexts(design: Design | None) -> dict[str, str]:
+    """The label of each of a design's colour maps by its name, after "" for the verdict."""
     maps = display.mapsOf(design) if design else {}
-    titles = {name: translate("NeuralAnatomy", found.title) for name, found in maps.items()}
+    titles = {name: translate("NeuralAnatomy", colourMap.title) for name, colourMap in maps.items()}
     return {"": _("Verdict: blue passed, red failed"), **titles}

@@ -14,6 +14,7 @@ FROM_THE_FRONT = np.array([0.4, -1.0, 0.3])
 
 
 def showSkull(node: Node) -> None:
+    """Show a skull's volume in the slices, or for a segmentation its source volume."""
     if node.IsA("vtkMRMLSegmentationNode"):
         node = node.GetNodeReference(node.GetReferenceImageGeometryReferenceRole())
     if node is not None:
@@ -21,6 +22,7 @@ def showSkull(node: Node) -> None:
 
 
 def showResult(workflow: Workflow) -> None:
+    """Turn the 3D view and the slices to the first implant."""
     result, implants = workflow.existing(), workflow.chosenDesign().implants
     manager, layouts = slicer.app.layoutManager(), slicer.vtkMRMLLayoutNode
     if manager and manager.layout >= layouts.SlicerLayoutCustomView:
@@ -38,6 +40,7 @@ def showResult(workflow: Workflow) -> None:
 
 
 def openSegmentEditor(workflow: Workflow) -> None:
+    """Open Segment Editor on the missing bone."""
     segmentation, volume = workflow.existing().node(missing_bone.ROLE), workflow.editorVolume()
     slicer.util.selectModule("SegmentEditor")
     editor = slicer.util.getModuleWidget("SegmentEditor").editor

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from neural_anatomy.core.meshes import Mesh
-from neural_anatomy.scene.sources import SAME_PLACE_MM
+from neural_anatomy.core.provenance import SAME_PLACE_MM
 from skull_rearrange.checks.design import Design, Implant
 from skull_rearrange.checks.verdicts import Check
 from skull_rearrange.completion.defects import missing_bone_mask
@@ -15,11 +15,12 @@ CHANGED = "It was moved or edited in the scene after its checks, which no longer
 
 
 def keptNumbers(design: Design, leftOut: Collection[int]) -> list[int]:
+    """The numbers of the defects that are not left out."""
     return [number for number in range(1, len(design.repair.defects) + 1) if number not in leftOut]
 
 
-def without(design: Design, leftOut: Collection[int]) -> Design:
-    """The other defects and their implants, numbered from 1 again. The mask is not touched."""
+def withoutDefects(design: Design, leftOut: Collection[int]) -> Design:
+    """The design less these defects, with the rest numbered from 1 again. Its mask stays."""
     kept = keptNumbers(design, leftOut)
     implants = tuple(
         replace(implant, number=1 + kept.index(implant.number))
@@ -27,17 +28,23 @@ def without(design: Design, leftOut: Collection[int]) -> Design:
         if implant.number in kept
     )
     defects = tuple(design.repair.defects[number - 1] for number in kept)
-    return replace(design, repair=replace(design.repair, defects=defects), implants=implants)
+    edits = (*design.provenance.edits, *(f"Defect {number} was left out." for number in leftOut))
+    return replace(
+        design,
+        repair=replace(design.repair, defects=defects),
+        implants=implants,
+        provenance=replace(design.provenance, edits=edits),
+    )
 
 
 def withOwnMask(design: Design) -> Design:
-    """The design with a mask of the missing bone of its own defects alone."""
+    """The design with its mask of the missing bone made anew from its own defects."""
     repair = design.repair
     mask = missing_bone_mask(repair.bone, repair.defects)
     return replace(design, repair=replace(repair, missing_bone=mask))
 
 
-def asItLies(implant: Implant, mesh: Mesh) -> Implant:
+def withSceneMesh(implant: Implant, mesh: Mesh) -> Implant:
     """The implant with its model's mesh. One that is not the checked mesh fails."""
     checked = implant.part.mesh
     if (mesh.vertices.shape, mesh.triangles.shape) == (

@@ -13,14 +13,14 @@ COLOUR = (0.55, 0.55, 0.55)
 
 
 class Drafts:
-    """They are not saved, and `clear` leaves the result as it was."""
+    """The models of unchecked parts. They are never saved, and change no result."""
 
     def __init__(self) -> None:
         self.nodes: list[Node] = []
         self._hiddenIn: Result | None = None
 
     def add(self, part: Part, result: Result | None) -> None:
-        """Parts come in the order of their defects."""
+        """Show the next defect's part in grey, and hide its earlier implant in `result`."""
         node = addHelper(MODEL, "Implant, not checked yet")
         self.nodes.append(node)
         writeModel(node, polyData(part.mesh.vertices, part.mesh.triangles))
@@ -32,6 +32,7 @@ class Drafts:
             self._hiddenIn = result
 
     def clear(self) -> None:
+        """Remove the drafts, and show the implants that they hid."""
         nodes, result, self.nodes, self._hiddenIn = self.nodes, self._hiddenIn, [], None
         for node in filter(isPresent, nodes):
             slicer.mrmlScene.RemoveNode(node)

@@ -20,12 +20,14 @@ def missingBone(result: Result, sources: Sources) -> Source | None:
 
 
 def holdsUsersWork(result: Result, sources: Sources) -> bool:
+    """Whether the user has edited the segment, or added another beside it."""
     segment = missingBone(result, sources)
     hasOthers = bool(set(segmentIDs(result.node(ROLE))) - {SEGMENT_ID})
     return hasOthers or (segment is not None and not segment.matches(result["estimate"]))
 
 
 def writeMissingBone(result: Result, mask: Volume, sources: Sources) -> None:
+    """Write a mask as the segment, on its own grid. One with the user's work is kept aside."""
     if holdsUsersWork(result, sources):
         result.release(ROLE)
     with result.writing(ROLE, "vtkMRMLSegmentationNode", "missing bone", _style) as node:

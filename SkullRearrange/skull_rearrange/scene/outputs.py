@@ -13,13 +13,14 @@ from neural_anatomy.core import grids
 from neural_anatomy.core.meshes import Mesh, contour
 from neural_anatomy.core.sampling import downsampled
 from neural_anatomy.core.volume import Volume, bounding_box
+from neural_anatomy.progress import Job, Progress, portion
 from neural_anatomy.scene.images import writeVolume
 from neural_anatomy.scene.models import polyData, writeModel
 from neural_anatomy.scene.nodes import FLIP, Node
 from neural_anatomy.scene.results import Result
 from skull_rearrange.checks.design import Design
-from skull_rearrange.files.figures import summit
-from skull_rearrange.files.sections import TAKEN_OFF
+from skull_rearrange.files.figures import apex
+from skull_rearrange.files.sections import UNDERCUT_COLOUR
 from skull_rearrange.files.stored import design_from_bytes, design_to_bytes
 from skull_rearrange.implant.part import Part
 from skull_rearrange.scene.choice import keptNumbers
@@ -27,33 +28,39 @@ from skull_rearrange.scene.choice import keptNumbers
 MODEL = "vtkMRMLModelNode"
 PASSED_COLOUR, FAILED_COLOUR, BONE_COLOUR = (76, 153, 242), (230, 51, 43), (230, 219, 194)
 ARROW_COLOUR, ARROW_MM = (60, 190, 110), 30.0
-BONE_STEP_MM = 1.5  # the skull's model is only to look at
+BONE_STEP_MM = 1.5
 
 
 @dataclass(frozen=True, eq=False)
-class Made:
-    """A design and what the scene needs of it, all made on the worker."""
+class PreparedDesign:
+    """A design with what is slow to make of it for the scene, so that the worker makes it."""
 
     design: Design
-    stored: str
-    bone: Mesh | None  # only after a new completion
+    storedText: str
+    boneSurface: Mesh | None  # only after a new repair
 
 
-def prepare(design: Design, withBone: bool) -> Made:
-    stored = base64.encodebytes(design_to_bytes(design)).decode()
-    return Made(design, stored, skullSurface(design.repair.bone) if withBone else None)
+def preparing(designing: Job[Design], withBone: bool) -> Job[PreparedDesign]:
+    """Run the pipeline's job, pack its design, and mesh the skull if `withBone`."""
+    design = yield from portion(designing, 0, 0.9)
+    yield Progress("Making the models", 0.9)
+    text = base64.encodebytes(design_to_bytes(design)).decode()
+    return PreparedDesign(design, text, skullSurface(design.repair.bone) if withBone else None)
 
 
 def skullSurface(bone: Volume) -> Mesh:
+    """A smooth mesh of a mask at 1.5 mm, in LPS. It is only to look at."""
     shares = grids.padded(downsampled(bone.crop(bounding_box(bone.voxels)), BONE_STEP_MM), 3)
     return contour(shares.with_voxels(ndimage.gaussian_filter(shares.voxels, 0.6)), 0.4)
 
 
 def designFromText(text: str) -> Design:
+    """The design in a result's text node, which holds its stored form in base64."""
     return design_from_bytes(base64.b64decode(text))
 
 
 def implantRole(defectNumber: int) -> str:
+    """The role of the model for a defect, counted from 1."""
     return f"Implant{defectNumber}"
 
 
@@ -81,11 +88,13 @@ def _writeSurfaces(
 
 
 def writeBone(result: Result, mesh: Mesh) -> None:
+    """Write the model of the patient's bone."""
     surface = polyData(mesh.vertices, mesh.triangles)
     _writeSurfaces(result, "Bone", "bone", [surface], BONE_COLOUR, inSlices=False)
 
 
 def writeCompleted(result: Result, mask: Volume, mesh: Mesh) -> None:
+    """Write the completed skull as a labelmap and a model."""
     with result.writing("Completed", "vtkMRMLLabelMapVolumeNode", "completed") as node:
         writeVolume(node, mask)
     surface = polyData(mesh.vertices, mesh.triangles)
@@ -93,14 +102,14 @@ def writeCompleted(result: Result, mask: Volume, mesh: Mesh) -> None:
 
 
 def writeInsertion(result: Result, design: Design) -> None:
-    """For the implants that are not left out: their way in, and what it cost them."""
+    """Write the arrows of the way in and the undercuts, for the implants not left out."""
     parts = [one.part for one in design.implants if one.number not in result["leftOut"]]
     _writeSurfaces(
         result, "WayIn", "way in", list(map(_arrow, parts)), ARROW_COLOUR, inSlices=False
     )
     undercuts = filter(None, (part.undercut for part in parts))
     surfaces = [polyData(mesh.vertices, mesh.triangles) for mesh in undercuts]
-    _writeSurfaces(result, "Undercut", "undercuts", surfaces, TAKEN_OFF)
+    _writeSurfaces(result, "Undercut", "undercuts", surfaces, UNDERCUT_COLOUR)
 
 
 def _arrow(part: Part) -> Node:
@@ -108,7 +117,7 @@ def _arrow(part: Part) -> Node:
     arrow.SetShaftResolution(16)
     arrow.SetTipResolution(16)
     inward = -part.outward * FLIP
-    place.Translate(*(summit(part) * FLIP - inward * (ARROW_MM + 2)))
+    place.Translate(*(apex(part) * FLIP - inward * (ARROW_MM + 2)))
     place.RotateZ(np.degrees(np.arctan2(inward[1], inward[0])))  # the source points along x
     place.RotateY(-np.degrees(np.arcsin(inward[2].clip(-1, 1))))
     place.Scale(ARROW_MM, ARROW_MM, ARROW_MM)
@@ -119,6 +128,8 @@ def _arrow(part: Part) -> Node:
 
 
 def writeImplants(result: Result, design: Design) -> None:
+    """Write a model for each implant, and remove those of defects that no longer have one."""
+
     def style(node: Node) -> None:
         """The outline has its own display: slices log an error for each model drawn in RGB."""
         outline = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLModelDisplayNode")

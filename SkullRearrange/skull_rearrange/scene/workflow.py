@@ -1,11 +1,14 @@
 """The module's work on the scene, with no Qt: what is chosen, what is made, and what is stale."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from neural_anatomy.core.meshes import Mesh
+from neural_anatomy.core.provenance import Fingerprint, Provenance, curves_fingerprint
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.errors import InputError
 from neural_anatomy.files.folders import check_result_folder
@@ -23,15 +26,17 @@ from neural_anatomy.scene.parameters import Parameters
 from neural_anatomy.scene.results import Result, Stored, isOutput
 from neural_anatomy.scene.sources import Source, Sources
 from neural_anatomy.scene.tasks import Task, oneStep
+from neural_anatomy.settings import Settings
 from skull_rearrange.checks.design import Design
 from skull_rearrange.completion.sample import sample_skull
-from skull_rearrange.files.inputs import read_weights
+from skull_rearrange.files.inputs import file_fingerprint, read_weights
 from skull_rearrange.files.results import write_results
-from skull_rearrange.part_settings import ExportSettings, ShapeSettings
-from skull_rearrange.scene import display, inputs, outputs, stages
-from skull_rearrange.scene.choice import asItLies, without, withOwnMask
+from skull_rearrange.jobs.pipeline import Pipeline, Request
+from skull_rearrange.jobs.stages import REPAIR_STAGES, STAGES, are_current
+from skull_rearrange.part_settings import ExportSettings
+from skull_rearrange.scene import curves, display, outputs
+from skull_rearrange.scene.choice import withoutDefects, withOwnMask, withSceneMesh
 from skull_rearrange.scene.missing_bone import missingBone, writeMissingBone
-from skull_rearrange.settings import CompleteSettings, RefineSettings
 
 TOOL = "implants"
 SAMPLE_GREYS = (0.0, 1.3)
@@ -42,18 +47,22 @@ REPAIR, CORRECT, SHAPE, NOTHING = "repair", "correct", "shape", ""
 
 
 class Workflow:
-    """The parameter node's roles are "Skull" and OPTIONAL_ROLES. Its note "weights" is a path."""
+    """Runs the pipeline on the choices in the parameter node, and keeps its result in the scene.
+
+    The parameter node's roles are "Skull" and OPTIONAL_ROLES. Its note "weights" is a path.
+    """
 
     def __init__(self, getParameterNode: Callable[[], Node]) -> None:
-        kinds = (CompleteSettings, RefineSettings, ShapeSettings, ExportSettings)
+        kinds = [*(stage.settings for stage in STAGES), ExportSettings]
         self.parameters = Parameters(getParameterNode, kinds)
         self._sources, self._stored = Sources(), Stored(outputs.designFromText)
-        self._completion: stages.Completion | None = None
+        self._pipeline = Pipeline()
 
     def forget(self) -> None:
+        """Drop all that is held in memory of the scene's inputs and results."""
         self._sources.clear()
         self._stored.clear()
-        self._completion = None
+        self._pipeline = Pipeline()
 
     # Choosing
 
@@ -69,7 +78,8 @@ class Workflow:
         if earlier[0] not in (None, node):
             parameters.setNode("CT", None)
         if result := self.result():
-            parameters.restore(result["repairSettings"] | asdict(self.design().settings))
+            madeFrom = self.design().provenance
+            parameters.restore(_byName(madeFrom.settings_of(stage.settings) for stage in STAGES))
             parameters["case_id"], parameters["weights"] = result["caseID"] or "", result["weights"]
             for role in ("Trims", "CT"):
                 parameters.setNodes(role, referenced(result.record, role))
@@ -77,21 +87,23 @@ class Workflow:
             parameters.setImage("Template", template, key if key in segmentIDs(template) else "")
 
     def setTrims(self, nodes: Sequence[Node]) -> None:
-        if not all(node.IsA(inputs.CLOSED_CURVE) for node in nodes):
+        """Choose the closed curves along which the parts are cut."""
+        if not all(node.IsA(curves.CLOSED_CURVE) for node in nodes):
             raise InputError("Only a closed curve can trim a part.")
         self.parameters.setNodes("Trims", list(nodes))
 
     def setWeights(self, path: str | Path) -> None:
-        """An empty path chooses the built-in weights."""
+        """Choose a file of weights. An empty path chooses the built-in ones."""
         if path:
             read_weights(path)
         self.parameters["weights"] = str(Path(path).resolve()) if path else ""
 
     def weightsPath(self) -> str:
+        """The chosen file of weights, or "" for the built-in ones."""
         return self.parameters.note("weights") or ""
 
     def skull(self) -> Source:
-        """Raises InputError with the first thing that is missing."""
+        """The chosen skull. Raises InputError with the first thing that is missing."""
         node = self.parameters.node("Skull")
         if node is None:
             raise InputError("Choose a skull: a segmentation, a labelmap or a head CT.")
@@ -101,35 +113,61 @@ class Workflow:
             raise InputError("Choose the skull's segment.")
         return self._sources.get("Skull", node, self.parameters.segmentID("Skull"))
 
-    def _ct(self) -> Source | None:
-        node = self.parameters.node("CT")
-        return self._sources.get("CT", node) if node else None
+    def _images(self) -> dict[str, Source]:
+        """The chosen images, by their names in the pipeline's request."""
+        parameters, images = self.parameters, {"skull": self.skull()}
+        if (node := parameters.node("Template")) and parameters["refine"] in SYNTHESES:
+            if not parameters.hasImage("Template"):
+                raise InputError("Choose the template's segment, under Advanced.")
+            images["template"] = self._sources.get(
+                "Template", node, parameters.segmentID("Template")
+            )
+        if node := parameters.node("CT"):
+            images["ct"] = self._sources.get("CT", node)
+        return images
 
-    def _template(self) -> Source | None:
-        node = self.parameters.node("Template")
-        if node is None or self.parameters["refine"] not in SYNTHESES:
-            return None
-        if not self.parameters.hasImage("Template"):
-            raise InputError("Choose the template's segment, under Advanced.")
-        return self._sources.get("Template", node, self.parameters.segmentID("Template"))
+    def _trims(self) -> list[np.ndarray]:
+        return curves.curvePoints(self.parameters.nodes("Trims"))
 
-    def _repairSettings(self) -> dict[str, Any]:
-        settings = self.parameters.settings
-        return asdict(settings(CompleteSettings)) | asdict(settings(RefineSettings))
+    def _wanted(self) -> Provenance:
+        """The chosen settings, and the fingerprints of the chosen inputs. It copies no image."""
+        fingerprints: dict[str, Fingerprint] = {
+            name: image.fingerprint for name, image in self._images().items()
+        }
+        if trims := self._trims():
+            fingerprints["trims"] = curves_fingerprint(trims)
+        if path := self.weightsPath():
+            fingerprints["weights"] = self._weightsFingerprint(path)
+        settings = _byName(self.parameters.settings(stage.settings) for stage in STAGES)
+        return Provenance(settings, fingerprints)
+
+    def _weightsFingerprint(self, path: str) -> Fingerprint:
+        """A scene that is opened on another computer lacks the file, and is still up to date."""
+        if Path(path).is_file():
+            return file_fingerprint(Path(path))
+        if (result := self.result()) and result["weights"] == path:
+            return self.design().provenance.fingerprints["weights"]
+        raise InputError(f"{path} does not exist: choose the weights again, under Advanced.")
 
     # The result
 
     def result(self) -> Result | None:
+        """The chosen skull's result in the scene, if it has one."""
         parameters = self.parameters
         return Result.find(TOOL, parameters.node("Skull"), parameters.segmentID("Skull"))
 
     def existing(self) -> Result:
+        """The chosen skull's result. Raises InputError if it has none."""
         if result := self.result():
             return result
         raise InputError("No implant has been designed for the chosen skull yet.")
 
     def design(self) -> Design:
-        return self._stored.get(self.existing())
+        """The result's design, with every defect."""
+        design = self._stored.get(result := self.existing())
+        if "skull" not in design.provenance.fingerprints:
+            self._stored.keep(result, design := _withRecordedInputs(design, result))
+        return design
 
     def chosenDesign(self) -> Design:
         """What Export writes: the defects that are not left out, with their models as they lie."""
@@ -138,35 +176,24 @@ class Workflow:
         for implant in design.implants:
             if node := result.node(outputs.implantRole(implant.number)):
                 mesh = Mesh(*worldMesh(node))
-                implants += [asItLies(implant, mesh)] if len(mesh.triangles) else []
-        return without(replace(design, implants=tuple(implants)), result["leftOut"])
+                implants += [withSceneMesh(implant, mesh)] if len(mesh.triangles) else []
+        return withoutDefects(replace(design, implants=tuple(implants)), result["leftOut"])
 
     def staleStage(self) -> str:
-        skull, template, result = self.skull(), self._template(), self.result()
-        shape, repairSettings = self.parameters.settings(ShapeSettings), self._repairSettings()
-        trims, ct = inputs.trimsFrom(self.parameters.nodes("Trims")), self._ct()
-        if (
-            result is None
-            or not skull.matches(result["skull"])
-            or result["repairSettings"] != repairSettings
-            or not inputs.isSame(template, result["template"])
-            or result["weights"] != self.weightsPath()
-            or inputs.weightsChecksum(result["weights"]) not in (None, result["weightsChecksum"])
-            or (segment := missingBone(result, self._sources)) is None
-        ):
+        """The first stage that must run again. Raises InputError for a choice that is missing."""
+        wanted, result = self._wanted(), self.result()
+        if result is None or (segment := missingBone(result, self._sources)) is None:
+            return REPAIR
+        madeFrom = self.design().provenance
+        if not are_current(REPAIR_STAGES, madeFrom, wanted):
             return REPAIR
         if not segment.matches(result["builtFrom"]):
             return CORRECT
-        design = self.design()
-        isCurrent = (
-            all(result.node(outputs.implantRole(number)) for number in result["implants"])
-            and design.settings == shape
-            and inputs.areAlike(design.trims, trims)
-            and inputs.isSame(ct, result["ct"])
-        )
-        return NOTHING if isCurrent else SHAPE
+        hasModels = all(result.node(outputs.implantRole(number)) for number in result["implants"])
+        return NOTHING if hasModels and are_current(STAGES, madeFrom, wanted) else SHAPE
 
     def leaveOut(self, defectNumbers: Collection[int]) -> None:
+        """Leave out these defects, counted from 1, and keep the others."""
         result, design = self.existing(), self.design()
         if unknown := set(defectNumbers) - set(range(1, len(design.repair.defects) + 1)):
             raise InputError(f"There is no defect {min(unknown)}.")
@@ -174,7 +201,7 @@ class Workflow:
         _show(result, design, hasNewDefects=True)
 
     def colourBy(self, name: str) -> None:
-        """One of the design's colour maps, or "" for the verdict."""
+        """Paint the implants in one of the design's colour maps, or for "" in the verdict."""
         result, design = self.existing(), self.design()
         if name and name not in (maps := display.mapsOf(design)):
             raise InputError(f"{name} is not one of this design's maps: {', '.join(maps)}.")
@@ -190,114 +217,103 @@ class Workflow:
             return node
         if reference := node.GetNodeReference(node.GetReferenceImageGeometryReferenceRole()):
             return reference
-        with result.writing("BoneMask", "vtkMRMLScalarVolumeNode", "bone mask") as made:
-            writeVolume(made, self.design().repair.bone)
-        return made
+        with result.writing("BoneMask", "vtkMRMLScalarVolumeNode", "bone mask") as mask:
+            writeVolume(mask, self.design().repair.bone)
+        return mask
 
     # Tasks
 
     def designTask(self, requireTorch: Callable[[], object], gaps: Sequence[int] = ()) -> Task:
-        """`gaps` are the numbers of small gaps to fill too."""
-        skull, stage, settings = self.skull(), self.staleStage(), self.parameters.settings
-        ct, template, earlier, segment = self._ct(), self._template(), None, None
-        chosen = {role: self.parameters.nodes(role) for role in OPTIONAL_ROLES}
-        notes: dict[str, Any] = {"ct": ct and ct.fingerprint}
-        scan: Source | None = ct or skull
+        """Bring the design up to date, from its first stale stage.
+
+        Args:
+            requireTorch: Called first if the skull must be repaired anew. It raises without torch.
+            gaps: The numbers of small gaps to fill too.
+        """
+        skull, stage, weightsPath = self.skull(), self.staleStage(), self.weightsPath()
         if stage == REPAIR:
             if gaps:
                 raise InputError("The list of gaps is out of date: apply again before filling one.")
             requireTorch()
-            notes |= {
-                "skull": skull.fingerprint,
-                "repairSettings": self._repairSettings(),
-                "weights": self.weightsPath(),
-                "weightsChecksum": inputs.weightsChecksum(self.weightsPath()),
-                "template": template and template.fingerprint,
-                "templateSegment": self.parameters.segmentID("Template"),
-            }
-            completion = self._completionOf(skull)
-            copied = template.volume if template else None
-            job = completion.repairing(settings(RefineSettings), copied)
-        else:
-            result, earlier = self.existing(), self.design()
-            segment = missingBone(result, self._sources) if stage == CORRECT else None
-            scan = None if inputs.isSame(ct, result["ct"]) else scan
-            job = stages.editing(earlier.repair, segment.volume if segment else None, gaps)
-        shape, trims = settings(ShapeSettings), inputs.trimsFrom(chosen["Trims"])
-        volume = scan.volume if scan else None
+        earlier = None if stage == REPAIR else self.design()
+        corrected = missingBone(self.existing(), self._sources) if stage == CORRECT else None
+        images: dict[str, Any] = {name: image.volume for name, image in self._images().items()}
+        request = Request(
+            self._wanted(),
+            weights=read_weights(weightsPath) if weightsPath and stage == REPAIR else None,
+            missing_bone=corrected.volume if corrected else None,
+            fill_gaps=gaps,
+            trims=self._trims(),
+            **images,
+        )
+        chosen = {role: self.parameters.nodes(role) for role in OPTIONAL_ROLES}
+        templateSegment = self.parameters.segmentID("Template")
 
-        def commit(made: outputs.Made) -> Result:
-            design, result = made.design, Result.open(TOOL, skull.node, skull.segmentID)
-            if earlier and result["skull"] is None:
+        def commit(prepared: outputs.PreparedDesign) -> Result:
+            design, result = prepared.design, Result.open(TOOL, skull.node, skull.segmentID)
+            if earlier and result["implants"] is None:
                 raise InputError("The result was deleted during the run, so nothing was changed.")
-            for name, value in notes.items():
-                result[name] = value
+            result["weights"], result["templateSegment"] = weightsPath, templateSegment
             for role, nodes in chosen.items():
                 setReferenced(result.record, role, list(filter(isPresent, nodes)))
-            if segment:
-                result["builtFrom"] = segment.fingerprint
-            if made.bone or gaps:
+            if corrected:
+                result["builtFrom"] = corrected.fingerprint
+            if stage == REPAIR or gaps:
                 writeMissingBone(result, design.repair.missing_bone, self._sources)
-            if made.bone:
-                outputs.writeBone(result, made.bone)
+            if prepared.boneSurface:
+                outputs.writeBone(result, prepared.boneSurface)
             if stage in (REPAIR, CORRECT):  # the defects are numbered anew
                 result["leftOut"] = []
             outputs.writeImplants(result, design)
-            result.store("design", made.stored)
+            result.store("design", prepared.storedText)
             self._stored.keep(result, design)
             _show(result, design, hasNewDefects=not earlier or earlier.repair is not design.repair)
             return result
 
-        return Task(stages.designing(job, earlier, shape, trims, volume, bool(ct)), commit)
-
-    def _completionOf(self, skull: Source) -> stages.Completion:
-        """The last one if it still holds, so that refining in another way does not repeat it."""
-        settings, path = self.parameters.settings(CompleteSettings), self.weightsPath()
-        key = (skull.fingerprint, settings, path, inputs.weightsChecksum(path))
-        if self._completion is None or self._completion.key != key:
-            self._completion = stages.Completion(skull.volume, settings, path, key)
-        return self._completion
+        job = self._pipeline.run(request, earlier)
+        return Task(outputs.preparing(job, withBone=stage == REPAIR), commit)
 
     def viewTask(self, view: str) -> Task:
         """Show one of `display.VIEWS`. The completed skull is made when it is first asked for."""
         if view not in display.VIEWS:
             raise InputError(f"{view} is not one of the views {', '.join(display.VIEWS)}.")
         result = self.existing()
-        design, isPart = without(self.design(), result["leftOut"]), result["leftOut"]
-        isMade = result.node("Completed") and result.node("CompletedModel")
+        design = withoutDefects(self.design(), leftOut := result["leftOut"])
+        isInScene = result.node("Completed") and result.node("CompletedModel")
 
         def make() -> tuple[Volume, Mesh] | None:
-            if view != display.COMPLETED or isMade:
+            if view != display.COMPLETED or isInScene:
                 return None
-            repair = (withOwnMask(design) if isPart else design).repair
+            repair = (withOwnMask(design) if leftOut else design).repair
             mask = repair.bone.with_voxels(repair.bone.voxels | repair.missing_bone.voxels)
             return mask, outputs.skullSurface(mask)
 
-        def commit(made: tuple[Volume, Mesh] | None) -> None:
+        def commit(completed: tuple[Volume, Mesh] | None) -> None:
             if result == self.result():
-                if made:
-                    outputs.writeCompleted(result, *made)
+                if completed:
+                    outputs.writeCompleted(result, *completed)
                 display.showView(result, view)
 
         return Task(oneStep("Making the models", make), commit)
 
     def exportTask(self, folder: str | Path) -> Task:
-        result, settings = self.existing(), self.parameters.settings
+        """Write `chosenDesign` to a folder. The task returns the report."""
+        result = self.existing()
         if self.staleStage():
             raise InputError("The implants are out of date: apply again before exporting.")
         check_result_folder(folder)
-        design, export, isPart = self.chosenDesign(), settings(ExportSettings), result["leftOut"]
-        earlier = settings(CompleteSettings), settings(RefineSettings)
+        design, leftOut = self.chosenDesign(), result["leftOut"]
+        export = self.parameters.settings(ExportSettings)
         result["caseID"] = export.case_id
-        sources = {name: "the user's" for name in ("weights", "template") if result[name]}
 
         def write() -> dict[str, Any]:
-            whole = withOwnMask(design) if isPart else design
-            return write_results(whole, folder, export, earlier, sources=sources)
+            return write_results(withOwnMask(design) if leftOut else design, folder, export)
 
         return Task(oneStep("Writing", write))
 
     def sampleTask(self) -> Task:
+        """Add the built-in skull to the scene and choose it. The task returns its node."""
+
         def commit(skull: Volume) -> Node:
             node = addNode("vtkMRMLScalarVolumeNode", "Sample skull")
             writeVolume(node, skull)
@@ -306,6 +322,21 @@ class Workflow:
             return node
 
         return Task(oneStep("Making the sample", sample_skull), commit)
+
+
+def _byName(settings: Iterable[Settings]) -> dict[str, Any]:
+    return {name: value for stage in settings for name, value in asdict(stage).items()}
+
+
+def _withRecordedInputs(design: Design, result: Result) -> Design:
+    """A design of version 1, with the provenance that its scene kept in the result's notes."""
+    known = design.provenance
+    fingerprints = {name: result[name] for name in ("skull", "template", "ct") if result[name]}
+    if result["weights"]:
+        fingerprints["weights"] = {"checksum": result["weightsChecksum"], "probes": []}
+    settings = result["repairSettings"] | known.settings
+    fingerprints |= known.fingerprints
+    return replace(design, provenance=replace(known, settings=settings, fingerprints=fingerprints))
 
 
 def _show(result: Result, design: Design, hasNewDefects: bool) -> None:

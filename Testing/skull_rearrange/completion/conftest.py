@@ -5,12 +5,13 @@ from skull_rearrange.completion.complete import complete_skull
 from skull_rearrange.completion.refine import refine_skull
 from skull_rearrange.completion.sample import sample_skull, whole_sample_skull
 from skull_rearrange.completion.weights import shipped_weights
-from skull_rearrange.jobs.repair import repair_skull
 from skull_rearrange.settings import CompleteSettings, RefineSettings
 
 
-def repair(skull):
-    return drain(repair_skull(skull, CompleteSettings("cpu"), RefineSettings()))
+def repair(skull, weights=None):
+    weights = weights or shipped_weights()
+    coarse = drain(complete_skull(skull, CompleteSettings("cpu"), weights))
+    return drain(refine_skull(coarse, RefineSettings(), weights))
 
 
 def dice(first, second):

@@ -4,13 +4,10 @@ import numpy as np
 import pytest
 
 from neural_anatomy.errors import InputError
-from neural_anatomy.progress import drain
 from skull_rearrange.completion.weights import STEM, compacted, shipped_weights
 from skull_rearrange.files.inputs import read_weights
-from skull_rearrange.jobs.repair import repair_skull
-from skull_rearrange.settings import CompleteSettings, RefineSettings
 
-from .conftest import dice
+from .conftest import dice, repair
 
 
 def as_version_1(weights):
@@ -31,8 +28,7 @@ def test_version_1_weights_open_whole_and_repair_a_skull(holed, flap, tmp_path):
     variances = (old["population.modes"][..., 28, 20].astype(float) ** 2).sum(1)
     assert [outer @ outer, (outer - inner) @ (outer - inner)] == pytest.approx(variances)
     assert np.array_equal(weights[STEM], np.pad(old[STEM], [(0, 0), (0, 1), *[(0, 0)] * 3]))
-    repair = drain(repair_skull(holed, CompleteSettings("cpu"), RefineSettings(), weights))
-    assert dice(repair.missing_bone.voxels, flap) > 0.9
+    assert dice(repair(holed, weights).missing_bone.voxels, flap) > 0.9
 
 
 @pytest.mark.parametrize("arrays", [{"version": 99}, {"version": 1}, {"version": [1, 2]}, {"a": 1}])

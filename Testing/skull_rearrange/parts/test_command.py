@@ -9,7 +9,7 @@ from neural_anatomy.files.volumes import read_volume, write_volume
 from skull_rearrange.api import design_implants
 from skull_rearrange.command import main
 from skull_rearrange.completion.weights import shipped_weights
-from skull_rearrange.jobs import pipeline
+from skull_rearrange.jobs.pipeline import Pipeline
 from Testing.skull_rearrange.parts import shells
 
 
@@ -21,16 +21,15 @@ def a_skull_file(a_design, tmp_path):
 
 def repair_as(monkeypatch, repair):
     """The networks know human skulls only, so the sphere's repair stands in for theirs."""
+    requests = []
 
-    given = []
-
-    def repair_skull(*arguments):
-        given[:] = arguments
+    def repairing(_pipeline, request):
+        requests.append(request)
         yield from ()
         return repair
 
-    monkeypatch.setattr(pipeline, "repair_skull", repair_skull)
-    return given
+    monkeypatch.setattr(Pipeline, "repair", repairing)
+    return requests
 
 
 def test_the_sample_gets_one_part_that_passes(tmp_path, capsys):
@@ -98,13 +97,13 @@ def test_small_gaps_are_listed_and_filled_by_number(a_skull_file, monkeypatch, c
 
 
 def test_weights_and_template_reach_the_repair(a_design, a_skull_file, monkeypatch):
-    given = repair_as(monkeypatch, a_design.repair)
+    requests = repair_as(monkeypatch, a_design.repair)
     weights, folder = a_skull_file.parent / "Doe.npz", a_skull_file.parent / "out"
     np.savez(weights, **{**shipped_weights(), "band_scale": np.array(7.0)})
     flags = ["--weights", str(weights), "--template", str(a_skull_file)]
     assert main([str(a_skull_file), "-o", str(folder), *flags]) == 0
-    assert given[3]["band_scale"] == 7
-    np.testing.assert_array_equal(given[4].voxels, a_design.repair.bone.voxels)
+    assert requests[0].weights["band_scale"] == 7
+    np.testing.assert_array_equal(requests[0].template.voxels, a_design.repair.bone.voxels)
     assert "Doe" not in (folder / "report.json").read_text()
 
 

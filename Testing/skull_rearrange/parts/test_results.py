@@ -1,5 +1,5 @@
 import json
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -9,11 +9,14 @@ from vtkmodules.vtkFiltersCore import vtkFeatureEdges
 from vtkmodules.vtkIOGeometry import vtkSTLReader
 
 from neural_anatomy.core.meshes import Mesh
+from neural_anatomy.core.provenance import Provenance
 from neural_anatomy.errors import InputError
 from neural_anatomy.files.drawing import draw_text
 from neural_anatomy.files.volumes import read_volume
 from skull_rearrange.api import save
-from skull_rearrange.files.preview import CUT_HEIGHT, PASSED, TILE, Pictures
+from skull_rearrange.checks.design import Design
+from skull_rearrange.files import stored
+from skull_rearrange.files.preview import CUT_HEIGHT, PASSED, TILE, SharedPictures
 from skull_rearrange.files.stored import design_from_bytes, design_to_bytes
 from Testing.skull_rearrange.parts import shells
 
@@ -84,7 +87,9 @@ def test_a_case_id_that_fits_no_file_name_is_refused(a_design, tmp_path, case_id
 @pytest.mark.parametrize("grid", ["upright", "left-handed"])
 def test_the_preview_is_not_mirrored(grid):
     """The part lies to the left, the front and the top."""
-    views = np.array(Pictures.of(shells.design(shells.repair(axes=shells.GRIDS[grid]))).views, int)
+    views = np.array(
+        SharedPictures.of(shells.design(shells.repair(axes=shells.GRIDS[grid]))).views, int
+    )
     from_left, from_front, from_above = (
         np.sign(np.argwhere(view[..., 2] > view[..., 0] + 40).mean(0) - TILE / 2).tolist()
         for view in np.hsplit(views, 3)
@@ -120,11 +125,38 @@ def test_a_stored_design_comes_back(a_design):
     assert again.volume_mm3() == pytest.approx(earlier.part.mesh.volume_mm3(), rel=0.005)
 
 
+def test_a_stored_design_outlasts_a_renamed_class_and_field_and_a_new_field(a_design, monkeypatch):
+    @dataclass
+    class Surface:
+        points: np.ndarray
+        triangles: np.ndarray
+        colour: str = "blue"
+
+    data = design_to_bytes(a_design)
+    monkeypatch.delitem(stored.TAGS, Mesh)
+    monkeypatch.setitem(stored.TAGS, Surface, "Mesh")
+    monkeypatch.setitem(stored.KEYS, ("Mesh", "points"), "vertices")
+    mesh = design_from_bytes(data).implants[0].part.mesh
+    np.testing.assert_array_equal(mesh.points, a_design.implants[0].part.mesh.vertices)
+    assert mesh.colour == "blue"
+
+
+def test_no_stored_key_is_lost():
+    """Released keys stay for good. Those of version 1 are in the released designs."""
+    assert "provenance" in stored.stored_keys(Design).values()
+    assert {*stored.stored_keys(Provenance).values()} >= {
+        "settings",
+        "fingerprints",
+        "edits",
+        "release",
+    }
+
+
 def test_a_damaged_or_newer_stored_design_is_refused(a_design, monkeypatch):
     data = design_to_bytes(a_design)
     with pytest.raises(InputError, match="damaged"):
         design_from_bytes(data[:-30])
-    monkeypatch.setattr("skull_rearrange.files.stored.VERSION", 0)
+    monkeypatch.setattr(stored, "VERSION", stored.VERSION - 1)
     with pytest.raises(InputError, match="another version"):
         design_from_bytes(data)
 

@@ -1,0 +1,43 @@
+"""The pipeline's stages, with the settings and the inputs that each depends on.
+
+The command's flags, the panel's controls, the saved scene and the report are made from this table.
+It imports nothing heavy, so that `--help` answers at once.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from neural_anatomy.settings import Settings
+from skull_rearrange.part_settings import ShapeSettings
+from skull_rearrange.settings import CompleteSettings, RefineSettings
+
+if TYPE_CHECKING:
+    from neural_anatomy.core.provenance import Provenance
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One step of the pipeline. It runs again when its settings, inputs or an earlier stage do."""
+
+    title: str  # heads its flags in --help
+    settings: type[Settings]
+    inputs: tuple[str, ...]  # the fields of `pipeline.Request` that it reads
+
+
+COMPLETE = Stage("completing the skull", CompleteSettings, ("skull", "weights"))
+REFINE = Stage("refining the missing bone", RefineSettings, ("template",))
+SHAPE = Stage("the part", ShapeSettings, ("trims", "ct"))
+
+COARSE_STAGES = (COMPLETE,)  # up to the CoarseSkull
+REPAIR_STAGES = (*COARSE_STAGES, REFINE)  # up to the Repair. These need torch.
+STAGES = (*REPAIR_STAGES, SHAPE)
+
+
+def are_current(stages: Iterable[Stage], made_from: "Provenance", wanted: "Provenance") -> bool:
+    """Whether these stages of a result ran on the settings and inputs that are wanted now."""
+    return all(
+        made_from.settings_of(stage.settings) == wanted.settings_of(stage.settings)
+        and made_from.same_inputs(wanted, *stage.inputs)
+        for stage in stages
+    )
