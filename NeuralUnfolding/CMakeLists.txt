@@ -25,6 +25,7 @@ set(MODULE_PYTHON_SCRIPTS
   neural_unfolding/fit/fast/level.py
   neural_unfolding/fit/fast/solver.py
   neural_unfolding/fit/fast/strain_energy.py
+  neural_unfolding/fit/fast/weights.py
   neural_unfolding/fit/graph.py
   neural_unfolding/fit/image_loss.py
   neural_unfolding/fit/image_loss_samples.py

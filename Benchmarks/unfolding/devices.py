@@ -38,13 +38,13 @@ def main() -> None:
     print(f"torch {torch.__version__}, {torch.get_num_threads()} threads, {gpu}")
     vessels = willis_curves()
     ribs = [Target(f"rib {n} {side}", rib(n, side)) for side in (-1, 1) for n in range(1, 10)]
-    attraction = {"image_loss": "intensity", "images": Images(angiogram(vessels))}
+    intensity = {"image_loss": "intensity", "images": Images(angiogram(vessels))}
     runs = {
         "`fast`, vessels": (vessels, {}),
         "`fast`, ribs": (ribs, {}),
-        "`fast`, intensity loss": (vessels[:-1], attraction),
+        "`fast`, intensity loss": (vessels[:-1], intensity),
         "`paper`, 150 steps of 2,000 pairs": (vessels, SHORT_RUN),
-        "`paper`, the same with the intensity loss": (vessels[:-1], SHORT_RUN | attraction),
+        "`paper`, the same with the intensity loss": (vessels[:-1], SHORT_RUN | intensity),
     }
     for device in devices:  # the first calls load kernels
         timed_fit(vessels[:2], device)

@@ -16,8 +16,8 @@ PAPER_REMOVED = ("R-ICA", "R-MCA", "L-Pcom")
 
 
 def both(volume, targets, loss, mask=None) -> list[api.Unfolding]:
-    settings = (api.FitSettings(image_loss=name, **METHOD) for name in ("none", loss))
-    return [api.unfold(volume, targets, each, mask=mask) for each in settings]
+    plain, with_loss = (api.FitSettings(image_loss=name, **METHOD) for name in ("none", loss))
+    return [api.unfold(volume, targets, plain), api.unfold(volume, targets, with_loss, mask=mask)]
 
 
 def broken(results: list[api.Unfolding]) -> str:

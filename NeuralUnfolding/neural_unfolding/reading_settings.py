@@ -1,4 +1,4 @@
-"""The settings of the stages around a fit: finding curves, reading, and filing."""
+"""The settings of the stages around a fit: finding curves, viewing, and export."""
 
 from dataclasses import dataclass, field
 
@@ -7,6 +7,8 @@ from neural_anatomy.settings import Settings, setting
 
 @dataclass(frozen=True)
 class CenterlineSettings(Settings):
+    """How centerlines are found in segments."""
+
     structure: str = setting(
         "auto",
         "a vessel keeps its branches and gaps, and a bone is one curve with its breaks bridged; "
@@ -20,6 +22,8 @@ class CenterlineSettings(Settings):
 
 @dataclass(frozen=True)
 class ViewSettings(Settings):
+    """Which side, layer or slab of a fitted sheet is shown."""
+
     view: str = setting(
         "auto",
         "the side that the sheet is seen from",
@@ -36,6 +40,8 @@ class ViewSettings(Settings):
 
 @dataclass(frozen=True)
 class FilingSettings(Settings):
+    """Which optional files are exported beside the flat image."""
+
     stack: float = setting(
         0.0, "also write the layers up to this many mm to each side", limits=(0, 50)
     )
@@ -44,7 +50,7 @@ class FilingSettings(Settings):
 
 @dataclass(frozen=True)
 class Preset:
-    """Values by setting name. The window and level are in HU, and apply only to a CT."""
+    """The settings for one anatomy, by name. The window and level are in HU, for a CT only."""
 
     window: float
     level: float
@@ -64,6 +70,8 @@ PRESETS = {
 
 @dataclass(frozen=True)
 class PanelSettings(Settings):
+    """The choices that only the Slicer panel stores."""
+
     preset: str = setting(
         "none", "sets the window, the slab and the view for one anatomy", choices=("none", *PRESETS)
     )

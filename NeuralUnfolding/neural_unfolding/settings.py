@@ -7,6 +7,8 @@ from neural_anatomy.settings import DEVICES, Settings, setting
 
 @dataclass(frozen=True)
 class FitSettings(Settings):
+    """How the sheet is fitted. Help that starts with a method's name applies only to it."""
+
     method: str = setting("fast", "how the sheet is fitted", choices=("fast", "paper"))
     device: str = setting("auto", "where the fit runs", choices=DEVICES)
     target_weight: float = setting(
@@ -46,6 +48,8 @@ class FitSettings(Settings):
 
 @dataclass(frozen=True)
 class ReadoutSettings(Settings):
+    """How the scan is resampled on a fitted sheet."""
+
     pixel: float = setting(
         0.0, "pixel size in mm; 0 is 0.5 mm, or less for a micro-scan", limits=(0, 10)
     )
@@ -59,6 +63,8 @@ class ReadoutSettings(Settings):
 
 @dataclass(frozen=True)
 class ExportSettings(Settings):
+    """The grey window of the preview pictures, in the scan's own values."""
+
     window: float = setting(
         0.0, "width of the preview's grey window; 0 takes it from the image", limits=(0, 1e9)
     )

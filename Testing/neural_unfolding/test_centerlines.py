@@ -5,7 +5,7 @@ from scipy.spatial import cKDTree
 from neural_anatomy.core.polylines import step_lengths
 from neural_anatomy.files.segmentations import numbered_segments
 from neural_unfolding import api
-from neural_unfolding.targets.centerlines.voxels import voxels_of
+from neural_unfolding.targets.centerlines.voxels import voxel_graph
 from neural_unfolding.targets.curves import drawn_curve
 from neural_unfolding.targets.target import find_junctions
 
@@ -182,7 +182,7 @@ def test_two_clicks_trace_real_anatomy(shared, case, chosen):
 def test_each_voxel_in_reach_finds_the_curves_nearest_point(seed):
     random = np.random.default_rng(seed)
     matrix = np.vstack([random.normal(size=(3, 4)) * (1, 1, 1, 100), [0, 0, 0, 1]])
-    voxels = voxels_of(api.Volume(random.random((40, 30, 35)) < 0.2, matrix))
+    voxels = voxel_graph(api.Volume(random.random((40, 30, 35)) < 0.2, matrix))
     curve = voxels.points[0] + random.normal(0, 2, (300, 3)).cumsum(0)
     gaps, expected = cKDTree(curve).query(voxels.points)
     near, owners = voxels.nearest(curve, 8.0)

@@ -20,7 +20,7 @@ def sheet():
 
 def test_the_gradient_is_that_of_the_energy(sheet):
     strain = StrainEnergy(sheet, DEVICE)
-    strain.weigh(np.random.default_rng(1).uniform(0.1, 1, 2 * sheet.cells), 3.0)
+    strain.set_weights(np.random.default_rng(1).uniform(0.1, 1, 2 * sheet.cells), 3.0)
     values = strain.tensor(np.moveaxis(sheet.coefficients, -1, 0))
     gradient = strain.evaluate(values)[1]
     direction = gradient / gradient.norm()

@@ -10,6 +10,7 @@ from neural_anatomy.progress import drain
 from neural_unfolding.api import Fit, FitSettings, InputError, Target, apply_fit
 from neural_unfolding.jobs import fitting
 from neural_unfolding.jobs.fitting import Fitting
+from neural_unfolding.targets.target import TargetKind
 
 from .shapes import CPU, arches, fit, line, ramp_volume, ring_with_branches
 
@@ -161,3 +162,12 @@ def test_the_gpu_agrees_with_the_cpu(ring):
     fitted = fit(ring.targets, FitSettings(device="cuda"))
     assert fitted.device == "cuda"
     assert moved(ring, fitted) < 0.5
+
+
+def test_a_surface_is_unrolled_and_keeps_its_kind_when_stored():
+    angle, height = np.mgrid[-1:1:20j, 0:30:10j].reshape(2, -1)
+    points = np.c_[30 * np.sin(angle), 30 * np.cos(angle), height]
+    fitted = fit([Target("wall", points, kind=TargetKind.SURFACE)])
+    assert np.linalg.norm(fitted.sheet.points(fitted.uv[0]) - fitted.nodes[0], axis=1).max() < 0.3
+    assert np.ptp(fitted.uv[0], axis=0) == pytest.approx([30, 60], abs=1.5)
+    assert Fit.from_stored(fitted.to_stored()).targets[0].kind is TargetKind.SURFACE

@@ -87,11 +87,11 @@ def test_the_skull_base_is_left_out_of_a_real_angiogram(shared):
 def test_the_mask_loss_shows_more_of_an_organ(vessels, rails, method):
     organ = painted(line("organ", (-12, 0, 5), (12, 0, 5)).points, 6.0, voxel=1.0)
     organ = organ.with_voxels((organ.voxels > 0.5).view(np.uint8))
-    attraction = api.unfold(vessels, RAILS, replace(CPU, image_loss="mask", **method), mask=organ)
+    masked = api.unfold(vessels, RAILS, replace(CPU, image_loss="mask", **method), mask=organ)
     plain = api.apply_fit(rails, vessels)
-    before, after = ((values_at(organ, r.image.positions) > 0.5).sum() for r in (plain, attraction))
+    before, after = ((values_at(organ, r.image.positions) > 0.5).sum() for r in (plain, masked))
     assert after > 1.5 * before
-    assert not attraction.broken
+    assert not masked.broken
 
 
 def test_a_loss_with_nothing_to_seek_is_refused(vessels):

@@ -60,7 +60,7 @@ def test_the_losses_have_their_known_values():
 def test_importance_sampling_follows_the_map_and_pairs_span_every_scale():
     random = np.random.default_rng(0)
     weights = np.where(sampling.regular_grid(sampling.MAP_CELLS)[:, 0] > 0, 3.0, 1.0)
-    uv = sampling.draw_shares("importance", 20_000, 0.0, weights, random)
+    uv = sampling.draw_uv("importance", 20_000, 0.0, weights, random)
     assert (uv[:, 0] > 0).mean() == pytest.approx(0.75, abs=0.01)
     spans = sampling.draw_partners(uv, np.array(sampling.PAIR_UNITS), random) - uv
     assert np.percentile(np.hypot(*spans.T), (0, 100)) == pytest.approx((0.5, 40), abs=0.05)

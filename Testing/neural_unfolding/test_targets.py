@@ -6,7 +6,7 @@ from vtkmodules.util.numpy_support import vtk_to_numpy
 
 from neural_anatomy.core.polylines import step_lengths
 from neural_unfolding.api import InputError, Target, read_markups, read_targets, write_targets
-from neural_unfolding.targets.target import find_junctions
+from neural_unfolding.targets.target import TargetKind, find_junctions
 
 SQUARE = np.array([(10.0, 0, 1), (0, 10, 1), (-10, 0, 1), (0, -10, 1)])
 
@@ -17,6 +17,20 @@ def markups(folder, points=SQUARE, encoding="utf-8", **fields):
     path = folder / "Rippe ü.mrk.json"
     path.write_text(json.dumps({"markups": [markup]}), encoding=encoding)
     return path
+
+
+@pytest.mark.parametrize(
+    ("arguments", "kind", "length"),
+    [
+        ({"points": SQUARE}, TargetKind.CURVE, 30 * 2**0.5),
+        ({"points": SQUARE, "ordered": False}, TargetKind.POINTS, 0),
+        ({"points": SQUARE[[0, 0]]}, TargetKind.POINTS, 0),
+        ({"points": SQUARE, "kind": TargetKind.SURFACE}, TargetKind.SURFACE, 0),
+    ],
+)
+def test_a_target_is_a_curve_points_or_a_surface(arguments, kind, length):
+    target = Target("a", **arguments)
+    assert (target.kind, target.length) == (kind, pytest.approx(length))
 
 
 def test_ras_micrometres_and_a_byte_order_mark_give_the_same_curve(tmp_path):
@@ -37,7 +51,7 @@ def test_a_closed_curve_is_a_smooth_loop(tmp_path):
 def test_a_point_list_keeps_only_its_placed_points(tmp_path):
     points = [{"position": [1, 2, 3]}, {"position": "", "positionStatus": "undefined"}] * 2
     (target,) = read_targets(markups(tmp_path, type="Fiducial", controlPoints=points))
-    assert not target.ordered
+    assert target.kind is TargetKind.POINTS
     assert target.points.tolist() == [[1, 2, 3]] * 2
 
 

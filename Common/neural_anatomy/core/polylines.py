@@ -32,3 +32,8 @@ def resample(points: np.ndarray, spacing: float) -> np.ndarray:
     arc = arc_lengths(points)
     count = int(np.ceil(arc[-1] / spacing - 1e-6)) + 1
     return interpolate(np.linspace(0, arc[-1], max(count, 2)), arc, points)
+
+
+def unit_vectors(vectors: np.ndarray, epsilon: float = 1e-9) -> np.ndarray:
+    """Vectors (..., d) over their lengths plus `epsilon`, so that a zero vector stays zero."""
+    return vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + epsilon)

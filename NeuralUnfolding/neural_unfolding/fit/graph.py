@@ -8,35 +8,38 @@ from scipy import sparse
 from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial import cKDTree
 
-from neural_anatomy.core.polylines import interpolate, resample, step_lengths
+from neural_anatomy.core.polylines import interpolate, resample
 from neural_unfolding.fit.ends import Ends, free_ends
 from neural_unfolding.targets.target import Target, find_junctions
 
-LOOSE_POINT_UNITS = 3.0  # a lone point counts as much as this length of curve
-TIGHT_RADIUS_UNITS = 10.0
-MAX_SWEEP = 8.0
-LINKED_SPACINGS = 2.2  # loose nodes closer than this are taken to lie on one structure
+LONE_POINT_UNITS = 3.0  # a lone point counts as much as this length of curve
+TIGHT_RADIUS_UNITS = 10.0  # the radius of curvature of cerebral vessels
+MAX_RADIUS_RATIO = 8.0
+LINKED_SPACINGS = 2.2  # unordered nodes closer than this are taken to lie on one structure
 
 
 @dataclass(frozen=True, eq=False)
 class Graph:
-    """Lengths are in the fit's unit. Nodes are grouped by target."""
+    """The nodes of all targets, grouped by target. Lengths are in the fit's unit."""
 
     points: np.ndarray  # (n, 3)
-    shares: np.ndarray  # (n,) the length of curve that each node stands for
+    node_lengths: np.ndarray  # (n,) the length of curve that each node stands for
     edges: np.ndarray  # (e, 2) node indices
     starts: np.ndarray  # where each target's nodes start, and then n
     ends: Ends
 
     @property
     def lengths(self) -> np.ndarray:
+        """(e,) the length of each edge in the patient."""
         return np.linalg.norm(np.subtract(*self.points[self.edges.T]), axis=1)
 
     @property
     def end_nodes(self) -> np.ndarray:
+        """The index of the node at each free end."""
         return _end_nodes(self.ends, self.starts)
 
     def split(self, values: np.ndarray) -> list[np.ndarray]:
+        """Split an array with a row for each node into one array for each target."""
         return np.split(values, self.starts[1:-1])
 
 
@@ -47,7 +50,20 @@ def _end_nodes(ends: Ends, starts: np.ndarray) -> np.ndarray:
 def transfer_uv(
     target: Target, nodes: np.ndarray, uv: np.ndarray, others: np.ndarray
 ) -> np.ndarray:
-    """Places for other samples of a target. On a curve, both sets must be evenly spaced."""
+    """Transfer uv from one set of a target's samples to another.
+
+    A curve interpolates along its length, so both sets must be evenly spaced. Other targets take
+    the nearest sample's uv.
+
+    Args:
+        target: What both sets sample.
+        nodes: (n, 3) samples with known uv.
+        uv: (n, 2) of those.
+        others: (m, 3) samples in the same unit.
+
+    Returns:
+        (m, 2) uv.
+    """
     if target.is_curve:
         return interpolate(np.linspace(0, 1, len(others)), np.linspace(0, 1, len(nodes)), uv)
     return uv[cKDTree(nodes).query(others)[1]]
@@ -56,30 +72,36 @@ def transfer_uv(
 def transfer_graph_uv(
     targets: Sequence[Target], old: Graph, uv: np.ndarray, new: Graph
 ) -> np.ndarray:
-    """Places for the nodes of another graph of the same targets."""
+    """The (m, 2) uv of `new`'s nodes, from the (n, 2) uv of `old`'s. Both sample `targets`."""
     groups = old.split(old.points), old.split(uv), new.split(new.points)
     return np.concatenate(list(map(transfer_uv, targets, *groups)))
 
 
-def sweep(graph: Graph) -> float:
-    """How gently the targets bend, from 1 for cerebral vessels to about 6 for ribs."""
+def radius_ratio(graph: Graph) -> float:
+    """How gently the targets bend: their mean radius of curvature over a cerebral vessel's.
+
+    It is 1 for those vessels and about 6 for ribs. The radius counts as no more than the targets'
+    own size.
+    """
     ends = np.r_[graph.edges, graph.edges[:, ::-1]]
     spans = np.subtract(*graph.points[ends.T])
     lengths = np.linalg.norm(spans, axis=1) + 1e-9
     turns = np.zeros_like(graph.points)
     np.add.at(turns, ends[:, 0], spans / lengths[:, None])
     count = len(graph.points)
-    plain = np.bincount(ends[:, 0], minlength=count) == 2
-    steps = np.bincount(ends[:, 0], lengths / 2, count)[plain]
+    is_interior = np.bincount(ends[:, 0], minlength=count) == 2
+    steps = np.bincount(ends[:, 0], lengths / 2, count)[is_interior]
     radius = (
-        steps.sum() / (np.linalg.norm(turns[plain], axis=1).sum() + 1e-9) if plain.any() else np.inf
+        steps.sum() / (np.linalg.norm(turns[is_interior], axis=1).sum() + 1e-9)
+        if is_interior.any()
+        else np.inf
     )
     size = float(np.linalg.norm(graph.points.std(0)))
-    return float(np.clip(min(radius, size) / TIGHT_RADIUS_UNITS, 1, MAX_SWEEP))
+    return float(np.clip(min(radius, size) / TIGHT_RADIUS_UNITS, 1, MAX_RADIUS_RATIO))
 
 
-def thin(points: np.ndarray, count: int) -> np.ndarray:
-    """At most `count` well-spread points, whatever their order."""
+def farthest_point_sample(points: np.ndarray, count: int) -> np.ndarray:
+    """At most `count` well-spread points (count, 3) of a cloud (n, 3), whatever its order."""
     if len(points) > 20 * count:
         cells = np.floor(points / (np.ptp(points, axis=0).max() / count + 1e-9)).astype(np.int64)
         points = points[np.unique(cells, axis=0, return_index=True)[1]]
@@ -92,8 +114,8 @@ def thin(points: np.ndarray, count: int) -> np.ndarray:
     return np.array(chosen)
 
 
-def shortest_links(points: np.ndarray, reach: float) -> np.ndarray:
-    """(e, 2): the minimum spanning forest of the points, with no link longer than `reach`."""
+def spanning_forest(points: np.ndarray, reach: float) -> np.ndarray:
+    """(e, 2) index pairs: the minimum spanning forest of (n, 3) points, to `reach` apart."""
     gaps, nearest = cKDTree(points).query(points, 9, distance_upper_bound=reach)
     rows, ranks = np.nonzero(np.isfinite(gaps) & (gaps > 0))
     links = sparse.csr_matrix((gaps[rows, ranks], (rows, nearest[rows, ranks])), (len(points),) * 2)
@@ -101,20 +123,24 @@ def shortest_links(points: np.ndarray, reach: float) -> np.ndarray:
 
 
 def covered_length(target: Target, unit: float) -> float:
-    """The length of curve that a target stands for, in units."""
+    """The length of curve that a target stands for, in the fit's unit of `unit` mm."""
     if target.is_curve:
-        return float(step_lengths(target.points).sum() / unit)
+        return target.length / unit
     cells = np.unique(np.floor(target.points / unit), axis=0)
     gaps = cKDTree(cells).query(cells, 2)[0][:, 1]
-    return float(np.minimum(gaps, LOOSE_POINT_UNITS).sum())
+    return float(np.minimum(gaps, LONE_POINT_UNITS).sum())
 
 
 def build_graphs(
     targets: Sequence[Target], unit: float, *sizes: tuple[int, float], span_gaps: bool = True
 ) -> tuple[Graph, ...]:
-    """A graph for each (rough number of nodes, least spacing).
+    """Sample the targets as graphs, at one or more resolutions.
 
-    `span_gaps` links the ends that face each other, so that an occlusion keeps its length.
+    Args:
+        targets: In mm.
+        unit: Millimetres in the fit's unit.
+        *sizes: For each graph, a rough number of nodes and their least spacing in that unit.
+        span_gaps: Link the ends that face each other, so that an occlusion keeps its length.
     """
     junctions = find_junctions(targets, unit)
     ends = free_ends(targets, junctions, unit)
@@ -124,18 +150,16 @@ def build_graphs(
         nodes = [
             resample(t.points / unit, spacing)
             if t.is_curve
-            else thin(t.points / unit, int(np.ceil(length / spacing)))
+            else farthest_point_sample(t.points / unit, int(np.ceil(length / spacing)))
             for t, length in zip(targets, lengths, strict=True)
         ]
-        starts = np.cumsum([0, *map(len, nodes)])
+        points, starts = np.concatenate(nodes), np.cumsum([0, *map(len, nodes)])
         edges: set[tuple[int, int]] = set()
         for target, start, end in zip(targets, starts, starts[1:], strict=False):
             if target.is_curve:
                 edges.update((node, node + 1) for node in range(start, end - 1))
             else:
-                links = start + shortest_links(
-                    np.concatenate(nodes)[start:end], LINKED_SPACINGS * spacing
-                )
+                links = start + spanning_forest(points[start:end], LINKED_SPACINGS * spacing)
                 edges.update(map(tuple, links.tolist()))
         for curve, end, other, share in junctions:
             first = starts[curve] + end * (len(nodes[curve]) - 1)
@@ -143,15 +167,10 @@ def build_graphs(
             edges.add((min(first, second), max(first, second)))
         if span_gaps:
             edges.update(map(tuple, _end_nodes(ends, starts)[ends.facing()].tolist()))
-        shares = [
+        node_lengths = [
             np.full(len(n), length / len(n)) for n, length in zip(nodes, lengths, strict=True)
         ]
-        return Graph(
-            np.concatenate(nodes),
-            np.concatenate(shares),
-            np.array(sorted(edges), int).reshape(-1, 2),
-            starts,
-            ends,
-        )
+        pairs = np.array(sorted(edges), int).reshape(-1, 2)
+        return Graph(points, np.concatenate(node_lengths), pairs, starts, ends)
 
     return tuple(build(max(sum(lengths) / count, least)) for count, least in sizes)

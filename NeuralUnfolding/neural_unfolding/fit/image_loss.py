@@ -1,4 +1,4 @@
-"""What the image losses reward, as a volume of values from 0 to 1: one less the paper's loss."""
+"""Which voxels attract the sheet under an image loss: one less the paper's loss, from 0 to 1."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from neural_anatomy.core.volume import Volume
 from neural_anatomy.errors import InputError
 from neural_unfolding.targets.target import Target, length_unit
 
-REACH_UNITS = 30.0  # nothing farther than this from the targets' box is rewarded
+REACH_UNITS = 30.0  # nothing farther than this from the targets' box attracts the sheet
 MAX_VOXELS = 3_000_000
 MAX_PROBES = 4000
 SURROUND_UNITS = 8.0
@@ -34,13 +34,13 @@ class Images:
     bone: Volume | None = None  # what the intensity loss leaves out; on CT, None finds the bone
 
 
-def _probes(targets: Sequence[Target], unit: float) -> np.ndarray:
+def _target_samples(targets: Sequence[Target], unit: float) -> np.ndarray:
     points = np.concatenate([target.samples(unit) for target in targets])
     return points[:: len(points) // MAX_PROBES + 1]
 
 
-def _near(volume: Volume, points: np.ndarray, reach: float, name: str) -> Volume:
-    """The part around the points, with few enough voxels."""
+def _crop_around(volume: Volume, points: np.ndarray, reach: float, name: str) -> Volume:
+    """The part of a volume within `reach` mm of the points' box, thinned to MAX_VOXELS."""
     at, margin = volume.to_ijk(points), reach / volume.spacing
     low = np.floor(at.min(0) - margin).clip(0).astype(int)
     high = np.minimum(np.ceil(at.max(0) + margin) + 1, volume.voxels.shape[::-1]).astype(int)
@@ -52,24 +52,26 @@ def _near(volume: Volume, points: np.ndarray, reach: float, name: str) -> Volume
     return volume.crop(tuple(map(slice, low, high, steps))[::-1])
 
 
-def _grow(volume: Volume, mask: np.ndarray, mm: float) -> np.ndarray:
+def _dilate(volume: Volume, mask: np.ndarray, mm: float) -> np.ndarray:
     return ndimage.maximum_filter(mask, 2 * np.maximum(np.rint(mm / volume.spacing[::-1]), 1) + 1)
 
 
 def _find_bone(scan: Volume, alike: np.ndarray, brightest: float, probes: np.ndarray) -> np.ndarray:
-    """What is brighter than the targets on CT, with its rim. Nothing if the targets are bones."""
+    """A mask of what is brighter than the targets in a CT, with its rim."""
     dense = scan.voxels > max(brightest, BONE_HU)
     if not dense.any():
         return np.zeros_like(dense)
     steps = max(1, round(BONE_GROWTH_MM / scan.spacing.mean()))
-    bone = _grow(scan, ndimage.binary_dilation(dense, iterations=steps, mask=alike), BONE_RIM_MM)
-    return bone & (values_at(scan.with_voxels(bone.view(np.uint8)), probes).mean() < 0.5)
+    bone = _dilate(scan, ndimage.binary_dilation(dense, iterations=steps, mask=alike), BONE_RIM_MM)
+    targets_are_bones = values_at(scan.with_voxels(bone.view(np.uint8)), probes).mean() >= 0.5
+    return np.zeros_like(bone) if targets_are_bones else bone
 
 
 def _intensity_attraction(images: Images, probes: np.ndarray, unit: float) -> Volume:
-    scan = _near(images.volume, probes, REACH_UNITS * unit, "volume")
+    """The paper's sink about the targets' mean value, with bone left out."""
+    scan = _crop_around(images.volume, probes, REACH_UNITS * unit, "volume")
     sides = SURROUND_UNITS * unit * np.r_[np.eye(3), -np.eye(3)]
-    on, around = (
+    on, around = (  # NaN outside the scan
         ndimage.map_coordinates(
             images.volume.voxels, array_indices(images.volume, at), np.float32, order=1, cval=np.nan
         )
@@ -92,13 +94,14 @@ def _intensity_attraction(images: Images, probes: np.ndarray, unit: float) -> Vo
         bone = ndimage.affine_transform(
             images.bone.voxels, matrix[order], 0, values.shape, order=0, mode="grid-constant"
         )
-        attraction[_grow(scan, bone != 0, BONE_RIM_MM)] = 0
+        attraction[_dilate(scan, bone != 0, BONE_RIM_MM)] = 0
     elif is_ct(images.volume):
         attraction[_find_bone(scan, attraction > 0.5, high, probes)] = 0
     return scan.with_voxels(attraction)
 
 
 def check_images(images: Images | None, image_loss: str) -> None:
+    """Raise InputError if `images` lack what the named image loss reads."""
     if image_loss == "mask" and not (images and images.mask):
         raise InputError("The mask loss needs a mask of the organ to show.")
     if image_loss == "intensity" and not images:
@@ -108,14 +111,24 @@ def check_images(images: Images | None, image_loss: str) -> None:
 def attraction_map(
     images: Images | None, image_loss: str, targets: Sequence[Target]
 ) -> Volume | None:
+    """Compute how strongly each voxel near the targets attracts the sheet.
+
+    Args:
+        images: The scan and its masks.
+        image_loss: "none", "intensity" or "mask".
+        targets: In LPS mm.
+
+    Returns:
+        A float32 volume from 0 to 1 around the targets, or None with no image loss.
+    """
     check_images(images, image_loss)
     if images is None or image_loss == "none":
         return None
     unit = length_unit(targets)
-    probes = _probes(targets, unit)
+    probes = _target_samples(targets, unit)
     if image_loss == "intensity" or images.mask is None:
         return _intensity_attraction(images, probes, unit)
-    mask = _near(images.mask, probes, REACH_UNITS * unit, "mask")
+    mask = _crop_around(images.mask, probes, REACH_UNITS * unit, "mask")
     if not mask.voxels.any():
         raise InputError("The mask is empty near the targets: check that they share a scan.")
     return mask.with_voxels((mask.voxels != 0).astype(np.float32))

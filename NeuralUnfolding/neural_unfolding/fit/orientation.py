@@ -6,14 +6,20 @@ from neural_unfolding.fit.sheet import Sheet
 
 LEFT, BACK, HEAD = np.eye(3)
 SAGITTAL_COSINE = 0.85  # only a sheet that faces sideways this much gives up right-on-the-left
-TREND_UNITS = 5.0
+DIRECTION_REACH_UNITS = 5.0
 LETTERS = ("RL", "AP", "IS")
 
 
-def trend(sheet: Sheet, uv: np.ndarray, reach: float) -> np.ndarray:
-    """(2, 3): how the patient's point moves, on the whole, down and across the image.
+def image_directions(sheet: Sheet, uv: np.ndarray, reach: float) -> np.ndarray:
+    """The patient's mean directions down and across the image, by linear regression.
 
-    Places `reach` to each side count too, so that one straight curve has an answer.
+    Args:
+        sheet: The fitted sheet.
+        uv: (n, 2) of the targets, in the sheet's unit.
+        reach: The sheet this far to each side counts too, so that one straight curve has an answer.
+
+    Returns:
+        (2, 3) LPS vectors.
     """
     sides = reach * np.array([[1, 0], [-1, 0], [0, 1], [0, -1]])
     around = (uv[:: max(1, len(uv) // 300), None] + sides).reshape(-1, 2)
@@ -21,27 +27,34 @@ def trend(sheet: Sheet, uv: np.ndarray, reach: float) -> np.ndarray:
     return np.linalg.lstsq(around - around.mean(0), points - points.mean(0), rcond=None)[0]
 
 
-def upright_turn(moves: np.ndarray) -> np.ndarray:
-    """The orthogonal matrix that takes flat places to a radiologist's view, given their `trend`.
+def upright_rotation(directions: np.ndarray) -> np.ndarray:
+    """The 2x2 rotation or reflection that takes uv to a radiologist's view.
 
     That is from the front with the head up, from the feet with the front up, or from the left.
+
+    Args:
+        directions: (2, 3) from `image_directions`.
     """
-    facing = np.abs(np.cross(*moves))
+    facing = np.abs(np.cross(*directions))
     if facing[0] > SAGITTAL_COSINE * np.linalg.norm(facing):
         view = [-HEAD, BACK]
     else:
         view = [BACK if facing[2] > facing[1] else -HEAD, LEFT]
-    left, _, right = np.linalg.svd(moves @ np.transpose(view))
+    left, _, right = np.linalg.svd(directions @ np.transpose(view))
     return left @ right
 
 
-def edge_letters(moves: np.ndarray) -> dict[str, str]:
-    """The patient's direction at each edge of the image. An oblique one takes two letters."""
+def edge_letters(directions: np.ndarray) -> dict[str, str]:
+    """The patient's direction at each edge of the image, from (2, 3) `image_directions`.
+
+    Returns:
+        For "top", "bottom", "left" and "right", a letter such as "S", or two if it is oblique.
+    """
 
     def name(direction: np.ndarray) -> str:
         sizes = np.abs(direction)
         axes = [axis for axis in np.argsort(-sizes)[:2] if sizes[axis] >= 0.5 * sizes.max()]
         return "".join(LETTERS[axis][int(direction[axis] > 0)] for axis in axes)
 
-    down, right = moves
+    down, right = directions
     return {"top": name(-down), "bottom": name(down), "left": name(-right), "right": name(right)}

@@ -18,19 +18,19 @@ LONGEST_MOVE = 0.25  # of the targets' extent: a curve that moved farther is fit
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """An upright sheet from flat millimetres (down, right) to LPS, and the targets on it."""
+    """An upright sheet from uv millimetres (down, right) to LPS, and the targets on it."""
 
     sheet: Sheet
     targets: tuple[Target, ...]
     nodes: tuple[np.ndarray, ...]  # for each target, (n, 3) samples, evenly spaced on a curve
-    uv: tuple[np.ndarray, ...]  # for each target, (n, 2) flat places of its nodes
+    uv: tuple[np.ndarray, ...]  # for each target, (n, 2) uv of its nodes
     settings: FitSettings
     device: str  # where it ran
-    # The places before any setting was changed, to which the picture returns. None is `uv`.
+    # (all nodes, 2): the uv before any setting was changed, to which nodes return. None is `uv`.
     rest_uv: np.ndarray | None = None
 
     def to_stored(self) -> dict[str, Any]:
-        """Plain values that JSON holds without loss."""
+        """The fit as plain values, which JSON holds without loss."""
         return {
             "format": FORMAT,
             "version": FORMAT_VERSION,
@@ -56,6 +56,7 @@ class Fit:
 
     @classmethod
     def from_stored(cls, stored: Any) -> "Fit":
+        """Rebuild a fit from `to_stored`'s values. Anything else raises InputError."""
         try:
             if (stored["format"], stored["version"]) != (FORMAT, FORMAT_VERSION):
                 raise ValueError(f"it is version {stored['version']} of {stored['format']}")

@@ -1,35 +1,48 @@
-"""A continuous sheet: a cubic B-spline from flat places (down, right) to points in the patient."""
+"""A continuous sheet: a cubic B-spline from uv (down, right) to points in the patient.
+
+The uv and the points share one unit: millimetres in a `Fit`, and the fit's unit in a solver.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from neural_anatomy.core.polylines import unit_vectors
+
 # Rows are powers of the position in a cell, and columns are the cell's four coefficients.
 CUBIC = np.array([[1, 4, 1, 0], [-3, 0, 3, 0], [3, -6, 3, 0], [-1, 3, -3, 1]]) / 6
-SLOPE = np.r_[CUBIC[1:] * [[1], [2], [3]], np.zeros((1, 4))]
-CURVE = np.r_[SLOPE[1:] * [[1], [2], [3]], np.zeros((1, 4))]
+FIRST_DERIVATIVE = np.r_[CUBIC[1:] * [[1], [2], [3]], np.zeros((1, 4))]
+SECOND_DERIVATIVE = np.r_[FIRST_DERIVATIVE[1:] * [[1], [2], [3]], np.zeros((1, 4))]
 CHUNK = 50_000
 
 
 def local_basis(at: np.ndarray, cells: int | np.ndarray) -> tuple[np.ndarray, ...]:
-    """For positions in cells: the first coefficient, the four weights, and their slopes.
+    """The four B-spline basis functions that are non-zero at each position.
 
-    Beyond its cells, the spline runs on straight.
+    Args:
+        at: (...) positions, in cells. Beyond its cells, the spline runs on straight.
+        cells: How many cells the spline has. It broadcasts against `at`.
+
+    Returns:
+        The first coefficient's index (...), the weights (..., 4), and their slopes (..., 4).
     """
     inside = np.minimum(np.maximum(at, 0), cells)
     first = np.minimum(inside.astype(np.intp), cells - 1)
     t = (inside - first).ravel()
     powers = np.array([np.ones_like(t), t, t * t, t * t * t]).T
-    slopes = (powers @ SLOPE).reshape(*at.shape, 4)
+    slopes = (powers @ FIRST_DERIVATIVE).reshape(*at.shape, 4)
     return first, (powers @ CUBIC).reshape(*at.shape, 4) + (at - inside)[..., None] * slopes, slopes
 
 
 def basis(at: np.ndarray, cells: int, derivative: int = 0) -> np.ndarray:
-    """The matrix (positions, cells + 3) that evaluates a spline or a derivative, per cell."""
+    """The (n, cells + 3) matrix that evaluates a spline, or its first or second derivative.
+
+    The n positions `at`, and the derivatives, are measured in cells.
+    """
     first, weights, slopes = local_basis(at, cells)
     if derivative:
-        weights = slopes if derivative == 1 else np.vander(at - first, 4, True) @ CURVE
+        weights = slopes if derivative == 1 else np.vander(at - first, 4, True) @ SECOND_DERIVATIVE
     matrix = np.zeros((len(at), cells + 3))
     np.put_along_axis(matrix, first[:, None] + np.arange(4), weights, 1)
     return matrix
@@ -37,20 +50,27 @@ def basis(at: np.ndarray, cells: int, derivative: int = 0) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Sheet:
+    """A bicubic B-spline surface on a grid of square cells."""
+
     coefficients: np.ndarray  # (rows, columns, 3)
-    origin: np.ndarray  # the flat place of the first cell's corner
-    cell: float
+    origin: np.ndarray  # the uv of the first cell's corner
+    cell: float  # the side of a cell
 
     @property
     def cells(self) -> np.ndarray:
+        """How many cells there are down and to the right."""
         return np.array(self.coefficients.shape[:2]) - 3
 
     def scaled(self, factor: float, shift: np.ndarray | float = 0.0) -> "Sheet":
-        """Both spaces scaled, and the patient's then shifted."""
+        """The sheet with its uv and points times `factor`, and its points then shifted."""
         return Sheet(self.coefficients * factor + shift, self.origin * factor, self.cell * factor)
 
     def support(self, uv: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each place's 16 coefficients, and their weights (n, 3, 16) for `frames`."""
+        """The coefficients that each of the (n, 2) uv depends on.
+
+        Returns:
+            Their flat indices (n, 16), and their weights (n, 3, 16) for the three rows of `frames`.
+        """
         first, weights, slopes = local_basis((uv - self.origin) / self.cell, self.cells)
         slopes = slopes / self.cell
         columns = self.coefficients.shape[1]
@@ -61,18 +81,28 @@ class Sheet:
         return (first[:, 0] * columns + first[:, 1])[:, None] + offsets, products
 
     def frames(self, uv: np.ndarray) -> np.ndarray:
-        """(n, 3, 3): each place's point, and the sheet's derivatives down and to the right."""
+        """(n, 3, 3): for each of the (n, 2) uv, its point and the tangents down and right."""
         parts = (self.support(uv[at : at + CHUNK]) for at in range(0, len(uv) or 1, CHUNK))
         rows = self.coefficients.reshape(-1, 3)
         return np.concatenate([weights @ rows.take(indices, 0) for indices, weights in parts])
 
     def points(self, uv: np.ndarray) -> np.ndarray:
+        """The (n, 3) points at (n, 2) uv."""
         return self.frames(uv)[:, 0]
 
     def grid(
         self, down: np.ndarray, right: np.ndarray, derivative: tuple[int, int] = (0, 0)
     ) -> np.ndarray:
-        """Points, or a derivative, at every pair of flat coordinates: (down, right, 3)."""
+        """Evaluate the sheet on a grid, which is far quicker than `points`.
+
+        Args:
+            down: (rows,) first coordinates.
+            right: (columns,) second coordinates.
+            derivative: Its order down and to the right. (0, 0) gives the points.
+
+        Returns:
+            (rows, columns, 3) vectors.
+        """
         rows, columns = (
             basis((at - start) / self.cell, cells, order) / self.cell**order
             for at, start, cells, order in zip(
@@ -82,26 +112,42 @@ class Sheet:
         return np.moveaxis(rows @ np.moveaxis(self.coefficients, -1, 0) @ columns.T, 0, -1)
 
     def project(self, points: np.ndarray, uv: np.ndarray, steps: int = 8) -> np.ndarray:
-        """Slide each place to where the sheet is locally nearest to its point."""
+        """Find where the sheet is locally nearest to points, by damped Gauss-Newton steps.
+
+        Args:
+            points: (n, 3) points near the sheet.
+            uv: (n, 2) where the search starts.
+            steps: How many to take.
+
+        Returns:
+            (n, 2) uv.
+        """
         for _ in range(steps):
             frames = self.frames(uv)
-            miss, tangents = points - frames[:, 0], frames[:, 1:]
-            damping = 1e-3 + np.linalg.norm(miss, axis=1) / self.cell
+            residuals, tangents = points - frames[:, 0], frames[:, 1:]
+            damping = 1e-3 + np.linalg.norm(residuals, axis=1) / self.cell
             metric = tangents @ tangents.swapaxes(1, 2) + damping[:, None, None] * np.eye(2)
-            uv = uv + np.linalg.solve(metric, tangents @ miss[..., None])[..., 0]
+            uv = uv + np.linalg.solve(metric, tangents @ residuals[..., None])[..., 0]
         return uv
 
     def regrid(
         self, origin: np.ndarray, cells: np.ndarray, cell: float, turn: np.ndarray
     ) -> "Sheet":
-        """This surface on another grid, in flat places that are the old ones times `turn`."""
+        """This surface on a grid from `grid_around`. New uv are the old times the 2x2 `turn`."""
         return sheet_through(lambda uv: self.points(uv @ turn.T), origin, cells, cell)
 
 
 def sheet_through(
     surface: Callable[[np.ndarray], np.ndarray], origin: np.ndarray, cells: np.ndarray, cell: float
 ) -> Sheet:
-    """The spline nearest to a surface, which takes places (n, 2) to points (n, 3)."""
+    """Fit a sheet to a surface by least squares.
+
+    Args:
+        surface: Takes uv (n, 2) to points (n, 3).
+        origin: (2,) the uv of the grid's corner.
+        cells: (2,) how many cells it has down and to the right.
+        cell: Their size.
+    """
     samples = [np.linspace(0, count, count + count // 2 + 4) for count in cells]
     uv = np.stack(np.meshgrid(*samples, indexing="ij"), -1) * cell + origin
     points = surface(uv.reshape(-1, 2)).T.reshape(3, *uv.shape[:2])
@@ -112,12 +158,12 @@ def sheet_through(
 
 
 def grid_around(uv: np.ndarray, cell: float, border: float) -> tuple[np.ndarray, np.ndarray, float]:
-    """The origin, cell counts and cell size that cover the places and a border."""
+    """The origin, cell counts and cell size of a grid that covers (n, 2) uv and a border."""
     low, high = uv.min(0) - border, uv.max(0) + border
     cells = np.maximum(np.ceil((high - low) / cell), 2).astype(int)
     return (low + high - cells * cell) / 2, cells, cell
 
 
 def normals_of(frames: np.ndarray) -> np.ndarray:
-    normals = np.cross(frames[:, 1], frames[:, 2])
-    return normals / (np.linalg.norm(normals, axis=1, keepdims=True) + 1e-9)
+    """(n, 3) unit normals, towards the viewer, from the (n, 3, 3) result of `Sheet.frames`."""
+    return unit_vectors(np.cross(frames[:, 1], frames[:, 2]))

@@ -7,9 +7,9 @@ from scipy import ndimage
 from scipy.spatial import cKDTree
 
 from neural_anatomy.core.lookup import is_inside
-from neural_anatomy.core.polylines import arc_lengths, resample, step_lengths
+from neural_anatomy.core.polylines import arc_lengths, step_lengths
 from neural_anatomy.core.volume import Volume
-from neural_unfolding.fit.graph import shortest_links, transfer_uv
+from neural_unfolding.fit.graph import spanning_forest, transfer_uv
 from neural_unfolding.fit.result import Fit
 from neural_unfolding.fit.sheet import Sheet
 from neural_unfolding.reformat.flat_image import FOLD_AREA, FlatImage, Raster, stretch_percent
@@ -17,13 +17,13 @@ from neural_unfolding.targets.target import JUNCTION_UNITS, Target, find_junctio
 
 SAMPLE_UNITS = 0.5
 MAX_SAMPLES = 100_000
-OFF_UNITS = 1.0
+OFF_UNITS = 1.0  # a sample farther than this from the sheet is off it
 TEAR_UNITS = 1.5  # this much more in the image than in the patient,
 TEAR_SAMPLES = 4  # within this many steps or across a junction
 WIDTH_PERCENT = 15.0
 WIDTH_UNITS = 1.0  # widths are checked this far to each side
 FOLD_UNITS = 1.0  # a sheet that turns by a right angle, or more, across twice this is folded
-REPEAT_UNITS = 6.0  # a target that is also shown this far from its own place is shown twice
+REPEAT_UNITS = 6.0  # a target that is also shown this far from its own uv is shown twice
 MAX_REPEAT_SAMPLES = 40_000
 
 FAULTS = {
@@ -39,14 +39,14 @@ class Trace:
     """Close samples of one target, where the sheet shows them, and what is wrong there."""
 
     target: Target
-    points: np.ndarray  # (n, 3)
-    uv: np.ndarray  # (n, 2)
+    points: np.ndarray  # (n, 3) LPS mm
+    uv: np.ndarray  # (n, 2) mm
     distances: np.ndarray  # mm from each point to the sheet
     faults: dict[str, np.ndarray]  # a mask of samples for each key of FAULTS
 
     @property
     def length_error(self) -> float | None:
-        """The curve's length in the image over that in the patient, less one."""
+        """The curve's length in the image over that in the patient, less one. None if no curve."""
         if not self.target.is_curve:
             return None
         return float(step_lengths(self.uv).sum() / step_lengths(self.points).sum() - 1)
@@ -61,17 +61,18 @@ class Trace:
 
     @property
     def whole(self) -> bool:
+        """Whether no sample is torn or off the sheet."""
         return not (self.faults["torn"] | self.faults["off"]).any()
 
     def stretches(self, fault: str) -> list[slice]:
-        """The runs of samples with a fault. Each loose point is a run of its own."""
+        """The runs of samples with one of FAULTS. Off a curve, each point is a run of its own."""
         if not self.target.is_curve:
             return [slice(index, index + 1) for index in np.flatnonzero(self.faults[fault])]
         return [run for (run,) in ndimage.find_objects(ndimage.label(self.faults[fault])[0])]
 
 
 def _is_torn(uv: np.ndarray, points: np.ndarray, unit: float) -> np.ndarray:
-    """For pairs: the two ends are on the first axis."""
+    """Which pairs lie too far apart in the image, from uv (2, ..., 2) and points (2, ..., 3)."""
     shown, true = (np.linalg.norm(ends[0] - ends[1], axis=-1) for ends in (uv, points))
     return shown > true + TEAR_UNITS * unit
 
@@ -82,7 +83,7 @@ def _tears(target: Target, points: np.ndarray, uv: np.ndarray, unit: float) -> n
         spans = np.minimum(first + np.arange(TEAR_SAMPLES + 1)[:, None], first[-1])
         pairs = np.concatenate([spans[[0, 1]], spans[[0, -1]]], 1)
     else:
-        pairs = shortest_links(points, 2 * JUNCTION_UNITS * unit).T
+        pairs = spanning_forest(points, 2 * JUNCTION_UNITS * unit).T
     torn = np.zeros(len(points), bool)
     torn[pairs[:, _is_torn(uv[pairs], points[pairs], unit)]] = True
     return ndimage.binary_closing(torn, iterations=2) | torn if target.is_curve else torn
@@ -96,11 +97,20 @@ def _wrong_width(sheet: Sheet, uv: np.ndarray, unit: float) -> np.ndarray:
 
 
 def trace_targets(fit: Fit, volume: Volume) -> tuple[Trace, ...]:
+    """Project close samples of each target onto the sheet, and test each for FAULTS.
+
+    Args:
+        fit: The sheet and its targets.
+        volume: The scan, of which only the extent is used.
+
+    Returns:
+        One trace for each target, in their order.
+    """
     unit, traces = length_unit(fit.targets), []
-    length = sum(step_lengths(t.points).sum() for t in fit.targets if t.is_curve)
+    length = sum(target.length for target in fit.targets)
     spacing = max(SAMPLE_UNITS * unit, length / MAX_SAMPLES)
     for target, nodes, known in zip(fit.targets, fit.nodes, fit.uv, strict=True):
-        points = resample(target.points, spacing) if target.is_curve else target.points
+        points = target.samples(spacing)
         uv = fit.sheet.project(points, transfer_uv(target, nodes, known, points))
         distances = np.linalg.norm(fit.sheet.points(uv) - points, axis=1)
         faults = {
@@ -124,18 +134,27 @@ def trace_targets(fit: Fit, volume: Volume) -> tuple[Trace, ...]:
 
 
 def find_folds(fit: Fit, raster: Raster) -> np.ndarray:
-    """A mask of the pixels where the sheet doubles back or collapses."""
+    """A mask (rows, columns) of the raster's pixels where the sheet doubles back or collapses."""
     stride = max(1, round(FOLD_UNITS * length_unit(fit.targets) / raster.pixel))
     axes = raster.axes[0][::stride], raster.axes[1][::stride]
     normals = np.cross(fit.sheet.grid(*axes, (1, 0)), fit.sheet.grid(*axes, (0, 1)))
     folds = np.einsum("ijc,ijc->ij", normals, normals) < FOLD_AREA**2
     for mask, sheet in ((folds, normals), (folds.T, normals.swapaxes(0, 1))):
         mask[1:-1] |= np.einsum("ijc,ijc->ij", sheet[2:], sheet[:-2]) < 0
-    return _every_pixel(folds, stride, raster)
+    return _upsample(folds, stride, raster)
 
 
 def find_repeats(traces: tuple[Trace, ...], image: FlatImage, unit: float) -> np.ndarray:
-    """A mask of the pixels that show a target again, where it would look like another vessel."""
+    """Find the pixels that show a target again, where it would look like another vessel.
+
+    Args:
+        traces: From `trace_targets`.
+        image: The flat image of the same fit.
+        unit: Millimetres in the fit's unit.
+
+    Returns:
+        A mask (rows, columns).
+    """
     raster = image.raster
     fewest = np.sqrt(np.prod(raster.shape) / MAX_REPEAT_SAMPLES)
     stride = max(1, round(unit / raster.pixel), round(fewest))
@@ -148,10 +167,10 @@ def find_repeats(traces: tuple[Trace, ...], image: FlatImage, unit: float) -> np
     astray = np.linalg.norm(at - uv[nearest[repeats]], axis=1) > REPEAT_UNITS * unit
     astray[astray] = cKDTree(uv).query(at[astray])[0] > 2 * OFF_UNITS * unit
     repeats[repeats.copy()] = astray
-    return _every_pixel(repeats, stride, raster)
+    return _upsample(repeats, stride, raster)
 
 
-def _every_pixel(mask: np.ndarray, stride: int, raster: Raster) -> np.ndarray:
+def _upsample(mask: np.ndarray, stride: int, raster: Raster) -> np.ndarray:
     rows, columns = (
         np.minimum((np.arange(size) + stride // 2) // stride, count - 1)
         for size, count in zip(raster.shape, mask.shape, strict=True)

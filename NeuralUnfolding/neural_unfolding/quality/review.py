@@ -4,18 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
 
 from neural_anatomy.core.lookup import is_inside
 from neural_anatomy.core.volume import Volume
-from neural_unfolding.fit.orientation import TREND_UNITS, edge_letters, trend
+from neural_unfolding.fit.orientation import DIRECTION_REACH_UNITS, edge_letters, image_directions
 from neural_unfolding.fit.result import Fit
 from neural_unfolding.quality.marks import FAULTS, Trace, find_folds, find_repeats, trace_targets
 from neural_unfolding.reformat.flat_image import PIXEL_MM, FlatImage
 from neural_unfolding.targets.target import Target, length_unit
 
-ZONE_UNITS = 10.0
-VESSEL_UNITS = 3.0
+ZONE_UNITS = 10.0  # distortion is measured this far from the targets,
+VESSEL_UNITS = 3.0  # and width error this far
 SWAP_HINT = (
     "but swapping RAS and LPS would put them inside: "
     "check the coordinate system that their file states."
@@ -24,6 +23,8 @@ SWAP_HINT = (
 
 @dataclass(frozen=True, eq=False)
 class Review:
+    """The marks and figures of one flat image."""
+
     traces: tuple[Trace, ...]
     folds: np.ndarray  # a mask of the image's pixels
     letters: dict[str, str]  # the patient's direction at the top, bottom, left and right
@@ -38,6 +39,7 @@ class Review:
 
     @property
     def warnings(self) -> list[str]:
+        """A sentence for the user on each kind of mark that the image has."""
         warnings = []
         for fault, words in FAULTS.items():
             if names := [trace.target.name for trace in self.traces if trace.faults[fault].any()]:
@@ -52,11 +54,21 @@ class Review:
 
 
 def measure(traces: tuple[Trace, ...], image: FlatImage, unit: float) -> dict[str, float]:
+    """Measure the distance to the targets, the distortion and the width error.
+
+    Distortion is the error in the length of a pixel's edge, scaled to 0.5 mm pixels as in the
+    paper. Width error is the 95th percentile of the stretch in the worst direction.
+
+    Args:
+        traces: From `trace_targets`.
+        image: The flat image of the same fit.
+        unit: Millimetres in the fit's unit.
+
+    Returns:
+        The report's figures, whose names end in their units.
+    """
     raster = image.raster
-    pixels = np.rint(raster.to_pixels(np.concatenate([trace.uv for trace in traces])))
-    empty = np.ones(raster.shape, bool)
-    empty[tuple(pixels.clip(0, np.array(raster.shape) - 1).astype(int).T)] = False
-    apart = ndimage.distance_transform_edt(empty, sampling=raster.pixel)
+    apart = raster.distances_to(np.concatenate([trace.uv for trace in traces]))
     zone = apart <= max(ZONE_UNITS * unit, raster.pixel)
     errors = []
     for points, near in ((image.positions, zone), (image.positions.swapaxes(0, 1), zone.T)):
@@ -76,15 +88,18 @@ def measure(traces: tuple[Trace, ...], image: FlatImage, unit: float) -> dict[st
 
 
 def shares_inside(volume: Volume, targets: Sequence[Target]) -> tuple[float, float]:
-    """The share of the points in the scan: as they are, and with RAS and LPS swapped."""
+    """The share of the targets' points in the scan: as given, and with RAS and LPS swapped."""
     points = np.concatenate([target.points for target in targets])
     own, swapped = (is_inside(volume, points * (sign, sign, 1)).mean() for sign in (1, -1))
     return float(own), float(swapped)
 
 
 def review(fit: Fit, image: FlatImage, volume: Volume) -> Review:
+    """Mark and measure the flat `image` that was read out of `volume` along `fit`."""
     unit, traces = length_unit(fit.targets), trace_targets(fit, volume)
-    letters = edge_letters(trend(fit.sheet, np.concatenate(fit.uv), TREND_UNITS * unit))
+    letters = edge_letters(
+        image_directions(fit.sheet, np.concatenate(fit.uv), DIRECTION_REACH_UNITS * unit)
+    )
     folds = find_folds(fit, image.raster) & image.inside
     repeats = find_repeats(traces, image, unit)
     own, swapped = shares_inside(volume, fit.targets)

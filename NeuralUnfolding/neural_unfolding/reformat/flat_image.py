@@ -7,6 +7,7 @@ import numpy as np
 from neural_anatomy.core.lookup import sample
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.errors import InputError
+from neural_unfolding.fit.importance import distance_map
 from neural_unfolding.fit.result import Fit
 from neural_unfolding.settings import ReadoutSettings
 from neural_unfolding.targets.target import length_unit
@@ -23,28 +24,43 @@ FOLD_AREA = 0.25  # a sheet that shows less than this share of its area is folde
 class Raster:
     """A grid of square pixels on the sheet."""
 
-    origin: np.ndarray  # the flat place (down, right) of the first pixel's centre
-    pixel: float
-    shape: tuple[int, int]
+    origin: np.ndarray  # the uv of the first pixel's centre
+    pixel: float  # mm
+    shape: tuple[int, int]  # rows and columns
 
     @property
     def axes(self) -> tuple[np.ndarray, np.ndarray]:
+        """The uv of the pixels' centres in mm: (rows,) down, and (columns,) to the right."""
         down, right = (self.origin[i] + self.pixel * np.arange(self.shape[i]) for i in (0, 1))
         return down, right
 
     def to_pixels(self, uv: np.ndarray) -> np.ndarray:
-        """(row, column) of flat places."""
+        """The fractional (row, column) of uv in mm. Both are (..., 2)."""
         return (uv - self.origin) / self.pixel
 
     def to_uv(self, pixels: np.ndarray) -> np.ndarray:
+        """The uv in mm of fractional (row, column). Both are (..., 2)."""
         return self.origin + self.pixel * pixels
 
+    def distances_to(self, uv: np.ndarray) -> np.ndarray:
+        """(rows, columns) mm in the image from each pixel to the nearest of the (n, 2) uv."""
+        return distance_map(self.shape, self.to_pixels(uv), self.pixel)
+
     def volume(self, values: np.ndarray, depth: float = 0.0) -> Volume:
-        """One slice that an axial view shows upright. It has no place in the patient."""
+        """A (rows, columns) image at `depth` mm, as one slice in flat coordinates.
+
+        An axial view shows it upright. It has no position in the patient.
+        """
         return self.stack(values[None], depth, self.pixel)
 
     def stack(self, layers: np.ndarray, first: float, step: float) -> Volume:
-        """Layers in flat coordinates: mm to the right, down, and deep from the first pixel."""
+        """Layers as a volume in flat coordinates: mm right, down and deep from the first pixel.
+
+        Args:
+            layers: (layers, rows, columns) values.
+            first: The first layer's depth in mm.
+            step: Millimetres between layers.
+        """
         matrix = np.diag([self.pixel, self.pixel, step, 1.0])
         matrix[2, 3] = first
         return Volume(layers, matrix)
@@ -52,7 +68,7 @@ class Raster:
 
 @dataclass(frozen=True, eq=False)
 class FlatImage:
-    """Arrays are indexed [row, column]."""
+    """A scan on the sheet. Arrays are indexed [row, column]."""
 
     raster: Raster
     values: np.ndarray
@@ -62,6 +78,13 @@ class FlatImage:
 
 
 def choose_raster(fit: Fit, volume: Volume, settings: ReadoutSettings) -> Raster:
+    """The pixel grid that covers a fit's targets and a margin. Too large a one is refused.
+
+    Args:
+        fit: The sheet and its targets.
+        volume: The scan. A micro-scan gets a finer default pixel and a narrower margin.
+        settings: The pixel and the margin in mm, where 0 takes the default.
+    """
     finest = float(volume.spacing.min())
     scale = 1.0
     if finest < MICRO_VOXEL_MM:
@@ -80,7 +103,11 @@ def choose_raster(fit: Fit, volume: Volume, settings: ReadoutSettings) -> Raster
 
 
 def stretch_percent(down: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """How much the image magnifies in the worst direction, from the sheet's tangents (..., 3)."""
+    """How much the image magnifies in the worst direction, from the sheet's tangents (..., 3).
+
+    Returns:
+        (...) per cent, negative where the image shrinks the anatomy.
+    """
     dd, rr, dr = (
         np.einsum("...c,...c", *two) for two in ((down,) * 2, (right,) * 2, (down, right))
     )
@@ -90,6 +117,7 @@ def stretch_percent(down: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 
 def read_out(fit: Fit, volume: Volume, settings: ReadoutSettings) -> FlatImage:
+    """Resample `volume` on the sheet of `fit`, with the pixels and interpolation of `settings`."""
     raster = choose_raster(fit, volume, settings)
     positions, down, right = (fit.sheet.grid(*raster.axes, d) for d in ((0, 0), (1, 0), (0, 1)))
     values, inside = sample(volume, positions, settings.interpolation)

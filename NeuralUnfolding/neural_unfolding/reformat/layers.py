@@ -22,8 +22,8 @@ from neural_unfolding.reformat.flat_image import FOLD_AREA, FlatImage, Raster
 from neural_unfolding.reformat.mapping import normals_from
 from neural_unfolding.targets.target import length_unit
 
-KEPT_VALUES = 60_000_000
-KEPT_GRIDS = 4
+CACHED_VALUES = 60_000_000
+CACHED_GRIDS = 4
 MAX_VALUES = 500_000_000
 BONE_RIM_MM = 1.5  # the blurred edge of bone has the values of a vessel
 SPARED_UNITS = 2.5  # nothing this near a curve is taken for bone: calcium there is a finding
@@ -31,21 +31,32 @@ SPARED_UNITS = 2.5  # nothing this near a curve is taken for bone: calcium there
 
 @dataclass(frozen=True, eq=False)
 class Slab:
-    """Arrays are indexed [row, column]."""
+    """A projection of neighbouring layers. Images are indexed [row, column]."""
 
     values: np.ndarray  # with the lowest value where there is nothing to show
     inside: np.ndarray  # False where every layer is outside the scan
     folds: np.ndarray  # where a layer has folded over, or nearly
-    depths: np.ndarray  # of its layers
+    depths: np.ndarray  # mm, of each of its layers
 
 
 def layer_step(raster: Raster, volume: Volume) -> float:
-    """Layers are one voxel of the finest axis apart, or one pixel if that is more."""
+    """Millimetres between layers: one voxel of the finest axis, or one pixel if that is more."""
     return max(raster.pixel, float(volume.spacing.min()))
 
 
 class Layers:
-    """One volume around one sheet. `bone` is non-zero on what `hide_bone` leaves out."""
+    """One volume, resampled on layers parallel to one sheet.
+
+    `layer(index)` is the cached float32 image at a depth of `index * step` mm, away from the
+    viewer. It is NaN outside the scan.
+
+    Args:
+        fit: The sheet and its targets.
+        image: Its flat image, whose pixels the layers share.
+        volume: The scan, or any volume that is registered to it.
+        interpolation: "linear" or "nearest".
+        bone: Non-zero on what `hide_bone` leaves out. In a CT, None finds the bone.
+    """
 
     def __init__(
         self,
@@ -58,13 +69,14 @@ class Layers:
         self.fit, self.image, self.volume = fit, image, volume
         self.interpolation, self.bone = interpolation, bone
         self.step = layer_step(image.raster, volume)
-        self._rays = lru_cache(KEPT_GRIDS)(self._make_rays)
-        keep = lru_cache(max(KEPT_VALUES // image.values.size, 4))
-        self.layer: Callable[[int], np.ndarray] = keep(self._read)
-        self._without_bone: Callable[[int], np.ndarray] = keep(self._remove_bone)
+        self._rays = lru_cache(CACHED_GRIDS)(self._make_rays)
+        cached = lru_cache(max(CACHED_VALUES // image.values.size, 4))
+        self.layer: Callable[[int], np.ndarray] = cached(self._read)
+        self._without_bone: Callable[[int], np.ndarray] = cached(self._remove_bone)
 
     @cached_property
     def normals(self) -> np.ndarray:
+        """(rows, columns, 3) LPS unit vectors, away from the viewer."""
         axes = self.image.raster.axes
         down, right = (self.fit.sheet.grid(*axes, d).astype(np.float32) for d in ((1, 0), (0, 1)))
         return normals_from(down, right)
@@ -73,9 +85,8 @@ class Layers:
         """Each pixel's array indices in a volume, and how they change from layer to layer."""
         start = array_indices(volume, self.image.positions)
         step = self.normals @ np.linalg.inv(volume.ijk_to_lps[:3, :3]).T[:, ::-1] * self.step
-        return start.astype(np.float32, order="C"), np.moveaxis(step, -1, 0).astype(
-            np.float32, order="C"
-        )
+        step = np.moveaxis(step, -1, 0)
+        return start.astype(np.float32, order="C"), step.astype(np.float32, order="C")
 
     def _sample(
         self, volume: Volume, index: int, interpolation: str
@@ -93,25 +104,29 @@ class Layers:
         return np.multiply(*self._sample(labelmap, index, "nearest"))
 
     @cached_property
-    def _bends(self) -> tuple[np.ndarray, np.ndarray]:
-        """The least and the most by which lengths grow for each mm of depth."""
-        tangents, turns = (
+    def _curvatures(self) -> tuple[np.ndarray, np.ndarray]:
+        """The principal curvatures: the least and most that lengths grow per mm of depth."""
+        tangents, normal_slopes = (
             np.gradient(a, axis=(0, 1)) for a in (self.image.positions, self.normals)
         )
         (e, f), (_, g), (a, b), (c, d) = (
             [np.einsum("ijc,ijc->ij", one, other) for other in tangents]
-            for one in (*tangents, *turns)
+            for one in (*tangents, *normal_slopes)
         )
+        # e, f and g are the first fundamental form, and a, b, c and d the second.
         area = np.maximum(e * g - f * f, 1e-20)
         mean, product = (a * g + d * e - (b + c) * f) / (2 * area), (a * d - b * c) / area
         spread = np.sqrt(np.maximum(mean.astype(float) ** 2 - product, 0)).astype(np.float32)
         return mean - spread, mean + spread
 
     def folds(self, nearest: float, farthest: float) -> np.ndarray:
-        """Where layers between two depths pass the sheet's centre of curvature, or come near."""
+        """A mask of the pixels where layers between two depths in mm fold over, or nearly.
+
+        They do so as they reach the sheet's centre of curvature.
+        """
         if not (nearest or farthest):
             return np.zeros(self.image.raster.shape, bool)
-        least, most = self._bends
+        least, most = self._curvatures
         return np.minimum(least * max(farthest, 0), most * min(nearest, 0)) < FOLD_AREA - 1
 
     @cached_property
@@ -125,10 +140,7 @@ class Layers:
             resample(uv, raster.pixel) if target.is_curve else uv
             for target, uv in zip(self.fit.targets, self.fit.uv, strict=True)
         ]
-        pixels = np.rint(raster.to_pixels(np.concatenate(uv))).astype(int)
-        empty = np.ones(raster.shape, bool)
-        empty[tuple(pixels.clip(0, np.array(raster.shape) - 1).T)] = False
-        apart = ndimage.distance_transform_edt(empty, sampling=raster.pixel)
+        apart = raster.distances_to(np.concatenate(uv))
         return max(BONE_HU, 1.2 * float(np.percentile(on_curves, 90))), apart
 
     def _remove_bone(self, index: int) -> np.ndarray:
@@ -145,7 +157,7 @@ class Layers:
         return np.where(bone & (apart**2 > spared), np.float32("nan"), self.layer(index))
 
     def indices(self, depth: float, thickness: float) -> range:
-        """The layers of a slab. Its middle is the layer nearest to `depth`."""
+        """The layers of a slab `thickness` mm thick, about the layer nearest to `depth` mm."""
         middle, half = round(depth / self.step), int(thickness / 2 / self.step + 0.5)
         if (2 * half + 1) * self.image.values.size > MAX_VALUES:
             raise InputError(
@@ -155,14 +167,15 @@ class Layers:
         return range(middle - half, middle + half + 1)
 
     def prepare(self, reach: float, depth: float = 0.0) -> Job[None]:
-        """Read the layers up to `reach` mm to each side of a depth, the nearest first."""
+        """Cache the layers up to `reach` mm to each side of `depth` mm, the nearest first."""
         indices = sorted(self.indices(depth, 2 * reach), key=lambda n: abs(n * self.step - depth))
-        for done, index in enumerate(indices[: KEPT_VALUES // self.image.values.size]):
+        for done, index in enumerate(indices[: CACHED_VALUES // self.image.values.size]):
             yield Progress("Reading layers", done / len(indices))
             self.layer(index)
         self.folds(-reach, reach)
 
     def slab(self, view: ViewSettings) -> Slab:
+        """Project the layers that the depth and slab of `view` choose, with or without bone."""
         indices = self.indices(view.depth, view.slab)
         read = self._without_bone if view.hide_bone else self.layer
         inside = np.zeros(self.image.raster.shape, bool)
@@ -183,7 +196,7 @@ class Layers:
         return Slab(_filled(values), inside, self.folds(depths[0], depths[-1]) & inside, depths)
 
     def depth_at(self, row: int, column: int, view: ViewSettings) -> float:
-        """The depth of what a slab shows at a pixel, so that a click lands on it."""
+        """The depth in mm of what the slab of `view` shows at a pixel, so a click lands on it."""
         indices = self.indices(view.depth, view.slab)
         read = self._without_bone if view.hide_bone else self.layer
         order = sorted(indices, key=lambda index: abs(index - indices[len(indices) // 2]))
@@ -199,7 +212,7 @@ class Layers:
         return self.image.raster.stack(values, indices[0] * self.step, self.step)
 
     def segments(self, segmentation: Segmentation, depth: float = 0.0) -> list[np.ndarray]:
-        """For each of the segmentation's layers, its labels at a depth, never interpolated."""
+        """For each of the segmentation's layers, its labels (rows, columns) at `depth` mm."""
         return [self._labels(layer, round(depth / self.step)) for layer in segmentation.layers]
 
 

@@ -10,26 +10,27 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial import cKDTree
 
-from neural_anatomy.core.polylines import resample, step_lengths
+from neural_anatomy.core.polylines import resample, step_lengths, unit_vectors
 from neural_anatomy.errors import InputError
 from neural_unfolding.fit.sheet import Sheet
 from neural_unfolding.reformat.flat_image import Raster
 from neural_unfolding.targets.markups import Markup
 from neural_unfolding.targets.target import Target
 
-SEEDS = 60_000
-CANDIDATES = 4
+SEEDS = 60_000  # pixels from which Newton's method may start,
+CANDIDATES = 4  # and how many of the nearest are tried for each point
 NEWTON_STEPS = 12
 MAX_STEPS_ALONG = 20_000
 
 
 def normals_from(down: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """Unit vectors away from the viewer, from the sheet's tangents."""
-    normals = np.cross(right, down)
-    return normals / np.maximum(np.linalg.norm(normals, axis=-1, keepdims=True), 1e-12)
+    """Unit vectors (..., 3) away from the viewer, from the sheet's tangents (..., 3)."""
+    return unit_vectors(np.cross(right, down))
 
 
 class FlatMap:
+    """The mapping between the patient and one flat image: a `sheet` in mm, seen on a `raster`."""
+
     def __init__(self, sheet: Sheet, raster: Raster) -> None:
         self.sheet, self.raster = sheet, raster
 
@@ -40,6 +41,7 @@ class FlatMap:
         return frames[:, 0] + flat[:, 2:] * normals_from(frames[:, 1], frames[:, 2])
 
     def on_image(self, flat: np.ndarray) -> np.ndarray:
+        """Which of the (n, 3) flat coordinates lie within the image's edges, at any depth."""
         pixels, shape = flat[:, 1::-1] / self.raster.pixel, np.array(self.raster.shape)
         return np.all((pixels >= -0.5) & (pixels <= shape - 0.5), axis=1)
 
@@ -51,39 +53,47 @@ class FlatMap:
         return cKDTree(self.sheet.grid(down, right).reshape(-1, 3), balanced_tree=False), flat
 
     def to_flat(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The flat coordinates of LPS points, and which of them the image or a layer shows.
+        """Find the flat coordinates of (n, 3) LPS points, by Newton's method.
 
         Where the sheet passes a point more than once, the nearest pass is taken.
+
+        Returns:
+            (n, 3) flat coordinates, and a mask (n,) of the points that the image or a layer shows.
         """
         points = np.reshape(points, (-1, 3))
         tree, seeds = self._seeds
         nearest = tree.query(points, min(CANDIDATES, len(seeds)))[1].reshape(len(points), -1)
         flat, goals = seeds[nearest.ravel()], np.repeat(points, nearest.shape[1], 0)
-        nudge, longest = self.raster.pixel / 100, self.sheet.cell
+        epsilon, longest = self.raster.pixel / 100, self.sheet.cell
         for _ in range(NEWTON_STEPS):
             here = self.to_patient(flat)
-            slopes = np.stack([self.to_patient(flat + nudge * e) - here for e in np.eye(3)], 1)
-            slopes /= nudge
+            slopes = np.stack([self.to_patient(flat + epsilon * e) - here for e in np.eye(3)], 1)
+            slopes /= epsilon
             metric = slopes @ slopes.swapaxes(1, 2) + 1e-4 * np.eye(3)
             step = np.linalg.solve(metric, slopes @ (goals - here)[..., None])[..., 0]
             flat = flat + step.clip([-longest, -longest, -np.inf], [longest, longest, np.inf])
-            if np.abs(step).max() < nudge / 10:
+            if np.abs(step).max() < epsilon / 10:
                 break
-        misses = np.linalg.norm(self.to_patient(flat) - goals, axis=1)
-        shown = (misses < self.raster.pixel / 10) & self.on_image(flat)
+        residuals = np.linalg.norm(self.to_patient(flat) - goals, axis=1)
+        shown = (residuals < self.raster.pixel / 10) & self.on_image(flat)
         order = np.where(shown, np.abs(flat[:, 2]), np.inf).reshape(nearest.shape)
         best = order.argmin(1) + nearest.shape[1] * np.arange(len(points))
         return flat[best], shown[best]
 
     def path_in_patient(self, flat: np.ndarray) -> np.ndarray:
-        """A flat polyline as the close LPS points that it covers, bends of the sheet included."""
+        """The close LPS points (m, 3) under a flat polyline (n, 3), following the sheet's bends."""
         flat = Target("path", flat).points
         spacing = max(self.raster.pixel, step_lengths(flat).sum() / MAX_STEPS_ALONG)
         legs = [resample(flat[at : at + 2], spacing)[1:] for at in range(len(flat) - 1)]
         return self.to_patient(np.concatenate([flat[:1], *legs]))
 
     def measure(self, flat: Markup) -> dict[str, float]:
-        """What a markup on the flat image measures in the patient."""
+        """Measure in the patient a markup that is given in flat coordinates.
+
+        Returns:
+            "angle_degrees" for an angle. For a line or a curve, "length_mm" along the sheet and,
+            unless it is closed, "distance_mm" straight between its ends. Nothing for points.
+        """
         points = self.to_patient(flat.points)
         if flat.kind == "Angle":
             if len(points) != 3:
@@ -99,18 +109,20 @@ class FlatMap:
 
 
 def markup_in_patient(mapping: FlatMap, flat: Markup) -> Markup:
+    """A markup in LPS, from one in flat coordinates. A point off the image is an InputError."""
     if not (on_image := mapping.on_image(flat.points)).all():
         raise InputError(f"Point {on_image.argmin() + 1} of '{flat.name}' is off the flat image.")
     return replace(flat, points=mapping.to_patient(flat.points))
 
 
 def markup_on_sheet(mapping: FlatMap, markup: Markup) -> tuple[Markup | None, int]:
-    """The markup in flat coordinates, and how many of its points no layer shows.
+    """An LPS markup in flat coordinates, and how many of its points no layer shows.
 
-    What is left of a markup that loses points is a point list, so that it measures nothing.
+    What is left of a markup that loses points is a point list, so that it measures nothing. It is
+    None if no point is left.
     """
-    flat, seen = mapping.to_flat(markup.points)
-    if seen.all():
+    flat, shown = mapping.to_flat(markup.points)
+    if shown.all():
         return replace(markup, points=flat), 0
-    rest = Markup(markup.name, "Fiducial", flat[seen]) if seen.any() else None
-    return rest, int(np.count_nonzero(~seen))
+    rest = Markup(markup.name, "Fiducial", flat[shown]) if shown.any() else None
+    return rest, int(np.count_nonzero(~shown))

@@ -16,6 +16,8 @@ Box = tuple[float, float, float, float]  # left, top, right, bottom
 
 @dataclass(frozen=True, eq=False)
 class Tag:
+    """Where one name is written."""
+
     corner: np.ndarray  # the text's top left
     size: np.ndarray
     anchor: np.ndarray  # on the curve, for a leader line
@@ -32,9 +34,18 @@ def place_names(
     picture: tuple[int, int],
     avoid: Sequence[Box] = (),
 ) -> list[Tag | None]:
-    """A tag for each line of close points. None overlaps another; one with no room is None.
+    """Place a name beside each line, greedily from the longest, so that no two overlap.
 
     A name keeps clear of the curves if it can, and nearer to its own than to any other.
+
+    Args:
+        lines: For each name, (n, 2) close points of its curve.
+        sizes: The width and height of each text.
+        picture: The picture's width and height.
+        avoid: Boxes that no name may cover.
+
+    Returns:
+        A tag for each line, or None where there is no room.
     """
     tree = cKDTree(np.concatenate(lines))
     owners = np.repeat(np.arange(len(lines)), [len(line) for line in lines])
@@ -55,10 +66,10 @@ def place_names(
             continue
         low, shares, gaps, anchors = low[free], shares[free], gaps[free], anchors[free]
         probes = low[:, None] + size * np.c_[np.linspace(0.05, 0.95, 7), np.full(7, 0.5)]
-        room, nearest = tree.query(probes)
-        cover = (1.3 - room.min(1) / size[1]).clip(0)
-        foreign = (owners[nearest] != index).mean(1)
-        best = np.argmin(6 * cover + 2 * foreign + 0.7 * gaps + 0.5 * (1 - shares))
+        clearance, nearest = tree.query(probes)
+        overlap = (1.3 - clearance.min(1) / size[1]).clip(0)
+        near_others = (owners[nearest] != index).mean(1)
+        best = np.argmin(6 * overlap + 2 * near_others + 0.7 * gaps + 0.5 * (1 - shares))
         tags[index] = Tag(low[best], size, anchors[best])
         taken = np.r_[taken, [[low[best], low[best] + size]]]
     return tags

@@ -4,7 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from neural_unfolding.fit.orientation import BACK, HEAD, LEFT, TREND_UNITS, trend
+from neural_unfolding.fit.orientation import (
+    BACK,
+    DIRECTION_REACH_UNITS,
+    HEAD,
+    LEFT,
+    image_directions,
+)
 from neural_unfolding.fit.result import Fit
 from neural_unfolding.fit.sheet import Sheet
 from neural_unfolding.targets.target import length_unit
@@ -17,7 +23,7 @@ TURNS = [
 
 
 def _towards_fingertips(fit: Fit) -> np.ndarray:
-    """Fingers run side by side, and their tips are farther apart than their bases."""
+    """The uv direction of the fingertips, which lie farther apart than the fingers' bases."""
     ends = np.array([p[[0, -1]] for t, p in zip(fit.targets, fit.uv, strict=True) if t.is_curve])
     if len(ends) < 2:
         return np.zeros(2)
@@ -29,15 +35,22 @@ def _towards_fingertips(fit: Fit) -> np.ndarray:
 
 
 def turn_to(fit: Fit, view: str) -> Fit:
-    """The same sheet, as near to the view as quarter turns and turning it over bring it."""
+    """The same fit, as near to a view as quarter turns and turning it over bring it.
+
+    Args:
+        fit: It is returned itself if it needs no turn.
+        view: "auto", "fingers-up", or one of VIEWS.
+    """
     if view == "auto":
         return fit
     if view == "fingers-up":
         tips = _towards_fingertips(fit)
         turn = min((t for t in TURNS if np.linalg.det(t) > 0), key=lambda t: (tips @ t)[0])
     else:
-        moves = trend(fit.sheet, np.concatenate(fit.uv), TREND_UNITS * length_unit(fit.targets))
-        turn = max(TURNS, key=lambda t: np.sum(t.T @ moves * VIEWS[view]))
+        directions = image_directions(
+            fit.sheet, np.concatenate(fit.uv), DIRECTION_REACH_UNITS * length_unit(fit.targets)
+        )
+        turn = max(TURNS, key=lambda t: np.sum(t.T @ directions * VIEWS[view]))
     if turn is TURNS[0]:
         return fit
     sheet = fit.sheet

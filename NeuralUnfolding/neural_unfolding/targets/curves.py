@@ -16,7 +16,16 @@ EDIT_TOLERANCE_MM = 0.25
 def drawn_curve(
     name: str, points: np.ndarray, closed: bool = False, bridged: np.ndarray | None = None
 ) -> Target:
-    """The curve through control points. Many points that already follow it are kept as they are."""
+    """The curve that Slicer draws through control points.
+
+    Many points that already follow it closely are kept as they are.
+
+    Args:
+        name: Of the target.
+        points: (n, 3) control points in LPS mm.
+        closed: Whether the curve returns to its first point.
+        bridged: (n,) True at the control points that span a gap in the anatomy.
+    """
     flags = np.zeros(len(points), bool) if bridged is None else np.asarray(bridged, bool)
     if closed and len(points) > 1:
         points, flags = np.r_[points, points[:1]], np.r_[flags, flags[:1]]

@@ -13,6 +13,8 @@ KINDS = ("Curve", "ClosedCurve", "Line", "Angle", "Fiducial")  # Slicer's names
 
 @dataclass(frozen=True, eq=False)
 class Markup:
+    """A named markup of one of KINDS, in LPS or flat millimetres."""
+
     name: str
     kind: str
     points: np.ndarray  # (n, 3)
@@ -26,6 +28,7 @@ class Markup:
         object.__setattr__(self, "points", Target(self.name, self.points, ordered=False).points)
 
     def target(self) -> Target:
+        """The target that the markup draws: a spline, a straight polyline, or points."""
         if self.kind.endswith("Curve"):
             return drawn_curve(self.name, self.points, self.kind == "ClosedCurve", self.bridged)
         if self.kind == "Fiducial" or self.bridged is None:
@@ -34,6 +37,7 @@ class Markup:
 
 
 def markup_of(target: Target) -> Markup:
+    """A markup with a target's own points. A curve that ends on its start becomes closed."""
     points, bridged = target.points, target.bridged
     if (
         target.is_curve

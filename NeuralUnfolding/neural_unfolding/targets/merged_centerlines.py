@@ -1,4 +1,4 @@
-"""VMTK's centerlines each run from the inlet to one outlet, so they repeat their trunks."""
+"""Merging VMTK's centerlines, which each run from the inlet to one outlet and so overlap."""
 
 from collections.abc import Sequence
 
@@ -16,7 +16,16 @@ ASSUMED_RADIUS = 0.01  # of the longest line, where the model gives none
 def merge_centerlines(
     name: str, lines: Sequence[np.ndarray], radii: Sequence[np.ndarray] | None = None
 ) -> list[Target]:
-    """The longest line, and the parts of the others that leave it. Each starts on its parent."""
+    """Keep the longest line, and the parts of the others that leave it.
+
+    Args:
+        name: Of the targets, which are numbered if there are several.
+        lines: Polylines (n, 3) in LPS mm.
+        radii: For each line, the vessel's radius (n,) in mm.
+
+    Returns:
+        Curves that each start on their parent.
+    """
     lengths = np.array([step_lengths(line).sum() for line in lines])
     curves: list[np.ndarray] = []
     dense: list[np.ndarray] = []

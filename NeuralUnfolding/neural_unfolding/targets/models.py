@@ -13,9 +13,12 @@ RADIUS_ARRAYS = ("MaximumInscribedSphereRadius", "Radius")  # VMTK's, and its Sl
 
 
 def model_targets(model: vtkPolyData, name: str, to_lps: np.ndarray) -> list[Target]:
-    """The model's lines with shared trunks counted once, or its points if it has nothing else.
+    """Take a model's merged centerlines, or its points if it has nothing else.
 
-    `to_lps` is the sign of each axis.
+    Args:
+        model: Lines or points in mm. A surface raises InputError.
+        name: Of the targets.
+        to_lps: (3,) the sign that takes each of the model's axes to LPS.
     """
     if not model.GetNumberOfPoints():
         return []

@@ -19,12 +19,17 @@ FRACTURE = ("Right rib 5", 0.55, 3.0)  # which rib, where along it, and the gap 
 
 
 def girth(height: np.ndarray) -> np.ndarray:
-    """The chest's size at each height, as a share of its greatest."""
+    """The chest's size at heights in mm, as a share of its greatest."""
     return 1 - 0.42 * (np.maximum(height + 70, 0) / 150) ** 2
 
 
 def rib(number: int, side: int) -> np.ndarray:
-    """From the spine to the front. `side` is 1 for the patient's left."""
+    """A rib's centerline (n, 3) in LPS mm, from the spine to the front.
+
+    Args:
+        number: From 1 at the top.
+        side: 1 for the patient's left, and -1 for the right.
+    """
     angle = np.linspace(0.2, 2.75 - 0.028 * max(number - 5, 0) ** 2.3, 120)
     height = 92 - 20 * number - (7 + 1.2 * number) * angle**1.2
     size = girth(height)
@@ -33,7 +38,10 @@ def rib(number: int, side: int) -> np.ndarray:
 
 
 def chest_phantom() -> tuple[Volume, list[Target]]:
-    """Nine pairs of ribs, with a 3 mm fracture in the fifth on the right."""
+    """A chest CT in HU, and the centerlines of its nine pairs of ribs.
+
+    The fifth rib on the right has a 3 mm fracture.
+    """
     return _chest()[:2]
 
 

@@ -8,16 +8,15 @@ import numpy as np
 from scipy import ndimage
 
 from neural_anatomy.core.lookup import sample
-from neural_anatomy.core.polylines import step_lengths
 from neural_anatomy.core.segmentation import Segment, Segmentation
 from neural_anatomy.core.volume import Volume, bounding_box
 from neural_anatomy.errors import InputError
 from neural_anatomy.progress import Job, Progress
 from neural_unfolding.reading_settings import CenterlineSettings
-from neural_unfolding.targets.centerlines.bones import bone_curve, chain, is_partly_missed
+from neural_unfolding.targets.centerlines.bones import bone_curve, is_partly_missed, join_fragments
 from neural_unfolding.targets.centerlines.ribs import is_rib, name_ribs
 from neural_unfolding.targets.centerlines.vessels import join_touching, vessel_curves
-from neural_unfolding.targets.centerlines.voxels import Voxels, voxels_of
+from neural_unfolding.targets.centerlines.voxels import VoxelGraph, voxel_graph
 from neural_unfolding.targets.target import MAX_TARGETS, Target
 
 RIBS_NAMED = "The ribs are named from TotalSegmentator's label values."
@@ -29,6 +28,8 @@ MANY_BONES_GAP_MM = 15.0  # less than the spine between two ribs' heads
 
 @dataclass(frozen=True, eq=False)
 class Centerlines:
+    """The curves that were found in a segmentation, in LPS mm."""
+
     targets: list[Target]
     segmentation: Segmentation  # the segments that were used
     notes: list[str]  # what was assumed, bridged or left out
@@ -37,7 +38,15 @@ class Centerlines:
 def choose_segments(
     segmentation: Segmentation, terms: Sequence[str] = ()
 ) -> tuple[Segmentation, list[str]]:
-    """The segments that `terms` name, and notes. With no terms: the ribs, or else all."""
+    """Choose the segments that get centerlines, once TotalSegmentator's ribs are named.
+
+    Args:
+        segmentation: All segments.
+        terms: Names, patterns or label values. With none, the ribs are taken, or else all.
+
+    Returns:
+        The chosen segments, and notes for the user on what was assumed.
+    """
     named, notes = name_ribs(segmentation), []
     if named is not segmentation:
         notes.append(RIBS_NAMED)
@@ -49,28 +58,28 @@ def choose_segments(
     return Segmentation(named.layers, ribs or named.segments), notes
 
 
-def _solid(mask: Volume) -> Volume:
+def _fill_cavities(mask: Volume) -> Volume:
     """Fill closed cavities, such as the marrow in a thresholded bone."""
-    # A cavity is a hole in some plane, and a curved bone's planes hold far less air than its box.
+    # A cavity is enclosed in some plane, and planes are far quicker to label than the whole box.
     planes = (plane[None] for plane in mask.voxels if plane.any())
-    if all(_air(plane[bounding_box(plane)][0]).max() == 1 for plane in planes):
+    if all(_label_background(plane[bounding_box(plane)][0]).max() == 1 for plane in planes):
         return mask
-    air = _air(mask.voxels)
-    return mask.with_voxels(air[1:-1, 1:-1, 1:-1] != air[0, 0, 0])
+    background = _label_background(mask.voxels)
+    return mask.with_voxels(background[1:-1, 1:-1, 1:-1] != background[0, 0, 0])
 
 
-def _air(mask: np.ndarray) -> np.ndarray:
+def _label_background(mask: np.ndarray) -> np.ndarray:
     return ndimage.label(~np.pad(mask, 1))[0]
 
 
 def _is_cut(segmentation: Segmentation, segment: Segment, points: np.ndarray) -> np.ndarray:
-    """A vessel does not narrow where the scan ends, or where another segment takes over."""
+    """Which LPS points lie outside the scan or in another segment, where a vessel runs on."""
     values, inside = sample(segmentation.layers[segment.layer], points, "nearest")
     others = [other.value for other in segmentation.segments if other.layer == segment.layer]
     return ~inside | np.isin(values, others)
 
 
-def _sizeable(voxels: Voxels, min_length: float) -> tuple[list[Voxels], int]:
+def _large_pieces(voxels: VoxelGraph, min_length: float) -> tuple[list[VoxelGraph], int]:
     """The pieces that get a curve, and how many do not. The largest always does."""
     pieces = voxels.pieces()
     least = max(SPECK_VOXELS * voxels.size, min_length)
@@ -92,11 +101,17 @@ def centerlines_job(
     terms: Sequence[str] = (),
     settings: CenterlineSettings | None = None,
 ) -> Job[Centerlines]:
-    """Curves through the segments that `choose_segments` picks."""
+    """Find named centerlines in segments, with progress after each.
+
+    Args:
+        segmentation: All segments.
+        terms: Which to take, as for `choose_segments`.
+        settings: Whether they are bones or vessels, and the shortest branch.
+    """
     settings = settings or CenterlineSettings()
     segmentation, notes = choose_segments(segmentation, terms)
     targets: list[Target] = []
-    vessels: list[tuple[str, Voxels, list[np.ndarray]]] = []
+    vessels: list[tuple[str, VoxelGraph, list[np.ndarray]]] = []
     empty, specks = [], 0
     for index, segment in enumerate(segmentation.segments):
         yield Progress("Finding centerlines", index / len(segmentation.segments))
@@ -110,8 +125,10 @@ def centerlines_job(
                 "centerline: crop it, or choose a segment that is long and thin."
             )
         bone = settings.structure == "bone" or (settings.structure == "auto" and is_rib(segment))
-        voxels = voxels_of(_solid(mask), None if bone else partial(_is_cut, segmentation, segment))
-        pieces, dropped = _sizeable(voxels, settings.min_length)
+        voxels = voxel_graph(
+            _fill_cavities(mask), None if bone else partial(_is_cut, segmentation, segment)
+        )
+        pieces, dropped = _large_pieces(voxels, settings.min_length)
         specks += dropped
         if len(pieces) > MAX_TARGETS:
             raise InputError(
@@ -124,7 +141,7 @@ def centerlines_job(
                 notes.append(f"'{segment.name}' is not one long bone, and much of it has no curve.")
             numbered = any(letter.isdigit() for letter in segment.name)
             gap = ONE_BONE_GAP_MM if numbered else MANY_BONES_GAP_MM
-            chains = chain(lines, gap)
+            chains = join_fragments(lines, gap)
             for name, (points, bridged) in zip(
                 _names(segment.name, len(chains)), chains, strict=True
             ):
@@ -135,7 +152,7 @@ def centerlines_job(
     join_touching([voxels for _, voxels, _ in vessels], [curves for *_, curves in vessels])
     for name, _, curves in vessels:
         targets += map(Target, _names(name, len(curves)), curves)
-    targets = [target for target in targets if step_lengths(target.points).sum() > 0]
+    targets = [target for target in targets if target.length > 0]
     if not targets:
         names = ", ".join(f"'{segment.name}'" for segment in segmentation.segments)
         raise InputError(f"There is no centerline in {names}: it is empty, or a single voxel.")

@@ -1,4 +1,4 @@
-"""What the sheet must pass through: curves and unordered points, in LPS millimetres."""
+"""What the sheet must pass through: curves, points and surfaces, in LPS millimetres."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -86,6 +86,7 @@ class Target:
 
 
 def same_targets(old: Sequence[Target], new: Sequence[Target]) -> bool:
+    """Whether two lists hold targets of the same kinds and points, whatever their names."""
     return len(old) == len(new) and all(
         one.kind is other.kind and np.array_equal(one.points, other.points)
         for one, other in zip(old, new, strict=True)
@@ -93,17 +94,21 @@ def same_targets(old: Sequence[Target], new: Sequence[Target]) -> bool:
 
 
 def extent(targets: Sequence[Target]) -> float:
-    """The diameter of the targets about their centre."""
+    """The diameter in mm of the targets about their centre."""
     points = np.concatenate([target.points for target in targets])
     return 2 * float(np.linalg.norm(points - points.mean(0), axis=1).max())
 
 
 def length_unit(targets: Sequence[Target]) -> float:
-    """Millimetres in the unit of every length that the fit assumes: 1 for human anatomy."""
+    """The fit's unit in mm: 1 for human anatomy, and less in proportion for a smaller one.
+
+    Every constant that ends in _UNITS is measured in it, so that a mouse unfolds as a person does.
+    """
     return min(1.0, extent(targets) / HUMAN_EXTENT_MM)
 
 
 def check_targets(targets: Sequence[Target]) -> None:
+    """Raise InputError if the targets are too few, too many, too small or too large to fit."""
     if not targets:
         raise InputError("There is nothing to unfold: give at least one curve or point list.")
     count = sum(len(target.points) for target in targets)
@@ -129,7 +134,16 @@ def check_targets(targets: Sequence[Target]) -> None:
 
 
 def find_junctions(targets: Sequence[Target], unit: float) -> list[tuple[int, int, int, float]]:
-    """Each end that meets a curve: (curve, end as 0 or 1, other curve, share along the other)."""
+    """Find each curve end that meets another curve, or its own start.
+
+    Args:
+        targets: In mm.
+        unit: Millimetres in the fit's unit.
+
+    Returns:
+        For each: the curve's index, its end (0 first, 1 last), the other curve's index, and the
+        share of that one's length at which they meet.
+    """
     curves = [index for index, target in enumerate(targets) if target.is_curve]
     if not curves:
         return []

@@ -1,6 +1,7 @@
-"""Soft pulls across the sheet: along free ends, and towards what an image loss rewards.
+"""Attraction springs, which draw the sheet beyond free ends and to the image loss's samples.
 
-Each is a set of springs that act along the sheet's normal, and are set anew for every round.
+Each spring acts along the sheet's normal, and is set anew for every round of descent. Lengths are
+in the fit's unit.
 """
 
 from collections.abc import Sequence
@@ -9,55 +10,69 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial import cKDTree
 
-from neural_unfolding.fit.ends import RUN_ON_UNITS
+from neural_anatomy.core.polylines import unit_vectors
+from neural_unfolding.fit.ends import EXTENSION_UNITS
 from neural_unfolding.fit.graph import Graph
 from neural_unfolding.fit.image_loss_samples import CLEARANCE_UNITS, ImageLossSamples
 from neural_unfolding.fit.sheet import Sheet, normals_of
 
-RUN_ON_STEP = 2.0
-RUN_ON_WEIGHT = 1.0
-RUN_ON_GIVE = 2.0  # a run-on that the sheet misses by much more than this is let go
+EXTENSION_STEP_UNITS = 2.0
+EXTENSION_WEIGHT = 1.0
+EXTENSION_RELEASE_UNITS = 2.0  # a spring that is stretched by much more than this lets go
 
-Attractions = tuple[np.ndarray, np.ndarray, np.ndarray]  # flat places, goals, and stiffnesses
+Attractions = tuple[np.ndarray, np.ndarray, np.ndarray]  # uv (n, 2), goals (n, 3), stiffness (n,)
 
 
 class AttractionSprings:
+    """The quadratic energy of springs, whose uv and normals are fixed at those on `sheet`."""
+
     def __init__(self, sheet: Sheet, attractions: Sequence[Attractions]) -> None:
         self.uv, self.goals, self.weights = map(np.concatenate, zip(*attractions, strict=True))
         indices, basis = sheet.support(self.uv)
         coefficients = sheet.coefficients.reshape(-1, 3)
         self.normals = normals_of(basis @ coefficients.take(indices, 0))
         starts = 16 * np.arange(len(indices) + 1)
-        self.read = sparse.csr_matrix(
+        self.to_points = sparse.csr_matrix(
             (basis[:, 0].ravel(), indices.ravel(), starts), (len(indices), len(coefficients))
         )
-        self.spread = self.read.T
+        self.to_coefficients = self.to_points.T
 
     def evaluate(self, sheet: Sheet) -> tuple[float, np.ndarray]:
-        """The energy, and its gradient (3, coefficients)."""
-        points = self.read @ sheet.coefficients.reshape(-1, 3)
-        misses = np.einsum("nc,nc->n", points - self.goals, self.normals)
-        forces = self.weights * misses
-        return float(forces @ misses / 2), (self.spread @ (self.normals * forces[:, None])).T
+        """The energy of a sheet on the same grid, and its gradient (3, coefficients)."""
+        points = self.to_points @ sheet.coefficients.reshape(-1, 3)
+        residuals = np.einsum("nc,nc->n", points - self.goals, self.normals)
+        forces = self.weights * residuals
+        return float(forces @ residuals / 2), (
+            self.to_coefficients @ (self.normals * forces[:, None])
+        ).T
 
     @property
     def blocks(self) -> np.ndarray:
+        """(n, 9): each spring's 3x3 stiffness matrix, flattened."""
         outer = self.normals[:, None] * self.normals[..., None]
         return outer.reshape(-1, 9) * self.weights[:, None]
 
 
 def end_attractions(sheet: Sheet, graph: Graph, uv: np.ndarray, weight: float) -> Attractions:
-    """Points straight ahead of each free end. They give way where another curve needs the room."""
+    """Springs to points straight ahead of each free end, which weaken near other curves.
+
+    Args:
+        sheet: The current sheet.
+        graph: The nodes, with their free ends.
+        uv: (n, 2) of the nodes.
+        weight: Scales every spring's stiffness.
+    """
     ends, nodes = graph.ends, graph.end_nodes
-    ahead = np.arange(RUN_ON_STEP, RUN_ON_UNITS + 0.1, RUN_ON_STEP)[:, None, None]
+    ahead = np.arange(EXTENSION_STEP_UNITS, EXTENSION_UNITS + 0.1, EXTENSION_STEP_UNITS)[
+        :, None, None
+    ]
     goals = (ends.points + ahead * ends.headings).reshape(-1, 3)
-    ways = np.einsum("nic,nc->ni", sheet.frames(uv[nodes])[:, 1:], ends.headings)
-    ways /= np.linalg.norm(ways, axis=1, keepdims=True) + 1e-9
-    at = sheet.project(goals, (uv[nodes] + ahead * ways).reshape(-1, 2), 1)
-    misses = np.linalg.norm(sheet.points(at) - goals, axis=1)
-    room = cKDTree(uv).query(at)[0] / np.minimum(ahead, CLEARANCE_UNITS).repeat(len(nodes))
-    weights = weight * RUN_ON_WEIGHT * RUN_ON_STEP * np.minimum(room, 1) ** 2
-    return at, goals, weights / (1 + (misses / RUN_ON_GIVE) ** 2)
+    directions = np.einsum("nic,nc->ni", sheet.frames(uv[nodes])[:, 1:], ends.headings)
+    at = sheet.project(goals, (uv[nodes] + ahead * unit_vectors(directions)).reshape(-1, 2), 1)
+    residuals = np.linalg.norm(sheet.points(at) - goals, axis=1)
+    clearance = cKDTree(uv).query(at)[0] / np.minimum(ahead, CLEARANCE_UNITS).repeat(len(nodes))
+    weights = weight * EXTENSION_WEIGHT * EXTENSION_STEP_UNITS * np.minimum(clearance, 1) ** 2
+    return at, goals, weights / (1 + (residuals / EXTENSION_RELEASE_UNITS) ** 2)
 
 
 def image_attractions(
@@ -65,16 +80,25 @@ def image_attractions(
     graph: Graph,
     uv: np.ndarray,
     weight: float,
-    image_samples: ImageLossSamples,
+    samples: ImageLossSamples,
     centre: np.ndarray,
 ) -> Attractions:
-    """The sheet's points are measured from `centre`."""
-    goals = image_samples.points - centre
+    """A spring from each image-loss sample to the nearest part of the sheet.
+
+    Args:
+        sheet: The current sheet.
+        graph: The nodes.
+        uv: (n, 2) of the nodes.
+        weight: Scales every spring's stiffness.
+        samples: The voxels that attract.
+        centre: (3,) the LPS point, in the fit's unit, from which the sheet's points are measured.
+    """
+    goals = samples.points - centre
     down, right = (
         start + sheet.cell * np.arange(cells + 1)
         for start, cells in zip(sheet.origin, sheet.cells, strict=True)
     )
     nearest = cKDTree(sheet.grid(down, right).reshape(-1, 3)).query(goals)[1]
     at = sheet.project(goals, np.c_[down[nearest // len(right)], right[nearest % len(right)]], 1)
-    misses = np.linalg.norm(sheet.points(at) - goals, axis=1)
-    return at, goals, weight * image_samples.weights(misses, at, uv, graph.shares.sum())
+    residuals = np.linalg.norm(sheet.points(at) - goals, axis=1)
+    return at, goals, weight * samples.weights(residuals, at, uv, graph.node_lengths.sum())

@@ -9,24 +9,29 @@ import torch
 from torch import Tensor
 
 REACH = 3
-WORTH_TURNING = 1e7  # in cubed coefficients a block: a few milliseconds
+WORTH_TURNING = 1e7  # the saving in `_factor_cost` (a few ms) that pays for blocks of columns
 
 
-def _work(lines: np.ndarray) -> float:
+def _factor_cost(lines: np.ndarray) -> float:
     return float((np.bincount(lines // REACH) ** 3).sum())
 
 
 class BandedSystem:
-    """Takes stencils of shape (3 * 3, rows, 4, columns, 7).
+    """A symmetric linear system in the sheet's coefficients, solved by block Cholesky.
 
-    Entry [3c + d, i, a, j, b] couples component c at (i, j) with d at (i + a, j + b - 3).
+    Its matrix comes as "stencils" of shape (3 * 3, rows, 4, columns, 7). Entry [3c + d, i, a, j, b]
+    couples component c at (i, j) with d at (i + a, j + b - 3).
+
+    Args:
+        free: (rows, columns) mask of the coefficients that may move.
+        device: Where the factors are computed.
     """
 
     def __init__(self, free: np.ndarray, device: torch.device) -> None:
         rows, columns = free.shape
         row, column = np.nonzero(free)
         lines = row
-        if _work(column) < _work(row) - WORTH_TURNING:
+        if _factor_cost(column) < _factor_cost(row) - WORTH_TURNING:
             column, row = np.nonzero(free.T)
             lines = column
         sizes = 3 * np.bincount(lines // REACH)
@@ -48,10 +53,10 @@ class BandedSystem:
         source = ((row[one] * 4 + down) * columns + column[one]) * 7 + right
         other = others[one, down, right]
         first, second = np.minimum(one, other), np.maximum(one, other)
-        home = block[first]
-        height = np.array(self.heights)[home]
-        slot = starts[home] + within[first] * height + within[second]
-        slot += (block[second] - home) * sizes[home]
+        own_block = block[first]
+        height = np.array(self.heights)[own_block]
+        slot = starts[own_block] + within[first] * height + within[second]
+        slot += (block[second] - own_block) * sizes[own_block]
         c, d = np.divmod(np.arange(9)[:, None], 3)
         slots = slot + np.where(one == first, c * height + d, d * height + c)
         self.source = torch.as_tensor(source, device=device)
@@ -61,7 +66,7 @@ class BandedSystem:
         self.factors: list[tuple[Tensor, Tensor]] = []
 
     def factor(self, stencils: Tensor) -> bool:
-        """False if the matrix is not positive definite at this precision."""
+        """Factor the stencils' matrix. False if it is not positive definite at this precision."""
         storage = stencils.new_zeros(sum(self.areas))
         storage.index_copy_(0, self.slots, stencils.reshape(9, -1)[:, self.source].ravel())
         self.factors = []
@@ -79,7 +84,7 @@ class BandedSystem:
         return True
 
     def solve(self, right_side: Tensor) -> Tensor:
-        """For values of shape (3, rows, columns). The answer is zero where they are not free."""
+        """Solve for a right side (3, rows, columns). Fixed coefficients get zero."""
         parts = list(right_side.ravel()[self.unknowns, None].split(self.sizes))
         for index, (lower, _) in enumerate(self.factors):
             if index:

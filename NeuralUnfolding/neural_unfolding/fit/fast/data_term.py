@@ -1,7 +1,8 @@
-"""Each node's own place in the image, which slides as the sheet moves.
+"""The data term: the distance from each node to its own uv on the sheet.
 
-This replaces a search for the nearest sample. Edges hold neighbours at their true distance, so a
-curve cannot jump to another part of the sheet. The arrays are tiny, and stay on the host.
+Each uv slides as the sheet moves, which replaces a search for the nearest sample. Edge springs hold
+neighbours at their true distance, so a curve cannot jump to another part of the sheet. Lengths are
+in the fit's unit. The arrays are tiny, and stay on the host.
 """
 
 from dataclasses import dataclass
@@ -10,39 +11,29 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
+from neural_unfolding.fit.fast.weights import Weights
 from neural_unfolding.fit.graph import Graph
 from neural_unfolding.fit.sheet import Sheet
 
-MISS_UNITS = 5.0  # beyond this distance a node pulls no harder, so one miss spoils little else
-SHORTEST_EDGE = 0.5
-
-
-@dataclass(frozen=True)
-class Weights:
-    """The terms of the energy. The first three are per unit length of curve."""
-
-    target: float
-    chain: float
-    tether: float
-    distortion: float
-    bending: float
-    importance: str
-    sweep: float
+HUBER_UNITS = 5.0  # beyond this distance a node pulls no harder, so one miss spoils little else
+SHORTEST_EDGE_UNITS = 0.5
 
 
 @dataclass(frozen=True, eq=False)
 class DataTermValue:
-    """The target term at one sheet."""
+    """The data term of one sheet, for n nodes."""
 
-    uv: np.ndarray
+    uv: np.ndarray  # (n, 2), after sliding
     energy: float
-    gradient: np.ndarray  # by the sheet's coefficients
-    frames: np.ndarray
-    weights: np.ndarray
-    distances: np.ndarray
+    gradient: np.ndarray  # (3, coefficients)
+    frames: np.ndarray  # (n, 3, 3), as from Sheet.frames
+    weights: np.ndarray  # (n,) each node's stiffness under the robust loss
+    distances: np.ndarray  # (n,) from the sheet to each node
 
 
 class DataTerm:
+    """A pseudo-Huber loss on the distances to a graph's nodes, with edge and tether springs."""
+
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.lengths = graph.lengths
@@ -51,7 +42,7 @@ class DataTerm:
         links = sparse.csr_matrix((np.ones(len(self.first)), graph.edges.T), (count, count))
         self.order = reverse_cuthill_mckee(links)
         self.rank = np.argsort(self.order)
-        # Where each 2x2 block goes in the lower band of the system for all places.
+        # Where each 2x2 block goes in the lower band of the system for all uv.
         ends = self.rank[graph.edges]
         rows = np.r_[self.rank, ends[:, 0], ends[:, 1], ends.max(1)]
         columns = np.r_[self.rank, ends[:, 0], ends[:, 1], ends.min(1)]
@@ -65,32 +56,42 @@ class DataTerm:
         ).ravel()
         self.edge_slots = (2 * self.rank[graph.edges.T][..., None] + [0, 1]).ravel()
 
-    def pull(
+    def evaluate(
         self, sheet: Sheet, uv: np.ndarray, rest_uv: np.ndarray, weights: Weights
     ) -> DataTermValue:
-        """Slide the places one step, then measure. Each is tethered to its place in `rest_uv`."""
-        target, tethers = weights.target, weights.tether * self.graph.shares
-        springs = weights.chain / np.maximum(self.lengths, SHORTEST_EDGE)
+        """Slide the nodes' uv by one step, and then compute the energy and its gradient.
+
+        Args:
+            sheet: The current sheet.
+            uv: (n, 2) of the nodes.
+            rest_uv: (n, 2) to which the nodes are tethered.
+            weights: Of the target, edge and tether terms.
+        """
+        target, tethers = weights.target, weights.tether * self.graph.node_lengths
+        springs = weights.edge / np.maximum(self.lengths, SHORTEST_EDGE_UNITS)
         uv = uv + self._slide(sheet, uv, rest_uv, target, springs, tethers)
         indices, basis = sheet.support(uv)
         frames = basis @ sheet.coefficients.reshape(-1, 3).take(indices, 0)
-        miss, distances, pulls = self._misses(frames, target)
+        residuals, distances, stiffness = self._residuals(frames, target)
         stretch = self._edges(uv)[1] - self.lengths
-        softened = np.sqrt(1 + (distances / MISS_UNITS) ** 2) - 1
-        energy = target * MISS_UNITS**2 * (self.graph.shares @ softened) + springs @ stretch**2 / 2
+        softened = np.sqrt(1 + (distances / HUBER_UNITS) ** 2) - 1
+        energy = (
+            target * HUBER_UNITS**2 * (self.graph.node_lengths @ softened)
+            + springs @ stretch**2 / 2
+        )
         energy += (tethers @ (uv - rest_uv) ** 2).sum() / 2
         size = sheet.coefficients.size // 3
         gradient = [
             np.bincount(indices.ravel(), (basis[:, 0] * force[:, None]).ravel(), size)
-            for force in miss.T * pulls
+            for force in residuals.T * stiffness
         ]
-        return DataTermValue(uv, float(energy), np.array(gradient), frames, pulls, distances)
+        return DataTermValue(uv, float(energy), np.array(gradient), frames, stiffness, distances)
 
-    def _misses(self, frames: np.ndarray, target: float) -> tuple[np.ndarray, ...]:
-        miss = frames[:, 0] - self.graph.points
-        squares = np.einsum("nc,nc->n", miss, miss)
-        weights = target * self.graph.shares / np.sqrt(1 + squares / MISS_UNITS**2)
-        return miss, np.sqrt(squares), weights
+    def _residuals(self, frames: np.ndarray, target: float) -> tuple[np.ndarray, ...]:
+        residuals = frames[:, 0] - self.graph.points
+        squares = np.einsum("nc,nc->n", residuals, residuals)
+        weights = target * self.graph.node_lengths / np.sqrt(1 + squares / HUBER_UNITS**2)
+        return residuals, np.sqrt(squares), weights
 
     def _edges(self, uv: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         spans = uv.take(self.first, 0) - uv.take(self.second, 0)
@@ -106,8 +107,9 @@ class DataTerm:
         springs: np.ndarray,
         tethers: np.ndarray,
     ) -> np.ndarray:
+        """One damped Gauss-Newton step (n, 2) for all uv together, with the sheet held still."""
         frames = sheet.frames(uv)
-        miss, distances, weights = self._misses(frames, target)
+        residuals, distances, weights = self._residuals(frames, target)
         tangents = frames[:, 1:]
         # Far from a bent sheet, a full Gauss-Newton step overshoots.
         damping = 0.02 + tethers / weights + distances / sheet.cell
@@ -119,7 +121,7 @@ class DataTerm:
         blocks = np.concatenate([own * weights[:, None, None], edge, edge, -edge])
         band = np.bincount(self.slots, blocks.ravel(), self.size + 1)[:-1].reshape(-1, self.band)
         forces = (along * (springs * (lengths - self.lengths))[:, None]).ravel()
-        gradient = np.einsum("nic,nc->ni", tangents, miss * weights[:, None])
+        gradient = np.einsum("nic,nc->ni", tangents, residuals * weights[:, None])
         gradient += tethers[:, None] * (uv - rest_uv)
         gradient = gradient.take(self.order, 0).ravel() + np.bincount(
             self.edge_slots, np.concatenate([forces, -forces]), uv.size

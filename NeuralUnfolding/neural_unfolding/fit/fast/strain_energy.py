@@ -1,7 +1,8 @@
-"""The sheet's own energy on one grid: strain, point pairs and bending, with their derivatives.
+"""The strain energy of the sheet on one grid, with its point-pair and bending terms.
 
 Samples lie on a regular grid, so every sum over them is a pair of small matrix products.
-Coefficients have shape (3, rows, columns).
+Coefficients have shape (3, rows, columns), and lengths are in the fit's unit. A "stencil" is a
+Hessian in the banded form that BandedSystem takes.
 """
 
 import numpy as np
@@ -10,6 +11,7 @@ from torch import Tensor
 
 from neural_unfolding.fit.sheet import Sheet, basis
 
+# Two-point Gauss quadrature along each side of a cell.
 GAUSS_POINTS = 0.5 + np.array([-0.5, 0.5]) / np.sqrt(3)
 PEAK_STRAIN = 0.04  # above this, the penalty grows with the fourth power
 PAIR_UNITS = (10.0, 20.0, 40.0)
@@ -17,13 +19,24 @@ PAIR_WEIGHT = 0.01
 
 
 def banded_products(first: Tensor, second: Tensor, lowest: int) -> Tensor:
-    """Row (i, a) holds first[:, i] * second[:, i + a] for a from `lowest` to 3."""
+    """Products of nearby columns, from two matrices of shape (samples, coefficients).
+
+    Returns:
+        A matrix whose row (i, a) is first[:, i] * second[:, i + a], for a from `lowest` to 3.
+    """
     shifted = torch.nn.functional.pad(second.T, (0, 0, -lowest, 3)).unfold(0, 4 - lowest, 1)
     return (first.T[:, None] * shifted.transpose(1, 2)).flatten(0, 1)
 
 
 class Axis:
-    """The samples and basis matrices along one side of the grid."""
+    """The quadrature samples and basis matrices along one side of the grid.
+
+    Args:
+        cells: How many cells the side has.
+        cell: Their size.
+        lowest: The stencil's lowest offset along this side: 0 down, and -3 to the right.
+        device: Where the matrices are kept.
+    """
 
     def __init__(self, cells: int, cell: float, lowest: int, device: torch.device) -> None:
         def tensor(values: np.ndarray) -> Tensor:
@@ -48,6 +61,8 @@ class Axis:
 
 
 class StrainEnergy:
+    """How far a sheet on the grid of `sheet` is from keeping its lengths and staying flat."""
+
     def __init__(self, sheet: Sheet, device: torch.device) -> None:
         self.origin, self.cell, self.device = sheet.origin, sheet.cell, device
         self.down = Axis(sheet.cells[0], sheet.cell, 0, device)
@@ -55,21 +70,32 @@ class StrainEnergy:
         self.area = (sheet.cell / 2) ** 2  # of one sample
 
     def tensor(self, values: np.ndarray) -> Tensor:
+        """An array as float32 on the device."""
         return torch.as_tensor(values.astype(np.float32), device=self.device)
 
-    def distances(self, uv: np.ndarray, shares: np.ndarray) -> np.ndarray:
-        """From each sample to the nodes, in the image. A soft minimum, so one matrix product."""
-        width = max(2.5, self.cell / 4, float(np.median(shares)) / 2)
+    def distances(self, uv: np.ndarray, node_lengths: np.ndarray) -> np.ndarray:
+        """The distance in the image from each sample to the nodes, as a soft minimum.
+
+        A sum of Gaussians separates by axis, so this is one matrix product.
+
+        Args:
+            uv: (n, 2) of the nodes.
+            node_lengths: (n,) the length of curve that each stands for.
+
+        Returns:
+            (samples down, samples right) distances.
+        """
+        width = max(2.5, self.cell / 4, float(np.median(node_lengths)) / 2)
         down, right = (
             np.exp(-np.minimum(((axis.samples[:, None] + start - at) / width) ** 2, 300))
             for axis, start, at in zip((self.down, self.right), self.origin, uv.T, strict=True)
         )
-        total = torch.from_numpy(down * shares) @ torch.from_numpy(right).T
+        total = torch.from_numpy(down * node_lengths) @ torch.from_numpy(right).T
         soft = width * np.sqrt(np.maximum(-np.log(total.numpy() / (width * np.sqrt(np.pi))), 0))
         return np.maximum(soft - self.cell / 8, 0)
 
-    def weigh(self, lengths: np.ndarray, bending: float) -> None:
-        """Set the weight of distortion at each sample, and that of bending."""
+    def set_weights(self, lengths: np.ndarray, bending: float) -> None:
+        """Set the weight of distortion (samples down, samples right), and that of bending."""
         self.weights = self.tensor(lengths * self.area)
         self.bending = bending * self.area
         self.pair_weights = [
@@ -89,10 +115,10 @@ class StrainEnergy:
         return down, right, dd, rr, dr, (dd * dd).addcmul_(rr, rr).addcmul_(dr, dr, value=2)
 
     def evaluate(self, coefficients: Tensor) -> tuple[Tensor, Tensor]:
-        """The energy and its gradient."""
-        down, right, dd, rr, dr, size = self._strain(coefficients)
-        peak = self.weights * size / PEAK_STRAIN**2
-        energy = ((self.weights + peak / 2) * size).sum() / 2
+        """The scalar energy, and its gradient in the shape of the coefficients."""
+        down, right, dd, rr, dr, norm2 = self._strain(coefficients)
+        peak = self.weights * norm2 / PEAK_STRAIN**2
+        energy = ((self.weights + peak / 2) * norm2).sum() / 2
         stiffness = self.weights + peak
         dd, rr, dr = dd * stiffness, rr * stiffness, dr * stiffness
         gradient = self.down.slope.T @ (down * dd).addcmul_(right, dr) @ self.right.value
@@ -116,12 +142,12 @@ class StrainEnergy:
         return energy, gradient
 
     def stencils(self, coefficients: Tensor) -> Tensor:
-        """A positive stand-in for the strain's Hessian, in the form that BandedSystem takes."""
-        down, right, dd, rr, dr, size = self._strain(coefficients)
-        peak = size / PEAK_STRAIN**2
+        """The stencils of a positive semi-definite approximation to the strain's Hessian."""
+        down, right, dd, rr, dr, norm2 = self._strain(coefficients)
+        peak = norm2 / PEAK_STRAIN**2
         stiffness = self.weights * (1 + 2 * peak)
         # Tension stiffens a sheet against moving out of its plane. Compression is left out.
-        stress, spread = self.weights * (1 + peak) / 2, size.sqrt()
+        stress, spread = self.weights * (1 + peak) / 2, norm2.sqrt()
         eye = torch.eye(3, device=self.device)[..., None, None]
         downs, rights = down[:, None] * down * stiffness, right[:, None] * right * stiffness
         mixed = right[:, None] * down * (stiffness / 2) + eye * (stress * dr)
@@ -136,7 +162,7 @@ class StrainEnergy:
         return torch.cat(halves, 2) @ torch.cat(columns, 1).T
 
     def smoothing_stencil(self, bending: float, damping: float) -> Tensor:
-        """The Hessian, for one component, of bending and of a drag on every sample."""
+        """The stencil, for one component, of bending and of Levenberg-Marquardt damping."""
         down, right = (
             [axis.products[order, order].sum(1) for order in range(3)]
             for axis in (self.down, self.right)
@@ -147,7 +173,7 @@ class StrainEnergy:
         return stencil
 
     def point_stencils(self, uv: np.ndarray, blocks: np.ndarray) -> Tensor:
-        """The Hessian of springs at flat places, each with a row of `blocks` as its stiffness."""
+        """The stencils of springs at (n, 2) uv, with stiffness `blocks` of (n, 9) or (n, 1)."""
         down, right = (
             self.tensor(basis((at - start) / self.cell, len(axis.samples) // 2))
             for axis, start, at in zip((self.down, self.right), self.origin, uv.T, strict=True)

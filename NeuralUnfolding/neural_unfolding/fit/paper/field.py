@@ -1,4 +1,4 @@
-"""The paper's network, and the volume that weighs it. Places are on the PCA axes, in mm."""
+"""The paper's network, and its importance volume. Points are on the PCA axes, in the fit's unit."""
 
 import numpy as np
 import torch
@@ -12,8 +12,13 @@ FREQUENCIES = 3
 OUTPUT_SHARE = 0.2  # of the normalisation constant: what an output of 1 moves a point by
 
 
-class Field(nn.Module):
-    """Takes points of the plane to the sheet: x + f(x). It starts as the identity."""
+class DisplacementField(nn.Module):
+    """The network that takes points of the plane to the sheet. It starts as the identity.
+
+    Args:
+        scale: The paper's normalisation constant c.
+        random: Seeds the initial weights.
+    """
 
     octaves: Tensor
 
@@ -29,6 +34,7 @@ class Field(nn.Module):
                 values.data.uniform_(-bound, bound, generator=random)
 
     def forward(self, points: Tensor) -> Tensor:
+        """x + f(x), for points x of shape (..., 3)."""
         normalised = points / self.scale
         angles = (normalised[..., None] * self.octaves).flatten(-2)
         values = torch.cat([normalised, angles.sin(), angles.cos()], -1)
@@ -38,8 +44,8 @@ class Field(nn.Module):
         return points + OUTPUT_SHARE * self.scale * last(values)
 
 
-class Lookup:
-    """Trilinear values of a volume, with its edge values running on beyond it."""
+class VolumeSampler:
+    """Trilinear values (n,) of a volume at points (n, 3), on a device. Its edge goes on."""
 
     def __init__(self, volume: Volume, device: torch.device) -> None:
         matrix = np.linalg.inv(volume.ijk_to_lps)

@@ -1,4 +1,4 @@
-"""Where on the plane each step looks. Draws are made on the host, so all devices see the same."""
+"""The points of the plane that each step samples. The host draws them, so all devices agree."""
 
 import numpy as np
 
@@ -13,10 +13,18 @@ def regular_grid(cells: int) -> np.ndarray:
     return (np.indices((cells, cells)).reshape(2, -1).T + 0.5) / cells - 0.5
 
 
-def draw_shares(
+def draw_uv(
     sampler: str, count: int, progress: float, weights: np.ndarray, random: np.random.Generator
 ) -> np.ndarray:
-    """About `count` places in that square. `weights` is the importance of each map cell."""
+    """Draw about `count` points (count, 2) in the unit square about zero.
+
+    Args:
+        sampler: "uniform", "importance" or "hybrid".
+        count: How many are wanted.
+        progress: The share of the run that is done. At half, "hybrid" turns from a grid to patches.
+        weights: The importance of each cell of `regular_grid(MAP_CELLS)`.
+        random: The source of the draws.
+    """
     spread = random.random((count, 2)) - 0.5
     if sampler == "uniform":
         return spread
@@ -31,7 +39,7 @@ def draw_shares(
 
 
 def draw_partners(uv: np.ndarray, apart: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """A second place for each, at a random angle, and a distance between the two in `apart`."""
+    """A partner for each of the (n, 2) uv, at a random angle and `apart` (least, most)."""
     angles = random.uniform(0, 2 * np.pi, len(uv))
     lengths = random.uniform(apart[0], apart[1], (len(uv), 1))
     return uv + lengths * np.c_[np.cos(angles), np.sin(angles)]

@@ -7,18 +7,21 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-from scipy import ndimage
 from scipy.spatial import cKDTree
 from torch import Tensor
 
 from neural_anatomy.core.volume import Volume, transform_points
 from neural_unfolding.fit.graph import build_graphs
 from neural_unfolding.fit.image_loss_samples import ImageLossSamples
-from neural_unfolding.fit.importance import REACH_UNITS, importance
+from neural_unfolding.fit.importance import REACH_UNITS, distance_map, importance
 from neural_unfolding.fit.initial_projections import principal_axes
-from neural_unfolding.fit.orientation import TREND_UNITS, trend, upright_turn
+from neural_unfolding.fit.orientation import (
+    DIRECTION_REACH_UNITS,
+    image_directions,
+    upright_rotation,
+)
 from neural_unfolding.fit.paper import losses, sampling
-from neural_unfolding.fit.paper.field import Field, Lookup
+from neural_unfolding.fit.paper.field import DisplacementField, VolumeSampler
 from neural_unfolding.fit.result import Fit
 from neural_unfolding.fit.sheet import Sheet, grid_around, sheet_through
 from neural_unfolding.settings import FitSettings
@@ -38,12 +41,19 @@ PARTIAL_SECONDS = 0.5
 
 
 def normalisation(size: float) -> float:
-    """The paper's c: 100 for targets up to a hand's size, and 750 for a rib cage."""
+    """The paper's c for targets `size` units across: 100 up to a hand, 750 for a rib cage."""
     return float(np.interp(size, (200, 400), (100, 750))) * max(1.0, size / 400)
 
 
 class PaperSolver:
-    """Works on the targets' principal axes, in their length unit."""
+    """The paper's method. It works on the targets' principal axes, in the fit's unit.
+
+    Args:
+        targets: In LPS mm.
+        settings: `adopt` may replace the weights whenever the fit has yielded.
+        device: Where the network runs.
+        attraction: The image loss's map, from `attraction_map`.
+    """
 
     def __init__(
         self,
@@ -61,25 +71,21 @@ class PaperSolver:
         reach = np.abs(self.nodes[:, :2]).max(0)
         self.size = np.maximum(2 * np.ptp(self.nodes[:, :2], axis=0), 2 * (reach + BORDER_UNITS))
         scale = normalisation(extent(targets) / self.unit)
-        self.field = Field(scale, torch.Generator().manual_seed(0)).to(device)
-        self.importance = Lookup(self._importance_volume(), device)
-        self.image_samples = attraction and ImageLossSamples(
-            attraction, settings.image_loss, self.unit
-        )
-        sought = (
-            (self.image_samples.points - centre) @ axes.T
-            if self.image_samples
-            else np.zeros((0, 3))
-        )
-        self.goals = self._tensor(np.r_[self.nodes, sought])
+        self.field = DisplacementField(scale, torch.Generator().manual_seed(0)).to(device)
+        self.importance = VolumeSampler(self._importance_volume(), device)
+        self.samples = attraction and ImageLossSamples(attraction, settings.image_loss, self.unit)
+        self.goals = self._tensor(self.nodes)
+        if self.samples:
+            self.goals = self._tensor(np.r_[self.nodes, (self.samples.points - centre) @ axes.T])
         self.fraction = 0.0
-        self._shown: tuple[float, Fit | None] = (0.0, None)
+        self._preview: tuple[float, Fit | None] = (0.0, None)
 
     def working(self) -> AbstractContextManager[None]:
+        """The context in which the fit must be advanced: with gradients on."""
         return torch.enable_grad()
 
     def adopt(self, settings: FitSettings) -> bool:
-        """Take new weights. Any other change needs a new fit."""
+        """Take the new settings' weights. False if anything else changed, which needs a new fit."""
         names = ("target_weight", "distortion_weight", "image_weight", "smoothness")
         self.settings = replace(self.settings, **{n: getattr(settings, n) for n in names})
         return self.settings == settings
@@ -89,14 +95,15 @@ class PaperSolver:
         return self.start()
 
     def start(self) -> Iterator[None]:
+        """Train the network with Adam until the sheet stops moving. Yields at each step."""
         random, steps = np.random.default_rng(0), self.settings.steps
         optimiser = torch.optim.Adam(self.field.parameters(), LEARNING_RATE)
-        watched = None
+        probes = None
         for step in range(steps):
             self.fraction = step / steps
             if step % STOP_STEPS == 0:
-                before, watched = watched, self._points(self._grid(STOP_CELLS))
-                moved = np.inf if before is None else np.linalg.norm(watched - before, axis=1)
+                before, probes = probes, self._points(self._grid(STOP_CELLS))
+                moved = np.inf if before is None else np.linalg.norm(probes - before, axis=1)
                 if np.mean(moved) < self.settings.stop_movement:
                     break
             if step % MAP_STEPS == 0:
@@ -110,17 +117,17 @@ class PaperSolver:
         self.fraction = 1.0
 
     def fit(self) -> Fit | None:
-        """The sheet so far. Making it takes a while, so one that is recent is shown again."""
+        """The sheet so far, in mm. That is slow to make, so a recent preview is returned again."""
         if self.fraction == 1:
             return self._fit(SHEET_CELLS)
-        if time.perf_counter() > self._shown[0]:
-            shown = self._fit(PARTIAL_CELLS)
-            self._shown = (time.perf_counter() + PARTIAL_SECONDS, shown)
-        return self._shown[1]
+        if time.perf_counter() > self._preview[0]:
+            preview = self._fit(PARTIAL_CELLS)
+            self._preview = (time.perf_counter() + PARTIAL_SECONDS, preview)
+        return self._preview[1]
 
     def _loss(self, weights: np.ndarray, random: np.random.Generator) -> Tensor:
         settings = self.settings
-        first = self.size * sampling.draw_shares(
+        first = self.size * sampling.draw_uv(
             settings.sampler, settings.pairs, self.fraction, weights, random
         )
         if settings.regulariser in ("j1", "j2"):
@@ -137,14 +144,17 @@ class PaperSolver:
         count = len(self.nodes)
         loss = settings.target_weight * squares[:count].mean()
         loss += settings.distortion_weight * (self.importance(sheet[0].detach()) * errors).mean()
-        if self.image_samples:
+        if self.samples:
             uv = plane.detach().flatten(0, 1)[nearest, :2].cpu().numpy()
-            misses, length = squares[count:].detach().sqrt().cpu().numpy(), self.graph.shares.sum()
-            pulls = self.image_samples.weights(misses, uv[count:], uv[:count], length)
+            misses, length = (
+                squares[count:].detach().sqrt().cpu().numpy(),
+                self.graph.node_lengths.sum(),
+            )
+            stiffness = self.samples.weights(misses, uv[count:], uv[:count], length)
             loss += (
                 IMAGE_WEIGHT
                 * settings.image_weight
-                * self._tensor(pulls / length)
+                * self._tensor(stiffness / length)
                 @ squares[count:]
             )
         return loss
@@ -154,9 +164,8 @@ class PaperSolver:
         reach = REACH_UNITS["weak"] + 5
         low, sides = self.nodes.min(0) - reach, np.ptp(self.nodes, axis=0) + 2 * reach
         voxel = sides.max() / DISTANCE_CELLS
-        empty = np.ones(np.ceil(sides / voxel).astype(int) + 1, bool)
-        empty[tuple(np.rint((self.nodes - low) / voxel).astype(int).T)] = False
-        weights = importance(voxel * ndimage.distance_transform_edt(empty), kind)
+        shape = tuple(np.ceil(sides / voxel).astype(int) + 1)
+        weights = importance(voxel * distance_map(shape, (self.nodes - low) / voxel), kind)
         return Volume(weights.T.copy(), np.r_[np.c_[voxel * np.eye(3), low], [[0, 0, 0, 1]]])
 
     def _tensor(self, values: np.ndarray) -> Tensor:
@@ -173,6 +182,7 @@ class PaperSolver:
             return self.field(self._plane(uv)).cpu().numpy().astype(float)
 
     def _fit(self, cells: int) -> Fit:
+        """An upright spline of about `cells` cells through the network's sheet."""
         grid = self._grid(int(2 * cells**0.5))
         uv = grid[cKDTree(self._points(grid)).query(self.nodes)[1]]
 
@@ -183,7 +193,9 @@ class PaperSolver:
                 *grid_around(uv @ turn, float(np.sqrt(area / count)), BORDER_UNITS),
             )
 
-        turn = upright_turn(trend(sheet_over(np.eye(2), 200), uv, TREND_UNITS))
+        turn = upright_rotation(
+            image_directions(sheet_over(np.eye(2), 200), uv, DIRECTION_REACH_UNITS)
+        )
         sheet = sheet_over(turn, cells)
         return Fit(
             sheet.scaled(self.unit),

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import ndimage
 
-from neural_anatomy.core.polylines import arc_lengths, resample
-from neural_unfolding.targets.centerlines.voxels import Voxels
+from neural_anatomy.core.polylines import arc_lengths, resample, unit_vectors
+from neural_unfolding.targets.centerlines.voxels import VoxelGraph
 
 ROUNDS = 3
-SMOOTH_RADII, SMOOTH_VOXELS = 1.0, 1.5
+SMOOTH_RADII, SMOOTH_VOXELS = 1.0, 1.5  # the smoothing's sigma is the larger of these
 
 
 def _smooth(points: np.ndarray, sigma: float) -> np.ndarray:
@@ -19,18 +19,25 @@ def _smooth(points: np.ndarray, sigma: float) -> np.ndarray:
     return ndimage.gaussian_filter1d(padded, sigma, axis=0, truncate=3)[pad:-pad]
 
 
-def unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + 1e-12)
-
-
-def centre(
-    voxels: Voxels,
+def centre_paths(
+    voxels: VoxelGraph,
     paths: Sequence[list[int]],
     reach: float,
     stiffness: float = 1.0,
     weights: np.ndarray | None = None,
 ) -> list[np.ndarray]:
-    """Each voxel within `reach` radii pulls the nearest curve sideways, towards itself."""
+    """Smooth paths of voxels, and move them sideways to the centroids of their sections.
+
+    Args:
+        voxels: The structure.
+        paths: Lists of voxel indices. Each voxel counts for the nearest path only.
+        reach: How many local radii from a path its section extends.
+        stiffness: Scales the smoothing.
+        weights: (voxels,) how much each counts. By default all count alike.
+
+    Returns:
+        A polyline (n, 3) in LPS mm for each path.
+    """
     curves, limits, sigmas = [], [], []
     for path in paths:
         points, radii = voxels.points[path], voxels.radii[path]
@@ -50,21 +57,23 @@ def centre(
         offsets = voxels.points.take(near, 0) - points.take(owner, 0)
         if not (within := np.einsum("nc,nc->n", offsets, offsets) < limit[owner] ** 2).all():
             near, owner, offsets = near[within], owner[within], offsets.compress(within, 0)
-        tangents = unit(np.concatenate([np.gradient(curve, axis=0) for curve in curves]))
-        shares = np.ones(len(near)) if weights is None else weights[near]
-        columns = (shares, *(shares * offsets.T))
+        tangents = unit_vectors(
+            np.concatenate([np.gradient(curve, axis=0) for curve in curves]), 1e-12
+        )
+        masses = np.ones(len(near)) if weights is None else weights[near]
+        columns = (masses, *(masses * offsets.T))
         sums = np.transpose([np.bincount(owner, column, len(points)) for column in columns])
         sums[:, 1:] -= tangents * np.einsum("nc,nc->n", sums[:, 1:], tangents)[:, None]
-        for index, own in enumerate(np.split(sums, cuts)):
-            own = ndimage.gaussian_filter1d(own, sigmas[index], axis=0, mode="constant")
-            curves[index] = curves[index] + own[:, 1:] / (own[:, :1] + 1e-9)
+        for index, section in enumerate(np.split(sums, cuts)):
+            section = ndimage.gaussian_filter1d(section, sigmas[index], axis=0, mode="constant")
+            curves[index] = curves[index] + section[:, 1:] / (section[:, :1] + 1e-9)
     return curves
 
 
-def run_out(voxels: Voxels, curve: np.ndarray) -> np.ndarray:
-    """Carry a curve's last end straight on to where the mask ends."""
+def extend_to_wall(voxels: VoxelGraph, curve: np.ndarray) -> np.ndarray:
+    """Extend the last end of an LPS curve (n, 3) straight on, to where the mask ends."""
     back = max(3, round(2 * voxels.radii[voxels.tree.query(curve[-1])[1]] / voxels.size))
-    heading = unit(curve[-1] - curve[max(len(curve) - 1 - back, 0)])
+    heading = unit_vectors(curve[-1] - curve[max(len(curve) - 1 - back, 0)], 1e-12)
     ahead = curve[-1] + heading * voxels.size * np.arange(1, 4 * back)[:, None] / 2
     gaps, nearest = voxels.tree.query(ahead)
     passed = nearest[np.logical_and.accumulate(gaps < 0.87 * voxels.coarsest)]

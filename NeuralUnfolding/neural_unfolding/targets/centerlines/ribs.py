@@ -14,6 +14,7 @@ RIBS_A_SIDE = 12
 
 
 def is_rib(segment: Segment) -> bool:
+    """Whether a segment's name holds the word "rib" or "ribs", as "rib_left_7" does."""
     return bool(re.search(r"(?<![^\W\d_])ribs?(?![^\W\d_])", segment.name, re.IGNORECASE))
 
 

@@ -8,34 +8,35 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components, dijkstra
 from scipy.spatial.distance import cdist
 
-from neural_anatomy.core.polylines import arc_lengths
-from neural_unfolding.targets.centerlines.voxels import Voxels, spread, walk_back
+from neural_anatomy.core.polylines import arc_lengths, unit_vectors
+from neural_unfolding.targets.centerlines.voxels import VoxelGraph, shortest_paths, walk_back
 
 # A stump as long as its parent's diameter ends three radii from the parent's axis.
 BRANCH_RADII = 2.6
 BRANCH_VOXELS = 1.5  # and roughness of the wall is no branch
-TWIG_RADII = 1.3
+SPUR_RADII = 1.3
+# The way between two touching voxels along the skeleton, over the way straight across.
 SEAM_DETOUR, LOOP_DETOUR = 1.5, 2.2
 HEADING_VOXELS = 8
 CHUNK = 500
 
 
-def _without_tip(voxels: Voxels, path: list[int]) -> list[int]:
+def _without_tip(voxels: VoxelGraph, path: list[int]) -> list[int]:
     """A path from the farthest corner of an end first crosses to the middle: drop that part."""
     arc = arc_lengths(voxels.points[path])
     swallowed = np.flatnonzero(arc < 1.8 * voxels.radii[path] + voxels.size / 2)
     return path[min(swallowed[swallowed <= len(path) // 3].max(), len(path) - 2) :]
 
 
-def trunk(voxels: Voxels) -> list[int]:
-    """The path between the two ends that are farthest apart."""
-    first = int(spread(voxels.links, [int(voxels.radii.argmax())])[0].argmax())
-    last = int(spread(voxels.links, [first])[0].argmax())
-    path = walk_back(spread(voxels.central, [first])[1], last)
+def longest_path(voxels: VoxelGraph) -> list[int]:
+    """The voxel indices of the central path between the two ends that are farthest apart."""
+    first = int(shortest_paths(voxels.links, [int(voxels.radii.argmax())])[0].argmax())
+    last = int(shortest_paths(voxels.links, [first])[0].argmax())
+    path = walk_back(shortest_paths(voxels.central, [first])[1], last)
     return _without_tip(voxels, _without_tip(voxels, path)[::-1]) if len(path) > 3 else path
 
 
-def _groups(links: sparse.csr_matrix, members: np.ndarray) -> np.ndarray:
+def _components(links: sparse.csr_matrix, members: np.ndarray) -> np.ndarray:
     return connected_components(links[members][:, members], connection="strong")[1]
 
 
@@ -44,12 +45,19 @@ def _best_of_each(groups: np.ndarray, scores: np.ndarray) -> np.ndarray:
     return order[np.unique(groups[order], return_index=True)[1]]
 
 
-def skeleton(voxels: Voxels, min_length: float) -> list[list[int]]:
-    """Curves as voxel indices. They share a voxel where they meet, and a ring ends on its first.
+def skeleton(voxels: VoxelGraph, min_length: float) -> list[list[int]]:
+    """Find the skeleton of one connected mask, by shortest paths to its far ends.
 
     Each round adds a path to the far end of every part that the skeleton is still far from.
+
+    Args:
+        voxels: The mask.
+        min_length: Millimetres below which an end branch gets no path.
+
+    Returns:
+        Curves as voxel indices. They share a voxel where they meet, and a ring ends on its first.
     """
-    paths = [trunk(voxels)]
+    paths = [longest_path(voxels)]
     radii = voxels.radii + voxels.size / 4  # a stepped wall reaches inside the true one
     reach = np.maximum(BRANCH_RADII * radii, radii + BRANCH_VOXELS * voxels.coarsest)
     reach = np.maximum(reach, min_length)
@@ -61,16 +69,16 @@ def skeleton(voxels: Voxels, min_length: float) -> list[list[int]]:
         far = np.flatnonzero(left)
         if not len(far):
             break
-        tips = far[_best_of_each(_groups(voxels.links, far), beyond[far])]
+        tips = far[_best_of_each(_components(voxels.links, far), beyond[far])]
         tips = tips[np.argsort(-beyond[tips])]
-        previous = spread(voxels.central, taken)[1]
+        previous = shortest_paths(voxels.central, taken)[1]
         while len(tips):
             left[tips[0]] = False
             paths.append(_without_tip(voxels, walk_back(previous, tips[0])))
             # Tips beside the new path wait for the next round, which may find them covered.
             gaps = cdist(voxels.points[tips[1:]], voxels.points[paths[-1]])
             tips = tips[1:][(gaps > reach[paths[-1]]).all(1)]
-    return _curves(voxels, paths + _closures(voxels, paths, taken))
+    return _curves(voxels, paths + _loop_closures(voxels, paths, taken))
 
 
 def _beyond(links: sparse.csr_matrix, sources: np.ndarray, reach: np.ndarray) -> np.ndarray:
@@ -88,13 +96,15 @@ def _edges(paths: list[list[int]]) -> list[tuple[int, int]]:
     return sorted({(min(edge), max(edge)) for path in paths for edge in pairwise(path)})
 
 
-def _closures(voxels: Voxels, paths: list[list[int]], taken: np.ndarray) -> list[list[int]]:
+def _loop_closures(
+    voxels: VoxelGraph, paths: list[list[int]], taken: np.ndarray
+) -> list[list[int]]:
     """The paths that close loops.
 
     Where voxels of two distant parts of the skeleton touch, they form a seam. A seam between two
-    branches runs back to their fork, where the detour fades. One that does not surrounds a hole.
+    branches runs back to their fork, where the detour fades. One that does not closes a loop.
     """
-    distance, _, owner = spread(voxels.links, taken)
+    distance, _, owner = shortest_paths(voxels.links, taken)
     links = voxels.links
     apart = np.flatnonzero(np.repeat(owner, np.diff(links.indptr)) < owner[links.indices])
     sides = np.sort([np.searchsorted(links.indptr, apart, "right") - 1, links.indices[apart]], 0)
@@ -115,18 +125,18 @@ def _closures(voxels: Voxels, paths: list[list[int]], taken: np.ndarray) -> list
     if not sides.size:
         return []
     members = np.unique(sides)
-    seams = _groups(voxels.links, members)[np.searchsorted(members, sides[0])]
-    holes = detour[_best_of_each(seams, -detour)] > LOOP_DETOUR
-    if not holes.any():
+    seams = _components(voxels.links, members)[np.searchsorted(members, sides[0])]
+    is_loop = detour[_best_of_each(seams, -detour)] > LOOP_DETOUR
+    if not is_loop.any():
         return []
     # Each side walks back within its own owner's voxels, so that the two cannot take one way.
     same = np.repeat(owner, np.diff(links.indptr)) == owner[links.indices]
     costs = np.where(same, voxels.central.data, np.inf)
     own = sparse.csr_matrix((costs, links.indices, links.indptr), links.shape)
-    cost, previous, _ = spread(own, taken)
+    cost, previous, _ = shortest_paths(own, taken)
     return [
         walk_back(previous, one)[::-1] + walk_back(previous, other)
-        for one, other in sides[:, _best_of_each(seams, -cost[sides].sum(0))[holes]].T
+        for one, other in sides[:, _best_of_each(seams, -cost[sides].sum(0))[is_loop]].T
     ]
 
 
@@ -138,32 +148,38 @@ def _neighbours(edges: list[tuple[int, int]]) -> dict[int, list[int]]:
     return around
 
 
-def _without_twigs(voxels: Voxels, edges: list[tuple[int, int]]) -> list[tuple[int, int]]:
-    """A path that joins another just short of its end leaves a twig that stays in the vessel."""
+def _follow(
+    around: dict[int, list[int]], start: int, second: int, most: float = np.inf
+) -> list[int]:
+    """The path that begins with two voxels, up to the next fork or tip, or `most` voxels."""
+    path = [start, second]
+    while len(path) < most and len(around[path[-1]]) == 2:
+        path.append(sum(around[path[-1]]) - path[-2])  # the neighbour that it did not come from
+    return path
+
+
+def _prune_spurs(voxels: VoxelGraph, edges: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    """Drop the spurs that are left where a path joins another just short of its end."""
     around, cut = _neighbours(edges), set()
     for tip in [voxel for voxel, ways in around.items() if len(ways) == 1]:
-        way = [tip, around[tip][0]]
-        while len(around[way[-1]]) == 2:
-            way.append(sum(around[way[-1]]) - way[-2])
-        longest = TWIG_RADII * voxels.radii[way[-1]] + voxels.size
+        way = _follow(around, tip, around[tip][0])
+        longest = SPUR_RADII * voxels.radii[way[-1]] + voxels.size
         if len(around[way[-1]]) > 2 and arc_lengths(voxels.points[way])[-1] < longest:
             around[way[-1]].remove(way[-2])
             cut.update(way[:-1])
     return [edge for edge in edges if cut.isdisjoint(edge)]
 
 
-def _curves(voxels: Voxels, paths: list[list[int]]) -> list[list[int]]:
+def _curves(voxels: VoxelGraph, paths: list[list[int]]) -> list[list[int]]:
     """Regroup paths so that at each fork the straightest, thickest pair runs on as one curve."""
-    edges = _without_twigs(voxels, _edges(paths))
+    edges = _prune_spurs(voxels, _edges(paths))
     around = _neighbours(edges)
 
     def heading(fork: int, first: int) -> tuple[np.ndarray, float]:
-        way = [fork, first]
         reach = HEADING_VOXELS + 2 * voxels.radii[fork] / voxels.size
-        while len(way) < reach and len(around[way[-1]]) == 2:
-            way.append(sum(around[way[-1]]) - way[-2])
+        way = _follow(around, fork, first, reach)
         span = voxels.points[way[-1]] - voxels.points[fork]
-        return span / (np.linalg.norm(span) + 1e-9), float(voxels.radii[way[-1]])
+        return unit_vectors(span), float(voxels.radii[way[-1]])
 
     onward: dict[tuple[int, int], int] = {}
     for fork, ways in around.items():

@@ -13,30 +13,35 @@ from neural_anatomy.core.lookup import is_inside, sample
 from neural_anatomy.core.sampling import block_mean, block_sizes
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.errors import InputError
-from neural_unfolding.targets.centerlines.centring import centre
-from neural_unfolding.targets.centerlines.voxels import Voxels, link, neighbours, walk_back
+from neural_unfolding.targets.centerlines.centring import centre_paths
+from neural_unfolding.targets.centerlines.voxels import (
+    VoxelGraph,
+    adjacency,
+    neighbour_table,
+    walk_back,
+)
 from neural_unfolding.targets.target import Target
 
 MAX_CLICKS = 200
-CELLS_A_SPAN = 90  # the search grid is coarser between distant clicks
+CELLS_BETWEEN_CLICKS = 90  # the search grid is coarser between distant clicks
 MARGIN_SPANS, MARGIN_CELLS = 0.7, 25
 SOFT_TISSUE_HU, DENSE_HU = 40, 120
 LEVELS = (0.4, 0.2)  # of the contrast at the clicks, tried in turn
 GAP_CELLS = 2  # the search goes this far outside the structure, at a price
-BULK_VOXELS, LEAST_BULK = 16, 0.25
-COMFORTABLE_CELLS, MAX_CELLS = 200_000, 1_500_000
+BULK_VOXELS, LEAST_BULK = 16, 0.25  # bulk is the mean likeness in a cube of so many voxels
+PREFERRED_CELLS, MAX_CELLS = 200_000, 1_500_000
 
 
 @dataclass(frozen=True)
 class IntensityRange:
-    """The values around the structure, in it, and at its most extreme."""
+    """The voxel values around the structure, in it, and at its most extreme."""
 
-    ground: float
-    own: float
+    background: float
+    structure: float
     peak: float
 
 
-def _ball(volume: Volume, clicks: np.ndarray, radius: float) -> np.ndarray:
+def _values_around(volume: Volume, clicks: np.ndarray, radius: float) -> np.ndarray:
     """(clicks, samples) of the values near each click, NaN outside the scan."""
     grid = np.array(list(product(np.linspace(-1, 1, 9), repeat=3)))
     offsets = radius * grid[np.linalg.norm(grid, axis=1) <= 1]
@@ -44,26 +49,29 @@ def _ball(volume: Volume, clicks: np.ndarray, radius: float) -> np.ndarray:
     return np.where(inside, values, np.nan)
 
 
-def _look(volume: Volume, clicks: np.ndarray) -> IntensityRange:
+def _intensity_range(volume: Volume, clicks: np.ndarray) -> IntensityRange:
     size = volume.voxel_mm3 ** (1 / 3)
-    core = _ball(volume, clicks, 1.5 * size)
+    core = _values_around(volume, clicks, 1.5 * size)
     # The wider ball is for an aorta or a trachea, which fills the narrow one.
-    near, far = (_ball(volume, clicks, voxels * size) for voxels in (10, 30))
+    near, far = (_values_around(volume, clicks, voxels * size) for voxels in (10, 30))
     middle = np.nanmedian(core)
-    ground, wide = float(np.nanmedian(near)), float(np.nanmedian(far))
-    if max(abs(middle - ground), 2 * np.nanstd(core)) < abs(middle - wide) / 3:
-        ground = wide
-    bright = middle > ground
+    background, wide = float(np.nanmedian(near)), float(np.nanmedian(far))
+    if max(abs(middle - background), 2 * np.nanstd(core)) < abs(middle - wide) / 3:
+        background = wide
+    bright = middle > background
     own = float(np.nanpercentile(core, 75 if bright else 25, axis=1).mean())
     if bright and own > DENSE_HU and np.nanmin(far) < FAT_HU:
-        ground = max(ground, SOFT_TISSUE_HU)  # lung beside a rib must not make muscle look bright
-    if own == ground:
+        background = max(
+            background, SOFT_TISSUE_HU
+        )  # lung beside a rib must not make muscle look bright
+    if own == background:
         raise InputError("Nothing stands out at the clicks: place them inside the structure.")
-    wider = _ball(volume, clicks, 3 * size)
-    return IntensityRange(ground, own, float(np.nanmax(wider) if bright else np.nanmin(wider)))
+    wider = _values_around(volume, clicks, 3 * size)
+    return IntensityRange(background, own, float(np.nanmax(wider) if bright else np.nanmin(wider)))
 
 
 def _search_grid(volume: Volume, ends: np.ndarray, cell: float) -> Volume:
+    """The volume around two clicks (2, 3), averaged in blocks about `cell` mm wide."""
     span = float(np.linalg.norm(ends[0] - ends[1]))
     factors = block_sizes(volume, cell)
     margin = max(MARGIN_SPANS * span, MARGIN_CELLS * volume.spacing.min()) / volume.spacing
@@ -75,19 +83,29 @@ def _search_grid(volume: Volume, ends: np.ndarray, cell: float) -> Volume:
     return block_mean(part, factors)
 
 
-def _leg(
+def _trace_leg(
     volume: Volume, ends: np.ndarray, intensities: IntensityRange, cell: float, budget: int
 ) -> tuple[np.ndarray, np.ndarray] | None:
-    """The curve between two clicks, and which of its points are outside the structure."""
+    """The cheapest path between two clicks, and a mask of its points outside the structure.
+
+    It is None if nothing joins them. A search of more than `budget` cells is run on a coarser grid.
+    """
     grid = _search_grid(volume, ends, cell)
-    likeness = (grid.voxels - intensities.ground) / (intensities.own - intensities.ground)
-    ceiling = 1.5 * (intensities.peak - intensities.ground) / (intensities.own - intensities.ground)
+    likeness = (grid.voxels - intensities.background) / (
+        intensities.structure - intensities.background
+    )
+    ceiling = (
+        1.5
+        * (intensities.peak - intensities.background)
+        / (intensities.structure - intensities.background)
+    )
     cells = np.rint(grid.to_ijk(ends))[:, ::-1].clip(0, np.array(likeness.shape) - 1).astype(int)
     # A heart or a liver may look like the structure, but is far bulkier than it is at the clicks.
     window = np.rint(BULK_VOXELS * volume.voxel_mm3 ** (1 / 3) / grid.spacing[::-1]).astype(int)
     bulk = ndimage.uniform_filter(likeness.clip(0, 1), window.clip(1))
     usual = max(bulk[tuple(cells.T)].max(), LEAST_BULK)
-    bulk = (bulk - usual) * (usual < 2 * LEAST_BULK and intensities.own > intensities.ground)
+    is_thin_and_bright = usual < 2 * LEAST_BULK and intensities.structure > intensities.background
+    bulk = bulk - usual if is_thin_and_bright else np.zeros_like(bulk)
     for level in LEVELS:
         region = (likeness > level) & (bulk < LEAST_BULK)
         region[tuple(cells.T)] = True
@@ -99,17 +117,22 @@ def _leg(
     region = parts == parts[tuple(cells[0])]
     if (excess := np.count_nonzero(region) / budget) > 1:
         coarser = grid.voxel_mm3 ** (1 / 3) * max(excess ** (1 / 3), 1.5)
-        return _leg(volume, ends, intensities, coarser, MAX_CELLS) if budget < MAX_CELLS else None
-    points, table, steps = neighbours(grid.with_voxels(region))
+        return (
+            _trace_leg(volume, ends, intensities, coarser, MAX_CELLS)
+            if budget < MAX_CELLS
+            else None
+        )
+    points, table, steps = neighbour_table(grid.with_voxels(region))
     own = likeness[region]
     shares, too_bright = np.pad(own.clip(0, 1), (0, 1)), np.pad(own > ceiling, (0, 1))
+    # The mean likeness around each cell: itself 8 times, and its 26 neighbours once.
     fill = (shares[:-1] * 8 + np.einsum("nc->n", shares.take(table))) / 34
     # Bone beside a vessel is too bright, and its blurred edge looks just like the vessel.
     costs = 1 + 8 * too_bright.take(table).any(1)
     costs = costs / (0.005 + fill * (own / 0.7).clip(0, 1) ** 2)
     costs *= 1 + 20 * bulk[region].clip(0)
     size, coarsest = grid.voxel_mm3 ** (1 / 3), float(grid.spacing.max())
-    search = Voxels(points, np.zeros(len(points)), link(table, steps), size, coarsest)
+    search = VoxelGraph(points, np.zeros(len(points)), adjacency(table, steps), size, coarsest)
     first, last = (int(np.linalg.norm(points - end, axis=1).argmin()) for end in ends)
     previous = dijkstra(search.weighted(costs), indices=last, return_predecessors=True)[1]
     path = walk_back(previous, first)
@@ -120,12 +143,21 @@ def _leg(
     if len(dark):
         search.radii[path] = cKDTree(points[dark], balanced_tree=False).query(points[path])[0]
     weights = (own.clip(0, 1) - level).clip(0) * (own <= ceiling)
-    (curve,) = centre(search, [path], 1.0, weights=weights + 1e-6)
+    (curve,) = centre_paths(search, [path], 1.0, weights=weights + 1e-6)
     return curve, own[path][cKDTree(points[path]).query(curve)[1]] < level / 2
 
 
 def trace_clicks(volume: Volume, clicks: np.ndarray, name: str = "Traced") -> Target:
-    """The curve through LPS clicks in their order. Where it crosses a gap, it is `bridged`."""
+    """Trace a structure through clicks, by shortest paths over voxels that look like theirs.
+
+    Args:
+        volume: The scan.
+        clicks: (n, 3) LPS mm, in their order along the structure.
+        name: Of the curve.
+
+    Returns:
+        The curve. Where it crosses a gap, it is `bridged`.
+    """
     clicks = Target(name, clicks).points
     if not 2 <= len(clicks) <= MAX_CLICKS:
         raise InputError(f"'{name}' needs 2 to {MAX_CLICKS} clicks to trace, not {len(clicks)}.")
@@ -133,8 +165,8 @@ def trace_clicks(volume: Volume, clicks: np.ndarray, name: str = "Traced") -> Ta
         raise InputError(f"Click {inside.argmin() + 1} of '{name}' is outside the scan.")
     legs = []
     for number, ends in enumerate(map(np.array, pairwise(clicks)), start=1):
-        cell = float(np.linalg.norm(ends[0] - ends[1])) / CELLS_A_SPAN
-        leg = _leg(volume, ends, _look(volume, ends), cell, COMFORTABLE_CELLS)
+        cell = float(np.linalg.norm(ends[0] - ends[1])) / CELLS_BETWEEN_CLICKS
+        leg = _trace_leg(volume, ends, _intensity_range(volume, ends), cell, PREFERRED_CELLS)
         if leg is None:
             raise InputError(
                 f"No one structure joins clicks {number} and {number + 1} of '{name}': "

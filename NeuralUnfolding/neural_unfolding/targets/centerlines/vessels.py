@@ -8,19 +8,27 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from neural_anatomy.core.polylines import resample, step_lengths
-from neural_unfolding.targets.centerlines.centring import centre, run_out
+from neural_unfolding.targets.centerlines.centring import centre_paths, extend_to_wall
 from neural_unfolding.targets.centerlines.skeleton import skeleton
-from neural_unfolding.targets.centerlines.voxels import Voxels
+from neural_unfolding.targets.centerlines.voxels import VoxelGraph
 
 REACH_RADII = 1.5
 
 
-def vessel_curves(piece: Voxels, min_length: float) -> list[np.ndarray]:
-    """The curves of one connected mask, stoutest first. A branch starts on its parent."""
+def vessel_curves(piece: VoxelGraph, min_length: float) -> list[np.ndarray]:
+    """Find the centerlines of one connected mask. A branch starts on its parent.
+
+    Args:
+        piece: The mask.
+        min_length: Millimetres below which an end branch gets no curve.
+
+    Returns:
+        Polylines (n, 3) in LPS mm, the longest and thickest first.
+    """
     if len(piece.points) < 2:
         return []
     paths = sorted(skeleton(piece, min_length), key=lambda path: -piece.radii[path].sum())
-    curves = centre(piece, paths, REACH_RADII)
+    curves = centre_paths(piece, paths, REACH_RADII)
     meetings = Counter(voxel for path in paths for voxel in path)
     host = {path[0]: index for index, path in reversed(list(enumerate(paths)))}
     host |= {voxel: index for index, path in enumerate(paths) for voxel in path[1:-1]}
@@ -32,7 +40,7 @@ def vessel_curves(piece: Voxels, min_length: float) -> list[np.ndarray]:
             continue
         for end in (path[-1], path[0]):
             if meetings[end] == 1:
-                curve = run_out(piece, curve)
+                curve = extend_to_wall(piece, curve)
             else:
                 parent = centred[host.get(end, index)]
                 fork = parent[np.linalg.norm(parent - piece.points[end], axis=1).argmin()]
@@ -46,8 +54,13 @@ def vessel_curves(piece: Voxels, min_length: float) -> list[np.ndarray]:
     return [resample(curve, piece.size) for curve in curves if step_lengths(curve).sum() > 0]
 
 
-def join_touching(masks: Sequence[Voxels], curves: Sequence[list[np.ndarray]]) -> None:
-    """Where one segment ends on another, carry its curve on to the other's. Changes `curves`."""
+def join_touching(masks: Sequence[VoxelGraph], curves: Sequence[list[np.ndarray]]) -> None:
+    """Where one segment ends on another, extend its curve to the other's.
+
+    Args:
+        masks: The segments.
+        curves: For each segment, its LPS polylines (n, 3). These lists are changed in place.
+    """
     trees = [mask.tree for mask in masks]
     joined: set[tuple[int, int, int]] = set()
     for one, other in combinations(range(len(masks)), 2):

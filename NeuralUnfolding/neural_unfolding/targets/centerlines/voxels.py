@@ -20,14 +20,16 @@ EXACT_VOXELS = 6  # deeper voxels are measured against a thinned wall
 
 
 @dataclass(frozen=True, eq=False)
-class Voxels:
+class VoxelGraph:
+    """The n voxels of a mask, each linked to its 26 neighbours. Lengths are in mm."""
+
     points: np.ndarray  # (n, 3) LPS centres
     radii: np.ndarray  # (n,) mm to the mask's wall
     links: sparse.csr_matrix  # mm between voxels that touch, even at a corner
     size: float  # the edge of a cube with a voxel's volume
     coarsest: float  # a voxel's longest edge
 
-    def pieces(self) -> list["Voxels"]:
+    def pieces(self) -> list["VoxelGraph"]:
         """The connected parts, largest first."""
         # Links go both ways, and asking for undirected ones would copy them all.
         count, labels = connected_components(self.links, connection="strong")
@@ -38,17 +40,19 @@ class Voxels:
         links, ends = self.links[order][:, order], np.r_[0, np.cumsum(np.bincount(labels))]
         points, radii = self.points[order], self.radii[order]
         spans = [slice(ends[n], ends[n + 1]) for n in np.argsort(-np.diff(ends), kind="stable")]
-        return [Voxels(points[s], radii[s], links[s, s], self.size, self.coarsest) for s in spans]
+        return [
+            VoxelGraph(points[s], radii[s], links[s, s], self.size, self.coarsest) for s in spans
+        ]
 
     def weighted(self, costs: np.ndarray) -> sparse.csr_matrix:
-        """The links, each times the cost of the voxel that it enters."""
+        """The links, each times the cost (n,) of the voxel that it enters."""
         links, data = self.links, costs[self.links.indices]
         data *= links.data
         return sparse.csr_matrix((data, links.indices, links.indptr), links.shape)
 
     @cached_property
     def central(self) -> sparse.csr_matrix:
-        """Links that are cheap along the middle."""
+        """The links, weighted so that shortest paths keep to the middle."""
         return self.weighted(self.radii**-2.0)
 
     @cached_property
@@ -56,7 +60,11 @@ class Voxels:
         return cKDTree(self.points, 64, balanced_tree=False, compact_nodes=False)  # quick to build
 
     def nearest(self, curve: np.ndarray, reach: float) -> tuple[np.ndarray, np.ndarray]:
-        """Some voxels and the curve's nearest point to each: at least all within `reach` of it."""
+        """Assign voxels to their nearest point of an LPS curve (m, 3).
+
+        Returns:
+            The indices of at least all voxels within `reach` mm, and of the curve's point for each.
+        """
         owners = np.full(len(self.points), -1)
         tree = cKDTree(curve)
         members, centres, radii, offsets = self._clumps
@@ -85,8 +93,13 @@ class Voxels:
         return members, centres, radii, offsets
 
 
-def neighbours(mask: Volume) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each voxel's LPS centre, its 26 neighbours' indices (-1 outside), and the steps in mm."""
+def neighbour_table(mask: Volume) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """List the n voxels of a boolean mask, with their neighbours.
+
+    Returns:
+        Their LPS centres (n, 3), their neighbours' indices (n, 26) with -1 outside the mask, and
+        the LPS steps to those neighbours (26, 3) in mm.
+    """
     padded = np.pad(mask.voxels, 1)
     flat = np.flatnonzero(padded)
     index = np.zeros(padded.size, np.int32)  # pages that no voxel is near are never touched
@@ -100,7 +113,8 @@ def neighbours(mask: Volume) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return mask.to_lps(ijk), table, STEPS[:, ::-1] @ mask.ijk_to_lps[:3, :3].T
 
 
-def link(table: np.ndarray, steps: np.ndarray) -> sparse.csr_matrix:
+def adjacency(table: np.ndarray, steps: np.ndarray) -> sparse.csr_matrix:
+    """The sparse (n, n) matrix of mm between neighbours, from `neighbour_table`'s results."""
     present = table >= 0
     lengths = np.broadcast_to(np.linalg.norm(steps, axis=1), table.shape)[present]
     starts = np.r_[0, np.cumsum(present.sum(1))].astype(table.dtype)
@@ -130,23 +144,40 @@ def _depths(points: np.ndarray, wall: np.ndarray, reach: float) -> np.ndarray:
     return depths
 
 
-def voxels_of(mask: Volume, is_cut: Callable[[np.ndarray], np.ndarray] | None = None) -> Voxels:
-    """`is_cut` tells the LPS points where the anatomy runs on, though the mask has ended."""
-    points, table, steps = neighbours(mask)
+def voxel_graph(
+    mask: Volume, is_cut: Callable[[np.ndarray], np.ndarray] | None = None
+) -> VoxelGraph:
+    """Build the graph of a mask, with each voxel's distance to its wall.
+
+    Args:
+        mask: A boolean volume.
+        is_cut: Tells at which LPS points (m, 3) the anatomy runs on, though the mask has ended. No
+            wall is counted there.
+    """
+    points, table, steps = neighbour_table(mask)
     voxel, face = np.nonzero(table[:, FACES] < 0)
     outward = steps[FACES][face]
     if is_cut and (cut := is_cut(points[voxel] + outward)).mean() < 0.7:
         voxel, outward = voxel[~cut], outward[~cut]
     radii = _depths(points, points[voxel] + outward / 2, EXACT_VOXELS * mask.spacing.max())
-    return Voxels(points, radii, link(table, steps), mask.voxel_mm3 ** (1 / 3), mask.spacing.max())
+    return VoxelGraph(
+        points, radii, adjacency(table, steps), mask.voxel_mm3 ** (1 / 3), mask.spacing.max()
+    )
 
 
-def spread(links: sparse.csr_matrix, sources: np.ndarray | list[int]) -> tuple[np.ndarray, ...]:
-    """For each voxel: the cost from the nearest source, the step back, and that source."""
+def shortest_paths(
+    links: sparse.csr_matrix, sources: np.ndarray | list[int]
+) -> tuple[np.ndarray, ...]:
+    """Run Dijkstra's search over (n, n) links, from several source voxels at once.
+
+    Returns:
+        For each voxel: the cost from the nearest source, its predecessor, and that source.
+    """
     return dijkstra(links, indices=sources, min_only=True, return_predecessors=True)
 
 
 def walk_back(previous: np.ndarray, start: int) -> list[int]:
+    """The voxel indices from `start` to its source, given each voxel's predecessor (n,)."""
     path = [int(start)]
     while previous[path[-1]] >= 0:
         path.append(int(previous[path[-1]]))
