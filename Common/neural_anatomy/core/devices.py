@@ -9,7 +9,7 @@ from neural_anatomy.progress import Job, Result
 
 
 def gpu_works() -> bool:
-    """A GPU that torch lists may still lack kernels or memory, so try it."""
+    """Whether a small CUDA operation succeeds: a listed GPU may lack kernels or memory."""
     try:
         return torch.cuda.is_available() and bool(torch.ones(1, device="cuda").add(1).item())
     except RuntimeError:
@@ -17,6 +17,7 @@ def gpu_works() -> bool:
 
 
 def choose_device(name: str) -> torch.device:
+    """The torch device for "auto", "cpu" or "cuda". Raises InputError if "cuda" is unusable."""
     if name != "cpu" and gpu_works():
         return torch.device("cuda")
     if name == "cuda":

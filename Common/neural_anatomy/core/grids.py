@@ -13,7 +13,14 @@ from neural_anatomy.core.volume import Volume
 
 
 def grid_around(points: np.ndarray, axes: np.ndarray, step_mm: float, margin_mm: float) -> Volume:
-    """An empty grid that holds the points, with i, j and k along the unit rows of `axes`."""
+    """An empty isotropic grid that encloses some points.
+
+    Args:
+        points: (n, 3) LPS millimetres.
+        axes: (3, 3) orthonormal rows: the directions of i, j and k.
+        step_mm: The voxel size.
+        margin_mm: The space left on every side of the points.
+    """
     along = points @ axes.T
     low, high = along.min(0) - margin_mm, along.max(0) + margin_mm
     ijk_to_lps = np.eye(4)
@@ -39,7 +46,7 @@ def corners(volume: Volume) -> np.ndarray:
 
 
 def box_around(volume: Volume, points: np.ndarray, margin_mm: float) -> tuple[slice, ...]:
-    """The slices of the voxels near some LPS points. They are never empty."""
+    """The (k, j, i) slices, never empty, that hold LPS points (n, 3) and a margin around them."""
     ijk, last = volume.to_ijk(points), np.array(volume.voxels.shape[::-1]) - 1
     margin = margin_mm * np.linalg.norm(np.linalg.inv(volume.ijk_to_lps)[:3, :3], axis=1) + 1
     low, high = (

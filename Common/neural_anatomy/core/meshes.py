@@ -50,7 +50,7 @@ class Mesh:
         return sums / np.linalg.norm(sums, axis=1, keepdims=True).clip(1e-12)
 
     def volume_mm3(self) -> float:
-        """Negative where the triangles face inward."""
+        """The enclosed volume, which is negative if the triangles face inward."""
         corners = (self.vertices - self.vertices.mean(0))[self.triangles[:, 0]]
         return float((corners * self.area_vectors()).sum(dtype=float) / 3)
 
@@ -96,7 +96,7 @@ class Mesh:
 
 
 def contour(volume: Volume, level: float) -> Mesh:
-    """The surface around the values above `level`. It is open where they reach the border."""
+    """The isosurface at `level` in LPS, by flying edges. It is open where it meets the border."""
     source = to_image_data(volume.voxels)
     cubes = vtkFlyingEdges3D()
     cubes.SetInputData(source)

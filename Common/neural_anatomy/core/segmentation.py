@@ -27,6 +27,8 @@ def planes_by_value(labels: np.ndarray) -> dict[int, list[int]]:
 
 @dataclass(frozen=True)
 class Segment:
+    """One structure of a segmentation: its label value, layer and RGB colour (0 to 255)."""
+
     name: str
     value: int  # unique only within its layer
     layer: int
@@ -35,7 +37,7 @@ class Segment:
 
 @dataclass(frozen=True, eq=False)
 class Segmentation:
-    """Segments that overlap lie in different layers. Each layer has its own grid."""
+    """Segments and their labelmaps. Overlapping segments lie in different layers."""
 
     layers: tuple[Volume, ...]
     segments: tuple[Segment, ...]

@@ -7,7 +7,15 @@ STEPS = 10  # Slicer's points between two control points
 
 
 def slicer_spline(points: np.ndarray, closed: bool) -> np.ndarray:
-    """Knots are evenly spaced, and open ends are at rest. Closed points end on their first."""
+    """Sample the cubic spline through control points, with evenly spaced knots as in Slicer.
+
+    Args:
+        points: (n, 3) control points. A closed curve repeats its first point at the end.
+        closed: Whether the spline is periodic. Otherwise its ends have zero derivative.
+
+    Returns:
+        (STEPS * (n - 1) + 1, 3) points, in the units of `points`.
+    """
     spline = CubicSpline(
         np.arange(len(points)), points, bc_type="periodic" if closed else "clamped"
     )

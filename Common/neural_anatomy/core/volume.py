@@ -25,8 +25,9 @@ def blocks_to_voxels(sizes: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Volume:
-    """`voxels` is indexed [k, j, i]. `ijk_to_lps` takes (i, j, k, 1) to LPS millimetres.
+    """A 3D image with its position in the patient.
 
+    `voxels` is indexed [k, j, i], and the 4x4 `ijk_to_lps` takes (i, j, k, 1) to LPS millimetres.
     The grid may be oblique, sheared or left-handed.
     """
 
@@ -40,12 +41,15 @@ class Volume:
 
     @property
     def voxel_mm3(self) -> float:
+        """The volume of one voxel in cubic millimetres."""
         return float(abs(np.linalg.det(self.ijk_to_lps[:3, :3])))
 
     def to_lps(self, ijk: np.ndarray) -> np.ndarray:
+        """Convert voxel coordinates (..., 3), ordered i, j, k, to LPS millimetres."""
         return transform_points(self.ijk_to_lps, ijk)
 
     def to_ijk(self, lps: np.ndarray) -> np.ndarray:
+        """Convert LPS millimetres (..., 3) to fractional voxel coordinates, ordered i, j, k."""
         return transform_points(np.linalg.inv(self.ijk_to_lps), lps)
 
     def centres(self, where: np.ndarray) -> np.ndarray:
@@ -54,6 +58,7 @@ class Volume:
         return self.to_lps(np.stack(kji[::-1], 1))
 
     def with_voxels(self, voxels: np.ndarray) -> "Volume":
+        """A volume with other voxels [k, j, i] on the same grid."""
         return Volume(voxels, self.ijk_to_lps)
 
     def crop(self, box: tuple[slice, ...]) -> "Volume":
@@ -66,7 +71,7 @@ class Volume:
 
 
 def check_scan(volume: Volume, name: object) -> None:
-    """Refuse all but one finite number a voxel, in several slices that have a place."""
+    """Raise InputError, citing `name`, unless this is a finite scalar 3D image on a valid grid."""
     voxels, matrix = volume.voxels, volume.ijk_to_lps
     if voxels.ndim > 3 or voxels.dtype.kind == "c":
         raise InputError(f"{name} has several values a voxel, and only one is expected.")
@@ -78,6 +83,7 @@ def check_scan(volume: Volume, name: object) -> None:
 
 
 def check_grid(ijk_to_lps: np.ndarray, name: object) -> None:
+    """Raise InputError, citing `name`, unless the matrix is 4x4, finite and invertible."""
     if (
         ijk_to_lps.shape != (4, 4)
         or not np.isfinite(ijk_to_lps).all()
@@ -87,12 +93,16 @@ def check_grid(ijk_to_lps: np.ndarray, name: object) -> None:
 
 
 def check_points(points: np.ndarray, name: str) -> None:
+    """Raise InputError, citing `name`, unless all coordinates (mm) are finite and under 1 km."""
     if not (np.abs(points) < FARTHEST_MM).all():
         raise InputError(f"{name} has a point that is not a finite number within a kilometre.")
 
 
 def slabs(shape: tuple[int, ...], multiple: int = 1) -> list[tuple[slice, ...]]:
-    """Boxes of whole planes, a multiple of so many each, which keep temporary arrays small."""
+    """Split a shape (k, j, i) along k into boxes, to keep temporary arrays small.
+
+    Each box but the last has a multiple of `multiple` planes.
+    """
     planes = max(SLAB_VOXELS // (shape[1] * shape[2] * multiple), 1) * multiple
     return [np.s_[k : k + planes, :, :] for k in range(0, shape[0], planes)]
 

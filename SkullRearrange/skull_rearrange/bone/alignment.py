@@ -1,4 +1,4 @@
-"""Finding the head's pose and size: the likeliest place of its bone in the population's."""
+"""Registration of a head's bone to the mean skull, by maximum likelihood."""
 
 from dataclasses import dataclass
 
@@ -12,19 +12,22 @@ from skull_rearrange.bone.head_frame import COARSE_MM
 # Bone that the population lacks, such as a jaw or a head holder, is this likely anywhere.
 OUTLIER_DENSITY = 0.02
 MEAN_RADIUS_MM = 70.0
-# The scan's own axes are usually right, so another pose must be likelier by this much a point.
+# The scan's own axes are usually right, so another pose must gain this log-likelihood per point.
 HEADER_PREFERENCE = 0.03
 LARGEST_GROWTH = 1.7  # over the scale that the bone's median radius suggests
-POINTS = 30_000  # fewer would leave the pose 0.3 mm to chance
+POINTS = 30_000  # with fewer, the pose varies by 0.3 mm from sample to sample
 
 
 @dataclass(frozen=True, eq=False)
 class Pose:
+    """A head's registration: the 4x4 affine from LPS to the head's frame, and its quality."""
+
     lps_to_head: np.ndarray
     likeness: float  # the mean share of the population that has bone where this head has
 
     @property
     def head_to_lps(self) -> np.ndarray:
+        """The 4x4 affine from the head's frame to LPS millimetres."""
         return np.linalg.inv(self.lps_to_head)
 
     @property
@@ -34,6 +37,8 @@ class Pose:
 
 
 class Aligner:
+    """Registers bone to a mean skull, given as bone probabilities (z, y, x) on the coarse grid."""
+
     def __init__(self, mean_skull: torch.Tensor) -> None:
         self.mean_skull = coarse_field(mean_skull.cpu())
         self.rough, self.medium, self.sharp = (self._log_likelihood(n) for n in (14, 4, 0))
@@ -45,6 +50,12 @@ class Aligner:
         return coarse_field(torch.stack([height, *torch.gradient(height, spacing=COARSE_MM)[::-1]]))
 
     def align(self, points: np.ndarray, any_pose: bool = True) -> Pose:
+        """Find the rotation, three scales and translation, coarse to fine from several starts.
+
+        Args:
+            points: (n, 3) LPS millimetres: a sample of the bone, in random order.
+            any_pose: Whether to start from 60 more orientations besides the upright ones.
+        """
         centre = np.median(points, axis=0)
         centred = points - centre
         radius = np.median(np.linalg.norm(centred, axis=1))
@@ -53,15 +64,15 @@ class Aligner:
         rotations = np.concatenate([upright, turned]) if any_pose else upright
         scales = np.full((len(rotations), 3), MEAN_RADIUS_MM / radius)
         poses = rotations, scales, np.zeros_like(scales)
-        for likelihood, count, steps, pace, kept in (
+        for likelihood, count, steps, step_mm, kept in (
             (self.rough, 400, 40, 3.0, 8),
             (self.medium, 1500, 30, 1.2, 3),
             (self.sharp, POINTS, 40, 0.6, 1),
         ):
-            poses, scores = climb(likelihood, centred[:count], poses, steps, pace)
-            # A pose that has swollen out of the mean skull gains by its volume term without end.
+            poses, scores = maximise_likelihood(likelihood, centred[:count], poses, steps, step_mm)
+            # Reject poses scaled beyond the mean skull: their volume term has no upper bound.
             scores[poses[1].mean(1) > LARGEST_GROWTH * MEAN_RADIUS_MM / radius] -= 100
-            scores += HEADER_PREFERENCE * (np.trace(poses[0], axis1=1, axis2=2) > 2)
+            scores[np.trace(poses[0], axis1=1, axis2=2) > 2] += HEADER_PREFERENCE
             best = np.argsort(-scores)[:kept]
             poses = poses[0][best], poses[1][best], poses[2][best]
         matrix = np.eye(4)
@@ -74,29 +85,44 @@ class Aligner:
 Poses = tuple[np.ndarray, np.ndarray, np.ndarray]  # rotations, then scales, then shifts
 
 
-def climb(
-    likelihood: Field, points: np.ndarray, poses: Poses, steps: int, pace_mm: float
+def maximise_likelihood(
+    likelihood: Field, points: np.ndarray, poses: Poses, steps: int, first_step_mm: float
 ) -> tuple[Poses, np.ndarray]:
-    """Raise every pose's likelihood by resilient propagation, and return the likelihoods."""
+    """Optimise several poses at once by resilient propagation (Rprop).
+
+    Args:
+        likelihood: The log-likelihood and its gradient along x, y and z, in the head's frame.
+        points: (n, 3) centred bone points in millimetres.
+        poses: Starting rotations (p, 3, 3), scales (p, 3) and shifts (p, 3) in millimetres.
+        steps: The number of iterations.
+        first_step_mm: The initial step size, which may grow to twice this.
+
+    Returns:
+        The optimised poses, and each one's penalised log-likelihood per point (p,).
+    """
     rotations, scales, shifts = poses
     source = torch.from_numpy(points).float()
-    pace, previous = np.full((len(shifts), 9), pace_mm), np.zeros((len(shifts), 9))
+    step_mm, previous = np.full((len(shifts), 9), first_step_mm), np.zeros((len(shifts), 9))
     for _ in range(steps):
         linear = torch.from_numpy(scales[:, :, None] * rotations).float()
-        arms = source @ linear.mT
-        found = likelihood.at(arms + torch.from_numpy(shifts).float()[:, None])
+        offsets = source @ linear.mT
+        found = likelihood.at(offsets + torch.from_numpy(shifts).float()[:, None])
         slopes = found[1:].permute(1, 0, 2)
-        moments = (slopes @ arms).numpy() / len(points)  # [pose, slope's axis, arm's axis]
-        twist = moments - moments.transpose(0, 2, 1)
+        moments = (slopes @ offsets).numpy() / len(points)  # [pose, gradient's axis, offset's axis]
+        torque = moments - moments.transpose(0, 2, 1)
         # The volume term keeps a head from shrinking into the skull base, where bone is dense.
         logs = np.log(scales)
-        oddness = logs - logs.mean(1, keepdims=True)
-        growth = np.einsum("pii->pi", moments) + 1 - 10 * oddness
-        gradient = np.hstack([twist[:, [2, 0, 1], [1, 2, 0]], growth, slopes.mean(2).numpy()])
-        pace = np.minimum(pace * np.where(gradient * previous < 0, 0.5, 1.2), 2 * pace_mm)
-        turn, grow, shift = np.split(pace * np.sign(gradient), 3, axis=1)
+        anisotropy = logs - logs.mean(1, keepdims=True)
+        scale_gradient = np.einsum("pii->pi", moments) + 1 - 10 * anisotropy
+        gradient = np.hstack(
+            [torque[:, [2, 0, 1], [1, 2, 0]], scale_gradient, slopes.mean(2).numpy()]
+        )
+        step_mm = np.minimum(
+            step_mm * np.where(gradient * previous < 0, 0.5, 1.2), 2 * first_step_mm
+        )
+        turn, grow, shift = np.split(step_mm * np.sign(gradient), 3, axis=1)
         rotations = Rotation.from_rotvec(turn / MEAN_RADIUS_MM).as_matrix() @ rotations
         scales, shifts = scales * np.exp(grow / MEAN_RADIUS_MM / 2), shifts + shift / 2
         previous = gradient
-    scores = found[0].mean(1).numpy() + logs.sum(1) - 5 * (oddness**2).sum(1)
+    scores = found[0].mean(1).numpy() + logs.sum(1) - 5 * (anisotropy**2).sum(1)
     return (rotations, scales, shifts), scores

@@ -12,7 +12,7 @@ POINT_SPACING_MM = 0.7  # at most, on the surface
 
 
 class BoneSurface:
-    """The half level of the interpolated mask, within `reach_mm` of some LPS points."""
+    """The 0.5 isosurface of a bone mask, built within `reach_mm` of the LPS points `near`."""
 
     def __init__(self, bone: Volume, near: np.ndarray, reach_mm: float) -> None:
         self.bone, self.reach_mm = bone, reach_mm
@@ -23,10 +23,10 @@ class BoneSurface:
         self._tree = cKDTree(points, balanced_tree=False, compact_nodes=False)
 
     def signed_distance(self, points: np.ndarray) -> np.ndarray:
-        """Millimetres to the surface, negative inside bone, and at most the reach either way."""
+        """Millimetres from LPS points (n, 3) to the bone: negative inside, clipped to the reach."""
         to_points = self._tree.query(points, distance_upper_bound=self.reach_mm)[0]
-        # Between the surface's points that overstates. There the mask's slope is the better
-        # guide: this is exact at the half level, and grows without bound where the mask is flat.
+        # The nearest vertex overestimates small distances, so also estimate from the mask's
+        # value. That is exact on the surface, and grows without bound where the mask is flat.
         air = 1 - 2 * values_at(self.bone, points)
         by_slope = self.bone.spacing.max() / 2 * np.abs(air) / np.sqrt((1 - air**2).clip(1e-6))
         return np.copysign(np.minimum(to_points, by_slope).clip(0, self.reach_mm), air)

@@ -22,6 +22,7 @@ def constant(values: object, device: torch.device) -> torch.Tensor:
 
 
 def transform(matrix: np.ndarray, points: torch.Tensor) -> torch.Tensor:
+    """Apply a 4x4 affine matrix to a tensor of points (..., 3)."""
     affine = constant(matrix[:3], points.device)
     x, y, z = points.unsqueeze(-1).unbind(-2)
     return affine[:, 3].addcmul(x, affine[:, 0]).addcmul_(y, affine[:, 1]).addcmul_(z, affine[:, 2])
@@ -43,6 +44,7 @@ class Field:
     to_space: np.ndarray
 
     def moved(self, matrix: np.ndarray) -> "Field":
+        """The same field, moved in space by a 4x4 affine matrix."""
         return Field(self.values, matrix @ self.to_space)
 
     def at(self, points: torch.Tensor) -> torch.Tensor:
@@ -50,6 +52,7 @@ class Field:
         return self._sample(transform(self._to_unit(), points))
 
     def on_grid(self, shape: tuple[int, ...], matrix: np.ndarray) -> torch.Tensor:
+        """Resample to (channel, *shape) on the grid that the 4x4 `matrix` places in space."""
         return self._sample(grid_points(shape, self._to_unit() @ matrix, self.values.device))
 
     def _to_unit(self) -> np.ndarray:
@@ -69,11 +72,12 @@ class Field:
 
 
 def coarse_field(values: torch.Tensor) -> Field:
+    """Values (z, y, x) or (channel, z, y, x) as a field on the 2 mm grid of the head's frame."""
     return Field(values.reshape(-1, *COARSE_SHAPE), COARSE_TO_HEAD)
 
 
 def blur(values: torch.Tensor, shares: tuple[float, ...], repeats: int = 1) -> torch.Tensor:
-    """Along each of the last axes, give that share of every value to both of its neighbours."""
+    """Smooth the last axes with the kernel [s, 1 - 2s, s], one s of `shares` for each axis."""
     for _ in range(repeats):
         for axis, share in enumerate(shares, start=-len(shares)):
             length = values.shape[axis] - 1
@@ -85,7 +89,7 @@ def blur(values: torch.Tensor, shares: tuple[float, ...], repeats: int = 1) -> t
 
 
 def smooth_occupancy(mask: Volume, device: torch.device) -> Field:
-    """A mask blurred by the same amount whatever its voxels' size, fit to be read every 2 mm."""
+    """A mask's filled fraction, blurred alike for any voxel size, for sampling every 2 mm."""
     blocks = downsampled(mask, 1.0)
     width = blocks.spacing
     # A block and the trilinear reading already spread a point by width^2 / 4.
@@ -96,6 +100,6 @@ def smooth_occupancy(mask: Volume, device: torch.device) -> Field:
 
 
 def tight(bone: Volume) -> Volume:
-    """A contiguous copy of the part of a mask that holds bone, with a rim of air."""
+    """A contiguous copy of a mask's bounding box, with a margin of up to four voxels."""
     cropped = bone.crop(bounding_box(bone.voxels, 4))
     return cropped.with_voxels(np.ascontiguousarray(cropped.voxels))

@@ -63,6 +63,7 @@ class Pieces:
 
     @classmethod
     def of(cls, bone: Volume) -> "Pieces":
+        """Label the connected components of a bool bone mask."""
         blocks = downsampled(bone.crop(bounding_box(bone.voxels)), PIECE_STEP_MM)
         filled = blocks.voxels > 0
         labels = ndimage.label(filled)[0]

@@ -14,7 +14,10 @@ LEAST_MATCH = 0.8  # share of the skull's mask that is bone in the CT
 
 
 def soft_tissue_of(ct: Volume, bone: Volume) -> Volume:
-    """All that is denser than air. Raises InputError unless the CT is that of this skull."""
+    """A bool mask, on a grid of about 1 mm, of all that is denser than air in a CT.
+
+    Raises InputError unless the CT is in Hounsfield units and matches the mask `bone`.
+    """
     if not is_ct(ct):
         raise InputError("The CT is not in Hounsfield units: it needs both air and bone.")
     sparse = bone.crop((slice(None, None, 4),) * 3)

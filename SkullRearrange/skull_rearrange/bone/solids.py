@@ -1,4 +1,4 @@
-"""A skull's closed surface to a mask."""
+"""Voxelising a skull's closed surface."""
 
 import numpy as np
 from vtkmodules.util.numpy_support import vtk_to_numpy
@@ -14,11 +14,11 @@ from neural_anatomy.errors import InputError
 STEP_MM = 0.5
 MARGIN_MM = 40.0  # room for lost bone beyond what is left
 SPANS_MM = (50, 500)
-SLAB = 4  # VTK goes through every triangle for each slice, so it is given only those near
+SLAB = 4  # VTK goes through every triangle for each slice, so give it only the nearby ones
 
 
 def solid_mask(surface: Mesh) -> Volume:
-    """The voxels inside the surface. A closed cavity stays empty."""
+    """Voxelise a closed LPS surface into a bool mask of 0.5 mm. Cavities stay empty."""
     span = max(float(np.ptp(along)) for along in surface.vertices.T)
     if not SPANS_MM[0] <= span <= SPANS_MM[1]:
         raise InputError(
@@ -27,7 +27,7 @@ def solid_mask(surface: Mesh) -> Volume:
         )
     if loose := _open_edges(surface):
         raise InputError(f"the surface is not closed, so it has no inside: {loose} edges are open.")
-    # The odd share of a voxel keeps a surface that came from voxels off the new ones' centres.
+    # The offset of 0.47 voxels keeps a surface made from voxels off the new voxel centres.
     grid = grids.grid_around(surface.vertices, np.eye(3), STEP_MM, MARGIN_MM + 0.47 * STEP_MM)
     ijk = grid.to_ijk(surface.vertices)
     heights = ijk[:, 2].take(surface.triangles.T)

@@ -14,6 +14,8 @@ from skull_rearrange.part_settings import ShapeSettings
 
 @dataclass(frozen=True, eq=False)
 class Implant:
+    """One defect's part, with its checks and per-vertex measures."""
+
     number: int  # of its defect, from 1
     defect: Defect
     part: Part
@@ -25,7 +27,7 @@ class Implant:
 
     @property
     def caution(self) -> str:
-        """What its checks leave open, or nothing."""
+        """A warning about the rim that could not be checked, or an empty string."""
         if not self.unchecked_percent:
             return ""
         return (
@@ -36,6 +38,8 @@ class Implant:
 
 @dataclass(frozen=True, eq=False)
 class Design:
+    """The implants for a repair, with the settings and trims that shaped them."""
+
     repair: Repair
     implants: tuple[Implant, ...]  # one for each defect that can hold a part
     settings: ShapeSettings
@@ -44,10 +48,12 @@ class Design:
     provenance: Provenance = field(default_factory=Provenance)
 
     def passes(self, implant: Implant) -> bool:
+        """Whether the implant passed every check and the repair has no failure."""
         return not self.repair.failures and all(check.passed for check in implant.checks)
 
     @property
     def warnings(self) -> tuple[str, ...]:
+        """Messages about unchecked rims, holes that found no room, and the scan."""
         cautions = [f"Implant {i.number}: {i.caution}" for i in self.implants if i.caution]
         undrilled = [
             f"Implant {implant.number} has no room for a hole that far from its rim."

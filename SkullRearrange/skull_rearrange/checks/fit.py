@@ -48,6 +48,8 @@ SAMPLE_POINTS = 10_000
 
 @dataclass(frozen=True, eq=False)
 class CheckResults:
+    """A part's checks, with the measurements behind them."""
+
     checks: tuple[Check, ...]
     measures: dict[str, np.ndarray]  # millimetres at each vertex, or NaN
     thin_places: np.ndarray  # LPS points inside the walls and edges that failed
@@ -55,6 +57,7 @@ class CheckResults:
 
     @property
     def failed(self) -> set[str]:
+        """The names of the checks that failed."""
         return {check.name for check in self.checks if not check.passed}
 
 
@@ -66,7 +69,7 @@ def check_part(
     kept: np.ndarray,
     settings: ShapeSettings,
 ) -> CheckResults:
-    """`kept` maps what trimming leaves."""
+    """Check a part's mesh, clearance, insertion, rim and walls. `kept` maps what trims leave."""
     inspection = Inspection(part, bone, missing, surface, kept, settings, {}, [])
     checks = (
         check_solid(part.mesh),
@@ -85,6 +88,8 @@ def check_part(
 
 @dataclass(frozen=True, eq=False)
 class Inspection:
+    """The checks of one part, which share cached geometry and collect per-vertex measures."""
+
     part: Part
     bone: Volume
     missing: Volume
@@ -96,22 +101,27 @@ class Inspection:
 
     @cached_property
     def normals(self) -> np.ndarray:
+        """The part's vertex normals (n, 3)."""
         return self.part.mesh.vertex_normals()
 
     @cached_property
     def tree(self) -> cKDTree:
+        """A k-d tree of the part's vertices."""
         return _tree(self.part.mesh.vertices)
 
     @cached_property
     def locator(self) -> Locator:
+        """Ray and distance queries on the part's triangles."""
         return Locator(self.part.mesh)
 
     @cached_property
     def near_bone(self) -> BoneSurface:
+        """The bone's surface near the part."""
         return BoneSurface(self.bone, self.part.mesh.vertices, self.settings.clearance_mm + 1)
 
     @cached_property
     def projected(self) -> Projected:
+        """The part's vertices, projected onto the outer surface."""
         return self.surface.project(self.part.mesh.vertices)
 
     @cached_property
@@ -146,16 +156,18 @@ class Inspection:
         return self.outline & (surface.mm_from(self.measured) > reach_mm)
 
     def unchecked_percent(self) -> float:
+        """The percentage of the rim where gap and step could not be measured."""
         return float(100 * self.unchecked.sum() / max(self.outline.sum(), 1))
 
     def clearance(self) -> Check:
+        """Check the least distance from the part's vertices to the bone."""
         nearest = self.near_bone.signed_distance(self.part.mesh.vertices).min()
         limit = self.settings.clearance_mm - CLEARANCE_TOLERANCE_MM
         sentence = "The part keeps {:.2f} mm from the bone, and needs {:.2f} mm."
         return at_least("clearance_mm", nearest, limit, sentence)
 
     def insertion(self) -> Check:
-        """Draw out the vertices that do not trail: only they can run into anything."""
+        """Check how deep the leading vertices enter bone along the removal direction."""
         vertices, outward = self.part.mesh.vertices, self.part.outward
         moves = np.outer(np.arange(0, PATH_MM, PATH_STEP_MM), outward)
         leading = np.flatnonzero(self.normals @ outward > -0.3)
@@ -170,6 +182,7 @@ class Inspection:
         return at_most("insertion_mm", depths.max(), MAX_JAM_MM, sentence)
 
     def rim(self) -> tuple[Check, Check]:
+        """Check the 95th percentiles of the gap and the step along the rim."""
         limit = self.settings.clearance_mm + MAX_EXTRA_GAP_MM
         vertices, (points, steps) = self.part.mesh.vertices, self.rim_points
         if not np.isfinite(steps).any():

@@ -16,7 +16,12 @@ TISSUE_STEPS_MM = np.arange(0.25, 60, 0.5)
 def surface_measures(
     part: Part, material: Material, defect: Defect, repair: Repair, soft_tissue: Volume | None
 ) -> dict[str, np.ndarray]:
-    """Millimetres for each vertex, or NaN. Both faces show the value of the outer one."""
+    """Asymmetry, soft tissue, uncertainty, thickening and undercut, where available.
+
+    Returns:
+        For each name, millimetres at each vertex, or NaN. The inner face repeats the outer's
+        values.
+    """
     surface = material.seat.surface
     cells = surface.project(part.mesh.vertices).cells
     used, cell_of_vertex = np.unique(

@@ -28,15 +28,17 @@ BONE_BLUR_MM = 0.3
 
 @dataclass(frozen=True, eq=False)
 class Print:
+    """A printable mesh other than the implant, with its checks."""
+
     name: str  # "mould-inner", "mould-outer" or "bone"
     mesh: Mesh  # in the part's place, in LPS millimetres
     checks: tuple[Check, ...]
 
 
 def mould(design: Design, implant: Implant) -> tuple[Print, Print]:
-    """The inner and the outer half, which part along the implant's way out. It casts no holes.
+    """The inner and outer halves of a mould for the implant without its drill holes.
 
-    Each half is all that lies to one side of the part and of a parting surface, along that
+    Each half is all that lies to one side of the part and of a parting surface, along the removal
     direction, and so has no undercut.
     """
     part = _padded_field(design, implant)
@@ -45,7 +47,7 @@ def mould(design: Design, implant: Implant) -> tuple[Print, Print]:
     over_bottom = np.maximum.accumulate(field)
     filled = np.count_nonzero((under_top > 0) & (over_bottom > 0)) / np.count_nonzero(field > 0)
     sentence = "The cast fills hollows of {:.1f}% of the part, and may fill {:g}%."
-    likeness = at_most("filled_percent", 100 * (filled - 1), MAX_FILLED_PERCENT, sentence)
+    fill_check = at_most("filled_percent", 100 * (filled - 1), MAX_FILLED_PERCENT, sentence)
 
     height = step_mm * np.arange(len(field), dtype=np.float32)[:, None, None]
     weights = (field + 0.3).clip(0) ** 2
@@ -66,13 +68,13 @@ def mould(design: Design, implant: Implant) -> tuple[Print, Print]:
         return (parting + cones).astype(np.float32)
 
     tops = ndimage.gaussian_filter((under_top > 0).sum(0, dtype=np.float32), 3)
-    summit = cells_mm.reshape(2, -1)[:, tops.argmax()]
-    vent = (from_cell_mm(summit) - VENT_RADIUS_MM).astype(np.float32)
+    vent_mm = cells_mm.reshape(2, -1)[:, tops.argmax()]
+    vent = (from_cell_mm(vent_mm) - VENT_RADIUS_MM).astype(np.float32)
     inner = np.minimum(with_keys(0) - height, -over_bottom)
     outer = np.minimum(np.minimum(height - with_keys(KEY_PLAY_MM), -under_top), vent)
     return (
-        _half("mould-inner", part.with_voxels(inner), -implant.part.outward, likeness),
-        _half("mould-outer", part.with_voxels(outer), implant.part.outward, likeness),
+        _half("mould-inner", part.with_voxels(inner), -implant.part.outward, fill_check),
+        _half("mould-outer", part.with_voxels(outer), implant.part.outward, fill_check),
     )
 
 
@@ -90,7 +92,7 @@ def _padded_field(design: Design, implant: Implant) -> Volume:
     return padded.with_voxels(padded.voxels - np.float32(STEP_MM))
 
 
-def _half(name: str, field: Volume, away: np.ndarray, likeness: Check) -> Print:
+def _half(name: str, field: Volume, away: np.ndarray, fill_check: Check) -> Print:
     # One value all round the border gives the block flat sides.
     block = np.zeros(field.voxels.shape, bool)
     block[1:-1, 1:-1, 1:-1] = True
@@ -98,11 +100,11 @@ def _half(name: str, field: Volume, away: np.ndarray, likeness: Check) -> Print:
     mesh = solid_mesh(field)
     assert mesh, "a mould has a floor"
     checks = check_solid(mesh), check_crossings(mesh, field.ijk_to_lps), check_release(mesh, away)
-    return Print(name, mesh, (*checks, likeness))
+    return Print(name, mesh, (*checks, fill_check))
 
 
 def check_release(half: Mesh, away: np.ndarray) -> Check:
-    """A face that looks the way the half is pulled, and is not its back, hooks under the cast."""
+    """Check a mould half's undercut area when it is pulled along the LPS unit vector `away`."""
     along = half.vertices[half.triangles[:, 0]] @ away
     facing = half.area_vectors() @ away
     hooked_mm2 = facing[along < along.max() - 2 * STEP_MM].clip(0).sum()

@@ -34,6 +34,8 @@ BALL = np.vstack([np.eye(3), -np.eye(3)])
 
 @dataclass(frozen=True, eq=False)
 class Face:
+    """Points (n, 3) on a surface in LPS millimetres, with their unit normals."""
+
     points: np.ndarray
     normals: np.ndarray
 
@@ -65,6 +67,8 @@ class Face:
 
 @dataclass(frozen=True, eq=False)
 class Seam:
+    """Points along the seam between part and bone, with the ledge or gap at each."""
+
     points: np.ndarray  # on the bone
     standoff_mm: np.ndarray  # the height of a ledge, or the width of a gap beyond the clearance
     length_mm: np.ndarray  # of the seam that each point stands for
@@ -141,5 +145,6 @@ def _unit(vectors: np.ndarray) -> np.ndarray:
 
 
 def one_in_each_cell(points: np.ndarray, cell_mm: float) -> np.ndarray:
+    """Subsample points (n, 3): the index of one point in each occupied cube of `cell_mm`."""
     cells = ((points - points.min(0)) / cell_mm).astype(np.intp)
     return np.unique(np.ravel_multi_index(tuple(cells.T), cells.max(0) + 1), return_index=True)[1]

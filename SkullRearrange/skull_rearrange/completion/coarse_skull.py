@@ -9,6 +9,8 @@ from neural_anatomy.core.volume import Volume
 
 @dataclass(frozen=True, eq=False)
 class CoarseSkull:
+    """The patient's bone and pose, with the fractions of bone and lost bone in each 2 mm voxel."""
+
     bone: Volume  # bool, on the input's grid, without anything foreign
     lps_to_head: np.ndarray
     # Float32, on one grid of about 2 mm that follows the head's frame.

@@ -34,6 +34,7 @@ METAL_FLOOR_MM = -30  # below this, teeth and the petrous bone may be as dense a
 
 
 def complete_skull(scan: Volume, settings: CompleteSettings, weights: Weights) -> Job[CoarseSkull]:
+    """Register the skull in a CT or mask, remove foreign bodies and estimate the lost bone."""
     yield Progress("Finding the skull", 0)
     dense, from_ct = bone_of(scan), is_ct(scan)
     mean_skull = torch.from_numpy(weights["mean_skull"]).float()

@@ -19,6 +19,14 @@ WALL_LEVEL = 0.2
 def describe_defect(
     missing: Volume, completed: Volume, lps_to_head: np.ndarray, uncertainty: Volume | None = None
 ) -> Defect:
+    """Measure a defect's outer area, volume and side.
+
+    Args:
+        missing: The lost bone, from 0 to 1 with its surface at 0.5.
+        completed: The lost and the surrounding bone, likewise and on the same grid.
+        lps_to_head: The 4x4 affine from LPS to the head's frame.
+        uncertainty: Half the outer surface's 90% band in millimetres, on any grid.
+    """
     inside = missing.voxels > 0.5
     leftward = transform_points(lps_to_head, missing.centres(inside).mean(0))[0]
     side = "midline" if abs(leftward) < MIDLINE_MM else "left" if leftward > 0 else "right"
@@ -29,7 +37,7 @@ def describe_defect(
 
 def _outer_area(missing: Volume, completed: Volume, lps_to_head: np.ndarray) -> float:
     """The area of the completed skull's outward face that the lost bone makes up."""
-    smooth = ndimage.gaussian_filter(completed.voxels, 0.7, truncate=2)  # terraces add area
+    smooth = ndimage.gaussian_filter(completed.voxels, 0.7, truncate=2)  # stair steps add area
     mesh = contour(completed.with_voxels(smooth), 0.5)
     places, areas = mesh.vertices[mesh.triangles[:, 0]], mesh.area_vectors()
     faces_out = ((places - np.linalg.inv(lps_to_head)[:3, 3]) * areas).sum(1) > 0

@@ -17,7 +17,7 @@ from skull_rearrange.completion.repair import Defect, EditedDefect, Repair
 SMALLEST_DEFECT_MM3 = 30.0  # smaller islands are stray brush strokes
 MARGIN_MM = 6.0
 STEP_MM = 0.7
-CHANGE_GAIN = 4  # a changed voxel rules up to three quarters of the way to its neighbours
+CHANGE_GAIN = 4  # an edit overrides the earlier fields up to 3/4 of a voxel away
 REACH_VOXELS = 5  # how far beyond its lost bone an earlier defect's fields are used
 
 
@@ -91,9 +91,9 @@ def _on_grid_of(bone: Volume, mask: Volume) -> Volume:
 
 
 def _defect(repair: Repair, island: Volume, erased: np.ndarray) -> Defect:
-    """Fields from the mask where the user changed it, and the earlier fields everywhere else.
+    """A defect from the mask where the user changed it, and from the earlier fields elsewhere.
 
-    Those are finer than any mask, which on thick slices would bring back the terraces.
+    The earlier fields are finer than the mask, which has stair steps on thick slices.
     """
     island = island.crop(bounding_box(island.voxels, np.ceil(MARGIN_MM / island.spacing[::-1])))
     grid = grids.finer_grid(island, STEP_MM)

@@ -15,6 +15,8 @@ LEAST_UNCERTAINTY_MM = 0.05
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
+    """The fraction of each coarse voxel that is lost bone, and the uncertainty of its surface."""
+
     lost: torch.Tensor  # (z, y, x)
     uncertainty: torch.Tensor  # on the chart: in proportion to the outer surface's expected error
 
@@ -26,17 +28,25 @@ def estimate_lost(
     bone: torch.Tensor,
     profile: RadialProfile,
 ) -> Estimate:
-    """The first prior has to leave out the rays that graze the rim, which would tell it the most.
+    """Predict the lost bone in two passes of the shape prior and the completion network.
 
-    The first answer shows which of their surfaces are the patient's own, for the second to use.
+    The first pass ignores rays that graze the rim, although they are the most informative. Its
+    prediction shows which of their surfaces are the patient's own, and the second pass uses those.
+
+    Args:
+        network: The completion network.
+        inputs: Builds the network's input channels.
+        prior: The population's shape prior.
+        bone: (z, y, x) bone fractions on the coarse grid.
+        profile: The radial profile of `bone`.
     """
-    first = _answer(network, inputs.channels(bone, profile, prior.condition(profile).maps))
+    first = _predict(network, inputs.channels(bone, profile, prior.condition(profile).maps))
     posterior = prior.condition(inputs.completed_profile(bone, first))
     channels = inputs.channels(bone, profile, posterior.maps, first)
-    lost = _answer(network, channels.flip(-1)).flip(-1)
+    lost = _predict(network, channels.flip(-1)).flip(-1)
     return Estimate(lost, prior.deviation(posterior) + LEAST_UNCERTAINTY_MM)
 
 
-def _answer(network: nn.Module, channels: torch.Tensor) -> torch.Tensor:
+def _predict(network: nn.Module, channels: torch.Tensor) -> torch.Tensor:
     with exact_arithmetic():
         return network(channels_last(channels[None]))[0, 0].sigmoid()

@@ -14,14 +14,17 @@ from skull_rearrange.completion.weights import WEIGHTS_VERSION, Weights, upgrade
 
 
 def new_networks() -> nn.ModuleDict:
+    """The untrained networks, under the keys "complete" and "rearrange"."""
     return nn.ModuleDict({"complete": CompletionNetwork(), "rearrange": RearrangementNetwork()})
 
 
 def place(networks: nn.ModuleDict, device: torch.device) -> nn.ModuleDict:
+    """Move the networks to a device, in the faster channels-last memory layout."""
     return networks.to(device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
 
 
 def channels_last(values: torch.Tensor) -> torch.Tensor:
+    """A tensor (batch, channel, z, y, x) in the networks' memory layout."""
     return values.contiguous(memory_format=torch.channels_last_3d)
 
 
@@ -32,12 +35,15 @@ def exact_arithmetic() -> AbstractContextManager:
 
 @dataclass(frozen=True, eq=False)
 class Model:
+    """The trained networks, the mean skull (z, y, x) and the shape prior's statistics."""
+
     networks: nn.ModuleDict
     mean_skull: torch.Tensor
     population: Population
     band_scale: float  # half the 90% band of the outer surface, in units of `Estimate.uncertainty`
 
     def to_arrays(self) -> dict[str, np.ndarray]:
+        """The model as named arrays for a weights file, most of them in half precision."""
         tensors = {
             **self.networks.state_dict(),
             **{f"population.{name}": values for name, values in vars(self.population).items()},
@@ -53,6 +59,7 @@ class Model:
 
     @classmethod
     def from_arrays(cls, arrays: Weights, device: torch.device) -> "Model":
+        """Load weights of any released version. Raises InputError if they are not finite."""
         arrays = upgraded(arrays)
         if not all(np.isfinite(values).all() for values in arrays.values()):
             raise InputError("The weights are damaged: they hold NaN or infinite values.")

@@ -16,6 +16,8 @@ EDGE_MM = 0.8  # the standard deviation of a surface's blur on the coarse grid
 
 
 class NetworkInputs:
+    """Builds the completion network's inputs on the coarse grid of a mean skull (z, y, x)."""
+
     def __init__(self, mean_skull: torch.Tensor) -> None:
         self.mean_skull = mean_skull
         self.points = grid_points(COARSE_SHAPE, COARSE_TO_HEAD, mean_skull.device)
@@ -24,9 +26,11 @@ class NetworkInputs:
         self.caster = RayCaster(coarse_field(mean_skull))
 
     def profile(self, bone: torch.Tensor) -> RadialProfile:
+        """The radial profile of bone fractions (z, y, x)."""
         return self.caster.profile(coarse_field(bone))
 
     def completed_profile(self, bone: torch.Tensor, lost: torch.Tensor) -> RadialProfile:
+        """The radial profile of the bone and the predicted lost bone together, each (z, y, x)."""
         return self.caster.completed_profile(coarse_field(torch.stack([bone, lost])))
 
     def channels(
@@ -36,7 +40,14 @@ class NetworkInputs:
         spanned: torch.Tensor,
         first: torch.Tensor | None = None,
     ) -> torch.Tensor:
-        """`first` is the network's first answer, if this is for its second."""
+        """Stack the network's input channels, as (9, z, y, x).
+
+        Args:
+            bone: (z, y, x) bone fractions.
+            profile: The radial profile of `bone`.
+            spanned: (2, row, column) outer and inner radii in millimetres, from the shape prior.
+            first: (z, y, x) the first pass's prediction, if this is the second pass.
+        """
         maps = enlarge(torch.cat([spanned, profile.known[:1]]), 4)
         outer, inner, known = read_chart(maps, self.uv)
         outside, inside = self.radius - outer, inner - self.radius

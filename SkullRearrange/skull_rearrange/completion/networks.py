@@ -8,6 +8,8 @@ from torch.nn import functional
 
 
 class Residual(nn.Module):
+    """A residual block of two 3x3x3 convolutions, initialised to the identity."""
+
     def __init__(self, width: int) -> None:
         super().__init__()
         self.first = nn.Conv3d(width, width, 3, padding=1)
@@ -15,13 +17,14 @@ class Residual(nn.Module):
         nn.init.zeros_(self.second.weight)
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
+        """Transform features (batch, width, z, y, x), keeping their shape."""
         # On a grid no wider than the kernel, the CPU's bfloat16 gradients hold stray memory.
         if min(features.shape[2:]) <= 3:
             with torch.autocast(features.device.type, enabled=False):
-                return self._add_detail(features.float())
-        return self._add_detail(features)
+                return self._add_residual(features.float())
+        return self._add_residual(features)
 
-    def _add_detail(self, features: torch.Tensor) -> torch.Tensor:
+    def _add_residual(self, features: torch.Tensor) -> torch.Tensor:
         return self.second(functional.silu(self.first(features))).add_(features)
 
 
@@ -41,6 +44,7 @@ class Autoencoder(nn.Module):
         self.up = nn.ModuleList(nn.ConvTranspose3d(b, a, 2, 2) for a, b in pairwise(widths))
 
     def forward(self, features: torch.Tensor, level: int = 0) -> torch.Tensor:
+        """Encode and decode features (batch, widths[level], z, y, x), keeping their shape."""
         features = self.encode[level](features)
         if level < len(self.down):
             deeper = self.forward(self.down[level](features), level + 1)
@@ -49,7 +53,7 @@ class Autoencoder(nn.Module):
 
 
 COARSE_CHANNELS = 9
-PRIOR_CHANNEL = 7  # the prior's own answer
+PRIOR_CHANNEL = 7  # the lost bone as the shape prior alone predicts it
 LOGIT_GAIN = 4.0
 
 
@@ -65,6 +69,7 @@ class CompletionNetwork(nn.Module):
             nn.init.zeros_(values)
 
     def forward(self, channels: torch.Tensor) -> torch.Tensor:
+        """Logits (batch, 1, z, y, x) from channels (batch, 9, z, y, x)."""
         features = self.body(functional.silu(self.stem(channels)))
         with torch.autocast(channels.device.type, enabled=False):
             mixed = features.float().movedim(1, -1) @ self.head.weight.flatten(1).T
@@ -85,7 +90,7 @@ class RearrangementNetwork(nn.Module):
         self.head = nn.ConvTranspose3d(24, 2, 4, 2, 1)
 
     def forward(self, channels: torch.Tensor) -> torch.Tensor:
-        """Channels: fine bone, coarse bone, coarse lost bone."""
+        """Logits (batch, 2, z, y, x) from 3 channels: fine bone, coarse bone, coarse lost bone."""
         correction = self.head(self.body(functional.silu(self.stem(channels)))).float()
         lost = channels[:, 2:]
         upsampled = torch.cat([channels[:, 1:2] + lost, lost], 1)

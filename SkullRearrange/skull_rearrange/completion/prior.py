@@ -23,8 +23,8 @@ from skull_rearrange.completion.radial_profile import (
 # The constants below are fitted to span defects cut in left-out training heads.
 # From fine to broad: the blurs that a band has had, its gain, and its reach in mm.
 BANDS = ((0, 0.75, 8.0), (2, 0.85, 33.0), (12, 0.6, 150.0))
-# What no head of the population shows: each term's length, its variance in mm^2 in the symmetric
-# and in the lopsided part of a head, and the share of it that moves the outer surface too.
+# Variation beyond the population's: each term's length, its variance in mm^2 in the symmetric
+# and in the antisymmetric part of a head, and the share of it that moves the outer surface too.
 SMOOTH_TERMS = ((135, (1.0, 1.5), 1), (31, (0.33, 0.04), 1), (16, (0.035, 0.025), 0.1))
 # A defect moves the alignment, and the population, aligned whole, shows no such error.
 POSE_ERROR_MM = 2.0
@@ -36,27 +36,31 @@ OBSERVATIONS = 2200
 
 @dataclass(frozen=True, eq=False)
 class Population:
+    """The mean and modes of variation of the vault's outer and inner radii, in millimetres."""
+
     mean: torch.Tensor  # (surface, row, column)
     # (surface, mode, row, column). The outer products of their symmetric parts, and of their
-    # lopsided parts, sum to the covariance.
+    # antisymmetric parts, sum to the covariance.
     modes: torch.Tensor
     usable: torch.Tensor  # (row, column) 0/1: most heads have bone along this ray
 
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
+    """The shape prior conditioned on one head. `maps` holds its mean radii in millimetres."""
+
     maps: torch.Tensor  # (surface, row, column)
     observed: torch.Tensor  # indices into the covariance
     factor: torch.Tensor  # the Cholesky factor of their covariance
 
 
 def mirror_parts(maps: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    """The symmetric and the lopsided part."""
+    """Split maps (..., row, column) into symmetric and antisymmetric parts about the midline."""
     return (maps + maps.flip(-1)) / 2, (maps - maps.flip(-1)) / 2
 
 
 def roughness(maps: torch.Tensor, known: torch.Tensor) -> torch.Tensor:
-    """The mean square, in mm^2, of what is finer than the chart: sinuses, ridges, a head holder."""
+    """The local variance in mm^2 of fine detail, such as sinuses, in maps (..., row, column)."""
     support = blur(known, SOFTEN).clamp(min=1e-3)
 
     def local_mean(values: torch.Tensor) -> torch.Tensor:
@@ -72,11 +76,13 @@ def pose_modes(radii: torch.Tensor) -> torch.Tensor:
     points = radii[:, None] * rays
     normals = torch.linalg.cross(*torch.gradient(points, dim=(2, 3)), dim=1)
     slopes = (normals / (normals * rays).sum(1, keepdim=True)).nan_to_num().clamp(-2, 2)
-    arms = torch.cat([points / VAULT_RADIUS_MM, torch.ones_like(radii[:, None])], 1)
-    return (blur(slopes, SOFTEN, 2)[:, :, None] * arms[:, None]).flatten(1, 2) * POSE_ERROR_MM
+    positions = torch.cat([points / VAULT_RADIUS_MM, torch.ones_like(radii[:, None])], 1)
+    return (blur(slopes, SOFTEN, 2)[:, :, None] * positions[:, None]).flatten(1, 2) * POSE_ERROR_MM
 
 
 class ShapePrior:
+    """A Gaussian process that predicts a head's missing radii from its measured ones."""
+
     def __init__(self, population: Population) -> None:
         self.population, device = population, population.mean.device
         rays, inside = chart_directions(CHART, device)
@@ -119,7 +125,7 @@ class ShapePrior:
         return torch.einsum("smi,tmj->sitj", left, left)
 
     def condition(self, profile: RadialProfile) -> Posterior:
-        """The likeliest radii along every ray."""
+        """The posterior radii along every ray, by Gaussian process regression on the known ones."""
         known = profile.known * self.population.usable
         residuals = (profile.maps - self.population.mean) * known
         noise = profile.noise(roughness(residuals, known)) + LEAST_VARIANCE_MM2
@@ -144,12 +150,12 @@ class ShapePrior:
         return self._to_chart((outer.diagonal() - explained.square_().sum(0)).clamp(min=0).sqrt())
 
     def _most_informative(self, known: torch.Tensor) -> torch.Tensor:
-        """Always as many, so that a GPU need not report how many there are."""
+        """Indices of the radii to condition on. Their number is fixed, to spare a GPU a sync."""
         gaps = self.population.usable - known.amin(0)
-        middles = 1 - grow(1 - gaps, 1)  # which leaves out pinholes
-        nearness = sum(grow(middles, cells) for cells in (2, 3, 4, 6))
-        worth = known * (1 + 5 * self.lattice + nearness + 0.5 * gaps.flip(-1))
-        return self._from_chart(worth).flatten().argsort(stable=True)[-OBSERVATIONS:]
+        gap_interiors = 1 - grow(1 - gaps, 1)  # which leaves out pinholes
+        nearness = sum(grow(gap_interiors, cells) for cells in (2, 3, 4, 6))
+        priority = known * (1 + 5 * self.lattice + nearness + 0.5 * gaps.flip(-1))
+        return self._from_chart(priority).flatten().argsort(stable=True)[-OBSERVATIONS:]
 
     def _from_chart(self, maps: torch.Tensor) -> torch.Tensor:
         return maps.flatten(-2)[..., self.cells]

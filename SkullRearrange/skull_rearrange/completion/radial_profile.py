@@ -52,6 +52,7 @@ def read_chart(maps: torch.Tensor, uv: torch.Tensor) -> torch.Tensor:
 
 
 def enlarge(maps: torch.Tensor, factor: int) -> torch.Tensor:
+    """Upsample maps (channel, row, column) by a whole factor, bicubically."""
     return functional.interpolate(maps[None], scale_factor=factor, mode="bicubic")[0]
 
 
@@ -62,6 +63,8 @@ def grow(mask: torch.Tensor, cells: int) -> torch.Tensor:
 
 @dataclass(frozen=True, eq=False)
 class RadialProfile:
+    """One head's outer and inner radii on the chart, and how reliable each is."""
+
     maps: torch.Tensor  # (surface, row, column): the outer and the inner radius in mm
     known: torch.Tensor  # 0/1, likewise: the radius was measured
     empty: torch.Tensor  # 0/1 on the oversampled chart: the ray meets no bone
@@ -92,6 +95,8 @@ class RadialProfile:
 
 
 class RayCaster:
+    """Measures bone along rays from the head's centre, within 16 mm of the mean skull."""
+
     def __init__(self, mean_skull: Field) -> None:
         device = mean_skull.values.device
         rays = chart_directions(CHART * OVERSAMPLING, device)[0][:, :, None]
@@ -106,15 +111,21 @@ class RayCaster:
         self.points = rays * (self.start[..., None] + self.steps)[..., None]
 
     def profile(self, bone: Field) -> RadialProfile:
+        """Measure the outer and inner radii of a field of bone fractions in the head's frame."""
         return self._measure(bone.at(self.points)[0])[0]
 
     def completed_profile(self, bone_and_lost: Field) -> RadialProfile:
-        """Of the completed skull, trusting each surface as far as it is the patient's own."""
+        """Measure the completed skull, from a field with the channels bone and lost bone.
+
+        A radius's variance grows with the fraction of its surface that is predicted, not scanned.
+        """
         bone, lost = bone_and_lost.at(self.points)
         whole = (bone + lost).clamp(max=1)
         profile, depths = self._measure(whole)
-        skins = (1 - (self.steps - depths[..., None]).abs()).clamp(min=0)
-        estimated = (skins * lost).sum(-1) / (skins * (bone + lost)).sum(-1).clamp(min=1e-3)
+        at_surface = (1 - (self.steps - depths[..., None]).abs()).clamp(min=0)
+        estimated = (at_surface * lost).sum(-1) / (at_surface * (bone + lost)).sum(-1).clamp(
+            min=1e-3
+        )
         estimated = functional.avg_pool2d(estimated, OVERSAMPLING).clamp(max=MOST_ESTIMATED)
         return replace(
             profile,
@@ -124,7 +135,7 @@ class RayCaster:
         )
 
     def _measure(self, samples: torch.Tensor) -> tuple[RadialProfile, torch.Tensor]:
-        """Also how far along each oversampled ray the two surfaces lie."""
+        """The profile, and each surface's distance in mm from the start of its oversampled ray."""
         peak = samples.amax(-1)
         # Bone runs from the first rise to half the peak to the last fall, across any sinus.
         solid = (2 * samples / peak[..., None].clamp(min=BONE_PEAK) - 0.5).clamp(0, 1)

@@ -20,9 +20,15 @@ def upsample(shares: torch.Tensor) -> torch.Tensor:
 
 
 def rearrange(model: Model, bone: np.ndarray, shares: np.ndarray) -> Job[np.ndarray]:
-    """The whole skull and the lost bone, as (2, z, y, x) from 0 to 1.
+    """Run the rearrangement network in slabs, which overlap by its receptive field.
 
-    Slabs overlap by all that the network can see, so they join without a line.
+    Args:
+        model: Holds the network.
+        bone: (z, y, x) bone fractions on the fine grid.
+        shares: (2, z / 3, y / 3, x / 3) coarse fractions of bone and of lost bone.
+
+    Returns:
+        The whole skull and the lost bone, as (2, z, y, x) from 0 to 1.
     """
     stride, reach = RearrangementNetwork.STRIDE, RearrangementNetwork.REACH
     device = model.mean_skull.device
@@ -41,13 +47,13 @@ def rearrange(model: Model, bone: np.ndarray, shares: np.ndarray) -> Job[np.ndar
         slabs.append(logits[0, :, start - low :][:, :depth].sigmoid().cpu())
     fields = torch.cat(slabs, 1).numpy()
     fields = np.ascontiguousarray(fields[:, : bone.shape[0], : bone.shape[1], : bone.shape[2]])
-    return _uncarved(fields, bone, *coarse.cpu().numpy())
+    return _fill_grooves(fields, bone, *coarse.cpu().numpy())
 
 
-def _uncarved(
+def _fill_grooves(
     fields: np.ndarray, bone: np.ndarray, coarse_bone: np.ndarray, coarse_lost: np.ndarray
 ) -> np.ndarray:
-    """Keep what the coarse skull holds for solid: by a sharp rim the network can cut a groove."""
+    """Restore what is solid in the coarse skull: the network can cut a groove by a sharp rim."""
     solid = (0.5 + (coarse_bone + coarse_lost - SOLID_SHARE) * SHARPNESS).clip(0, 1)
     solid *= (coarse_lost / LEAST_LOST_SHARE - 1).clip(0, 1)  # pores in sound bone stay open
     np.maximum(fields[0], solid, out=fields[0])

@@ -28,6 +28,7 @@ FOREIGN_REACH_MM = 12.0
 def refine_skull(
     coarse: CoarseSkull, settings: RefineSettings, weights: Weights, template: Volume | None = None
 ) -> Job[Repair]:
+    """Bring each defect to full resolution. `template` is a skull for patch matching."""
     yield Progress("Finding the defects", 0)
     refiner = choose_refiner(coarse, settings, weights, template)
     regions, cut_off = find_defect_regions(coarse)
@@ -70,6 +71,7 @@ def refine_skull(
 
 
 def fine_grid(coarse: Volume) -> Volume:
+    """An empty grid that splits each coarse voxel in three along every axis."""
     to_coarse = blocks_to_voxels(np.full(3, 1 / 3))
     return grids.empty_grid(3 * np.array(coarse.voxels.shape), coarse.ijk_to_lps @ to_coarse)
 

@@ -1,4 +1,4 @@
-"""The four ways from coarse shares to full resolution."""
+"""The four methods of upsampling the coarse skull: learned, spline, hash and kdtree."""
 
 from collections.abc import Callable
 from functools import cache, partial
@@ -30,6 +30,11 @@ Refiner = Callable[[np.ndarray, np.ndarray], Job[np.ndarray]]
 def choose_refiner(
     coarse: CoarseSkull, settings: RefineSettings, weights: Weights, template: Volume | None
 ) -> Refiner:
+    """The upsampling method that `settings.refine` names.
+
+    Hash and kdtree match patches against `template`, a CT or mask of a skull, or against the
+    patient's own bone if it is None. The other methods refuse a template.
+    """
     model_on = cache(partial(Model.from_arrays, weights))  # once for all the defects
 
     def learned(bone: np.ndarray, shares: np.ndarray) -> Job[np.ndarray]:

@@ -18,6 +18,8 @@ MOST_REGIONS = 24
 
 @dataclass(frozen=True, eq=False)
 class DefectRegion:
+    """One connected region of lost bone, and whether it extends beyond the scan."""
+
     box: tuple[slice, ...]  # on the coarse grid
     region: np.ndarray  # bool, within the box
     leaves_scan: bool

@@ -9,7 +9,7 @@ from neural_anatomy.core.volume import Volume
 
 @dataclass(frozen=True, eq=False)
 class Defect:
-    """Its fields are float32 from 0 to 1, with the surface at 0.5, on one small grid."""
+    """One region of lost bone. Its fields are float32 from 0 to 1, with the surface at 0.5."""
 
     missing: Volume  # the lost bone
     completed: Volume  # the lost bone and the bone around it, with no seam between them
@@ -29,6 +29,8 @@ class EditedDefect(Defect):
 
 @dataclass(frozen=True, eq=False)
 class Repair:
+    """A completed skull: the patient's bone, its defects and the head's pose."""
+
     bone: Volume  # bool, on the input's grid: the patient's own bone
     missing_bone: Volume  # bool, on the input's grid: every defect's lost bone
     defects: tuple[Defect, ...]  # largest first

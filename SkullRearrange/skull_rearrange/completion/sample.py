@@ -14,6 +14,7 @@ FAINTEST = 0.18
 
 
 def whole_sample_skull() -> Volume:
+    """An intact skull as a bool mask of 0.7 mm, thresholded from the mean skull."""
     mean = Volume(shipped_weights()["mean_skull"].astype(np.float32), COARSE_TO_HEAD)
     share = ndimage.gaussian_filter(mean.voxels, 0.5)
     # Thin walls lie in another place in each head, so their mean is faint: keep its ridge.

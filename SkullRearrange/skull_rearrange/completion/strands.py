@@ -23,7 +23,11 @@ PROUD_MM = 2.0
 def find_strands(
     inputs: NetworkInputs, prior: ShapePrior, profile: RadialProfile
 ) -> torch.Tensor | None:
-    """On the coarse grid: around whatever is under 7 mm wide and reaches far into a defect."""
+    """Find structures under 7 mm wide that reach far into a defect, by opening the radial profile.
+
+    Returns:
+        A bool mask (z, y, x) around them on the coarse grid, or None if there are none.
+    """
     solid = grow(1 - grow(profile.empty, 1), 1)
     narrow = (1 - profile.empty) * (1 - solid)
     strands = narrow * (1 - grow(solid, SHORTEST_CELLS)) * profile.vault

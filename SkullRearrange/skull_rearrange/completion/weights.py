@@ -35,12 +35,12 @@ def upgraded(weights: Weights) -> Weights:
 
 
 def widened_stem(values: np.ndarray) -> np.ndarray:
-    """Version 1's network had no channel for its own first answer."""
+    """Add a zero input channel, for the first pass's prediction, to version 1's first kernel."""
     return np.pad(values, [(0, 0), (0, 1), (0, 0), (0, 0), (0, 0)])
 
 
 def compacted(weights: Weights) -> dict[str, np.ndarray]:
-    """The large arrays in even steps, which shrinks the file by 40% and moves Dice by 0.0001."""
+    """Quantise the large arrays, which shrinks the file by 40% and moves Dice by 0.0001."""
     return {
         name: _rounded(values) if values.ndim > 3 and values.size > SMALL_ARRAY else values
         for name, values in weights.items()
@@ -56,5 +56,6 @@ def _rounded(values: np.ndarray) -> np.ndarray:
 
 @cache
 def shipped_weights() -> Weights:
+    """The weights that come with the package, read once."""
     with (files("skull_rearrange") / "weights" / "skull-model.npz").open("rb") as file:
         return dict(np.load(file, allow_pickle=False))

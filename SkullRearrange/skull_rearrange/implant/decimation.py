@@ -13,41 +13,47 @@ MAX_DEVIATION_MM = 0.05
 
 
 def mesh_for_export(part: Part, most_triangles: int = MOST_TRIANGLES) -> Mesh:
-    """The part's mesh, thinned if it is large and the result is as sound and within 0.05 mm."""
+    """The part's mesh, decimated if it is large and stays a valid solid within 0.05 mm."""
     full = part.mesh
     if len(full.triangles) <= most_triangles:
         return full
     # The first method keeps closer to the surface, but now and then pinches it.
-    for method, share in ((vtkQuadricDecimation, 1), (vtkQuadricDecimation, 0.8), (_careful, 1)):
-        thinned = _thinned(full, share * most_triangles, method())
+    for method, share in (
+        (vtkQuadricDecimation, 1),
+        (vtkQuadricDecimation, 0.8),
+        (_topology_preserving, 1),
+    ):
+        decimated = _decimated(full, share * most_triangles, method())
         if (
-            deviation_mm(full, thinned) <= MAX_DEVIATION_MM
-            and not thinned.solid_faults()
-            and not crossings(thinned, part.ijk_to_lps)
+            deviation_mm(full, decimated) <= MAX_DEVIATION_MM
+            and not decimated.solid_faults()
+            and not crossings(decimated, part.ijk_to_lps)
         ):
-            return thinned
+            return decimated
     return full
 
 
-def _careful() -> vtkDecimatePro:
-    thinning = vtkDecimatePro()
-    thinning.PreserveTopologyOn()
-    thinning.SplittingOff()
-    return thinning
+def _topology_preserving() -> vtkDecimatePro:
+    decimator = vtkDecimatePro()
+    decimator.PreserveTopologyOn()
+    decimator.SplittingOff()
+    return decimator
 
 
-def _thinned(full: Mesh, triangles: float, thinning: vtkQuadricDecimation | vtkDecimatePro) -> Mesh:
-    thinning.SetInputData(full.to_polydata())
-    thinning.SetTargetReduction(1 - triangles / len(full.triangles))
-    thinning.Update()
-    return Mesh.from_polydata(thinning.GetOutput())
+def _decimated(
+    full: Mesh, triangles: float, decimator: vtkQuadricDecimation | vtkDecimatePro
+) -> Mesh:
+    decimator.SetInputData(full.to_polydata())
+    decimator.SetTargetReduction(1 - triangles / len(full.triangles))
+    decimator.Update()
+    return Mesh.from_polydata(decimator.GetOutput())
 
 
-def deviation_mm(full: Mesh, thinned: Mesh) -> float:
+def deviation_mm(full: Mesh, decimated: Mesh) -> float:
     """The farthest that a vertex of either mesh lies from the other's surface."""
 
     def farthest_mm(source: Mesh, target: Mesh) -> float:
         moved = cKDTree(target.vertices, balanced_tree=False).query(source.vertices)[0] > 1e-3
         return float(Locator(target).distances_mm(source.vertices[moved]).max(initial=0))
 
-    return max(farthest_mm(full, thinned), farthest_mm(thinned, full))
+    return max(farthest_mm(full, decimated), farthest_mm(decimated, full))

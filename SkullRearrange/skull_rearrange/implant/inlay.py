@@ -1,7 +1,7 @@
 """The shape stage: from one defect's fields to a part that can be put in.
 
 Each requirement is a field that is positive where it allows material, in about millimetres, on a
-grid whose k axis is the way out. The part is the zero level of their minimum.
+grid whose k axis is the removal direction. The part is the zero level of their minimum.
 """
 
 from collections.abc import Sequence
@@ -33,7 +33,7 @@ STRIDE = 3
 
 @dataclass(frozen=True, eq=False)
 class Material:
-    """The part before it is fitted to the bone, at any point."""
+    """The implant as an implicit solid, before it is fitted to the bone."""
 
     seat: Seat
     lift: np.ndarray
@@ -42,11 +42,16 @@ class Material:
 
     @classmethod
     def of(cls, seat: Seat, settings: ShapeSettings, trims: Sequence[np.ndarray]) -> "Material":
+        """Apply the contour setting and the closed trim curves, each (n, 3) in LPS, to a seat."""
         lift = modifications.lift_map(seat.surface, settings.contour_mm)
         return cls(seat, lift, modifications.kept_map(seat.surface, trims), settings)
 
     def inside_mm(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """How far LPS points lie inside the plate under the outer surface, and inside the whole."""
+        """Signed distances in mm of LPS points (n, 3), positive inside.
+
+        Returns:
+            Two arrays (n,): for the plate under the outer surface, and for the whole part.
+        """
         surface, settings = self.seat.surface, self.settings
         on_surface = surface.project(points)
         if settings.contour_mm:
@@ -63,7 +68,7 @@ class Material:
         return np.minimum(plate, kept), np.minimum(np.maximum(plate, body), kept)
 
     def wall_mm(self, on_surface: Projected) -> np.ndarray | float:
-        """The plate's depth before it is lifted: more where lifting tilts it, and so thins it."""
+        """The plate's depth before the contour change, deeper where that tilts and thins it."""
         wall_mm = self.settings.wall_mm
         if not self.settings.contour_mm:
             return wall_mm
@@ -72,7 +77,7 @@ class Material:
         return wall_mm * on_surface.read(np.hypot(1, slope) * surface.facing)
 
     def on_grid(self) -> tuple[Volume, np.ndarray, np.ndarray]:
-        """A grid, and both fields on it. They are worked out only near the part."""
+        """A bool grid of the voxels near the part, and both fields of `inside_mm` on it."""
         surface, settings = self.seat.surface, self.settings
         plate = (surface.rim_mm > 0) & (surface.wall_mm > -1)
         faces = [
@@ -93,7 +98,16 @@ class Material:
 
 
 def shape_part(material: Material, bone: Volume, slivers: np.ndarray) -> Part | None:
-    """The part for a defect, or None if nothing of it is left."""
+    """Fit the material to the bone, drill its holes and mesh it.
+
+    Args:
+        material: The implant before fitting.
+        bone: The patient's bone, as a bool mask.
+        slivers: (n, 3) LPS points around which the part is cut back.
+
+    Returns:
+        The part, or None if nothing of it is left.
+    """
     settings, surface = material.settings, material.seat.surface
     field, undercut = fitted_field(material, bone, slivers)
     holes = modifications.place_holes(surface, material.lift, material.kept, settings)
@@ -147,9 +161,16 @@ def _thick_enough(field: np.ndarray, step_mm: float, wall_mm: float) -> np.ndarr
 
 
 def room_beside_bone(bone: Volume, body: Volume, clearance_mm: float) -> tuple[np.ndarray, ...]:
-    """Millimetres to spare beyond the clearance: where a voxel is, and at worst on its way out.
+    """The distance to the bone less the clearance, exact near zero in and above the body.
 
-    Both are exact only near zero, and only in and above the body.
+    Args:
+        bone: The patient's bone, as a bool mask.
+        body: A field that is positive inside the part. Its k axis is the removal direction.
+        clearance_mm: The gap to keep from the bone.
+
+    Returns:
+        Two arrays of millimetres on the body's grid: the distance with the part in place, and the
+        least distance along the removal path.
     """
     (depth, *across), step_mm = body.voxels.shape, body.spacing[0]
     path = grids.empty_grid((depth + round(PATH_MM / step_mm), *across), body.ijk_to_lps)

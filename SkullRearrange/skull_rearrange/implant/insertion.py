@@ -1,4 +1,4 @@
-"""Finding the direction in which a part comes out of its hole with the least taken off."""
+"""Finding the insertion direction that leaves a part with the least undercut."""
 
 import numpy as np
 
@@ -20,7 +20,7 @@ def frame_around(axis: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 
 def meets_bone(bone: Volume, points: np.ndarray, moves: np.ndarray) -> np.ndarray:
-    """For each LPS point, whether any of the moves takes it into a voxel of bone."""
+    """For each LPS point (n, 3), whether any of the offsets (m, 3) in mm puts it in bone."""
     starts = (bone.to_ijk(points) + 0.5).astype(np.float32)
     steps = (bone.to_ijk(moves) - bone.to_ijk(np.zeros(3))).astype(np.float32)
     i, j, k = (
@@ -31,7 +31,7 @@ def meets_bone(bone: Volume, points: np.ndarray, moves: np.ndarray) -> np.ndarra
 
 
 def best_direction(bone: Volume, points: np.ndarray) -> np.ndarray:
-    """The unit vector along which the fewest of a part's inner points meet bone."""
+    """The outward unit vector along which the fewest of a part's LPS points (n, 3) meet bone."""
     skull_centre = bone.to_lps(4 * np.argwhere(bone.voxels[::4, ::4, ::4]).mean(0)[::-1])
     radial = points.mean(0) - skull_centre
     frame = frame_around(radial / np.linalg.norm(radial), points)

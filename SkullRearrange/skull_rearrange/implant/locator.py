@@ -20,6 +20,8 @@ def _output(start: float) -> Any:
 
 
 class Locator:
+    """Ray casting and closest-point queries on a mesh, through a VTK cell locator."""
+
     def __init__(self, mesh: Mesh) -> None:
         self._surface, self._cell = mesh.to_polydata(), vtkGenericCell()
         self._locator: Any = vtkStaticCellLocator()
@@ -30,7 +32,11 @@ class Locator:
     def first_hits(
         self, starts: np.ndarray, rays: np.ndarray, reach_mm: float
     ) -> tuple[np.ndarray, np.ndarray]:
-        """How far each unit ray runs, at most the reach, and the triangle that it meets, or -1."""
+        """Cast rays from LPS `starts` (n, 3) along the unit vectors `rays` (n, 3).
+
+        Returns:
+            Millimetres to the first hit (n,), at most `reach_mm`, and the triangle hit (n,), or -1.
+        """
         share, triangle, unused = _output(0.0), _output(0), _output(0)
         meet, cell, point, weights = (
             self._locator.IntersectWithLine,
@@ -49,6 +55,7 @@ class Locator:
         return START_MM + shares * (reach_mm - START_MM), triangles.astype(int)
 
     def distances_mm(self, points: np.ndarray) -> np.ndarray:
+        """The unsigned distance (n,) from LPS points (n, 3) to the nearest triangle."""
         square, nearest, unused, squares = _output(0.0), [0.0] * 3, _output(0), []
         for point in points.tolist():
             self._locator.FindClosestPoint(point, nearest, self._cell, unused, unused, square)

@@ -32,7 +32,7 @@ def cells_from(region: np.ndarray) -> np.ndarray:
 
 
 def cells_inside(region: np.ndarray) -> np.ndarray:
-    """The distance from a region's outline, without its stairs: positive inside."""
+    """The smoothed signed distance in cells from a bool map's outline, positive inside."""
     signed = np.where(region, cells_from(~region) - 0.5, 0.5 - cells_from(region))
     return ndimage.gaussian_filter(signed, 1.0)
 

@@ -22,7 +22,7 @@ HOLE_REACH_MM = 25.0  # along its axis, to either side of the outer surface
 
 
 def lift_map(surface: OuterSurface, contour_mm: float) -> np.ndarray:
-    """How far the part moves out along each cell's line, leaving the rim level and smooth."""
+    """A map of the contour change in mm along each cell's line: a dome that is 0 at the rim."""
     free = surface.mm_from(~surface.defect) > FIXED_RIM_MM
     still = np.zeros(free.shape)
     if not contour_mm or not free.any():
@@ -34,7 +34,10 @@ def lift_map(surface: OuterSurface, contour_mm: float) -> np.ndarray:
 
 
 def kept_map(surface: OuterSurface, trims: Sequence[np.ndarray]) -> np.ndarray:
-    """Millimetres inside what the closed curves leave. Each takes off the part's smaller side."""
+    """A map of the signed distance in mm to the trim curves, positive where the part is kept.
+
+    Each curve is closed, is given as LPS points (n, 3), and takes off the part's smaller side.
+    """
     kept = np.full(surface.defect.shape, FAR_MM)
     cells = np.indices(kept.shape).reshape(2, -1).T
     for curve in trims:
@@ -78,7 +81,7 @@ def place_holes(
         return np.empty((0, 2, 3))
     normals = np.cross(*np.gradient(points, axis=(0, 1)))[plate]
     points, from_edge_mm = points[plate], cKDTree(points[edge]).query(points[plate])[0]
-    # The part's edge lies up to a cell and the clearance inside the hole's.
+    # The part's edge lies up to a cell and the clearance inside the defect's.
     free = from_edge_mm >= (
         settings.hole_margin_mm + settings.hole_mm / 2 + settings.clearance_mm + maps.CELL_MM
     )
@@ -93,7 +96,7 @@ def place_holes(
 
 
 def drill(field: Volume, holes: np.ndarray, hole_mm: float) -> None:
-    """Take the holes out of a field, in place."""
+    """Subtract holes of diameter `hole_mm`, as `place_holes` gives them, from a field in place."""
     radius_mm = hole_mm / 2 + field.spacing[0] ** 2 / (6 * hole_mm or 1)  # chords cut a circle
     for centre, axis in holes:
         ends = centre + np.outer([-HOLE_REACH_MM, 2], axis)

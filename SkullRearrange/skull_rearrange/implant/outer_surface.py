@@ -29,7 +29,7 @@ class Projection(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class OuterSurface:
-    """Every array is a map."""
+    """The outer surface as a height along each projection line. Every array is a map."""
 
     projection: Projection
     height_mm: np.ndarray  # along the cell's line

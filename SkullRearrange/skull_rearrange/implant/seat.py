@@ -14,15 +14,17 @@ from skull_rearrange.implant.radial_surface import outer_surface
 
 SAMPLE_POINTS = 20_000
 SMOOTHING_MM = 1.15  # also drops walls thinner than about 1.6 mm
-SMOOTHING_SLICES = 0.8  # of thick slices, whose terraces are wider
+SMOOTHING_SLICES = 0.8  # of thick slices, whose stair steps are wider
 MISSING_GAIN = 3  # lets the body reach into the bone, so that the clearance alone sets the rim
 FAR_MM = 4.0  # fields are cut off at this distance outside
 
 
 @dataclass(frozen=True, eq=False)
 class Seat:
+    """A defect's geometry for shaping: its outer surface, axes and smoothed lost bone."""
+
     surface: OuterSurface
-    axes: np.ndarray  # unit rows: the part's length, its width and its way out
+    axes: np.ndarray  # unit rows: the part's length, its width and its removal direction
     lost_points: np.ndarray  # a sample of the lost bone
     body: Volume  # millimetres inside the lost bone, plus FAR_MM
     completed: Volume
@@ -32,7 +34,7 @@ _seats: WeakKeyDictionary[Repair, dict[Defect, Seat | None]] = WeakKeyDictionary
 
 
 def seat_of(defect: Defect, repair: Repair) -> Seat | None:
-    """None for a defect that holds no lost bone."""
+    """The cached seat of one of a repair's defects, or None if it holds no lost bone."""
     known = _seats.setdefault(repair, {})
     if defect not in known:
         known[defect] = _find_seat(defect, repair)
@@ -50,7 +52,7 @@ def _find_seat(defect: Defect, repair: Repair) -> Seat | None:
 
 
 def _smooth_body(defect: Defect, bone: Volume) -> Volume:
-    """The lost bone without terraces.
+    """The lost bone without the slices' stair steps.
 
     Its faces come from the completed skull, so that they run level into the bone. Blurring the
     missing bone alone would round off the rim.

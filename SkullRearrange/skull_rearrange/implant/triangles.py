@@ -1,4 +1,4 @@
-"""Exact questions about many small triangles at once, answered cell by cell."""
+"""Rasterising triangles and finding their intersections, vectorised over a uniform grid."""
 
 import numpy as np
 
@@ -24,7 +24,14 @@ def cells_in_boxes(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.nd
 def highest(
     places: np.ndarray, heights: np.ndarray, triangles: np.ndarray, shape: tuple[int, ...]
 ) -> np.ndarray:
-    """The top of a surface over each cell of a map, or NaN. `places` is (2, vertices)."""
+    """Rasterise a mesh into a map of its greatest height over each cell, or NaN.
+
+    Args:
+        places: (2, n) fractional row and column of each vertex.
+        heights: (n,) height of each vertex.
+        triangles: (m, 3) vertex indices.
+        shape: The map's rows and columns.
+    """
     a, b, c = places.T[triangles.T]
     low, high = np.minimum(np.minimum(a, b), c), np.maximum(np.maximum(a, b), c)
     cells, owners = cells_in_boxes(

@@ -1,4 +1,4 @@
-"""Giving a head other people's broad shape, so that a network cannot learn its own by heart."""
+"""Shape augmentation: warping a head towards other heads, so that a network cannot memorise it."""
 
 import numpy as np
 import torch
@@ -13,6 +13,8 @@ FULL_RADIUS_MM = 45.0  # nearer the middle of the head, the change fades out
 
 
 class Blender:
+    """Warps a head radially by a random mixture of other heads' low-frequency shape."""
+
     def __init__(self, cohort: Cohort, donors: np.ndarray) -> None:
         """`donors` is bool by head. Heads blend within a fold, whose prior knows none of them."""
         self.cohort, self.donors = cohort, donors
@@ -21,7 +23,7 @@ class Blender:
         self.broad = blur(departures, SOFTEN, BROAD_BLURS) / blur(trust, SOFTEN, BROAD_BLURS)
 
     def blend(self, head: int, points: torch.Tensor, random: np.random.Generator) -> torch.Tensor:
-        """For points (..., 3) of the blended head, the places in the recorded head."""
+        """Map points (..., 3) of a randomly warped head to the original, in the head's frame."""
         change = self._change(head, random)
         outer, inner = blur(self.cohort.maps[head], SOFTEN)
         wall = (outer - inner).clamp(min=1)
@@ -35,10 +37,12 @@ class Blender:
         return points * (1 - shift * on_chart / radius.clamp(min=FULL_RADIUS_MM))[..., None]
 
     def _change(self, head: int, random: np.random.Generator) -> torch.Tensor:
-        """A turn towards a mixture of donors, which keeps the population's covariance."""
+        """A random rotation towards the donors' shapes, which keeps the population's covariance."""
         others = self.donors & (self.cohort.folds == self.cohort.folds[head])
         others[head] = False
-        angle = random.uniform(0.4, np.pi / 2) * others.any()
+        angle = random.uniform(0.4, np.pi / 2)
+        if not others.any():
+            angle = 0.0
         shares = random.standard_normal((2, len(others))) ** 3 * others  # direct, and mirrored
         shares *= np.sin(angle) / (np.linalg.norm(shares) or 1)
         shares[0, head] = np.cos(angle) - 1

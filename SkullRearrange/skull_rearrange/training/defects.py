@@ -1,4 +1,4 @@
-"""Synthetic defects, each a field on the coarse grid: about the mm to its wall, negative inside."""
+"""Synthetic defects, as approximate signed distances (z, y, x) in mm, negative inside."""
 
 import numpy as np
 import torch
@@ -21,6 +21,8 @@ SITES = {
 
 
 class DefectMaker:
+    """Draws random defects on the coarse grid, whose `points` (z, y, x, 3) are in millimetres."""
+
     def __init__(self, points: torch.Tensor, random: np.random.Generator) -> None:
         self.points, self.random, self.device = points, random, points.device
         # Surgeons leave the middle of the skull base alone.
@@ -28,6 +30,7 @@ class DefectMaker:
         self.base = torch.minimum(-12 - points[..., 2], (0.62 - ellipsoid) * 70)
 
     def any(self, box_share: float) -> torch.Tensor:
+        """Draw up to two defects that spare the skull base. `box_share` is the chance of a box."""
         kind = self.random.random()
         if kind < 0.03:
             return torch.full(COARSE_SHAPE, FAR_MM, device=self.device)
@@ -45,6 +48,7 @@ class DefectMaker:
         return ray / np.linalg.norm(ray / MEAN_HALF_AXES_MM), size
 
     def at_site(self, centre: np.ndarray, size: float, largest_mm: float = np.inf) -> torch.Tensor:
+        """Draw a flap or balls at `centre` (3,), with the half-width `size`, both in mm."""
         shape = self.balls if self.random.random() < 0.25 else self.flap
         field = shape(centre, min(size, largest_mm))
         if self.random.random() < 0.5:  # a nibbled or resorbed edge
@@ -65,10 +69,10 @@ class DefectMaker:
         orders = np.arange(2, 10)
         sizes = random.normal(0, random.choice([0.02, 0.1, 0.2]), len(orders)) / orders
         waves = constant([orders, random.uniform(0, 7, len(orders)), sizes], self.device)
-        wobble = torch.cos(torch.atan2(y, x)[..., None] * waves[0] + waves[1]) @ waves[2]
+        waviness = torch.cos(torch.atan2(y, x)[..., None] * waves[0] + waves[1]) @ waves[2]
         rim_depth = size**2 / 110
         taper = 1 + (z + rim_depth) * random.choice([0, random.uniform(0, 1), 1]) / (75 - rim_depth)
-        wall = (reach - size * (power / 2) ** -0.2 * (1 + wobble) * taper) / (1 + size / 200)
+        wall = (reach - size * (power / 2) ** -0.2 * (1 + waviness) * taper) / (1 + size / 200)
         return torch.maximum(wall, -z - rim_depth - random.uniform(18, 30))
 
     def balls(self, centre: np.ndarray, size: float) -> torch.Tensor:

@@ -32,6 +32,8 @@ HELD_OUT_EVERY = 10  # of the whole heads: they calibrate the uncertainty, and a
 
 @dataclass(frozen=True, eq=False)
 class Example:
+    """One training example: inputs, targets and loss weights, for the head and for a fine patch."""
+
     head: int
     profile: RadialProfile  # of the example as it was made, before any mirroring
     channels: torch.Tensor  # the completion network's input
@@ -43,12 +45,15 @@ class Example:
     patch_weight: torch.Tensor
 
     def mirrored(self) -> "Example":
+        """The example flipped left to right."""
         flipped = {n: v.flip(-1) for n, v in vars(self).items() if isinstance(v, torch.Tensor)}
         centre = self.patch_centre * constant([-1, 1, 1], self.lost.device)
         return replace(self, **flipped | {"patch_centre": centre})  # type: ignore[arg-type]
 
 
 class ExampleMaker:
+    """Generates augmented training examples from a pack of heads."""
+
     def __init__(self, pack: Pack, device: torch.device) -> None:
         self.device = device
         self.inputs = NetworkInputs(constant(pack.mean_skull, device))
@@ -73,6 +78,7 @@ class ExampleMaker:
         self.patch_offsets = grid_points((PATCH,) * 3, to_patch, device)
 
     def make(self, head: int, random: np.random.Generator) -> Example:
+        """Warp the head with this index, cut a random defect in it and sample a fine patch."""
         maker, points = DefectMaker(self.inputs.points, random), self.inputs.points
         source = self._move(random)
         if self.taught[head]:
@@ -98,9 +104,9 @@ class ExampleMaker:
         spanned = self.cohort.priors[head].condition(profile).maps
 
         # The patch goes on lost bone, most often at the rim.
-        appeal = (lost * weight * (1 + 2 * (wall > -5))).flatten().cumsum(0)
-        chosen = torch.searchsorted(appeal, appeal[-1:] * random.random())
-        centre = points.flatten(0, 2)[chosen.clamp(max=len(appeal) - 1)][0]
+        cumulative_weight = (lost * weight * (1 + 2 * (wall > -5))).flatten().cumsum(0)
+        chosen = torch.searchsorted(cumulative_weight, cumulative_weight[-1:] * random.random())
+        centre = points.flatten(0, 2)[chosen.clamp(max=len(cumulative_weight) - 1)][0]
         centre = centre + constant(random.uniform(-6, 6, 3), self.device)
         fields = coarse_field(torch.stack([*source.unbind(-1), wall, scanned, weight]))
         found = fields.at(self.patch_offsets + centre)
@@ -108,7 +114,7 @@ class ExampleMaker:
         fine_whole, fine_seen = (
             field.at(fine_source)[0] * (fine_scanned > 0.5) for field in (mask, seen_mask)
         )
-        # A real wall is made of voxels too.
+        # Roughen the cut, as voxels do in a real scan.
         grain = blur(torch.randn_like(fine_wall), (0.2,) * 3) * random.uniform(0, 0.6)
         fine_cut = (0.5 - (fine_wall + grain) / FINE_MM).clamp(0, 1)
         return Example(
@@ -124,16 +130,16 @@ class ExampleMaker:
         )
 
     def second_pass(self, example: Example, first: torch.Tensor) -> Example:
-        """The example as the network meets it after its first answer (z, y, x)."""
+        """The example with second-pass inputs, from the first pass's prediction (z, y, x)."""
         bone = example.channels[0]
-        mended = self.inputs.completed_profile(bone, first)
-        spanned = self.cohort.priors[example.head].condition(mended).maps
+        completed = self.inputs.completed_profile(bone, first)
+        spanned = self.cohort.priors[example.head].condition(completed).maps
         return replace(
             example, channels=self.inputs.channels(bone, example.profile, spanned, first)
         )
 
     def _move(self, random: np.random.Generator) -> torch.Tensor:
-        """Further than alignment errs: the pose of a whole head would betray the lost bone."""
+        """Randomly misalign the grid, since an intact head's pose would reveal the lost bone."""
         matrix = np.eye(4)
         matrix[:3, :3] = Rotation.from_rotvec(random.normal(0, [0.025, 0.012, 0.012])).as_matrix()
         matrix[:3, :3] *= np.exp(random.normal(0, 0.015, 3))

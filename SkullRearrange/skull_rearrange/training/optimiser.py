@@ -10,6 +10,8 @@ WEIGHT_DECAY = 0.1
 
 
 class Optimiser:
+    """Muon (orthogonalised momentum) for kernels of 16 channels or more, and Adam for the rest."""
+
     def __init__(self, network: nn.Module) -> None:
         self.parameters = list(network.parameters())
         self.groups: dict[torch.Size, list[nn.Parameter]] = defaultdict(list)
@@ -25,8 +27,9 @@ class Optimiser:
 
     @torch.no_grad()
     def step(self, rate: float) -> None:
+        """Update the parameters at this learning rate from clipped gradients, then clear those."""
         nn.utils.clip_grad_norm_(self.parameters, 2.0)
-        # One value that is not finite makes them all so in clipping: such a step then adds nothing.
+        # Clipping spreads one non-finite gradient to all, so zero them and lose only this batch.
         for values in self.parameters:
             values.grad.nan_to_num_(0, 0, 0)  # type: ignore[union-attr]
         self.adam.param_groups[0]["lr"] = rate
@@ -44,9 +47,11 @@ class Optimiser:
             values.grad = None
 
     def state_dict(self) -> dict:
+        """Adam's state and Muon's momentum, for a checkpoint."""
         return {"adam": self.adam.state_dict(), "velocities": self.velocities}
 
     def load_state_dict(self, state: dict) -> None:
+        """Restore what `state_dict` returned."""
         self.adam.load_state_dict(state["adam"])
         self.velocities = state["velocities"]
 

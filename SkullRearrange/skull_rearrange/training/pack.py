@@ -23,12 +23,15 @@ ALIGNMENT_ROUNDS = 3
 
 @dataclass(frozen=True, eq=False)
 class Head:
+    """One training skull: its run-length encoded mask, shape (k, j, i) and position."""
+
     bits: np.ndarray  # the mask, compressed
     shape: tuple[int, ...]
     ijk_to_lps: np.ndarray
 
     @classmethod
     def of(cls, bone: Volume) -> "Head":
+        """Compress a bool bone mask without loss."""
         # Runs along i, each as its change from the row before, compress far better than bits.
         edges = np.diff(bone.voxels, axis=2, prepend=False)
         counts = edges.sum(2, dtype=np.int16).ravel()
@@ -41,6 +44,7 @@ class Head:
         return cls(np.frombuffer(bits, np.uint8), bone.voxels.shape, bone.ijk_to_lps)
 
     def mask(self, device: torch.device) -> torch.Tensor:
+        """Decompress the mask to a bool tensor [k, j, i]."""
         stream = np.frombuffer(lzma.decompress(self.bits.tobytes()), "<i2")
         counts, stream = np.split(stream, [self.shape[0] * self.shape[1]])
         follows, earlier = _row_before(counts)
@@ -65,11 +69,14 @@ def _row_before(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 @dataclass(frozen=True, eq=False)
 class Pack:
+    """A training set: the heads, their registrations and their mean skull."""
+
     heads: list[Head]
     lps_to_head: np.ndarray  # (head, 4, 4)
     mean_skull: np.ndarray  # on the coarse grid: the share of heads with bone there
 
     def save(self, file: BinaryIO) -> None:
+        """Write the pack as a versioned npz archive."""
         np.savez_compressed(
             file,
             version=PACK_VERSION,
@@ -83,6 +90,7 @@ class Pack:
 
     @classmethod
     def load(cls, file: BinaryIO) -> "Pack":
+        """Read a saved pack. Raises InputError if its version is unknown."""
         stored = np.load(file)
         if stored.get("version") != PACK_VERSION:
             raise InputError("This is not a packed training set that this version can read.")

@@ -24,10 +24,10 @@ RIM_CELLS = 7  # of the oversampled chart: a slanted wall or a burr hole reaches
 
 
 class Cohort:
-    """Every head's radii, in folds: a prior that had seen a head would recall it, not span it."""
+    """Every head's radii, with a cross-validated shape prior that was fitted without that head."""
 
     def __init__(self, profiles: list[RadialProfile]) -> None:
-        self.profiles = list(map(_clear_of_holes, profiles))
+        self.profiles = list(map(_clear_of_defects, profiles))
         known = torch.stack([profile.known for profile in self.profiles])
         measured = torch.stack([profile.maps for profile in profiles])
         counts, sums = known.sum(0), (measured * known).sum(0)
@@ -39,7 +39,7 @@ class Cohort:
         inside = chart_directions(CHART, known.device)[1] * self.usable
         # Near 1 on the vault, and near 0 at the orbits and the base.
         self.smoothness = inside / (1 + 4 * roughness(measured - self.mean, known).mean((0, 1)))
-        # Holes are spanned without the other heads, which would otherwise leak into every fold.
+        # Defects are filled without the other heads, which would otherwise leak into every fold.
         self.maps = self._spanned([ShapePrior(self._population(self.mean[None]))] * len(profiles))
         self.people = np.array([self._first_scan_of(maps) for maps in self.maps])
         self.folds = self.people % FOLDS
@@ -77,7 +77,7 @@ class Cohort:
         return Population(mean, (maps - mean).transpose(0, 1) / len(maps) ** 0.5, self.usable)
 
 
-def _clear_of_holes(profile: RadialProfile) -> RadialProfile:
+def _clear_of_defects(profile: RadialProfile) -> RadialProfile:
     known = profile.known * (
         1 - functional.max_pool2d(profile.defects(RIM_CELLS)[None], OVERSAMPLING)
     )

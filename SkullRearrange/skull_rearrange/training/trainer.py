@@ -32,6 +32,8 @@ EVERYWHERE: Box = (slice(None),)
 
 
 class Trainer:
+    """Trains the completion and rearrangement networks together on synthetic defects."""
+
     def __init__(self, pack: Pack, device: torch.device) -> None:
         torch.manual_seed(0)
         self.device = device
@@ -42,6 +44,7 @@ class Trainer:
         self.shares = np.where(self.maker.whole, 1.5, 1.0) * self.maker.taught
 
     def state_dict(self) -> dict:
+        """A checkpoint: the networks, the optimiser, and the steps and seconds so far."""
         return {
             "version": WEIGHTS_VERSION,
             "networks": self.networks.state_dict(),
@@ -50,6 +53,7 @@ class Trainer:
         }
 
     def load_state_dict(self, state: dict) -> None:
+        """Resume from a checkpoint of any released version."""
         if "version" not in state:
             _upgrade(state)
         self.networks.load_state_dict(state["networks"])
@@ -57,7 +61,7 @@ class Trainer:
         self.steps, self.seconds = state["clock"]
 
     def train(self, seconds: float) -> Job[None]:
-        """Go on until the clock, which a saved state carries, reaches `seconds`."""
+        """Train until the total time, including that of a loaded checkpoint, reaches `seconds`."""
         torch.backends.cudnn.benchmark = True
         replay: deque[list[Example]] = deque()
         while self.seconds < seconds:
@@ -71,40 +75,42 @@ class Trainer:
             full = len(replay) > REPLAY_STEPS
             batch = fresh + (replay.popleft() if full else [e.mirrored() for e in fresh])
             if self.device.type == "cuda":
-                answers = list(self._learn(batch, EVERYWHERE, 1))
+                predictions = list(self._learn(batch, EVERYWHERE, 1))
             else:
-                answers = [self._learn([e], window(e, random), 1 / len(batch))[0] for e in batch]
-            replay.append([e.mirrored() for e in map(self.maker.second_pass, fresh, answers)])
+                predictions = [
+                    self._learn([e], window(e, random), 1 / len(batch))[0] for e in batch
+                ]
+            replay.append([e.mirrored() for e in map(self.maker.second_pass, fresh, predictions)])
             self.steps += 1
             ramps = self.steps / WARM_UP_STEPS, (1 - self.seconds / seconds) / 0.75, 1
             self.optimiser.step(PEAK_RATE * min(ramps))
             self.seconds += time.perf_counter() - start
             yield Progress(f"Step {self.steps}", self.seconds / seconds)
 
-    def _fast_arithmetic(self) -> torch.autocast:
+    def _mixed_precision(self) -> torch.autocast:
         # Without the instructions for it, a processor is far slower in bfloat16.
         native = self.device.type == "cuda" or torch.backends.cpu.get_cpu_capability() == "AVX512"
         return torch.autocast(self.device.type, torch.bfloat16, enabled=native)
 
-    def _rearrange(self, examples: list[Example], answers: torch.Tensor) -> torch.Tensor:
+    def _rearrange(self, examples: list[Example], predictions: torch.Tensor) -> torch.Tensor:
         upsampled = [
-            coarse_field(torch.stack([example.channels[0], answer])).at(
+            coarse_field(torch.stack([example.channels[0], prediction])).at(
                 self.maker.patch_offsets + example.patch_centre
             )
-            for example, answer in zip(examples, answers, strict=True)
+            for example, prediction in zip(examples, predictions, strict=True)
         ]
         patches = torch.cat([stack(examples, "patch_bone"), torch.stack(upsampled)], 1)
-        with self._fast_arithmetic():
+        with self._mixed_precision():
             return self.networks["rearrange"](channels_last(patches))
 
     def _learn(self, examples: list[Example], box: Box, share: float) -> torch.Tensor:
         """Add to the gradients, and return the lost shares that were found, as (batch, z, y, x)."""
         channels = stack(examples, "channels")
-        with self._fast_arithmetic():
+        with self._mixed_precision():
             coarse = self.networks["complete"](channels_last(channels[box]))
-        answers = torch.zeros_like(channels[:, 0])
-        answers[:, None][box] = coarse.detach().sigmoid()
-        fine = self._rearrange(examples, answers)
+        predictions = torch.zeros_like(channels[:, 0])
+        predictions[:, None][box] = coarse.detach().sigmoid()
+        fine = self._rearrange(examples, predictions)
         lost, weight = stack(examples, "lost")[box], stack(examples, "weight")[box]
         errors = functional.binary_cross_entropy_with_logits(coarse, lost, weight, reduction="none")
         sizes = (lost * weight).flatten(1).sum(1) + SMALL_DEFECT_VOXELS
@@ -112,11 +118,11 @@ class Trainer:
             fine, stack(examples, "patch_truth"), stack(examples, "patch_weight")
         )
         (share * ((errors.flatten(1).sum(1) / sizes).mean() + 10 * fine_error)).backward()
-        return answers
+        return predictions
 
     @torch.no_grad()
     def assess(self) -> dict[str, float]:
-        """Dice of each stage and the band's scale, on held-out heads where there are any."""
+        """Each stage's Dice and the uncertainty band's scale, on held-out heads if any exist."""
         inputs, overlaps, ratios = self.maker.inputs, [], []
         heads = self.maker.held_out if len(self.maker.held_out) else [0]
         for seed, head in enumerate(np.repeat(heads, DEFECTS_PER_HELD_OUT)):
@@ -146,6 +152,7 @@ class Trainer:
         return {"coarse_dice": coarse_dice, "patch_dice": patch_dice, "band": float(band_scale)}
 
     def model(self, band_scale: float) -> Model:
+        """The trained model, with the uncertainty scale that `assess` returns as "band"."""
         mean_skull = self.maker.inputs.mean_skull
         return Model(self.networks, mean_skull, self.maker.cohort.summary(), band_scale)
 
@@ -160,7 +167,7 @@ def _upgrade(state: dict) -> None:
 
 
 def window(example: Example, random: np.random.Generator) -> Box:
-    """Mostly just the defect and its rim, which costs a CPU a fifth of the whole head."""
+    """A random crop around the defect, a fifth of the CPU cost, or at times the whole head."""
     lost = (example.lost[0] > 0.05).numpy()
     if not lost.any() or random.random() < WHOLE_HEAD_SHARE:
         return EVERYWHERE
@@ -173,8 +180,10 @@ def window(example: Example, random: np.random.Generator) -> Box:
 
 
 def stack(examples: list[Example], name: str) -> torch.Tensor:
+    """Stack the named tensor of each example into a batch (batch, channel, z, y, x)."""
     return channels_last(torch.stack([getattr(example, name) for example in examples]))
 
 
 def dice(found: torch.Tensor, true: torch.Tensor, weight: torch.Tensor) -> float:
+    """The weighted Dice coefficient of two bool masks, which is 0 if both are empty."""
     return float(2 * (found * true * weight).sum() / (found * weight + true * weight).sum().add(1))

@@ -16,6 +16,7 @@ MIXERS = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9], 
 
 
 def on_all_cores(work: Callable[[Any], np.ndarray], items: Iterable) -> list[np.ndarray]:
+    """Apply `work` to each item in a thread pool, keeping their order."""
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         return list(pool.map(work, items))
 
@@ -39,6 +40,7 @@ class Keys:
 
     @classmethod
     def of(cls, mask: np.ndarray, size: int) -> "Keys":
+        """Encode the neighbourhoods, `size` voxels wide, of a bool mask's surface voxels."""
         voxels = np.flatnonzero(dilate(mask, 1) & dilate(~mask, 1))
         padded = np.pad(mask, size // 2, mode="edge").view(np.uint8)
         runs = np.zeros((*padded.shape[:2], mask.shape[2]), np.uint8)

@@ -10,7 +10,11 @@ COMPONENTS = 20
 
 
 def match_by_hash(keys: Keys, chosen: np.ndarray, template: Keys) -> np.ndarray:
-    """The commonest centre among the nearest keys within two bits; with none, the key's own."""
+    """New centre values for the `chosen` key indices, by multi-index Hamming search.
+
+    Each takes the commonest centre among the template's nearest keys within two bits. With no such
+    key, or with a tie, it keeps its own.
+    """
     tallies = np.zeros((len(chosen), 3, 2))  # key, Hamming distance, centre
     for index in range(WORDS):
         order = np.argsort(template.words[index], kind="stable")

@@ -29,7 +29,17 @@ def resize(values: np.ndarray, shape: tuple[int, ...], order: int) -> np.ndarray
 def climb_pyramid(
     coarse: np.ndarray, shape: tuple[int, ...], levels: list[Keys], method: str
 ) -> np.ndarray:
-    """From coarse shares to a fine float32 mask of this shape."""
+    """Upsample coarse bone fractions to a fine mask, matching the template at each level.
+
+    Args:
+        coarse: (z, y, x) fractions from 0 to 1.
+        shape: The result's shape (z, y, x).
+        levels: The template's keys, from `template_levels`.
+        method: "hash" or "kdtree".
+
+    Returns:
+        A float32 mask of 0 and 1.
+    """
     for template, step in zip(levels, (2, 1), strict=True):
         enlarged = resize(coarse, tuple(-(-size // step) for size in shape), 3) > 0.5
         coarse = synthesise(enlarged, template, method).astype(np.float32)
