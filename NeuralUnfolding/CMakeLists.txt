@@ -72,7 +72,7 @@ set(MODULE_PYTHON_SCRIPTS
   neural_unfolding/scene/__init__.py
   neural_unfolding/scene/colours.py
   neural_unfolding/scene/exports.py
-  neural_unfolding/scene/finding.py
+  neural_unfolding/scene/finder.py
   neural_unfolding/scene/markups.py
   neural_unfolding/scene/mosaic.py
   neural_unfolding/scene/outputs.py

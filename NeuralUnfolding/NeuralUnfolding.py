@@ -53,7 +53,7 @@ class NeuralUnfoldingWidget(ScriptedLoadableModuleWidget):
         super().setup()
         self.logic = NeuralUnfoldingLogic()
         self.panel = UnfoldingPanel(
-            self.resourcePath("UI/NeuralUnfolding.ui"), self.logic.finding, self.logic.markups
+            self.resourcePath("UI/NeuralUnfolding.ui"), self.logic.finder, self.logic.markups
         )
         self.layout.addWidget(self.panel.widget)
         self.enter()  # Reload does not call it
@@ -70,19 +70,19 @@ class NeuralUnfoldingLogic(ScriptedLoadableModuleLogic):
     """Everything that the panel does, on the panel's own choices. Bad input raises InputError."""
 
     def __init__(self) -> None:
-        from neural_unfolding.scene.finding import Finding
-        from neural_unfolding.scene.markups import Markups
+        from neural_unfolding.scene.finder import TargetFinder
+        from neural_unfolding.scene.markups import UserMarkups
         from neural_unfolding.scene.viewing import Viewing
         from neural_unfolding.scene.workflow import Workflow
 
         super().__init__()
         self.workflow = Workflow(self.getParameterNode)
-        self.finding, self.viewing = Finding(self.workflow), Viewing(self.workflow)
-        self.markups = Markups(self.viewing)
+        self.finder, self.viewing = TargetFinder(self.workflow), Viewing(self.workflow)
+        self.markups = UserMarkups(self.viewing)
 
     def loadSample(self) -> tuple[Any, Any]:
         """Add and choose a generated chest CT and its ribs' segmentation, and return both."""
-        return self.finding.sampleTask().run()
+        return self.finder.sampleTask().run()
 
     def findCurves(self, node: Any, segments: Sequence[str] = (), **settings: Any) -> list[Any]:
         """Named, editable curves from a segmentation, a labelmap or a centerline model.
@@ -90,13 +90,13 @@ class NeuralUnfoldingLogic(ScriptedLoadableModuleLogic):
         `segments` are names, patterns or values. Without them: the ribs, or else all.
         """
         self.workflow.update(**settings)
-        self.finding.chooseSource(node, segments)
-        return self.finding.findTask().run()
+        self.finder.chooseSource(node, segments)
+        return self.finder.findTask().run()
 
     def trace(self, volumeNode: Any, clicks: Any, name: str = "") -> Any:
         """The curve along a vessel or rib, through RAS points or those of a markups node."""
         self.workflow.chooseVolume(volumeNode)
-        return self.finding.traceTask(clicks, name).run()
+        return self.finder.traceTask(clicks, name).run()
 
     def unfold(
         self,
@@ -108,10 +108,20 @@ class NeuralUnfoldingLogic(ScriptedLoadableModuleLogic):
         boneSegmentID: str = "",
         **settings: Any,
     ) -> Any:
-        """Fit and read out. `targets` are markups nodes, or a subject hierarchy folder's item.
+        """Fit a sheet through the targets, and read the volume out along it.
 
-        Settings are named like the command's flags, and the others stay as they are. The result's
-        `node(role)` gives "Image", "Distortion", "Marks", "Sheet", "Table" and "Other".
+        Args:
+            volumeNode: The scan.
+            targets: Markups nodes, or the item of a subject hierarchy folder that holds them.
+            maskNode: A segmentation or labelmap of an organ to show. It turns the mask loss on.
+            maskSegmentID: The organ's segment, in a segmentation.
+            boneNode: A segmentation or labelmap of what the intensity loss leaves out.
+            boneSegmentID: The bone's segment, in a segmentation.
+            settings: Named like the command's flags. The others stay as they are.
+
+        Returns:
+            The result. Its `node(role)` gives "Image", "Distortion", "Marks", "Sheet", "Table"
+            and "Other".
         """
         from neural_anatomy.panel.torch_setup import requireTorch
         from neural_unfolding.jobs.pipeline import loss_with_mask
@@ -125,13 +135,13 @@ class NeuralUnfoldingLogic(ScriptedLoadableModuleLogic):
         if boneNode is not None:
             self.setBone(boneNode, boneSegmentID)
         self.workflow.unfoldTask(requireTorch, resume=False).run()
-        return self._look()
+        return self._updateDisplay()
 
     def applyFit(self, volumeNode: Any, path: str) -> Any:
         """Read a volume out on the sheet in an export's fit.json. This needs no torch."""
         self.workflow.chooseVolume(volumeNode)
         self.workflow.applyFitTask(path).run()
-        return self._look()
+        return self._updateDisplay()
 
     def adjust(self, **settings: Any) -> Any:
         """Go on from the present result, as the sliders do: `depth`, `slab` and `preset` too."""
@@ -140,7 +150,7 @@ class NeuralUnfoldingLogic(ScriptedLoadableModuleLogic):
         self.workflow.update(**settings)
         if not self.workflow.isCurrent():
             self.workflow.unfoldTask(requireTorch, resume=True).run()
-        return self._look()
+        return self._updateDisplay()
 
     def setBone(self, node: Any, segmentID: str = "") -> None:
         """What the intensity loss and `hide_bone` leave out from now on. None finds it on a CT."""
@@ -149,15 +159,15 @@ class NeuralUnfoldingLogic(ScriptedLoadableModuleLogic):
     def overlay(self, node: Any) -> Any:
         """Draw a segmentation or labelmap on the flat image, or none. Returns the flat segments."""
         self.workflow.parameters.setNode("Overlay", node)
-        self._look()
+        self._updateDisplay()
         return self.viewing.segmentsNode()
 
     def readOther(self, volumeNode: Any) -> Any:
         """Read another registered volume out on the same sheet, or none. Returns its flat image."""
         self.workflow.parameters.setNode("Other", volumeNode)
-        return self._look().node("Other")
+        return self._updateDisplay().node("Other")
 
-    def _look(self) -> Any:
+    def _updateDisplay(self) -> Any:
         if not self.viewing.isCurrent(choices := self.viewing.choices()):
             self.viewing.displayTask(choices).run()
         return self.workflow.existing()

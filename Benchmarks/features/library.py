@@ -8,7 +8,7 @@ from Benchmarks.features.measuring import start, timed
 def unfolding(size: str) -> None:
     with timed("Start"):
         from neural_unfolding import api
-        from neural_unfolding.jobs.reading import shown
+        from neural_unfolding.jobs.reading import as_slab
     with timed("Load torch"):
         import_module("neural_unfolding.jobs.fitting")
     with timed("Read an image file"):
@@ -33,7 +33,7 @@ def unfolding(size: str) -> None:
         api.apply_fit(result.fit, ct)
     reading = api.Reading(ct)
     with timed("Show a 10 mm slab"):
-        shown(result, reading.layers(result), api.ViewSettings(slab=10))
+        as_slab(result, reading.layers(result), api.ViewSettings(slab=10))
     with timed("Map a point to the flat image"):
         api.flat_map(result).to_flat(curves[0].points[:1])
     with timed("Export"):

@@ -53,7 +53,7 @@ def unfolding(size: str) -> None:
     ui, logic = user.panel.ui, user.logic
     ui.volumeSelector.setCurrentNode(ct := user.add("ct.nrrd"))
     logic.workflow.update(structure="bone")
-    logic.finding.chooseSource(user.add("ribs.nrrd", "LabelMap"), ())
+    logic.finder.chooseSource(user.add("ribs.nrrd", "LabelMap"), ())
     user.click("Find curves in segments", ui.findButton)
     ui.targetList.item(0).setCheckState(Qt.Checked)
     user.click("Unfold curves", ui.applyButton)

@@ -90,8 +90,18 @@ def unfold(
 ) -> Unfolding:
     """Fit a sheet through the targets, and read the volume out along it.
 
-    `mask` is the organ for the mask loss, and `bone` is what the intensity loss leaves out.
-    Look at the result's `warnings` before relying on its `image`.
+    Args:
+        volume: The scan.
+        targets: Curves and point lists, in LPS mm.
+        fit_settings: The method, its weights and the image loss.
+        readout_settings: The pixel size, margin and interpolation.
+        on_progress: Called with each progress report.
+        mask: Non-zero on an organ to show, on any grid. It turns the mask loss on.
+        bone: Non-zero on what the intensity loss leaves out. On CT, None finds the bone.
+        view: The side that the sheet is seen from, as in `ViewSettings.view`.
+
+    Returns:
+        The fit, the flat image and its review. Look at `warnings` before relying on `image`.
     """
     check_scan(volume, "The volume")
     fit, readout = fit_settings or FitSettings(), readout_settings or ReadoutSettings()
@@ -100,13 +110,28 @@ def unfold(
 
 
 def apply_fit(fit: Fit, volume: Volume, settings: ReadoutSettings | None = None) -> Unfolding:
-    """Read a volume out along an existing fit, at any pixel size. This needs no torch."""
+    """Read a volume out along an existing fit. This needs no torch.
+
+    Args:
+        fit: From `Unfolding.fit` or `read_fit`.
+        volume: The fit's own scan, or any volume in register with it.
+        settings: The pixel size, margin and interpolation, which may differ from the first time.
+    """
     check_scan(volume, "The volume")
     return read_out_sheets([fit], volume, settings or ReadoutSettings())
 
 
 def trace_clicks(volume: Volume, clicks: np.ndarray, name: str = "Traced") -> Target:
-    """The curve through LPS clicks in their order. Where it crosses a gap, it is `bridged`."""
+    """Follow a vessel or rib through clicks.
+
+    Args:
+        volume: The scan.
+        clicks: (n, 3) LPS mm: two or more points on the structure, in their order along it.
+        name: The curve's name.
+
+    Returns:
+        The centred curve. Where it crosses a gap, it is `bridged`.
+    """
     check_scan(volume, "The volume")
     return tracing.trace_clicks(volume, clicks, name)
 
@@ -116,19 +141,34 @@ def find_centerlines(
     segments: Sequence[str] = (),
     settings: CenterlineSettings | None = None,
 ) -> Centerlines:
-    """Named curves through segments, chosen by name, pattern or value. Look at the `notes`."""
+    """Find a named curve along each vessel branch or bone of a segmentation.
+
+    Args:
+        segmentation: From `read_segmentation`.
+        segments: Names, patterns such as "*rib*", or values such as "92-115". Without them,
+            the ribs are taken if there are any, and otherwise every segment.
+        settings: Whether the segments are vessels or bones, and the shortest curve to keep.
+
+    Returns:
+        The curves in LPS mm, and `notes` on what was assumed, bridged or left out.
+    """
     return drain(centerlines_job(segmentation, segments, settings))
 
 
 def read_dicom_source(path: str | Path) -> Sequence[Any]:
-    """The study that `Filing` files a DICOM export in, from a file or a folder of the scan."""
+    """The headers of the study to export DICOM into, from a file or a folder of the scan."""
     from neural_unfolding.files.dicom import read_source  # pydicom is slow to load
 
     return read_source(path)
 
 
 def dicom_source(volume: Volume, path: str | Path | None = None) -> Sequence[Any]:
-    """The same, by default from the series that `read_scan` read the volume from."""
+    """The headers of the study to export DICOM into, for `Filing.dicom_source`.
+
+    Args:
+        volume: The unfolded scan. If `read_scan` read it from DICOM, it is its own source.
+        path: A file or folder of the scan's series. Another patient's ID is refused.
+    """
     own = volume.dicom if isinstance(volume, Scan) else ()
     if path is None and not own:
         raise InputError("The volume is not DICOM: name a file of its series, for the study.")

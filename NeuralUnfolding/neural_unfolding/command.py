@@ -50,6 +50,7 @@ REQUIRES = {"flat_markups": "fit", "overlay_segment": "overlay"}
 
 
 def make_parser() -> Parser:
+    """The command's inputs, and a flag for each setting of each stage."""
     parser = Parser(
         prog="neural-unfold",
         description="Fit a sheet through curves in a scan, and read it out as a flat image.",
@@ -113,6 +114,7 @@ def make_parser() -> Parser:
 
 
 def check_combination(arguments: argparse.Namespace) -> None:
+    """Refuse inputs that exclude each other, or that lack one which they need."""
     curves = arguments.targets or arguments.trace
     if arguments.sample == bool(arguments.volume) or (
         sum(map(bool, (arguments.sample, curves, arguments.fit))) != 1
@@ -124,7 +126,7 @@ def check_combination(arguments: argparse.Namespace) -> None:
 
 
 def unused_options(arguments: argparse.Namespace, fit: FitSettings) -> list[str]:
-    """These are only warned of, since a cohort's rows share their options."""
+    """A warning for each option without effect. A cohort's rows share options, so none fails."""
     unused = [
         f"--{flag} has no effect without --{needed}.".replace("_", "-")
         for flag, needed in IDLE_WITHOUT.items()

@@ -44,8 +44,8 @@ def test_only_placed_points_count_and_a_closed_curve_closes(host):
         slicer.util.updateMarkupsControlPointsFromArray(node, 10 * np.eye(3))
     points.UnsetNthControlPointPosition(1)
     loose, closed = targetsFrom([points, loop, addNode("vtkMRMLMarkupsCurveNode", "Empty")])
-    assert not loose.ordered and loose.points.tolist() == [[-10, 0, 0], [0, 0, 10]]
-    assert closed.ordered and (closed.points[0] == closed.points[-1]).all()
+    assert not loose.is_curve and loose.points.tolist() == [[-10, 0, 0], [0, 0, 10]]
+    assert closed.is_curve and (closed.points[0] == closed.points[-1]).all()
 
 
 def test_results_stay_with_their_volume_and_edits_are_kept(host, logic, tmp_path):
@@ -64,12 +64,12 @@ def test_results_stay_with_their_volume_and_edits_are_kept(host, logic, tmp_path
     count, image, fit = (
         len(scenes.savedNodes()),
         two.node("Image"),
-        logic.workflow.mosaic().pages[0].fit,
+        logic.workflow.mosaic().tiles[0].fit,
     )
     arcs[0].SetName("Renamed")
     assert not logic.workflow.isCurrent()
     assert logic.adjust(pixel=1.0).node("Image") is image and image.GetSpacing()[0] == 1
-    assert logic.workflow.mosaic().pages[0].fit.sheet is fit.sheet, "neither needs a new fit"
+    assert logic.workflow.mosaic().tiles[0].fit.sheet is fit.sheet, "neither needs a new fit"
     assert two.node("Table").GetCellText(0, 0) == "Renamed"
     assert len(scenes.savedNodes()) == count
 
@@ -125,9 +125,9 @@ def test_curves_that_no_sheet_holds_are_marked_and_get_a_second(logic):
     result = logic.unfold(scan, nodes, second_sheet=True)
     assert result["warnings"] and scenes.pixels(result.node("Marks")).max() > 2
     mosaic = logic.workflow.mosaic()
-    assert len(mosaic.pages) > 1
-    matrix = mosaic.volume([np.zeros(page.raster.shape) for page in mosaic.pages])
-    rows, columns = mosaic.pages[1].raster.shape
+    assert len(mosaic.tiles) > 1
+    matrix = mosaic.volume([np.zeros(tile.raster.shape) for tile in mosaic.tiles])
+    rows, columns = mosaic.tiles[1].raster.shape
     flat = matrix.to_lps(np.array([mosaic.starts[1] + columns // 2, rows // 2, 0])) * scenes.FLIP
     value = scenes.valueAt(result.node("Image"), flat)
     assert logic.flatToPatient(flat) @ scenes.SLOPE == pytest.approx(value, abs=0.1)

@@ -36,7 +36,7 @@ def shownImage(host):
 
 
 def uv(logic):
-    return np.concatenate(logic.workflow.mosaic().pages[0].fit.uv)
+    return np.concatenate(logic.workflow.mosaic().tiles[0].fit.uv)
 
 
 def test_apply_says_what_is_missing_and_curves_are_ticked_singly_or_by_folder(host):
@@ -129,7 +129,7 @@ def test_a_slider_changes_the_picture_and_brings_it_back(host, applied, name, en
     grid = np.stack(np.meshgrid(*np.linspace(before.min(0), before.max(0), 9).T), -1).reshape(-1, 2)
 
     def shown():
-        return logic.workflow.mosaic().pages[0].fit.sheet.points(grid)
+        return logic.workflow.mosaic().tiles[0].fit.sheet.points(grid)
 
     first = shown()
     slider.value = getattr(slider, end)
@@ -172,7 +172,7 @@ def test_the_paper_method_waits_for_apply_shows_drafts_and_takes_new_weights(hos
     host.waitUntil(lambda: shownImage(host).GetName() == "Unfolding draft")
     controls["target_weight"].input.value += 20
     host.settle(panel)
-    settings = panel.workflow.mosaic().pages[0].fit.settings
+    settings = panel.workflow.mosaic().tiles[0].fit.settings
     assert (settings.method, settings.target_weight) == ("paper", 20)
 
 
@@ -256,6 +256,6 @@ def test_the_mask_loss_and_its_slider_draw_the_sheet_into_a_segment(host, applie
         slider.value = position
         host.settle(panel)
         assert panel.workflow.isCurrent()
-        flat = panel.workflow.mosaic().pages[0].mapping.to_flat(np.array([0, -38, 9.0]))[0]
+        flat = panel.workflow.mosaic().tiles[0].mapping.to_flat(np.array([0, -38, 9.0]))[0]
         gaps.append(abs(flat[0, 2]))
     assert gaps[1] < gaps[0] - 1

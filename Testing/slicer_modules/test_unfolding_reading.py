@@ -170,7 +170,7 @@ def test_the_wheel_and_the_slab_show_the_voxels_that_a_click_lands_on(host, appl
     marks = scenes.pixels(applied.result.node("Marks"))
     mosaic = logic.workflow.mosaic()
     uv = np.argwhere(np.ones_like(marks))[:, ::-1] * 0.5
-    lps = mosaic.pages[0].mapping.to_patient(np.c_[uv, np.full(len(uv), -48)])
+    lps = mosaic.tiles[0].mapping.to_patient(np.c_[uv, np.full(len(uv), -48)])
     beyond, hatched = np.abs(lps).max(1) - 76.5, marks.ravel() == 1
     assert hatched[beyond > 0.1].mean() == pytest.approx(0.5, abs=0.1)
     assert not hatched[beyond < -0.1].any()
@@ -285,7 +285,7 @@ def test_a_markup_shows_on_the_flat_image_is_dragged_there_and_keeps_its_anatomy
     panel, flat, logic = applied.panel, host.view(FLAT), applied.logic
     node = addMarkup("Fiducial", [FRONT - (0, 5, 0), (0, -60, 0)])
     host.settle(panel)
-    assert [text for text, _ in panel.proxies.tags()] == ["(+5 mm deep) Fiducial-1"]
+    assert [text for text, _ in panel.proxies.labels()] == ["(+5 mm deep) Fiducial-1"]
     at, goal = logic.patientToFlat(FRONT), scenes.curvePoints(applied.arcs[1])[40]
     flat.picture()
     flat.mouse(at)
@@ -297,7 +297,7 @@ def test_a_markup_shows_on_the_flat_image_is_dragged_there_and_keeps_its_anatomy
     panel.form.controls["distortion_weight"].input.value += 20
     host.settle(panel)
     assert node.GetNthControlPointPositionWorld(0) == pytest.approx(goal, abs=0.5)
-    assert panel.proxies.tags()[0][1][0] == pytest.approx(logic.patientToFlat(goal), abs=0.5)
+    assert panel.proxies.labels()[0][1][0] == pytest.approx(logic.patientToFlat(goal), abs=0.5)
 
     host.click(applied.ui.lineButton)
     for point in (at, logic.patientToFlat(goal)):

@@ -23,8 +23,8 @@ from pydicom.uid import (
 from neural_anatomy.errors import InputError
 from neural_anatomy.files import drawing
 from neural_anatomy.files.dicom import dicom_files, parsing, planes_of
-from neural_unfolding.files.picture import draw_bridges, framed, notes_key
-from neural_unfolding.files.preview import draw_marks, marks_key
+from neural_unfolding.files.picture import draw_bridges, notes_legend, with_frame
+from neural_unfolding.files.preview import draw_marks, marks_legend
 from neural_unfolding.jobs.unfolding import Unfolding
 from neural_unfolding.targets.target import Target
 
@@ -96,9 +96,9 @@ def _annotations(frame: Unfolding, caption: str, zoom: int) -> tuple[np.ndarray,
     picture = Image.new("RGB", (columns, rows), drawing.BACKGROUND)
     draw_marks(picture, frame)
     draw_bridges(picture, frame)
-    notes = [caption, *(text for text, _colour in notes_key(frame, "Hatched"))]
+    notes = [caption, *(text for text, _colour in notes_legend(frame, "Hatched"))]
     legend = [[("NOT FOR MEASUREMENT", drawing.WHITE)], [(n, drawing.WHITE) for n in notes]]
-    page, (left, top) = framed(picture, frame, [*legend, marks_key(frame)])
+    page, (left, top) = with_frame(picture, frame, [*legend, marks_legend(frame)])
     ink = np.array(page).max(-1) > 110
     return ink, (slice(top, top + rows), slice(left, left + columns))
 
@@ -146,7 +146,15 @@ def write_dicom(
     path: str | Path,
     number: int = 1,
 ) -> None:
-    """Write layers or slabs of one sheet, each with its caption, as a new series."""
+    """Write layers or slabs of one sheet as a new series.
+
+    Args:
+        frames: Each frame's caption, and the sheet with that layer or slab as its image.
+        limits: The values shown as black and as white.
+        source: Headers of the scan's series, which give the patient and the study.
+        path: The file to write.
+        number: The sheet's number, from 1.
+    """
     sheet, first = frames[0][1], source[0]
     check_source(source, sheet.fit.targets)
     pixels, slope, intercept = _pixels(frames, limits)

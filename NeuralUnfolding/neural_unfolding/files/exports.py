@@ -1,4 +1,4 @@
-"""The files that a reading adds to a result folder."""
+"""The exports in a result folder: labelled pictures, slabs, markups, mesh and DICOM."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -12,7 +12,7 @@ from neural_unfolding.files.markups import write_markups
 from neural_unfolding.files.picture import describe_view, draw_picture
 from neural_unfolding.files.preview import grey_limits
 from neural_unfolding.files.targets import write_targets
-from neural_unfolding.jobs.reading import Reading, flat_map, shown
+from neural_unfolding.jobs.reading import Reading, as_slab, flat_map, is_sheet_itself
 from neural_unfolding.jobs.unfolding import Unfolding
 from neural_unfolding.reading_settings import FilingSettings, ViewSettings
 from neural_unfolding.reformat.layers import Layers
@@ -30,12 +30,15 @@ FIGURES = {"length_mm": "{:.1f} mm", "angle_degrees": "{:.1f} degrees"}
 
 @dataclass(frozen=True, eq=False)
 class Filing:
+    """Which exports `write_result` adds to the labelled picture."""
+
     settings: FilingSettings = field(default_factory=FilingSettings)
     curves: bool = False  # write the targets as curves to edit
-    dicom_source: Sequence["Dataset"] = ()  # from `read_source`; nothing else gets its identity
+    dicom_source: Sequence["Dataset"] = ()  # the study's headers; only DICOM gets its identity
 
 
 def figures_text(figures: dict[str, float], name: str) -> str:
+    """A markup's label: its length or angle from `FlatMap.measure`, and then its name."""
     texts = [layout.format(figures[key]) for key, layout in FIGURES.items() if key in figures]
     return " ".join([*texts, name])
 
@@ -80,7 +83,7 @@ def _write_others(sheet: Unfolding, reading: Reading, folder: Path, suffix: str)
     view = replace(reading.view, hide_bone=False)
     for number, volume in enumerate(reading.others, start=1):
         layers = reading.layers(sheet, volume)
-        other, name = shown(sheet, layers, view), f"other{number}{suffix}"
+        other, name = as_slab(sheet, layers, view), f"other{number}{suffix}"
         write_volume(sheet.image.raster.volume(other.image.values), folder / f"{name}.nrrd")
         limits = grey_limits(other, ExportSettings())
         picture = draw_picture(other, limits, _caption(layers, view), names=view.names)
@@ -88,21 +91,34 @@ def _write_others(sheet: Unfolding, reading: Reading, folder: Path, suffix: str)
 
 
 def export_reading(
-    unfolding: Unfolding, reading: Reading, exports: Filing, export: ExportSettings, folder: Path
+    unfolding: Unfolding, reading: Reading, exports: Filing, window: ExportSettings, folder: Path
 ) -> list[dict[str, Any]]:
-    """Write every sheet's files into `folder`. Returns the report's entry for each markup."""
+    """Write every sheet's exports.
+
+    Args:
+        unfolding: The sheets.
+        reading: The layer or slab to show, and the segments, volumes and markups to show with it.
+        exports: Which optional files to write.
+        window: The grey window of the pictures and of DICOM.
+        folder: An existing folder.
+
+    Returns:
+        The report's entry for each markup.
+    """
     view, settings, entries, limits = reading.view, exports.settings, [], None
     if exports.curves:
         write_targets(list(map(control_points, unfolding.fit.targets)), folder / "curves.mrk.json")
     for number, sheet in enumerate(unfolding.sheets, start=1):
         suffix, layers = f"-{number}" if number > 1 else "", reading.layers(sheet)
         raster, caption = sheet.image.raster, _caption(layers, view)
-        plain = not (view.depth or view.slab or view.hide_bone)
-        seen = sheet if plain else shown(sheet, layers, view)
-        limits = limits or grey_limits(seen, export)
+        plain = is_sheet_itself(view)
+        displayed = sheet if plain else as_slab(sheet, layers, view)
+        limits = limits or grey_limits(displayed, window)
         if not plain:
             depth = layers.indices(view.depth, 0)[0] * layers.step
-            write_volume(raster.volume(seen.image.values, depth), folder / f"slab{suffix}.nrrd")
+            write_volume(
+                raster.volume(displayed.image.values, depth), folder / f"slab{suffix}.nrrd"
+            )
         overlay = None
         if reading.overlay:
             labels = layers.segments(reading.overlay, view.depth)
@@ -110,7 +126,7 @@ def export_reading(
         drawn, found = _write_markups(sheet, reading, folder, number, suffix)
         entries += [{"sheet": number} | entry for entry in found]
         picture = draw_picture(
-            seen, limits, caption, names=view.names, overlay=overlay, markups=drawn
+            displayed, limits, caption, names=view.names, overlay=overlay, markups=drawn
         )
         picture.save(folder / f"flat{suffix}.png", compress_level=3)
         _write_others(sheet, reading, folder, suffix)
@@ -123,12 +139,12 @@ def export_reading(
         if exports.dicom_source:
             from neural_unfolding.files.dicom import write_dicom  # and so is pydicom
 
-            frames = [(caption, seen)]
+            frames = [(caption, displayed)]
             if settings.stack:
                 indices = layers.indices(0, 2 * settings.stack)
                 reach = (np.array(indices) * layers.step).clip(-50, 50)
                 views = [replace(view, depth=float(depth)) for depth in reach]
-                frames = [(_caption(layers, v), shown(sheet, layers, v)) for v in views]
+                frames = [(_caption(layers, v), as_slab(sheet, layers, v)) for v in views]
             write_dicom(
                 frames, limits, exports.dicom_source, folder / f"unfolded{suffix}.dcm", number
             )

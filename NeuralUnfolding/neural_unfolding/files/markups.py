@@ -17,7 +17,7 @@ BRIDGED = "bridged"  # the description of a control point that spans a gap
 
 
 def parse_markups(path: Path) -> list[Markup]:
-    """Markups with no placed point are left out."""
+    """The markups in a file, in LPS mm. Those with no placed point are left out."""
     return [
         Markup(one.name, one.kind, one.points, np.array([d == BRIDGED for d in one.descriptions]))
         for one in stored_markups(path)
@@ -26,6 +26,7 @@ def parse_markups(path: Path) -> list[Markup]:
 
 
 def write_markups(markups: Sequence[Markup], path: str | Path) -> None:
+    """Write markups as LPS mm. A bridged control point gets the description BRIDGED."""
     stored = []
     for markup in markups:
         points = [{"position": point} for point in markup.points.tolist()]

@@ -11,7 +11,7 @@ from neural_anatomy.files.volumes import read_scan
 
 
 def read_mask(path: str | Path, labels: Sequence[int] | None = None) -> Volume:
-    """The voxels that hold one of the labels, or any but 0."""
+    """A uint8 volume on the file's grid: 1 where it holds one of `labels`, or else any but 0."""
     volume = read_scan(path)
     inside = np.empty(volume.voxels.shape, bool)
     for box in slabs(inside.shape):

@@ -20,12 +20,13 @@ MESH_POINTS = 300_000
 
 
 def read_model(path: Path) -> list[Target]:
+    """The merged centerlines of a .vtp or .vtk model, or its points if it has no lines, in LPS."""
     model, system = read_polydata(path)
     return model_targets(model, path.stem, np.array(TO_LPS[system]))
 
 
 def write_sheet(image: FlatImage, path: str | Path) -> None:
-    """Triangles in LPS that face the viewer, with each point's value and place in the image."""
+    """Write a .vtp mesh in LPS that faces the viewer, with values and texture coordinates."""
     stride = int(np.ceil(np.sqrt(image.values.size / MESH_POINTS)))
     rows, columns = (np.unique(np.r_[0:size:stride, size - 1]) for size in image.raster.shape)
     picked = np.ix_(rows, columns)

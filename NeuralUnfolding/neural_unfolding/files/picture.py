@@ -1,4 +1,4 @@
-"""The picture to read and to file: the flat image with names, segments, marks and a legend."""
+"""The labelled picture: the flat image with names, segments, marks and a legend."""
 
 from collections.abc import Sequence
 
@@ -12,10 +12,11 @@ from neural_anatomy.files import drawing
 from neural_anatomy.files.drawing import Colour
 from neural_unfolding.files.preview import (
     DASH_PIXELS,
+    LegendRow,
     draw_marks,
     draw_scale,
     grey_picture,
-    marks_key,
+    marks_legend,
     to_picture,
 )
 from neural_unfolding.jobs.unfolding import Unfolding
@@ -34,8 +35,6 @@ MARKUP: Colour = (255, 120, 120)
 OUTSIDE_WORDS: Colour = (102, 144, 216)
 SEGMENT_OPACITY = 0.2
 
-Key = list[tuple[str, Colour]]
-
 
 def _one_line(name: str) -> str:
     name = " ".join(name.split())
@@ -48,28 +47,29 @@ def draw_names(
     """Write each name beside its line of (x, y) pixels. Returns how many found no room."""
     names, lines = [_one_line(name) for name, _ in named], [line for _, line in named]
     sizes = [(drawing.font(TEXT).getlength(name) + 2, TEXT + 2.0) for name in names]
-    tags = place_names(lines, sizes, picture.size, avoid)
+    labels = place_names(lines, sizes, picture.size, avoid)
     pen = ImageDraw.Draw(picture)
-    for tag in filter(None, tags):
+    for label in filter(None, labels):
         # The leader stops short of the curve, where it could pass for a fracture.
-        pen.line([*tag.nearest, *(tag.anchor + 0.45 * (tag.nearest - tag.anchor))], NAME)
-    for name, place in zip(names, tags, strict=True):
+        pen.line([*label.nearest, *(label.anchor + 0.45 * (label.nearest - label.anchor))], NAME)
+    for name, place in zip(names, labels, strict=True):
         if place:
             drawing.draw_text(picture, tuple(place.corner), name, size=TEXT, colour=NAME)
-    return tags.count(None)
+    return labels.count(None)
 
 
 def bridge_uv(sheet: Unfolding) -> list[np.ndarray]:
-    """The flat places of each stretch where a curve spans a gap."""
+    """The (n, 2) uv mm of each stretch where a curve spans a gap."""
     return [
         trace.uv[max(run.start - 1, 0) : run.stop + 1]
         for trace in sheet.review.traces
-        if trace.target.ordered
+        if trace.target.is_curve
         for (run,) in ndimage.find_objects(ndimage.label(trace.bridged)[0])
     ]
 
 
 def draw_dashes(picture: Image.Image, line: np.ndarray) -> None:
+    """Draw a bridge's dashes along (n, 2) pixels (x, y)."""
     pen, arc = ImageDraw.Draw(picture), arc_lengths(line)
     for start in np.arange(0, arc[-1], 1.5 * DASH_PIXELS):
         dash = [np.interp([start, start + DASH_PIXELS / 2], arc, c) for c in line.T]
@@ -82,18 +82,19 @@ def draw_bridges(picture: Image.Image, sheet: Unfolding) -> None:
         draw_dashes(picture, np.array(to_picture(picture, sheet, uv)))
 
 
-def notes_key(sheet: Unfolding, outside: str = "Slate blue") -> Key:
-    key: Key = [("Dashed: a bridged gap", BRIDGE)] if bridge_uv(sheet) else []
+def notes_legend(sheet: Unfolding, outside: str = "Slate blue") -> LegendRow:
+    """The legend of bridges and of pixels beyond the scan. `outside` says how those look."""
+    entries: LegendRow = [("Dashed: a bridged gap", BRIDGE)] if bridge_uv(sheet) else []
     if not sheet.image.inside.all():
-        key.append((f"{outside}: outside the scan", OUTSIDE_WORDS))
-    return key
+        entries.append((f"{outside}: outside the scan", OUTSIDE_WORDS))
+    return entries
 
 
 def draw_segments(
     picture: Image.Image, segmentation: Segmentation, labels: Sequence[np.ndarray]
-) -> Key:
+) -> LegendRow:
     """Tint and outline the segments, given `Layers.segments`. Returns those that show."""
-    pixels, key = np.array(picture), []
+    pixels, entries = np.array(picture), []
     rows, columns = (
         ((np.arange(size) + 0.5) * count / size).astype(int)
         for size, count in zip(pixels.shape, labels[0].shape, strict=False)
@@ -111,12 +112,13 @@ def draw_segments(
         edges = ndimage.minimum_filter(layer, 3) != ndimage.maximum_filter(layer, 3)
         opacity = np.where(edges[chosen], 0.9, SEGMENT_OPACITY)[:, None]
         pixels[chosen] = pixels[chosen] * (1 - opacity) + colours * opacity
-        key += [(_one_line(segment.name), segment.colour) for segment in segments]
+        entries += [(_one_line(segment.name), segment.colour) for segment in segments]
     picture.paste(Image.fromarray(pixels))
-    return key
+    return entries
 
 
 def describe_view(view: ViewSettings, depths: np.ndarray) -> str:
+    """The caption of a layer or slab. `depths` are those of its layers in mm, nearest first."""
     if len(depths) > 1:
         words = f"{view.projection.capitalize()} of {depths[0]:+.1f} to {depths[-1]:+.1f} mm"
     else:
@@ -124,15 +126,19 @@ def describe_view(view: ViewSettings, depths: np.ndarray) -> str:
     return f"{words}, bone left out" if view.hide_bone else words
 
 
-def framed(
-    picture: Image.Image, sheet: Unfolding, legend: Sequence[Key]
+def with_frame(
+    picture: Image.Image, sheet: Unfolding, legend: Sequence[LegendRow]
 ) -> tuple[Image.Image, tuple[int, int]]:
-    """The picture amid its letters, over its scale bar and legend, and its top left corner."""
+    """Add the edge letters around a picture of `sheet`, and the scale bar and legend below it.
+
+    Returns:
+        The page, and the (x, y) pixel of the picture's top left corner on it.
+    """
     width = max(picture.width + 2 * BORDER, NARROWEST)
     words, y = [], picture.height + 2 * BORDER + LINE + 10
-    for key in filter(None, legend):
+    for entries in filter(None, legend):
         x = 10.0
-        for text, colour in key:
+        for text, colour in entries:
             length = drawing.font(TEXT).getlength(text)
             if x + length > width - 10 and x > 10:
                 x, y = 10.0, y + LINE
@@ -173,14 +179,23 @@ def draw_picture(
     overlay: tuple[Segmentation, Sequence[np.ndarray]] | None = None,
     markups: Sequence[tuple[str, Markup]] = (),
 ) -> Image.Image:
-    """`sheet` may be `shown` as a slab. `markups` are in flat coordinates, each with its text."""
+    """Draw flat.png.
+
+    Args:
+        sheet: One sheet, whose image may be a layer or slab from `as_slab`.
+        limits: The values shown as black and as white.
+        caption: Which layers are shown.
+        names: Whether to write each target's name beside it.
+        overlay: Segments, with their labels [row, column] from `Layers.segments`.
+        markups: Each markup's label, and the markup in flat mm (right, down, depth).
+    """
     rows, columns = sheet.image.raster.shape
     zoom = max(1, LEAST_PIXELS / max(rows, columns))
     picture = grey_picture(sheet.image, limits, (round(columns * zoom), round(rows * zoom)))
     segments = draw_segments(picture, *overlay) if overlay else []
     draw_marks(picture, sheet)
     draw_bridges(picture, sheet)
-    notes = notes_key(sheet)
+    notes = notes_legend(sheet)
     named = [(t.target.name, t.uv) for t in sheet.review.traces if names]
     pen = ImageDraw.Draw(picture)
     for text, markup in markups:
@@ -198,8 +213,8 @@ def draw_picture(
     closing = "Not for measurement. For research, not for diagnosis."
     legend = [
         [(caption, drawing.WHITE), (window, drawing.WHITE), *notes],
-        marks_key(sheet),
+        marks_legend(sheet),
         segments,
         [(closing, drawing.WHITE)],
     ]
-    return framed(picture, sheet, legend)[0]
+    return with_frame(picture, sheet, legend)[0]

@@ -32,18 +32,21 @@ FAULT_COLOURS: dict[str, Colour] = {
     "torn": (255, 40, 200),
 }
 WINDOW_UNITS = 15.0  # the automatic window suits what lies this near the targets
-AROUND = np.indices((7, 7)).reshape(2, -1).T / 3 - 1
+WINDOW_OFFSETS = np.indices((7, 7)).reshape(2, -1).T / 3 - 1  # a square grid, from -1 to 1
 MARK_PIXELS = 11  # marks outline a stretch from this far, and leave the anatomy in view
+
+LegendRow = list[tuple[str, Colour]]  # phrases on one line, each in its colour
 
 
 def grey_limits(unfolding: Unfolding, settings: ExportSettings) -> tuple[float, float]:
+    """The values shown as black and as white: the chosen window, or one that suits the targets."""
     if settings.window:
         return settings.level - settings.window / 2, settings.level + settings.window / 2
     image = unfolding.image
     # Metal or air far from the targets must not flatten their contrast.
     uv = np.concatenate([trace.uv for trace in unfolding.review.traces])
     reach = WINDOW_UNITS * length_unit(unfolding.fit.targets)
-    around = uv[:: len(uv) // 4000 + 1, None] + reach * AROUND
+    around = uv[:: len(uv) // 4000 + 1, None] + reach * WINDOW_OFFSETS
     pixels = np.rint(image.raster.to_pixels(around)).astype(int).reshape(-1, 2)
     near = tuple(pixels.clip(0, np.array(image.raster.shape) - 1).T)
     values = image.values[near][image.inside[near]] if image.inside[near].any() else image.values
@@ -80,6 +83,7 @@ def draw_marks(picture: Image.Image, unfolding: Unfolding) -> None:
 def to_picture(
     picture: Image.Image, unfolding: Unfolding, uv: np.ndarray
 ) -> list[tuple[float, float]]:
+    """The (x, y) pixels of (n, 2) uv mm, on a picture of the whole flat image at any zoom."""
     raster = unfolding.image.raster
     scaled = (raster.to_pixels(uv) + 0.5) / raster.shape * picture.size[::-1] - 0.5
     return [(x, y) for y, x in scaled.tolist()]
@@ -89,7 +93,7 @@ def _draw_targets(picture: Image.Image, unfolding: Unfolding) -> None:
     pen = ImageDraw.Draw(picture)
     for trace in unfolding.review.traces:
         line = to_picture(picture, unfolding, trace.uv)
-        if trace.target.ordered:
+        if trace.target.is_curve:
             gaps = trace.bridged & (arc_lengths(np.array(line)) // DASH_PIXELS % 2 == 1)
             for (run,) in ndimage.find_objects(ndimage.label(~gaps)[0]):
                 pen.line(line[run], CURVE, 2)
@@ -106,6 +110,7 @@ def _resized(values: np.ndarray, size: tuple[int, int]) -> np.ndarray:
 def grey_picture(
     image: FlatImage, limits: tuple[float, float], size: tuple[int, int]
 ) -> Image.Image:
+    """The flat image as RGB of `size` (width, height), from black to white between `limits`."""
     shares = (_resized(image.values, size) - limits[0]) / (limits[1] - limits[0])
     picture = Image.fromarray(np.rint(255 * shares.clip(0, 1)).astype(np.uint8)).convert("RGB")
     picture.paste(OUTSIDE, mask=Image.fromarray(_resized(image.inside, size) < 0.9))
@@ -120,25 +125,25 @@ def draw_scale(picture: Image.Image, pixel_mm: float) -> None:
     drawing.draw_text(picture, (left, picture.height - 13), "(approximate)", size=13, anchor="ld")
 
 
-def marks_key(unfolding: Unfolding) -> list[tuple[str, Colour]]:
+def marks_legend(unfolding: Unfolding) -> LegendRow:
     """The words that explain the outlines, each in its colour."""
     review = unfolding.review
-    key = [
+    entries = [
         (words, FAULT_COLOURS[fault])
         for fault, words in FAULTS.items()
         if any(trace.faults[fault].any() for trace in review.traces)
     ]
     if review.folds.any():
-        key.append(("fold", FOLD))
+        entries.append(("fold", FOLD))
     if review.repeats.any():
-        key.append(("shown twice", REPEAT))
-    heading = "Outlined:" if key else "No stretch is torn, off the sheet or wrong in width."
-    return [(heading, drawing.WHITE), *key]
+        entries.append(("shown twice", REPEAT))
+    heading = "Outlined:" if entries else "No stretch is torn, off the sheet or wrong in width."
+    return [(heading, drawing.WHITE), *entries]
 
 
-def _draw_key(picture: Image.Image, unfolding: Unfolding, top: int) -> None:
+def _draw_footer(picture: Image.Image, unfolding: Unfolding, top: int) -> None:
     left = float(GAP_PIXELS)
-    for words, colour in marks_key(unfolding):
+    for words, colour in marks_legend(unfolding):
         drawing.draw_text(picture, (left, top + 8), words, size=14, colour=colour)
         left += drawing.font(14).getlength(words) + 14
     figures = unfolding.review.figures
@@ -153,7 +158,7 @@ def _draw_key(picture: Image.Image, unfolding: Unfolding, top: int) -> None:
 
 
 def draw_preview(unfolding: Unfolding, settings: ExportSettings | None = None) -> Image.Image:
-    """A row for each sheet, all at one scale and in one window."""
+    """Draw preview.png: a row for each sheet, all at one scale and in one window."""
     limits = grey_limits(unfolding, settings or ExportSettings())
     longest = max(max(s.image.raster.shape) * s.image.raster.pixel for s in unfolding.sheets)
     rows = [_draw_sheet(sheet, limits, longest / PANEL_PIXELS) for sheet in unfolding.sheets]
@@ -195,7 +200,7 @@ def _draw_sheet(unfolding: Unfolding, limits: tuple[float, float], pixel_mm: flo
         )
         draw_scale(panel, pixel_mm)
         preview.paste(panel, (GAP_PIXELS + index * column + (column - GAP_PIXELS - width) // 2, 0))
-    _draw_key(preview, unfolding, height)
+    _draw_footer(preview, unfolding, height)
     right = 2 * column - 40
     drawing.draw_legend(
         preview,

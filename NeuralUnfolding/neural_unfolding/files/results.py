@@ -73,9 +73,14 @@ def write_result(
     reading: Reading | None = None,
     filing: Filing | None = None,
 ) -> None:
-    """Write every file, or none. The files of a second sheet end in -2.
+    """Write the result folder: every file, or none. The files of a second sheet end in -2.
 
-    A `reading` adds the labelled picture, and with it whatever `filing` asks for.
+    Args:
+        unfolding: The result of `unfold` or `apply_fit`.
+        folder: A new or empty folder, or an earlier result to replace.
+        settings: The grey window of the pictures and of DICOM.
+        reading: Adds the labelled picture, with its view, segments, volumes and markups.
+        filing: Adds curves, a stack, a mesh or DICOM. It needs a `reading`.
     """
     if filing and not reading:
         raise InputError("Filing needs a Reading, which holds the volume.")
@@ -114,7 +119,7 @@ def _fit(path: Path) -> Fit:
 
 
 def check_same_image(unfolding: Unfolding, fit_path: Path) -> None:
-    """Markups on the flat image beside a saved fit mean the same only if the pixels do."""
+    """Refuse flat markups if `unfolding` has other pixels than the result at `fit_path` had."""
     earlier = fit_path.with_name(fit_path.stem.replace("fit", "positions", 1) + ".nrrd")
     old, new = read_volume(earlier).voxels[0], unfolding.image.positions
     if old.shape != new.shape or not np.allclose(old, new, rtol=0, atol=0.01):

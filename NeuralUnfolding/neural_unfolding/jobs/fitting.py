@@ -27,12 +27,12 @@ class FitInputs(NamedTuple):
 
 
 class Solver(Protocol):
-    """A method. `start` and `resume` pause often, and only advance inside `working`."""
+    """A fitting method. `start` and `resume` pause often, and only advance inside `working`."""
 
     fraction: float
 
     def adopt(self, settings: FitSettings) -> bool:
-        """Take new settings during `start`. True if the fit will then have met them."""
+        """Give a running `start` new settings. True if its result will then meet them."""
 
     def start(self) -> Iterator[None]: ...
     def resume(self, earlier: Fit) -> Iterator[None]: ...
@@ -55,7 +55,7 @@ def same_data(old: FitInputs, new: FitInputs) -> bool:
 
 
 def advance(solver: Solver, work: Iterator[None]) -> bool:
-    """Work for one slice of time. False once the work is done."""
+    """Run the solver's `work` for one slice of time. Returns False once it is done."""
     deadline = time.perf_counter() + SLICE_SECONDS
     with solver.working():
         return any(time.perf_counter() > deadline for _ in work)
@@ -64,8 +64,13 @@ def advance(solver: Solver, work: Iterator[None]) -> bool:
 class Fitting:
     """A fit that goes on from where it is when its targets or settings change.
 
-    `update` may be called from any thread, during `run` or between runs. `images` are needed only
-    for an image loss. The paper's method takes new weights as it runs, and otherwise starts again.
+    The paper's method takes new weights as it runs, and otherwise starts again.
+
+    Args:
+        targets: Curves and point lists, in LPS mm.
+        settings: The method, its weights and the image loss.
+        earlier: A fit to go on from, if these are its targets with at most small edits.
+        images: The scan, and any mask and bone. Only an image loss needs them.
     """
 
     def __init__(
@@ -83,14 +88,14 @@ class Fitting:
     def update(
         self, targets: Sequence[Target], settings: FitSettings, images: Images | None = None
     ) -> None:
-        """Without `images`, the earlier ones stay."""
+        """Change the inputs, from any thread and at any time. Without `images`, the last stay."""
         check_targets(targets)
         check_images(images or self._images, settings.image_loss)
         self._images = images or self._images
         self._inputs = FitInputs(tuple(targets), settings, self._images)
 
     def run(self) -> Job[Fit]:
-        """Fit until settled on the newest request. Each `partial` is the Fit so far, or None."""
+        """Fit until the newest inputs are met. Each `partial` is the Fit so far, or None."""
         return on_device(self._inputs.settings.device, self._run)
 
     def _run(self, device: torch.device) -> Job[Fit]:

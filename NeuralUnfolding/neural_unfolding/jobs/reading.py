@@ -20,7 +20,7 @@ from neural_unfolding.targets.markups import Markup
 
 @dataclass(frozen=True, eq=False)
 class Reading:
-    """How an unfolding of `volume` is looked at, and what is shown with it."""
+    """How an unfolding of `volume` is displayed, and what is shown with it."""
 
     volume: Volume
     view: ViewSettings = field(default_factory=ViewSettings)
@@ -32,6 +32,7 @@ class Reading:
     notes: Sequence[str] = ()  # for the report
 
     def layers(self, sheet: Unfolding, other: Volume | None = None) -> Layers:
+        """The layers parallel to one sheet, of the scan or of an `other` volume in register."""
         if other and not any(is_inside(other, nodes).any() for nodes in sheet.fit.nodes):
             raise InputError("Another volume lies beside every target: register it to the scan.")
         interpolation = sheet.settings.interpolation
@@ -41,7 +42,7 @@ class Reading:
 def preset_settings(
     name: str, volume: Volume
 ) -> tuple[CenterlineSettings, ViewSettings, ExportSettings]:
-    """A preset's settings for this scan. One that is not a CT keeps its automatic window."""
+    """The settings of a preset in PRESETS. A scan that is not a CT keeps its automatic window."""
     if name not in PRESETS:
         raise InputError(f"preset must be one of {', '.join(PRESETS)}, not {name!r}.")
     preset = PRESETS[name]
@@ -59,15 +60,26 @@ def preset_settings(
 
 
 def turned(unfolding: Unfolding, volume: Volume, view: str) -> Unfolding:
-    """Every sheet as it is seen in one of ViewSettings' views."""
+    """Turn every sheet to a view, and read the scan out again if one has moved.
+
+    Args:
+        unfolding: The result to turn.
+        volume: The scan that it was read out of.
+        view: "auto", "front", "feet", "left" or "fingers-up".
+    """
     fits = [turn_to(sheet.fit, view) for sheet in unfolding.sheets]
     if fits == [sheet.fit for sheet in unfolding.sheets]:
         return unfolding
     return replace(read_out_sheets(fits, volume, unfolding.settings), seconds=unfolding.seconds)
 
 
-def shown(sheet: Unfolding, layers: Layers, view: ViewSettings) -> Unfolding:
-    """One sheet with a layer or slab for its image, and with that one's folds among its marks."""
+def is_sheet_itself(view: ViewSettings) -> bool:
+    """Whether a view shows the flat image as it was read out, so that no layer is needed."""
+    return not (view.depth or view.slab or view.hide_bone)
+
+
+def as_slab(sheet: Unfolding, layers: Layers, view: ViewSettings) -> Unfolding:
+    """One sheet, with the view's layer or slab as its image and that slab's folds marked."""
     slab = layers.slab(view)
     return replace(
         sheet,
@@ -78,4 +90,5 @@ def shown(sheet: Unfolding, layers: Layers, view: ViewSettings) -> Unfolding:
 
 
 def flat_map(sheet: Unfolding) -> FlatMap:
+    """The mapping between one sheet's flat mm (right, down, depth) and the patient's LPS mm."""
     return FlatMap(sheet.fit.sheet, sheet.image.raster)

@@ -1,4 +1,4 @@
-"""More sheets, for the targets that the first one cannot show truly."""
+"""Further sheets, for the targets that the first sheet tears, misses or distorts."""
 
 from neural_anatomy.progress import Job, Progress, portion, relayed
 from neural_unfolding.fit.image_loss import Images
@@ -18,7 +18,11 @@ def _misses(fit: Fit, images: Images) -> dict[Target, int]:
 
 
 def further_sheets_job(first: Fit, images: Images) -> Job[list[Fit]]:
-    """One sheet for all marked targets. Those that break each other there as well are parted."""
+    """Fit the targets that the `first` sheet marks again, without the others.
+
+    They are tried on one sheet. If they break each other there too, those that were only wrong
+    in width are dropped, and then the worse half of the broken ones waits for the next sheet.
+    """
     traces = trace_targets(first, images.volume)
     broken = [trace.target for trace in traces if not trace.whole]
     chosen = [

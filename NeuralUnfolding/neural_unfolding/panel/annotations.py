@@ -19,7 +19,7 @@ from vtk.util.numpy_support import numpy_to_vtk
 from neural_anatomy.files import drawing
 from neural_anatomy.scene.nodes import Node
 from neural_anatomy.scene.observer import Observer
-from neural_unfolding.files.picture import LINE, TEXT, Key, draw_dashes, draw_names
+from neural_unfolding.files.picture import LINE, TEXT, LegendRow, draw_dashes, draw_names
 from neural_unfolding.files.preview import draw_scale
 from neural_unfolding.panel.layout import flatWidget
 from neural_unfolding.reformat.name_placement import Box
@@ -28,20 +28,20 @@ STILL_MS = 120  # placing names takes too long to follow a pan or a zoom
 LETTER_SIZE, LETTER_ROOM = 16, 11
 SCALE_BAR = (600, 34)
 
-Lines = Sequence[tuple[str, np.ndarray]]  # each text with its RAS points on the flat image
+LabelledLines = Sequence[tuple[str, np.ndarray]]  # each text with its RAS points on the flat image
 
 
 @dataclass(frozen=True, eq=False)
-class Content:
+class AnnotationContent:
     image: Node  # nothing is drawn over any other image
-    legend: Sequence[Key]
+    legend: Sequence[LegendRow]
     letters: Sequence[tuple[dict[str, str], np.ndarray]] = ()  # by edge, with two RAS corners
     bridges: Sequence[np.ndarray] = ()
-    tags: Lines = ()
+    labels: LabelledLines = ()
 
 
-class _Film:
-    """A clear picture over the whole view."""
+class _ViewOverlay:
+    """A transparent image over the whole view. `key` says what it was last drawn from."""
 
     def __init__(self) -> None:
         self.actor, self.key = vtk.vtkActor2D(), None
@@ -65,15 +65,18 @@ class _Film:
 
 
 class Annotations:
+    """Redraws the frame at each change of the view, and the names once the view is still."""
+
     def __init__(self) -> None:
-        self.content: Content | None = None
-        self.frame, self.names = _Film(), _Film()
+        self.content: AnnotationContent | None = None
+        self.frame, self.names = _ViewOverlay(), _ViewOverlay()
         self._observer = Observer(self._update)
         self.timer = qt.QTimer()
         self.timer.setSingleShot(True)
         self.timer.connect("timeout()", lambda: self._update(isStill=True))
 
-    def show(self, content: Content | None) -> None:
+    def show(self, content: AnnotationContent | None) -> None:
+        """Draw this content over the flat view from now on, or nothing."""
         self.content = content
         self._update()
 
@@ -85,9 +88,9 @@ class Annotations:
         for watched in (node, layers):
             self._observer.add(watched, vtk.vtkCommand.ModifiedEvent)
         renderer = view.renderWindow().GetRenderers().GetFirstRenderer()
-        for film in (self.names, self.frame):
-            if not renderer.HasViewProp(film.actor):
-                renderer.AddViewProp(film.actor)
+        for overlay in (self.names, self.frame):
+            if not renderer.HasViewProp(overlay.actor):
+                renderer.AddViewProp(overlay.actor)
         toRAS, size = slicer.util.arrayFromVTKMatrix(node.GetXYToRAS()), node.GetDimensions()[:2]
         if not (
             content
@@ -113,12 +116,12 @@ class Annotations:
         if self.frame.key != key:
             pixelMM = float(np.linalg.norm(toRAS[:3, 0])) * density
             self.frame.show(_drawFrame(content, canvas, toPixels, pixelMM), size, key)
-        tags = (place, [(text, line.tobytes()) for text, line in content.tags])
-        if self.names.key != tags:
+        labels = (place, [(text, line.tobytes()) for text, line in content.labels])
+        if self.names.key != labels:
             self.names.clear()
             if isStill:
-                self.names.show(_drawTags(content, canvas, toPixels), size, tags)
-            elif content.tags:
+                self.names.show(_drawLabels(content, canvas, toPixels), size, labels)
+            elif content.labels:
                 self.timer.start(STILL_MS)
         view.scheduleRender()
 
@@ -133,7 +136,7 @@ ToPixels = Callable[[np.ndarray], np.ndarray]
 
 
 def _letterPlaces(
-    content: Content, size: tuple[int, int], toPixels: ToPixels
+    content: AnnotationContent, size: tuple[int, int], toPixels: ToPixels
 ) -> Iterator[tuple[str, float, float]]:
     """Beside each sheet's edges, or at the view's own where the sheet runs past them."""
     for letters, corners in content.letters:
@@ -147,7 +150,7 @@ def _letterPlaces(
 
 
 def _drawFrame(
-    content: Content, size: tuple[int, int], toPixels: ToPixels, pixelMM: float
+    content: AnnotationContent, size: tuple[int, int], toPixels: ToPixels, pixelMM: float
 ) -> Image.Image:
     picture = Image.new("RGBA", size)
     for line in content.bridges:
@@ -166,9 +169,11 @@ def _drawFrame(
     return picture
 
 
-def _drawTags(content: Content, size: tuple[int, int], toPixels: ToPixels) -> Image.Image:
+def _drawLabels(
+    content: AnnotationContent, size: tuple[int, int], toPixels: ToPixels
+) -> Image.Image:
     picture, lines, (width, height) = Image.new("RGBA", size), [], size
-    for text, ras in content.tags:
+    for text, ras in content.labels:
         line = toPixels(ras)
         if len(line := line[((line >= 0) & (line < size)).all(1)]):
             lines.append((text, line))

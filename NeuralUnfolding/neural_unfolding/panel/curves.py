@@ -9,18 +9,18 @@ from neural_anatomy.panel.base import Panel
 from neural_anatomy.panel.checklist import CheckList, Row
 from neural_unfolding.panel.proxy_markups import startPlacing, stopPlacing
 from neural_unfolding.panel.target_list import targetRows
-from neural_unfolding.scene.finding import MODEL, Finding
+from neural_unfolding.scene.finder import MODEL, TargetFinder
 from neural_unfolding.scene.targets import notesOn
 
 
 class CurvesSection:
-    def __init__(self, panel: Panel, finding: Finding) -> None:
-        self.panel, self.finding = panel, finding
+    def __init__(self, panel: Panel, finder: TargetFinder) -> None:
+        self.panel, self.finder = panel, finder
         self.ui, self.parameters = panel.ui, panel.parameters
         self.segmentList = CheckList(self.ui.segmentList, self.onSegmentsTicked)
         self.targetList = CheckList(self.ui.targetList, self.onTicked)
-        panel.bindSelector(self.ui.sourceSelector, "Source", finding.chooseSource)
-        self.ui.findButton.connect("clicked()", lambda: panel.start(finding.findTask))
+        panel.bindSelector(self.ui.sourceSelector, "Source", finder.chooseSource)
+        self.ui.findButton.connect("clicked()", lambda: panel.start(finder.findTask))
         self.ui.traceButton.connect("clicked()", self.onTrace)
 
     def refresh(self) -> None:
@@ -32,7 +32,7 @@ class CurvesSection:
         ui.notesLabel.text = "\n".join(notesOn(nodes))
         ui.notesLabel.visible = bool(ui.notesLabel.text)
 
-        missing, clicks = self.finding.missing(), self.parameters.node("Clicks")
+        missing, clicks = self.finder.missing(), self.parameters.node("Clicks")
         ui.findButton.enabled = not (missing or self.panel.runner.busy)
         ui.findButton.toolTip = missing or _("Make a named curve along each, which you can edit.")
         ui.traceButton.enabled = bool(self.parameters.node("Volume")) and not self.panel.runner.busy
@@ -46,13 +46,13 @@ class CurvesSection:
 
         source = self.parameters.node("Source")
         ui.segmentList.visible = ui.segmentLabel.visible = bool(source and not source.IsA(MODEL))
-        names, ticked = self.finding.listed()
+        names, ticked = self.finder.listed()
         rows = [Row(name, (key,), 1) for key, name in names.items()]
         self.segmentList.show([Row(_("All"), tuple(names)), *rows] if rows else [], ticked)
 
     def onSegmentsTicked(self, keys: tuple[str, ...], isTicked: bool) -> None:
-        others = [key for key in self.finding.listed()[1] if key not in keys]
-        self.finding.tick([*others, *keys] if isTicked else others)
+        others = [key for key in self.finder.listed()[1] if key not in keys]
+        self.finder.tick([*others, *keys] if isTicked else others)
 
     def onTicked(self, members: tuple[Any, ...], isTicked: bool) -> None:
         nodes = [node for node in self.parameters.nodes("Targets") if node not in members]
@@ -63,10 +63,10 @@ class CurvesSection:
 
     def onTrace(self) -> None:
         if (clicks := self.parameters.node("Clicks")) is None:
-            self.panel.attempt(lambda: startPlacing(self.finding.startClicks(), True))
+            self.panel.attempt(lambda: startPlacing(self.finder.startClicks(), True))
             return
         stopPlacing()
         if clicks.GetNumberOfDefinedControlPoints() < 2:
-            self.panel.attempt(self.finding.dropClicks)
+            self.panel.attempt(self.finder.dropClicks)
         else:
-            self.panel.start(lambda: self.finding.traceTask(clicks), self.panel.onEdited)
+            self.panel.start(lambda: self.finder.traceTask(clicks), self.panel.onEdited)

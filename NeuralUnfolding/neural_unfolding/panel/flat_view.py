@@ -13,7 +13,7 @@ from neural_anatomy.panel.views import lookAt, showInSlices
 from neural_anatomy.scene.images import setGreys, writeVolume
 from neural_anatomy.scene.nodes import Node, addHelper, findHelper
 from neural_anatomy.scene.results import Result
-from neural_unfolding.panel.annotations import Content, Lines, annotations
+from neural_unfolding.panel.annotations import AnnotationContent, LabelledLines, annotations
 from neural_unfolding.panel.layout import FLAT_VIEW_GROUP, flatWidget, openLayout
 from neural_unfolding.scene.colours import addLegend, styleDistortion
 from neural_unfolding.scene.mosaic import SheetMosaic
@@ -52,6 +52,8 @@ def _showLayers(image: Node, overlay: Node, marks: Node) -> None:
 
 
 def fitFlatView() -> None:
+    """Zoom the flat view to its whole image, with room for the legends."""
+
     def fit() -> None:
         if (widget := flatWidget()) and widget.mrmlSliceCompositeNode().GetBackgroundVolumeID():
             view = widget.mrmlSliceNode()
@@ -69,30 +71,30 @@ def _showSegments(node: Node) -> None:
 
 
 @lru_cache(1)
-def _curveNames(mosaic: SheetMosaic) -> Lines:
+def _curveNames(mosaic: SheetMosaic) -> LabelledLines:
     return [
         (
             target.name,
-            mosaic.uvToView(index, resample(uv, 2.0) if target.ordered else uv),
+            mosaic.uvToView(index, resample(uv, 2.0) if target.is_curve else uv),
         )
-        for index, page in enumerate(mosaic.pages)
-        for target, uv in zip(page.fit.targets, page.fit.uv, strict=True)
+        for index, tile in enumerate(mosaic.tiles)
+        for target, uv in zip(tile.fit.targets, tile.fit.uv, strict=True)
     ]
 
 
-def _content(result: Result, mosaic: SheetMosaic, tags: Lines) -> Content:
+def _content(result: Result, mosaic: SheetMosaic, labels: LabelledLines) -> AnnotationContent:
     letters = []
-    for index, (page, edges) in enumerate(zip(mosaic.pages, result["letters"], strict=True)):
-        corners = page.raster.to_uv(np.array([(0, 0), page.raster.shape]))
+    for index, (tile, edges) in enumerate(zip(mosaic.tiles, result["letters"], strict=True)):
+        corners = tile.raster.to_uv(np.array([(0, 0), tile.raster.shape]))
         letters.append((edges, mosaic.uvToView(index, corners)))
     bridges = [np.array(line) for line in result["bridges"]]
     legend = result["legend"]
     if other := result.node("Other") and result.node("ChosenOther"):
         legend[0].append((_("Overlaid: {name}").format(name=other.GetName()), WARNING))
-    return Content(result.node("Image"), legend, letters, bridges, tags)
+    return AnnotationContent(result.node("Image"), legend, letters, bridges, labels)
 
 
-def showResult(viewing: Viewing, tags: Lines = ()) -> None:
+def showResult(viewing: Viewing, labels: LabelledLines = ()) -> None:
     """Show the chosen volume's result, or nothing. Showing it again changes nothing."""
     if flatWidget() is None:
         return
@@ -107,11 +109,11 @@ def showResult(viewing: Viewing, tags: Lines = ()) -> None:
     _showLayers(result.node("Image"), overlay, result.node("Marks"))
     _showSegments(viewing.segmentsNode())
     names = _curveNames(workflow.mosaic()) if workflow.parameters["names"] else ()
-    annotations().show(_content(result, workflow.mosaic(), [*names, *tags]))
+    annotations().show(_content(result, workflow.mosaic(), [*names, *labels]))
 
 
 def showDraft(draft: Draft, result: Result | None) -> None:
-    """Drafts have nodes of their own, so that Cancel finds the earlier result untouched."""
+    """Show a running fit. Drafts have their own nodes, so Cancel leaves the result untouched."""
     if flatWidget() is None:
         return
     image, distortion = findHelper(DRAFT_IMAGE), findHelper(DRAFT_DISTORTION)
@@ -131,13 +133,13 @@ def showDraft(draft: Draft, result: Result | None) -> None:
             fitFlatView()
         _showLayers(image, distortion, None)
         _showSegments(None)
-        annotations().show(Content(image, [[(_("Draft: not checked yet"), WARNING)]]))
+        annotations().show(AnnotationContent(image, [[(_("Draft: not checked yet"), WARNING)]]))
 
 
 def showEverything(viewing: Viewing) -> None:
-    """The flat image, the scan in the slices, and the sheet in 3D."""
+    """Open the layout, with the flat image, the scan in the slices, and the sheet in 3D."""
     workflow = viewing.workflow
-    points = np.concatenate(workflow.mosaic().pages[0].fit.nodes)
+    points = np.concatenate(workflow.mosaic().tiles[0].fit.nodes)
     isNewView = flatWidget() is None
     openLayout()
     showInSlices(workflow.parameters.node("Volume"))

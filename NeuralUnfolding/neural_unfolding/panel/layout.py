@@ -38,6 +38,7 @@ LAYOUT = f"""
 
 
 def registerLayout() -> None:
+    """Make the layout known to Slicer, once."""
     if manager := slicer.app.layoutManager():  # there is none without a main window
         node = manager.layoutLogic().GetLayoutNode()
         if not node.IsLayoutDescription(LAYOUT_ID):
@@ -45,6 +46,7 @@ def registerLayout() -> None:
 
 
 def openLayout() -> None:
+    """Switch to the layout with the flat view."""
     registerLayout()
     if manager := slicer.app.layoutManager():
         manager.setLayout(LAYOUT_ID)

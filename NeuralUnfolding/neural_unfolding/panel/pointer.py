@@ -15,7 +15,7 @@ POINTER = "Unfolding pointer"
 
 
 def _showCross(ras: np.ndarray | None) -> None:
-    """In the flat view alone. The user cannot move it."""
+    """Put a locked cross at a RAS point of the flat view, or remove it."""
     node, widget = findHelper(POINTER), flatWidget()
     if widget is None or (ras is None and not (node and node.GetNumberOfControlPoints())):
         return
@@ -36,7 +36,10 @@ def _showCross(ras: np.ndarray | None) -> None:
 
 
 class Pointer:
-    """`mosaic` is None whenever the flat view does not show a settled picture of the scan."""
+    """Links the cursor in the flat view with the crosshair in the scan.
+
+    `mosaic` is None whenever the flat view does not show a settled picture of the scan.
+    """
 
     def __init__(self, viewing: Viewing) -> None:
         self.crosshair = slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLCrosshairNode")

@@ -1,4 +1,4 @@
-"""The user's markups as the flat view shows them. Dragging a twin's point moves the markup's."""
+"""Proxy markups: copies of the user's markups on the flat image, which can be dragged there."""
 
 from typing import Any
 
@@ -8,9 +8,9 @@ from slicer.i18n import tr as _
 
 from neural_anatomy.scene.nodes import Node, addHelper, isPresent
 from neural_unfolding.files.exports import figures_text, with_depth
-from neural_unfolding.panel.annotations import Lines
+from neural_unfolding.panel.annotations import LabelledLines
 from neural_unfolding.panel.layout import flatWidget
-from neural_unfolding.scene.markups import Markups, OnSheet, isBeingDrawn, userMarkups
+from neural_unfolding.scene.markups import MarkupOnSheet, UserMarkups, isBeingDrawn, userMarkups
 from neural_unfolding.scene.targets import placedPoints
 
 PROXY = "Unfolding markup"
@@ -26,11 +26,13 @@ def startPlacing(node: Node, isPersistent: bool) -> None:
 
 
 def stopPlacing() -> None:
+    """Return the mouse from placing points to moving the views."""
     mode = slicer.mrmlScene.GetNodeByID("vtkMRMLInteractionNodeSingleton")
     mode.SetCurrentInteractionMode(mode.ViewTransform)
 
 
-def describe(found: OnSheet) -> str:
+def describe(found: MarkupOnSheet) -> str:
+    """A markup's length or angle in words, or nothing for a point list."""
     figures = found.figures
     if "angle_degrees" in figures:
         return _("{angle_degrees:.1f} degrees").format(**figures)
@@ -42,18 +44,22 @@ def describe(found: OnSheet) -> str:
 
 
 class ProxyMarkups:
-    """`follow` takes a node and each of its events after which `update` has new work."""
+    """Keeps one proxy for each markup that is shown. Dragging its point moves the markup's.
 
-    def __init__(self, markups: Markups, follow: Any) -> None:
+    `follow` takes a node and each of its events after which `update` has new work.
+    """
+
+    def __init__(self, markups: UserMarkups, follow: Any) -> None:
         self.markups, self._follow = markups, follow
-        self.shown: dict[Node, OnSheet] = {}
+        self.shown: dict[Node, MarkupOnSheet] = {}
         self._proxies: dict[Node, tuple[Node, np.ndarray]] = {}  # each with the points it was given
 
     def clear(self) -> None:
+        """Remove every proxy."""
         self.shown = {}
-        self._keep()
+        self._removeStale()
 
-    def _keep(self) -> None:
+    def _removeStale(self) -> None:
         for node, (proxy, _points) in list(self._proxies.items()):
             found = self.shown.get(node)
             if not (isPresent(proxy) and found and found.flat.kind == proxy.GetMarkupType()):
@@ -62,7 +68,7 @@ class ProxyMarkups:
                     slicer.mrmlScene.RemoveNode(proxy)
 
     def update(self) -> None:
-        """Call this only while the flat view shows the result, and the scan is as it was."""
+        """Pass drags on, and place the proxies. The flat view must show the unchanged scan."""
         mode = slicer.mrmlScene.GetNodeByID("vtkMRMLInteractionNodeSingleton")
         self._follow(mode, mode.InteractionModeChangedEvent)
         for node in userMarkups():
@@ -79,7 +85,7 @@ class ProxyMarkups:
                 self._takeDrag(node, *self._proxies[node])
             self.markups.moveToPatient(node)
         self.shown = {n: found for n, found in self.markups.shown().items() if not isBeingDrawn(n)}
-        self._keep()
+        self._removeStale()
         for node, found in self.shown.items():
             self._place(node, found)
 
@@ -87,15 +93,13 @@ class ProxyMarkups:
         points = placedPoints(proxy)
         if points.shape == given.shape:
             for moved in np.flatnonzero(np.abs(points - given).max(1) > 1e-6):
-                index, place = (
-                    self.shown[node].indices[moved],
-                    self.markups.viewing.toPatient(points[moved]),
-                )
+                index = self.shown[node].indices[moved]
+                place = self.markups.viewing.toPatient(points[moved])
                 if place is not None and index < node.GetNumberOfControlPoints():
                     node.SetNthControlPointPositionWorld(index, *place)
 
-    def _place(self, node: Node, found: OnSheet) -> None:
-        points = self.markups.workflow.mosaic().toView(found.page, found.flat.points)
+    def _place(self, node: Node, found: MarkupOnSheet) -> None:
+        points = self.markups.workflow.mosaic().toView(found.tile, found.flat.points)
         if node in self._proxies:
             proxy = self._proxies[node][0]
         else:
@@ -119,18 +123,18 @@ class ProxyMarkups:
             if proxy.GetNthControlPointLocked(own) != isLocked:
                 proxy.SetNthControlPointLocked(own, isLocked)
 
-    def tags(self) -> Lines:
+    def labels(self) -> LabelledLines:
         """A point's label or a line's figures, and its depth if the layers shown miss it."""
-        workflow, tags = self.markups.workflow, []
+        workflow, labels = self.markups.workflow, []
         for node, found in self.shown.items():
             mosaic, depths, flat = workflow.mosaic(), workflow.existing()["depths"], found.flat
             if flat.kind == "Fiducial":
-                labels = map(node.GetNthControlPointLabel, found.indices)
-                parts = list(zip(labels, flat.points[:, None], strict=True))
+                names = map(node.GetNthControlPointLabel, found.indices)
+                parts = list(zip(names, flat.points[:, None], strict=True))
             else:
                 parts = [(figures_text(found.figures, flat.name), flat.target().points)]
             for text, points in parts:
                 depth = max(points[:, 2], key=lambda each: abs(each - np.clip(each, *depths)))
                 label = with_depth(text, depth, depth - np.clip(depth, *depths))
-                tags.append((label, mosaic.toView(found.page, points)))
-        return tags
+                labels.append((label, mosaic.toView(found.tile, points)))
+        return labels

@@ -12,14 +12,17 @@ from neural_unfolding.scene.viewing import DisplayChoices, Viewing
 
 
 class Scroller:
-    """`error` says why the chosen look is not the one shown. `onDone` asks for a refresh."""
+    """Runs display tasks in the background. `onDone` is called when the panel should refresh.
+
+    `error` says why the chosen layers are not the ones shown.
+    """
 
     def __init__(self, viewing: Viewing, onDone: Callable[[], object]) -> None:
         self.viewing, self._onDone = viewing, onDone
         self.runner = Runner(lambda _progress: None, self._onResult, self._onError)
         self.error: BaseException | None = None
         self._task: Task | None = None
-        self._asked: object = None  # the last sheet and look, so that a failure is not repeated
+        self._asked: object = None  # the last sheet and choices, so that a failure is not repeated
         self._readAhead: object = None
 
     def stop(self) -> None:
@@ -27,7 +30,7 @@ class Scroller:
         self._task = self._asked = self._readAhead = self.error = None
 
     def update(self) -> None:
-        """A look that is under way is finished first, so a long drag shows pictures as it goes."""
+        """Start on the newest choices, after any task under way, so a long drag shows pictures."""
         if self._task:
             return
         try:
@@ -47,11 +50,11 @@ class Scroller:
             self._task = self.viewing.displayTask(choices)
             self.runner.start(self._task.job)
 
-    def _onResult(self, made: Any) -> None:
+    def _onResult(self, images: Any) -> None:
         task, self._task = self._task, None
         if task:
             with slicer.util.RenderBlocker():
-                task.commit(made)
+                task.commit(images)
             self._onDone()
 
     def _onError(self, error: BaseException) -> None:
@@ -61,6 +64,7 @@ class Scroller:
             raise error
 
     def scroll(self, layers: int) -> None:
+        """Move the depth by a number of layers, away from the viewer if it is positive."""
         parameters, step = self.viewing.parameters, self.viewing.layerStep()
         low, high = parameters.fields["depth"].metadata["limits"]
         depth = (round(parameters["depth"] / step) + layers) * step

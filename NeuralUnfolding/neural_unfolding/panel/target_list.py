@@ -9,6 +9,7 @@ from neural_unfolding.scene.targets import isTarget
 
 
 def targetRows() -> list[Row]:
+    """A row for each target and each folder of targets, and one for all if there are several."""
     rows = _rowsUnder(slicer.mrmlScene.GetSubjectHierarchyNode().GetSceneItemID(), 0)
     return [_heading(_("All"), rows, 0), *rows] if sum(not r.depth for r in rows) > 1 else rows
 

@@ -25,8 +25,8 @@ from neural_unfolding.panel.proxy_markups import ProxyMarkups, describe, startPl
 from neural_unfolding.panel.scrolling import Scroller
 from neural_unfolding.reading_settings import CenterlineSettings, ViewSettings
 from neural_unfolding.scene.exports import dicomFileOf, exportTask
-from neural_unfolding.scene.finding import Finding
-from neural_unfolding.scene.markups import Markups
+from neural_unfolding.scene.finder import TargetFinder
+from neural_unfolding.scene.markups import UserMarkups
 from neural_unfolding.scene.pictures import Draft
 from neural_unfolding.scene.targets import NO_TARGET
 from neural_unfolding.settings import FitSettings, ReadoutSettings
@@ -37,14 +37,12 @@ WHEEL = (vtk.vtkCommand.MouseWheelForwardEvent, vtk.vtkCommand.MouseWheelBackwar
 
 
 class UnfoldingPanel(Panel):
-    def __init__(self, uiPath: str, finding: Finding, markups: Markups) -> None:
-        self.workflow, self.finding, self.viewing = finding.workflow, finding, markups.viewing
+    def __init__(self, uiPath: str, finder: TargetFinder, markups: UserMarkups) -> None:
+        self.workflow, self.finder, self.viewing = finder.workflow, finder, markups.viewing
         super().__init__(uiPath, self.workflow.parameters)
         self.pointer, self.proxies = Pointer(self.viewing), ProxyMarkups(markups, self.follow)
-        self.scroller, self._wheel = (
-            Scroller(self.viewing, self.refreshSoon),
-            Observer(self.onWheel),
-        )
+        self.scroller = Scroller(self.viewing, self.refreshSoon)
+        self._wheel = Observer(self.onWheel)
         self.annotations, self._showsDraft = annotations(), False
         self._shown: tuple[Result, int, str] | None = None  # with its number of sheets and view
         self._setUpInputs()
@@ -56,7 +54,7 @@ class UnfoldingPanel(Panel):
 
     def _setUpInputs(self) -> None:
         ui = self.ui
-        self.curves = CurvesSection(self, self.finding)
+        self.curves = CurvesSection(self, self.finder)
         self.bindSelector(ui.volumeSelector, "Volume", self.onVolume)
         self.bindSelector(ui.overlaySelector, "Overlay", lambda n: self.onImage("Overlay", n))
         self.bindSelector(ui.otherSelector, "Other", self.onOther)
@@ -132,7 +130,7 @@ class UnfoldingPanel(Panel):
         self.pointer.mosaic = self._shown = None
         self.ui.curveTable.setMRMLTableNode(None)
         self.scroller.stop()
-        for part in (self.workflow, self.finding, self.viewing, self.proxies.markups):
+        for part in (self.workflow, self.finder, self.viewing, self.proxies.markups):
             part.forget()
 
     @property
@@ -170,25 +168,25 @@ class UnfoldingPanel(Panel):
     def _refreshFlatView(self, result: Result | None) -> None:
         ui, widget = self.ui, flatWidget()
         self._showsDraft &= self.runner.busy
-        isTrue = result and not self._showsDraft and self.workflow.scanMatches(result)
-        if isTrue and not self.runner.busy:
+        showsScan = result and not self._showsDraft and self.workflow.scanMatches(result)
+        if showsScan and not self.runner.busy:
             self.scroller.update()
         else:
             self.scroller.stop()
-        if isTrue and widget:
+        if showsScan and widget:
             self.proxies.update()
         else:
             self.proxies.clear()
         if not self._showsDraft:
-            flat_view.showResult(self.viewing, self.proxies.tags())
+            flat_view.showResult(self.viewing, self.proxies.labels())
         if result:
-            shown = (result, len(self.workflow.mosaic().pages), result["settings"]["view"])
+            shown = (result, len(self.workflow.mosaic().tiles), result["settings"]["view"])
             if self._shown and shown != self._shown:  # a loaded scene has its own zoom
                 flat_view.fitFlatView()
             elif widget and not self._shown:
                 widget.mrmlSliceNode().Modified()  # or segments are drawn as before the loading
             self._shown = shown
-        isLinked = isTrue and ui.pointerCheckBox.checked
+        isLinked = showsScan and ui.pointerCheckBox.checked
         self.pointer.follow(self.workflow.mosaic() if isLinked else None)
         measured = {node: describe(found) for node, found in self.proxies.shown.items()}
         ui.measureLabel.text = "\n".join(f"{n.GetName()}: {t}" for n, t in measured.items() if t)
@@ -217,7 +215,7 @@ class UnfoldingPanel(Panel):
         try:
             if self._findsCurvesFirst():
                 self.workflow.scan()
-                return self.finding.missing()
+                return self.finder.missing()
             self.workflow.choices()
         except InputError as error:
             return str(error)
@@ -260,7 +258,7 @@ class UnfoldingPanel(Panel):
             self.attempt(lambda: self.scroller.scroll(layers), quiet=True)
 
     def onSample(self) -> None:
-        self.start(self.finding.sampleTask, lambda sample: showInSlices(sample[0]))
+        self.start(self.finder.sampleTask, lambda sample: showInSlices(sample[0]))
 
     def onPlace(self, kind: str, name: str) -> None:
         node = addNode(f"vtkMRMLMarkups{kind}Node", name)
@@ -270,7 +268,7 @@ class UnfoldingPanel(Panel):
 
     def onApply(self) -> None:
         if self._findsCurvesFirst():
-            self.start(self.finding.findTask, lambda _nodes: self.onApply())
+            self.start(self.finder.findTask, lambda _nodes: self.onApply())
             return
         self.start(
             lambda: self.workflow.unfoldTask(requireTorch, resume=False),

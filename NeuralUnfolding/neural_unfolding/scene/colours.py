@@ -15,6 +15,7 @@ SHADES = 255  # odd, so that no distortion has a colour of its own
 
 
 def styleDistortion(volumeNode: Node) -> None:
+    """Show a volume of per cents from blue to red, on a fixed scale and with a legend."""
     scale = (-DISTORTION_PERCENT, DISTORTION_PERCENT)
     percents = np.linspace(*scale, SHADES)
     shades = colourise(percents, scale, DISTORTION_COLOURS)
@@ -38,6 +39,7 @@ def addLegend(volumeNode: Node) -> None:
 
 
 def styleMarks(labelNode: Node) -> None:
+    """Show a labelmap of marks in their colours."""
     colours = np.array([(0, 0, 0, 0), *((*rgb, 255) for rgb in MARK_COLOURS.values())])
     table = colourTable(KIND, "Unfolding marks", colours, ["unmarked", *MARK_COLOURS])
     display = labelNode.GetDisplayNode()

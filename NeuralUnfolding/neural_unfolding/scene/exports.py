@@ -12,7 +12,7 @@ from neural_anatomy.scene.tasks import Task
 from neural_unfolding.files.exports import Filing
 from neural_unfolding.files.results import write_result
 from neural_unfolding.reading_settings import FilingSettings
-from neural_unfolding.scene.markups import Markups
+from neural_unfolding.scene.markups import UserMarkups
 from neural_unfolding.scene.targets import notesOn
 from neural_unfolding.settings import ExportSettings
 
@@ -24,8 +24,14 @@ def dicomFileOf(volumeNode: Node) -> str:
     return database.fileForInstance(uids[0]) if uids and database is not None else ""
 
 
-def exportTask(markups: Markups, folder: str | Path, dicomSource: str | Path = "") -> Task:
-    """`dicomSource` names the study, for a scan that did not come from the DICOM module."""
+def exportTask(markups: UserMarkups, folder: str | Path, dicomSource: str | Path = "") -> Task:
+    """Write the result folder, with the layers, window, segments and markups that are shown.
+
+    Args:
+        markups: The user's markups, through which the view and the result are reached.
+        folder: The result folder.
+        dicomSource: A file of the scan's series, if the DICOM module did not load it.
+    """
     viewing, workflow = markups.viewing, markups.workflow
     result, parameters, getPicture = workflow.existing(), workflow.parameters, workflow.picture()
     if parameters["dicom"] and not (
@@ -37,7 +43,7 @@ def exportTask(markups: Markups, folder: str | Path, dicomSource: str | Path = "
         display = image.GetDisplayNode()
         window = ExportSettings(window=display.GetWindow(), level=display.GetLevel())
     shown, choices = markups.shown().values(), viewing.choices()
-    measured = [each for each in shown if each.figures and each.page == 0]
+    measured = [each for each in shown if each.figures and each.tile == 0]
     reading = replace(
         choices.reading(workflow.scan().volume),
         view=replace(choices.view, view=result["settings"]["view"], names=parameters["names"]),

@@ -20,17 +20,18 @@ REACH_MM = 20.0  # a point farther than this from the shown layers is not drawn 
 
 
 @dataclass(frozen=True, eq=False)
-class OnSheet:
+class MarkupOnSheet:
     """A markup as the flat image shows it. One that has lost points measures nothing."""
 
     markup: Markup  # in the patient
-    page: int
-    flat: Markup  # in the page's flat coordinates
+    tile: int
+    flat: Markup  # in the tile's flat coordinates
     indices: list[int]  # of the control points that are shown
     figures: dict[str, float]
 
 
 def userMarkups() -> list[Node]:
+    """The scene's points, lines, curves and angles, without hidden helper nodes."""
     nodes = slicer.util.getNodesByClass("vtkMRMLMarkupsNode")
     return [n for n in nodes if n.GetMarkupType() in KINDS and not n.GetHideFromEditors()]
 
@@ -49,14 +50,17 @@ def isBeingDrawn(node: Node) -> bool:
     )
 
 
-class Markups:
+class UserMarkups:
+    """Maps the user's markups onto the chosen volume's flat image, and measures them."""
+
     def __init__(self, viewing: Viewing) -> None:
         self.viewing, self.workflow = viewing, viewing.workflow
         self.forget()
 
     def forget(self) -> None:
+        """Drop all that is cached, as when the scene is replaced."""
         self._clicked: dict[tuple[Node, bytes], np.ndarray | None] = {}
-        self._found: dict[Node, tuple[object, OnSheet | None]] = {}
+        self._found: dict[Node, tuple[object, MarkupOnSheet | None]] = {}
 
     def moveToPatient(self, node: Node) -> None:
         """Move the points that lie on the flat image. One beside the image loses its position."""
@@ -80,7 +84,8 @@ class Markups:
                     node.SetNthControlPointPositionWorld(index, *place)
         self._clicked = {key: place for key, place in self._clicked.items() if key[0] is not node}
 
-    def onSheet(self, node: Node, reach: float = REACH_MM) -> OnSheet | None:
+    def onSheet(self, node: Node, reach: float = REACH_MM) -> MarkupOnSheet | None:
+        """A markup's points within `reach` mm of the layers shown, or None if it has none there."""
         mosaic, depths = self.workflow.mosaic(), self.workflow.existing()["depths"]
         points = placedPoints(node)
         key = (mosaic, depths, reach, node.GetName(), points.tobytes())
@@ -89,7 +94,7 @@ class Markups:
             self._found[node] = key, _onSheet(node, mosaic, depths, reach) if isPlaced else None
         return self._found[node][1]
 
-    def shown(self) -> dict[Node, OnSheet]:
+    def shown(self) -> dict[Node, MarkupOnSheet]:
         """The visible markups near the sheet, other than its own curves."""
         targets = self.workflow.parameters.nodes("Targets")
         nodes = [
@@ -102,6 +107,7 @@ class Markups:
         return {node: found for node in nodes if (found := self.onSheet(node))}
 
     def measure(self, node: Node) -> dict[str, float]:
+        """A markup's figures in the patient, as `FlatMap.measure` gives them."""
         self.moveToPatient(node)
         found = self.onSheet(node, np.inf)
         if found is None or len(found.indices) < node.GetNumberOfControlPoints():
@@ -109,11 +115,13 @@ class Markups:
         return found.figures
 
 
-def _onSheet(node: Node, mosaic: SheetMosaic, depths: list[float], reach: float) -> OnSheet | None:
+def _onSheet(
+    node: Node, mosaic: SheetMosaic, depths: list[float], reach: float
+) -> MarkupOnSheet | None:
     markup = Markup(node.GetName(), node.GetMarkupType(), placedPoints(node) * FLIP)
-    page, points, found = mosaic.find(markup.points, depths, reach)
+    tile, points, found = mosaic.find(markup.points, depths, reach)
     if not found.any():
         return None
     flat = Markup(markup.name, markup.kind if found.all() else "Fiducial", points[found])
     indices = np.array(placedIndices(node))[found].tolist()
-    return OnSheet(markup, page, flat, indices, mosaic.pages[page].mapping.measure(flat))
+    return MarkupOnSheet(markup, tile, flat, indices, mosaic.tiles[tile].mapping.measure(flat))

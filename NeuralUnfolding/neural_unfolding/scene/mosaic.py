@@ -1,7 +1,7 @@
 """Where the flat image lies in the scene, and the way between it and the patient.
 
 Sheets stand side by side in one axial slice, far from any patient, so that the flat view shows
-none of the patient's curves, segments or crosshair. The first sheet's flat places keep their
+none of the patient's curves, segments or crosshair. The first sheet's uv coordinates keep their
 position from one fit to the next, so the picture does not jump when its bounds change.
 """
 
@@ -33,7 +33,7 @@ def isOnFlat(ras: Sequence[float]) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class MosaicTile:
-    """One sheet, and the part of it that is shown."""
+    """One sheet of the mosaic, with the view and the pixels that it is shown in."""
 
     fitted: Fit  # as the solver left it, and as it goes on from
     view: str
@@ -49,84 +49,96 @@ class MosaicTile:
 
 
 class SheetMosaic:
-    def __init__(self, pages: Sequence[MosaicTile]) -> None:
-        self.pages, first = tuple(pages), pages[0].raster
-        self.fits = [page.fitted for page in pages]
-        self.starts = np.cumsum([0, *(page.raster.shape[1] + GAP_PIXELS for page in pages)])
-        self.shape = max(page.raster.shape[0] for page in pages), self.starts[-1] - GAP_PIXELS
+    """The sheets of one result, side by side in one slice. It is what a saved scene stores."""
+
+    def __init__(self, tiles: Sequence[MosaicTile]) -> None:
+        self.tiles, first = tuple(tiles), tiles[0].raster
+        self.fits = [tile.fitted for tile in tiles]
+        self.starts = np.cumsum([0, *(tile.raster.shape[1] + GAP_PIXELS for tile in tiles)])
+        self.shape = max(tile.raster.shape[0] for tile in tiles), self.starts[-1] - GAP_PIXELS
         corner = FLAT_ORIGIN_LPS + np.r_[first.origin[::-1], 0]
-        # The LPS point of each page's first pixel.
+        # The LPS point of each tile's first pixel.
         self.corners = corner + np.outer(self.starts[:-1], [first.pixel, 0, 0])
 
     @cached_property
     def near(self) -> float:
+        """The mm from the layers shown within which a point counts as on the flat image."""
         return NEAR_UNITS * length_unit(self.fits[0].targets)
 
     def volume(self, layers: Sequence[np.ndarray], between: float = 0) -> Volume:
-        """One slice, from an array [row, column] for each page."""
+        """One slice, from an array [row, column] for each tile, with `between` in the gaps."""
         canvas = np.full(self.shape, between, layers[0].dtype)
         for layer, start in zip(layers, self.starts, strict=False):
             canvas[: layer.shape[0], start : start + layer.shape[1]] = layer
-        matrix = np.diag([self.pages[0].raster.pixel] * 3 + [1.0])
+        matrix = np.diag([self.tiles[0].raster.pixel] * 3 + [1.0])
         matrix[:3, 3] = self.corners[0]
         return Volume(canvas[None], matrix)
 
-    def toView(self, page: int, flat: np.ndarray) -> np.ndarray:
-        """The RAS points of the flat image at a page's flat coordinates, whatever their depth."""
-        return (self.corners[page] + flat * [1, 1, 0]) * FLIP
+    def toView(self, tile: int, flat: np.ndarray) -> np.ndarray:
+        """The RAS points of the flat image at a tile's (n, 3) flat mm, whatever their depth."""
+        return (self.corners[tile] + flat * [1, 1, 0]) * FLIP
 
-    def uvToView(self, page: int, uv: np.ndarray) -> np.ndarray:
-        offsets = (uv - self.pages[page].raster.origin)[:, ::-1]
-        return self.toView(page, np.c_[offsets, np.zeros(len(offsets))])
+    def uvToView(self, tile: int, uv: np.ndarray) -> np.ndarray:
+        """The (n, 3) RAS points of the flat image at a tile's (n, 2) uv mm."""
+        offsets = (uv - self.tiles[tile].raster.origin)[:, ::-1]
+        return self.toView(tile, np.c_[offsets, np.zeros(len(offsets))])
 
     def locate(self, ras: Sequence[float]) -> tuple[int, np.ndarray] | None:
-        """The page and the flat coordinates of a point of the flat image."""
-        for index, page in enumerate(self.pages):
+        """The tile's index and the flat mm (3,) at a RAS point of the flat image, or None."""
+        for index, tile in enumerate(self.tiles):
             flat = (np.array(ras) * FLIP - self.corners[index]) * [1, 1, 0]
-            if page.mapping.on_image(flat[None])[0]:
+            if tile.mapping.on_image(flat[None])[0]:
                 return index, flat
         return None
 
     def find(
         self, lps: np.ndarray, depths: Sequence[float], reach: float
     ) -> tuple[int, np.ndarray, np.ndarray]:
-        """The page that shows patient points best, their flat coordinates, and which it shows.
+        """Find the tile that shows the most of some patient points.
 
-        It shows those within `reach` of the layers between two depths.
+        Args:
+            lps: (n, 3) points in mm.
+            depths: The mm of the nearest and the farthest layer shown.
+            reach: How many mm beyond those layers a point still counts as shown.
+
+        Returns:
+            The tile's index, the (n, 3) flat mm on it, and (n,) True for each point that it shows.
         """
-        trials = []
-        for index, page in enumerate(self.pages):
-            flat, found = page.mapping.to_flat(lps)
+        candidates = []
+        for index, tile in enumerate(self.tiles):
+            flat, found = tile.mapping.to_flat(lps)
             apart = np.abs(flat[:, 2] - flat[:, 2].clip(depths[0], depths[1]))
             found &= apart <= reach
-            trials.append(((-found.sum(), apart[found].sum()), (index, flat, found)))
-        return min(trials, key=lambda trial: trial[0])[1]
+            candidates.append(((-found.sum(), apart[found].sum()), (index, flat, found)))
+        return min(candidates, key=lambda candidate: candidate[0])[1]
 
     def toText(self) -> str:
+        """The JSON that a scene stores."""
         return json.dumps(
             [
                 {
-                    "fit": page.fitted.to_stored(),
-                    "view": page.view,
-                    "origin": page.raster.origin.tolist(),
-                    "pixel": page.raster.pixel,
-                    "shape": page.raster.shape,
+                    "fit": tile.fitted.to_stored(),
+                    "view": tile.view,
+                    "origin": tile.raster.origin.tolist(),
+                    "pixel": tile.raster.pixel,
+                    "shape": tile.raster.shape,
                 }
-                for page in self.pages
+                for tile in self.tiles
             ]
         )
 
     @classmethod
     def fromText(cls, text: str) -> "SheetMosaic":
+        """Read the JSON of `toText`. Anything else raises InputError."""
         try:
             return cls(
                 [
                     MosaicTile(
-                        Fit.from_stored(page["fit"]),
-                        page["view"],
-                        Raster(np.array(page["origin"]), page["pixel"], tuple(page["shape"])),
+                        Fit.from_stored(tile["fit"]),
+                        tile["view"],
+                        Raster(np.array(tile["origin"]), tile["pixel"], tuple(tile["shape"])),
                     )
-                    for page in json.loads(text)
+                    for tile in json.loads(text)
                 ]
             )
         except (LookupError, TypeError) as error:

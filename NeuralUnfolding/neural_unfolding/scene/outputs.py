@@ -18,8 +18,10 @@ SHEET_VALUES = "Scan"
 
 
 def writeLayer(result: Result, picture: Picture, layer: Layer) -> None:
+    """Write the nodes that change with the depth or slab: the flat image and its marks."""
+
     def styleImage(node: Node) -> None:
-        setGreys(node, picture.greys)
+        setGreys(node, picture.greyRange)
         node.GetDisplayNode().SetInterpolate(picture.unfolding.settings.interpolation == "linear")
 
     with result.writing("Image", SCALAR_VOLUME, "unfolded", styleImage) as node:
@@ -30,12 +32,14 @@ def writeLayer(result: Result, picture: Picture, layer: Layer) -> None:
 
 
 def writePicture(result: Result, picture: Picture) -> None:
+    """Write every node of a result, and the notes that the panel reads back."""
+
     def styleSheet(node: Node) -> None:
         display = node.GetDisplayNode()
         display.SetAndObserveColorNodeID("vtkMRMLColorTableNodeGrey")
         display.SetActiveScalar(SHEET_VALUES, vtk.vtkAssignAttribute.POINT_DATA)
         display.SetScalarRangeFlag(display.UseManualScalarRange)
-        display.SetScalarRange(*picture.greys)
+        display.SetScalarRange(*picture.greyRange)
         display.SetScalarVisibility(True)
         display.SetBackfaceCulling(False)
         display.SetBackfaceColorHSVOffset(0, 0, 0)

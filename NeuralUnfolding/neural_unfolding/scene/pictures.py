@@ -10,12 +10,12 @@ from scipy import ndimage
 from neural_anatomy.core.volume import Volume
 from neural_unfolding.files.picture import (
     OUTSIDE_WORDS,
-    Key,
+    LegendRow,
     bridge_uv,
     describe_view,
-    notes_key,
+    notes_legend,
 )
-from neural_unfolding.files.preview import FAULT_COLOURS, FOLD, REPEAT, grey_limits, marks_key
+from neural_unfolding.files.preview import FAULT_COLOURS, FOLD, REPEAT, grey_limits, marks_legend
 from neural_unfolding.fit.result import Fit
 from neural_unfolding.jobs.unfolding import Unfolding, read_out_sheets
 from neural_unfolding.reading_settings import ViewSettings
@@ -55,22 +55,25 @@ class Layer:
     image: Volume
     marks: Volume
     depths: tuple[float, float]  # of its nearest and its farthest layer
-    legend: list[Key]
+    legend: list[LegendRow]
 
 
 @dataclass(frozen=True, eq=False)
 class Picture:
+    """A reviewed unfolding, with the images that its result's nodes are written from."""
+
     unfolding: Unfolding
     mosaic: SheetMosaic
     stored: str
     faults: list[np.ndarray]  # each sheet's own marks, which hold at any depth
     layer: Layer
     distortion: Volume
-    greys: tuple[float, float]
+    greyRange: tuple[float, float]
     bridges: list[list[list[float]]]  # RAS lines on the flat image
 
 
 def draft(fitted: Fit, volume: Volume, settings: ReadoutSettings, view: str) -> Draft:
+    """Read an unfinished fit out on at most about DRAFT_PIXELS pixels."""
     fit = turn_to(fitted, view)
     raster = choose_raster(fit, volume, settings)
     coarser = max(1.0, float(np.sqrt(np.prod(raster.shape) / DRAFT_PIXELS)))
@@ -80,7 +83,7 @@ def draft(fitted: Fit, volume: Volume, settings: ReadoutSettings, view: str) -> 
 
 
 def picture(unfolding: Unfolding, fitted: Sequence[Fit], view: str) -> Picture:
-    """`unfolding` shows the `fitted` sheets, turned to the view."""
+    """Lay an unfolding out for the scene. `fitted` are its sheets before turning to `view`."""
     sheets = unfolding.sheets
     mosaic = SheetMosaic(
         [MosaicTile(f, view, s.image.raster) for f, s in zip(fitted, sheets, strict=True)]
@@ -95,8 +98,8 @@ def picture(unfolding: Unfolding, fitted: Sequence[Fit], view: str) -> Picture:
         mosaic.volume([sheet.image.distortion for sheet in sheets]),
         grey_limits(unfolding, ExportSettings()),
         [
-            mosaic.uvToView(page, uv).round(2).tolist()
-            for page, sheet in enumerate(sheets)
+            mosaic.uvToView(tile, uv).round(2).tolist()
+            for tile, sheet in enumerate(sheets)
             for uv in bridge_uv(sheet)
         ],
     )
@@ -110,6 +113,7 @@ def readOutPicture(
 
 
 def sideBySide(mosaic: SheetMosaic, values: Sequence[np.ndarray]) -> Volume:
+    """One slice from each tile's values [row, column], with the first's lowest in the gaps."""
     return mosaic.volume(values, values[0].min())
 
 
@@ -120,20 +124,28 @@ def layer(
     view: ViewSettings,
     depths: np.ndarray,
 ) -> Layer:
-    """`sheets` are as the view shows them."""
+    """Lay one layer or slab of every sheet out, with its marks and legend.
+
+    Args:
+        mosaic: Where each sheet goes.
+        sheets: Each sheet, with that layer or slab as its image.
+        faults: Each sheet's own marks, as LABELS values [row, column].
+        view: The settings that chose the layers, for the legend.
+        depths: The layers' mm from the sheet, nearest first.
+    """
     marks = []
     for sheet, own in zip(sheets, faults, strict=True):
         labels = (~sheet.image.inside & _hatching(own.shape)) * LABELS["beyond the scan"]
         marks.append(np.maximum(np.maximum(labels, sheet.review.folds * LABELS["fold"]), own))
-    notes = [each for sheet in sheets for each in notes_key(sheet, "Hatched")]
-    keys = sorted(map(marks_key, sheets), key=len, reverse=True)
-    outlined = [keys[0][0], *(each for key in keys for each in key[1:])]
-    heading = [(describe_view(view, depths), keys[0][0][1]), *notes]
+    notes = [each for sheet in sheets for each in notes_legend(sheet, "Hatched")]
+    legendRows = sorted(map(marks_legend, sheets), key=len, reverse=True)
+    outlined = [legendRows[0][0], *(each for row in legendRows for each in row[1:])]
+    heading = [(describe_view(view, depths), legendRows[0][0][1]), *notes]
     return Layer(
         sideBySide(mosaic, [sheet.image.values for sheet in sheets]),
         mosaic.volume(marks),
         (float(depths[0]), float(depths[-1])),
-        [list(dict.fromkeys(key)) for key in (heading, outlined)],
+        [list(dict.fromkeys(row)) for row in (heading, outlined)],
     )
 
 

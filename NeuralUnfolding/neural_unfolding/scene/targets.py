@@ -26,17 +26,19 @@ NO_TARGET = "NeuralUnfolding.NoTarget"  # on the panel's measurements and clicks
 
 
 def isTarget(node: Node) -> bool:
+    """Whether a node is a curve, line or point list, and no helper or measurement of ours."""
     isOwn = node.GetHideFromEditors() or node.GetAttribute(NO_TARGET)
     return any(node.IsA(kind) for kind in KINDS) and not isOwn
 
 
 def placedIndices(node: Node) -> list[int]:
+    """The indices of a markups node's control points that have a position."""
     count, status = node.GetNumberOfControlPoints(), node.GetNthControlPointPositionStatus
     return [index for index in range(count) if status(index) == node.PositionDefined]
 
 
 def placedPoints(node: Node) -> np.ndarray:
-    """The control points that have a position, in world RAS."""
+    """The control points that have a position, as (n, 3) world RAS mm."""
     points = vtk.vtkPoints()
     points.SetDataTypeToDouble()
     node.GetControlPointPositionsWorld(points)
@@ -51,7 +53,7 @@ def isBeingPlaced(node: Node) -> bool:
 
 
 def targetsFrom(nodes: Sequence[Node]) -> list[Target]:
-    """In world coordinates, along the curves that Slicer draws. Empty markups are left out."""
+    """Markups nodes as LPS targets, along the curves that Slicer draws. Empty ones give none."""
     return [_targetFrom(node) for node in nodes if node.GetNumberOfDefinedControlPoints()]
 
 
@@ -82,9 +84,9 @@ def _target(name: str, kind: str, ras: bytes, bridged: bytes) -> Target:
 
 
 def areAlike(old: Sequence[Target], new: Sequence[Target]) -> bool:
-    """The same but for the rounding that saving a scene brings."""
+    """Whether two lists of targets are the same, but for the rounding of a saved scene."""
     return len(old) == len(new) and all(
-        one.ordered == other.ordered
+        one.kind == other.kind
         and one.points.shape == other.points.shape
         and np.abs(one.points - other.points).max() < SAME_PLACE_MM
         for one, other in zip(old, new, strict=True)

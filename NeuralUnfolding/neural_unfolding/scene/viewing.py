@@ -17,7 +17,7 @@ from neural_anatomy.scene.sources import Source
 from neural_anatomy.scene.tasks import Task
 from neural_unfolding.files.picture import SEGMENT_OPACITY
 from neural_unfolding.files.preview import grey_limits
-from neural_unfolding.jobs.reading import Reading, preset_settings, shown
+from neural_unfolding.jobs.reading import Reading, as_slab, is_sheet_itself, preset_settings
 from neural_unfolding.reading_settings import PRESETS, ViewSettings
 from neural_unfolding.reformat.layers import Layers, layer_step
 from neural_unfolding.scene.outputs import SCALAR_VOLUME, writeLayer
@@ -43,13 +43,10 @@ class DisplayChoices:
     @property
     def isPlain(self) -> bool:
         """Whether the scan is shown on the sheet itself, and with nothing else."""
-        return self.isOnSheet and not (self.other or self.overlayKeys)
-
-    @property
-    def isOnSheet(self) -> bool:
-        return not (self.view.depth or self.view.slab or self.view.hide_bone)
+        return is_sheet_itself(self.view) and not (self.other or self.overlayKeys)
 
     def reading(self, volume: Volume) -> Reading:
+        """These choices as arrays that the worker may read, for the scan `volume`."""
         overlay = None
         if self.overlay and self.overlayKeys:
             overlay = self.overlay.only(self.overlay.world, self.overlayKeys)
@@ -59,12 +56,14 @@ class DisplayChoices:
 
 @dataclass(frozen=True, eq=False)
 class DisplayImages:
+    """The mosaics of the scan's layer or slab, of another volume, and of the segments."""
+
     layer: Layer
     other: Volume | None
     segments: Segmentation | None
 
 
-class Reader:
+class LayerCache:
     """One picture's layers, kept while they are in use. It needs no scene."""
 
     def __init__(self, getPicture: Callable[[], Picture]) -> None:
@@ -72,7 +71,7 @@ class Reader:
         self._layers: dict[tuple[Volume | None, Volume | None], list[Layers]] = {}
 
     def layers(self, reading: Reading, other: Volume | None = None) -> list[Layers]:
-        """For each sheet. Those of volumes that the reading lacks are let go."""
+        """Each sheet's layers of the scan or of `other`. Volumes not in `reading` are dropped."""
         keys = [(each, reading.bone) for each in (None, *reading.others)]
         kept = {key: layers for key, layers in self._layers.items() if key in keys}
         if (other, reading.bone) not in kept:
@@ -81,26 +80,28 @@ class Reader:
         self._layers = kept
         return kept[other, reading.bone]
 
-    def see(self, reading: Reading, isOnSheet: bool) -> DisplayImages:
+    def displayImages(self, reading: Reading) -> DisplayImages:
+        """Compute the images that a reading shows."""
         picture, view, own = self.getPicture(), reading.view, self.layers(reading)
-        mosaic, seen, other, segments = picture.mosaic, picture.layer, None, None
+        mosaic, shownLayer, other, segments = picture.mosaic, picture.layer, None, None
         sheets = picture.unfolding.sheets
-        if not isOnSheet:
-            sheets = tuple(shown(s, layers, view) for s, layers in zip(sheets, own, strict=True))
+        if not is_sheet_itself(view):
+            sheets = tuple(as_slab(s, layers, view) for s, layers in zip(sheets, own, strict=True))
             depths = np.array(own[0].indices(view.depth, view.slab)) * own[0].step
-            seen = layer(mosaic, sheets, picture.faults, view, depths)
+            shownLayer = layer(mosaic, sheets, picture.faults, view, depths)
         for volume in reading.others:
             withBone = replace(view, hide_bone=False)
             slabs = [layers.slab(withBone) for layers in self.layers(reading, volume)]
             other = sideBySide(mosaic, [slab.values for slab in slabs])
             beyond = [s.image.inside & ~slab.inside for s, slab in zip(sheets, slabs, strict=True)]
-            seen = withOutside(seen, mosaic, beyond)
+            shownLayer = withOutside(shownLayer, mosaic, beyond)
         if reading.overlay:
             labels = zip(*(each.segments(reading.overlay, view.depth) for each in own), strict=True)
             segments = replace(reading.overlay, layers=tuple(map(mosaic.volume, labels)))
-        return DisplayImages(seen, other, segments)
+        return DisplayImages(shownLayer, other, segments)
 
     def readAhead(self, reading: Reading) -> Job[None]:
+        """Read the layers to each side of those shown, so that scrolling need not wait."""
         yield Progress("Reading layers", 0)
         for layers in self.layers(reading):
             view = reading.view
@@ -108,15 +109,18 @@ class Reader:
 
 
 class Viewing:
+    """Keeps the result's nodes on the chosen layers, and maps points through them."""
+
     def __init__(self, workflow: Workflow) -> None:
         self.workflow, self.parameters = workflow, workflow.parameters
         self.forget()
 
     def forget(self) -> None:
-        self._reader: Reader | None = None
+        self._layerCache: LayerCache | None = None
         self._shown: tuple[object, DisplayChoices] | None = None
 
     def choices(self) -> DisplayChoices:
+        """The present display choices. Raises InputError if one cannot be shown."""
         parameters, workflow = self.parameters, self.workflow
         view = replace(parameters.settings(ViewSettings), view="auto", names=True)
         other = overlay = None
@@ -130,17 +134,20 @@ class Viewing:
         keys = overlay.shownKeys() if overlay else ()
         return DisplayChoices(view, parameters["preset"], other, bone, overlay, keys)
 
-    def reader(self) -> Reader:
+    def layerCache(self) -> LayerCache:
         getPicture = self.workflow.picture()
-        if self._reader is None or self._reader.getPicture is not getPicture:
-            self._reader = Reader(getPicture)
-        return self._reader
+        if self._layerCache is None or self._layerCache.getPicture is not getPicture:
+            self._layerCache = LayerCache(getPicture)
+        return self._layerCache
 
     def isCurrent(self, choices: DisplayChoices) -> bool:
+        """Whether the result's nodes already show these choices."""
         result = self.workflow.existing()
         if choices.isPlain:
             return bool(result["isPlain"]) and choices.preset == _presetOf(result)
-        return self._shown == (self.workflow.mosaic(), choices) and result["look"] == _note(choices)
+        return self._shown == (self.workflow.mosaic(), choices) and result["look"] == _storedForm(
+            choices
+        )
 
     def segmentsNode(self) -> Node:
         """The segments on the flat image, if they are those of the result as it is shown."""
@@ -149,58 +156,58 @@ class Viewing:
         return findHelper(FLAT_SEGMENTS) if isOwn and shown and shown[1].overlayKeys else None
 
     def displayTask(self, choices: DisplayChoices) -> Task:
-        workflow, reader = self.workflow, self.reader()
+        """Rewrite the result's nodes to show these choices."""
+        workflow, layerCache = self.workflow, self.layerCache()
         result, mosaic = workflow.existing(), workflow.mosaic()
-        reading, isNewPreset = (
-            choices.reading(workflow.scan().volume),
-            choices.preset != _presetOf(result),
-        )
+        reading = choices.reading(workflow.scan().volume)
+        isNewPreset = choices.preset != _presetOf(result)
 
         def job() -> Job[tuple[DisplayImages, tuple[float, float] | None]]:
             yield Progress("Reading layers", 0.0)
-            greys, window = None, ExportSettings()
+            greyRange, window = None, ExportSettings()
             if isNewPreset:
                 if choices.preset in PRESETS:
                     window = preset_settings(choices.preset, reading.volume)[2]
-                greys = grey_limits(reader.getPicture().unfolding, window)
-            return reader.see(reading, choices.isOnSheet), greys
+                greyRange = grey_limits(layerCache.getPicture().unfolding, window)
+            return layerCache.displayImages(reading), greyRange
 
-        def commit(made: tuple[DisplayImages, tuple[float, float] | None]) -> Result:
-            seen, greys = made
+        def commit(outcome: tuple[DisplayImages, tuple[float, float] | None]) -> Result:
+            images, greyRange = outcome
             if workflow.result() != result or workflow.mosaic() is not mosaic:
                 return result  # the sheet has changed since
-            writeLayer(result, reader.getPicture(), seen.layer)
-            if greys:
-                setGreys(result.node("Image"), greys)
-            _writeOther(result, choices.other and choices.other.node, seen.other)
-            if seen.segments:
-                writeSegments(findHelper(FLAT_SEGMENTS) or _addFlatSegments(), seen.segments)
-            workflow.noteCompanions(result)
-            result["look"], result["isPlain"] = _note(choices), choices.isPlain
+            writeLayer(result, layerCache.getPicture(), images.layer)
+            if greyRange:
+                setGreys(result.node("Image"), greyRange)
+            _writeOther(result, choices.other and choices.other.node, images.other)
+            if images.segments:
+                writeSegments(findHelper(FLAT_SEGMENTS) or _addFlatSegments(), images.segments)
+            workflow.recordCompanions(result)
+            result["look"], result["isPlain"] = _storedForm(choices), choices.isPlain
             self._shown = mosaic, choices
             return result
 
         return Task(job(), commit)
 
     def readAheadJob(self, choices: DisplayChoices) -> Job[None]:
-        return self.reader().readAhead(choices.reading(self.workflow.scan().volume))
+        return self.layerCache().readAhead(choices.reading(self.workflow.scan().volume))
 
     def layerStep(self) -> float:
-        return layer_step(self.workflow.mosaic().pages[0].raster, self.workflow.scan().volume)
+        """The mm between two layers."""
+        return layer_step(self.workflow.mosaic().tiles[0].raster, self.workflow.scan().volume)
 
     # Between the flat image and the patient
 
     def toPatient(self, ras: Sequence[float]) -> np.ndarray | None:
-        """In a slab, this is the voxel that the pixel shows."""
+        """The RAS point shown at a RAS point of the flat image. In a slab, the voxel shown."""
         mosaic, result = self.workflow.mosaic(), self.workflow.existing()
         if (found := mosaic.locate(ras)) is None:
             return None
-        (page, flat), (nearest, farthest) = found, result["depths"]
+        (tile, flat), (nearest, farthest) = found, result["depths"]
         flat[2] = nearest
         if farthest > nearest:
-            made, raster = result["look"], mosaic.pages[page].raster
+            stored, raster = result["look"], mosaic.tiles[tile].raster
             view = ViewSettings(
-                **{name: made[name] for name in asdict(ViewSettings()) if name in made}
+                **{name: stored[name] for name in asdict(ViewSettings()) if name in stored}
             )
             bone = self.workflow.bone() if view.hide_bone else None
             others = self._shown[1].other if self._shown else None
@@ -209,16 +216,18 @@ class Viewing:
             )
             pixel = np.rint(flat[1::-1] / raster.pixel).clip(0, np.array(raster.shape) - 1)
             row, column = pixel.astype(int)
-            flat[2] = self.reader().layers(reading)[page].depth_at(row, column, view)
-        return mosaic.pages[page].mapping.to_patient(flat)[0] * FLIP
+            flat[2] = self.layerCache().layers(reading)[tile].depth_at(row, column, view)
+        return mosaic.tiles[tile].mapping.to_patient(flat)[0] * FLIP
 
     def toFlat(self, ras: Sequence[float]) -> np.ndarray | None:
+        """Where the flat image shows a patient's RAS point, or None if far from the layers."""
         mosaic, depths = self.workflow.mosaic(), self.workflow.existing()["depths"]
-        page, flat, found = mosaic.find(np.array([ras]) * FLIP, depths, mosaic.near)
-        return mosaic.toView(page, flat[0]) if found[0] else None
+        tile, flat, found = mosaic.find(np.array([ras]) * FLIP, depths, mosaic.near)
+        return mosaic.toView(tile, flat[0]) if found[0] else None
 
 
-def _note(choices: DisplayChoices) -> dict[str, object]:
+def _storedForm(choices: DisplayChoices) -> dict[str, object]:
+    """The settings that a result stores under "look"."""
     settings = {k: v for k, v in asdict(choices.view).items() if k not in ("view", "names")}
     return settings | {"preset": choices.preset}
 

@@ -54,6 +54,8 @@ def _matches(source: Source | None, fingerprint: dict[str, Any] | None) -> bool:
 
 
 class _NewestPicture:
+    """Keeps the picture of the newest mosaic, which is computed when it is first asked for."""
+
     _mosaic: SheetMosaic | None = None
 
     def get(self, mosaic: SheetMosaic, make: Callable[[], Picture]) -> Callable[[], Picture]:
@@ -63,7 +65,10 @@ class _NewestPicture:
 
 
 class Workflow:
-    """The parameter node's roles are "Volume", "Targets" and the COMPANIONS."""
+    """The user's choices, the result of the chosen volume, and the tasks that update it.
+
+    The parameter node's roles are "Volume", "Targets" and the COMPANIONS.
+    """
 
     def __init__(self, getParameterNode: Callable[[], Node]) -> None:
         self.parameters = Parameters(getParameterNode, SETTINGS)
@@ -71,6 +76,7 @@ class Workflow:
         self._stored, self._pictures = Stored(SheetMosaic.fromText), _NewestPicture()
 
     def forget(self) -> None:
+        """Drop all that is cached, as when the scene is replaced."""
         for kept in (self.sources, self.segments, self._stored):
             kept.clear()
         self._pictures = _NewestPicture()
@@ -78,7 +84,7 @@ class Workflow:
     # Choosing
 
     def update(self, **settings: Any) -> None:
-        """A preset comes first, so that the other settings override it."""
+        """Change settings by name. A preset is applied first, so that the others override it."""
         if "preset" in settings:
             names = {name for preset in PRESETS.values() for name in preset.settings}
             own = PRESETS[settings["preset"]].settings if settings["preset"] in PRESETS else {}
@@ -86,6 +92,7 @@ class Workflow:
         self.parameters.update(**settings)
 
     def choose(self, volumeNode: Node, targets: Sequence[Node] | int) -> None:
+        """Choose a volume, and as targets some markups nodes or a subject hierarchy folder's."""
         nodes = filter(isTarget, nodesUnder(targets)) if isinstance(targets, int) else targets
         nodes = list(dict.fromkeys(nodes))
         for node in nodes:
@@ -95,6 +102,7 @@ class Workflow:
         self.parameters.setNodes("Targets", nodes)
 
     def chooseVolume(self, volumeNode: Node) -> None:
+        """Choose a volume. If it is another one, the COMPANIONS of the last are cleared."""
         if self.parameters.node("Volume") not in (None, volumeNode):
             for role in COMPANIONS:
                 self.parameters.setNode(role, None)
@@ -102,7 +110,7 @@ class Workflow:
         self.parameters.setNode("Volume", volumeNode)
 
     def switchTo(self, volumeNode: Node) -> None:
-        """Choose a volume. If it has a result, so is all that made it."""
+        """Choose a volume. If it has a result, restore the inputs and settings of that result."""
         self.chooseVolume(volumeNode)
         if result := self.result():
             self.parameters.setNodes("Targets", referenced(result.record, "Targets"))
@@ -112,12 +120,14 @@ class Workflow:
                     self.parameters.setImage(role, result.node(f"Chosen{role}"), segmentID)
             self.parameters.restore((result["look"] or {}) | result["settings"])
 
-    def noteCompanions(self, result: Result) -> None:
+    def recordCompanions(self, result: Result) -> None:
+        """Store the chosen COMPANIONS with a result, for `switchTo` to restore."""
         for role in COMPANIONS:
             setReferenced(result.record, f"Chosen{role}", self.parameters.nodes(role))
             result[f"{role}SegmentID"] = self.parameters.segmentID(role)
 
     def scan(self) -> Source:
+        """The chosen volume. Raises InputError if there is none, or if it is a result."""
         volumeNode = self.parameters.node("Volume")
         if volumeNode is None or not volumeNode.IsA("vtkMRMLVolumeNode"):
             raise InputError("Choose a volume.")
@@ -126,6 +136,7 @@ class Workflow:
         return self.sources.get("Volume", volumeNode)
 
     def bone(self) -> Source | None:
+        """The segment chosen as bone, if any."""
         if self.parameters.node("Bone") is None:
             return None
         return self._image("Bone", "Choose the segment of bone under Advanced, or no bone at all.")
@@ -140,7 +151,7 @@ class Workflow:
         return replace(settings, interpolation="nearest") if scan.isLabel else settings
 
     def choices(self) -> FitChoices:
-        """Raises InputError with the first thing that is missing."""
+        """All that a fit depends on. Raises InputError with the first thing that is missing."""
         scan, nodes = self.scan(), self.parameters.nodes("Targets")
         if not (targets := targetsFrom(nodes)):
             raise InputError("Tick a curve or point list, or choose segments to find curves in.")
@@ -155,18 +166,21 @@ class Workflow:
     # The result
 
     def result(self) -> Result | None:
+        """The chosen volume's result, if it has one."""
         return Result.find(TOOL, self.parameters.node("Volume"))
 
     def existing(self) -> Result:
+        """The chosen volume's result. Raises InputError if it has none."""
         if result := self.result():
             return result
         raise InputError("The chosen volume has not been unfolded yet.")
 
     def mosaic(self) -> SheetMosaic:
+        """The sheets that are stored with the result."""
         return self._stored.get(self.existing())
 
     def picture(self) -> Callable[[], Picture]:
-        """A function that any thread may call. After loading a scene, it reads the scan again."""
+        """A getter of the result's picture, for any thread. In a loaded scene it reads it out."""
         result = self.existing()
         if not self.scanMatches(result):
             raise InputError("The volume has changed or moved since it was unfolded: apply again.")
@@ -180,6 +194,7 @@ class Workflow:
         return self.sources.get("Volume", result.node("Input")).matches(result["scan"])
 
     def fitMatches(self, choices: FitChoices) -> bool:
+        """Whether the result's sheet was fitted to these targets, fit settings and images."""
         if (result := self.result()) is None:
             return False
         fit = self.mosaic().fits[0]
@@ -192,6 +207,7 @@ class Workflow:
         )
 
     def isCurrent(self) -> bool:
+        """Whether the result meets every present choice, and still has all of its nodes."""
         choices, result = self.choices(), self.result()
         return (
             result is not None
@@ -205,7 +221,12 @@ class Workflow:
     # Tasks
 
     def unfoldTask(self, requireTorch: Callable[[], object], resume: bool) -> Task:
-        """With `resume` the fit goes on from the last. Without, it depends on the input alone."""
+        """Run the pipeline on the present choices, with no new fit if the stored one meets them.
+
+        Args:
+            requireTorch: Called before a fit, to install torch or to raise.
+            resume: Whether to go on from the last fit. If not, only the input counts.
+        """
         choices, result = self.choices(), self.result()
         fits = self.mosaic().fits if result else []
         isResumed = bool(result and result["isResumed"])
@@ -233,7 +254,7 @@ class Workflow:
         result = Result.open(TOOL, choices.scan.node)
         writePicture(result, picture)
         setReferenced(result.record, "Targets", choices.nodes)
-        self.noteCompanions(result)
+        self.recordCompanions(result)
         result["mask"], result["bone"] = (s and s.fingerprint for s in (choices.mask, choices.bone))
         result.discard("Other")  # it was read out on the earlier sheet
         result["isPlain"] = True

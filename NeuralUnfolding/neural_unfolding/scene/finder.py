@@ -36,7 +36,7 @@ from neural_unfolding.targets.phantom import chest_phantom, chest_segments
 from neural_unfolding.targets.segments import RIBS_NAMED, choose_segments
 
 MODEL = "vtkMRMLModelNode"
-SAMPLE_GREYS = (-500.0, 1000.0)
+SAMPLE_GREY_RANGE = (-500.0, 1000.0)
 
 
 def _withRibNames(segments: Segments) -> tuple[Segmentation, list[str]]:
@@ -55,8 +55,11 @@ def _withRibNames(segments: Segments) -> tuple[Segmentation, list[str]]:
     return (given, []) if named is unnamed else (named, [RIBS_NAMED])
 
 
-class Finding:
-    """The parameter node's role "Source" holds the segments or the model, and "Clicks" a list."""
+class TargetFinder:
+    """Turns nodes into the pipeline's sources of targets, and adds what they find as curves.
+
+    The parameter node's role "Source" holds the segments or the model, and "Clicks" a point list.
+    """
 
     def __init__(self, workflow: Workflow) -> None:
         self.workflow, self.parameters = workflow, workflow.parameters
@@ -68,7 +71,7 @@ class Finding:
     # Segments and models
 
     def chooseSource(self, node: Node, terms: Sequence[str] = ()) -> None:
-        """`terms` name segments as the command's --segment does. Without, the ribs or else all."""
+        """Choose segments or a model. `terms` name segments as the command's --segment does."""
         if node and not any(map(node.IsA, (SEGMENTATION, "vtkMRMLLabelMapVolumeNode", MODEL))):
             raise InputError(f"'{node.GetName()}' is not a segmentation, a labelmap or a model.")
         keys = None
@@ -80,6 +83,7 @@ class Finding:
             self.tick(keys)
 
     def tick(self, keys: list[str] | None) -> None:
+        """Choose the source's segments by key. None takes the ribs, or else all."""
         self.parameters["SourceKeys"] = keys
 
     def _segmentsOf(self, node: Node) -> tuple[Segments, Segmentation, list[str]]:
@@ -115,7 +119,7 @@ class Finding:
             return str(error)
 
     def findTask(self) -> Task:
-        """The new curves are ticked in place of the others, which stay in the scene."""
+        """Find curves in the source, and tick them in place of the others, which stay."""
         if missing := self.missing():
             raise InputError(missing)
         node = self.parameters.node("Source")
@@ -150,7 +154,7 @@ class Finding:
     # Clicks
 
     def startClicks(self) -> Node:
-        """A point list for the clicks, which tracing takes away again."""
+        """Add a point list for the clicks. Tracing removes it again."""
         self.dropClicks()
         node = addNode(POINT_LIST, "Clicks to trace")
         node.SetAttribute(NO_TARGET, "1")
@@ -159,11 +163,12 @@ class Finding:
         return node
 
     def dropClicks(self) -> None:
+        """Remove the point list of clicks, if there is one."""
         if node := self.parameters.node("Clicks"):
             slicer.mrmlScene.RemoveNode(node)
 
     def traceTask(self, clicks: Any, name: str = "") -> Task:
-        """`clicks` is a markups node, or RAS points. The new curve is ticked beside the others."""
+        """Trace a markups node or (n, 3) RAS mm, and tick the new curve beside the others."""
         scan, isNode = self.workflow.scan(), isinstance(clicks, vtk.vtkObject)
         points = (placedPoints(clicks) if isNode else np.array(clicks, float).reshape(-1, 3)) * FLIP
         if len(points) < 2:
@@ -184,11 +189,13 @@ class Finding:
         return Task(_editableCurves(source), commit)
 
     def sampleTask(self) -> Task:
+        """Add and choose the generated chest CT and its ribs' segmentation."""
+
         def commit(sample: tuple[Volume, Segmentation]) -> tuple[Node, Node]:
             with slicer.util.NodeModify(self.parameters.getNode()):
                 volumeNode = addNode(SCALAR_VOLUME, "Sample chest")
                 writeVolume(volumeNode, sample[0])
-                setGreys(volumeNode, SAMPLE_GREYS)
+                setGreys(volumeNode, SAMPLE_GREY_RANGE)
                 ribs = addNode(SEGMENTATION, "Sample ribs")
                 ribs.SetReferenceImageGeometryParameterFromVolumeNode(volumeNode)
                 writeSegments(ribs, sample[1])
