@@ -34,7 +34,8 @@ class Parser(argparse.ArgumentParser):
 
     def add_argument(self, *names: Any, group: Any = None, **options: Any) -> argparse.Action:
         """Add an argument. `group`, from `add_argument_group`, is where the help lists it."""
-        action = (group or super()).add_argument(*names, **options)
+        add = group.add_argument if group else super().add_argument
+        action = add(*names, **options)
         self.declared[action.dest] = action
         return action
 

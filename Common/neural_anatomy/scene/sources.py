@@ -1,20 +1,18 @@
 """Reading an input once for each change of it, and telling whether a result still matches it."""
 
-import zlib
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
-import numpy as np
 import slicer
 import vtk
 
+from neural_anatomy.core.provenance import image_fingerprint, same_fingerprint
 from neural_anatomy.core.volume import Volume, check_scan
 from neural_anatomy.errors import InputError
 from neural_anatomy.scene.images import inWorld, localSegment, localVolume, referenceGeometry
 from neural_anatomy.scene.nodes import Node, toWorld
 
 SAME_PLACE_MM = 0.01
-PROBES = np.moveaxis(np.indices((4, 4, 4)), 0, -1).reshape(-1, 3) / 3
 
 
 class Source:
@@ -45,20 +43,11 @@ class Source:
         local = self._local()
         if local is None:
             return {"checksum": None, "probes": []}
-        if np.linalg.det(local.ijk_to_lps) < 0:  # Slicer reverses such a volume on loading it
-            local = local.crop((slice(None, None, -1), slice(None), slice(None)))
-        checksum = 0
-        for plane in local.voxels:
-            checksum = zlib.crc32(plane.tobytes(), checksum)
-        probes = local.to_lps(PROBES * (np.array(local.voxels.shape[::-1]) - 1))
-        return {"checksum": checksum, "probes": toWorld(self.node, probes).round(4).tolist()}
+        return dict(image_fingerprint(local, partial(toWorld, self.node)))
 
     def matches(self, fingerprint: dict[str, Any]) -> bool:
         """Whether a stored fingerprint has this input's voxels, at this place in the world."""
-        own = self.fingerprint
-        return own["checksum"] == fingerprint["checksum"] and np.allclose(
-            own["probes"], fingerprint["probes"], rtol=0, atol=SAME_PLACE_MM
-        )
+        return same_fingerprint(self.fingerprint, fingerprint)
 
 
 def stampOf(node: Node, segmentID: str) -> tuple[Any, ...]:
