@@ -74,7 +74,7 @@ def test_a_mask_is_the_same_however_it_is_stored(tmp_path, filled):
 def test_working_in_slabs_gives_the_whole_volumes_answers(monkeypatch, seed):
     monkeypatch.setattr(volume_module, "SLAB_VOXELS", 1)
     random = np.random.default_rng(seed)
-    voxels = random.integers(-400, 200, (23, 10, 12)).astype(np.int16)
+    voxels = random.integers(-20, 200, (23, 10, 12)).astype(np.int16)
     ct = Volume(voxels, np.diag([0.5, 1, 0.33, 1]))
     assert not is_ct(ct)
     voxels[tuple(random.integers(0, voxels.shape, (4, 3)).T)] = 3000
@@ -82,8 +82,8 @@ def test_working_in_slabs_gives_the_whole_volumes_answers(monkeypatch, seed):
     voxels.flags.writeable = False
     assert is_ct(ct)
 
-    blocks = np.pad(voxels > -300, ((0, 1), (0, 0), (0, 0))).reshape(8, 3, 10, 1, 6, 2)
-    np.testing.assert_allclose(downsampled(ct, 1, -300).voxels, blocks.mean((1, 3, 5)), 1e-6)
+    blocks = np.pad(voxels > 90, ((0, 1), (0, 0), (0, 0))).reshape(8, 3, 10, 1, 6, 2)
+    np.testing.assert_allclose(downsampled(ct, 1, 90).voxels, blocks.mean((1, 3, 5)), 1e-6)
 
     found = np.concatenate([part.centres(part.voxels) for part in metal_in(ct)])
     glow = grids.padded(ct.with_voxels(voxels == 3000), 3)

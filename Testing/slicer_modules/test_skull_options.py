@@ -18,6 +18,7 @@ from skull_rearrange.completion.sample import whole_sample_skull, without_flap
 from skull_rearrange.completion.weights import shipped_weights
 from skull_rearrange.files.colour_maps import UNCHECKED, colour_maps
 from Testing.slicer_modules import scenes
+from Testing.slicer_modules.test_released_scenes import openScene
 from Testing.slicer_modules.test_skull import meshOf
 
 FLAP, BURR = (0.8, 0.15, 0.6), (-0.6, 0.2, 0.8)
@@ -182,9 +183,21 @@ def test_unchecked_rim_and_the_advanced_choices(host, tmp_path, monkeypatch):
     logic.rebuild(refine="spline")
     assert len(runs) == 2
     (tmp_path / "private-name.npz").unlink()
+    logic.rebuild(clearance_mm=0.6)  # reshaping needs no weights
     report = logic.export(tmp_path / "out")
     assert report["settings"]["weights"] == "the user's" and "private" not in json.dumps(report)
     assert "UNCHECKED" in report["warnings"][0]
     logic.setWeights("")
     with pytest.raises(InputError, match="out of date"):
         logic.rebuild(fillGaps=[1])
+
+
+def test_a_released_scene_is_reshaped_from_its_own_repair_and_keeps_its_provenance(host, tmp_path):
+    logic = openScene(host, "SkullRearrange")
+    repair = logic.design().repair
+    logic.rebuild(clearance_mm=1.0)
+    assert logic.design().repair is repair
+    host.saveAndReload(tmp_path / "scene.mrb")
+    report = logic.export(tmp_path / "out")
+    assert (report["settings"]["refine"], report["settings"]["clearance_mm"]) == ("learned", 1.0)
+    assert "skull" in report["provenance"]["inputs"]

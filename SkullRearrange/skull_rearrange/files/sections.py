@@ -7,7 +7,7 @@ from neural_anatomy.core import grids
 from neural_anatomy.core.meshes import Mesh
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.files.drawing import BACKGROUND, Colour
-from skull_rearrange.implant.chart import inside_outline
+from skull_rearrange.bone.solids import enclosed_voxels
 
 BONE: Colour = (232, 222, 200)
 OVERLAP: Colour = (255, 0, 255)
@@ -44,7 +44,8 @@ def section_picture(
     in_bone = grids.resample(bone, plane).voxels[0] > 0.5
 
     def inside(solid: Mesh) -> np.ndarray:
-        return inside_outline(plane.to_ijk(solid.section(centre, axes[2])), height, width)
+        model = Mesh(plane.to_ijk(solid.vertices), solid.triangles).to_polydata()
+        return enclosed_voxels(model, (0, width - 1, 0, height - 1, 0, 0))[0]
 
     shades = in_bone + 2 * inside(mesh).view(np.uint8)
     if undercut:

@@ -5,6 +5,7 @@ a tag and keys, which are part of the format and outlast the names of classes an
 
 - A new class needs a tag in `TAGS`, and a renamed field its old key in `KEYS`.
 - A new field needs a default, which older records then take.
+- A release that adds either raises `VERSION`, so that earlier ones say why they cannot read it.
 """
 
 import io

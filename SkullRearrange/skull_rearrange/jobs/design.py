@@ -26,10 +26,15 @@ def design_parts(
     trims: Sequence[np.ndarray] = (),
     soft_tissue: Volume | None = None,
 ) -> Job[Design]:
-    """`trims` are closed curves as LPS points, and `soft_tissue` comes from `soft_tissue_of`.
+    """Shape and check a part for each defect. A second call with the same repair is quicker.
 
-    Each Part is yielded as the `partial` of a step before it is checked. Calling this again with
-    the same Repair is quicker.
+    Each Part is yielded as the `partial` of a step, before it is checked.
+
+    Args:
+        repair: The bone and its defects.
+        settings: The parts' clearance, thickness, contour and holes.
+        trims: Closed curves along which the parts are cut, each as LPS points (n, 3).
+        soft_tissue: From `soft_tissue_of`, for the map of the tissue outside each part.
     """
     yield Progress("Finding the way in", 0)
     seats = [seat_of(defect, repair) for defect in repair.defects]
