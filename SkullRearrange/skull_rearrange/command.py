@@ -23,6 +23,17 @@ from neural_anatomy.settings import Settings
 from skull_rearrange.jobs.stages import STAGES
 from skull_rearrange.part_settings import ExportSettings
 
+OTHER_FILES = (
+    ("--ct", "CT", "the mask's own CT, to show where the part lies inside soft tissue"),
+    ("--template", "SKULL", "a skull whose bone --refine hash or kdtree copies from"),
+    ("--weights", "FILE", "an .npz from skull-rearrange-train, in place of the built-in one"),
+)
+REPEATED = (
+    ("--segment", str, "NAME", "the skull's segment, by name, pattern or value"),
+    ("--trim", Path, "CURVE", "a Slicer closed curve (.mrk.json) along which the part is cut"),
+    ("--fill-gap", int, "N", "also make a part for this small gap, as an earlier run lists it"),
+)
+
 
 def make_parser() -> Parser:
     """The command's arguments. Each setting of each stage gets a flag."""
@@ -40,13 +51,6 @@ def make_parser() -> Parser:
         help="a mask, a segmentation, a closed STL, or a head CT as an image file or DICOM folder",
     )
     parser.add_argument("--sample", action="store_true", help="repair the built-in skull")
-    parser.add_argument(
-        "--segment",
-        action="append",
-        default=[],
-        metavar="NAME",
-        help="the skull's segment, by name, pattern or value; may be repeated",
-    )
     add_series(parser)
     add_cohort(parser, "skull")
     parser.add_argument(
@@ -55,31 +59,12 @@ def make_parser() -> Parser:
     for stage in STAGES:
         add_settings(parser, stage.settings, stage.title)
     add_settings(parser, ExportSettings, "the files")
-    inputs = parser.add_argument_group("other inputs")
-    parser.add_argument(
-        "--trim",
-        group=inputs,
-        type=Path,
-        action="append",
-        default=[],
-        metavar="CURVE",
-        help="a Slicer closed curve (.mrk.json) along which the part is cut; may be repeated",
-    )
-    parser.add_argument(
-        "--fill-gap",
-        group=inputs,
-        type=int,
-        action="append",
-        default=[],
-        metavar="N",
-        help="also make a part for this small gap, as an earlier run lists it; may be repeated",
-    )
-    for flag, name, text in (
-        ("--ct", "CT", "the mask's own CT, to show where the part lies inside soft tissue"),
-        ("--template", "SKULL", "a skull whose bone --refine hash or kdtree copies from"),
-        ("--weights", "FILE", "an .npz from skull-rearrange-train, in place of the built-in one"),
-    ):
-        parser.add_argument(flag, group=inputs, type=Path, metavar=name, help=text)
+    group = parser.add_argument_group("other inputs")
+    for flag, metavar, text in OTHER_FILES:
+        parser.add_argument(flag, group=group, type=Path, metavar=metavar, help=text)
+    for flag, kind, metavar, text in REPEATED:
+        listed = {"action": "append", "default": [], "help": f"{text}; may be repeated"}
+        parser.add_argument(flag, group=group, type=kind, metavar=metavar, **listed)
     return parser
 
 

@@ -22,6 +22,7 @@ RED: Colour = (235, 55, 45)
 RISING = (BLUE, YELLOW, RED)
 FROM_NONE = (PALE, YELLOW, RED)
 SIGNED = (BLUE, PALE, RED)
+TWO_SIDED = (RED, YELLOW, BLUE, YELLOW, RED)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,17 +62,11 @@ def colour_maps(design: Design, implant: Implant) -> dict[str, ColourMap]:
     lacks, such as the soft tissue's without a CT, is left out.
     """
     wall_mm, gap_mm = design.settings.min_wall_mm, design.settings.clearance_mm + MAX_EXTRA_GAP_MM
-    unchecked = unchecked_vertices(implant)
+    step_mm, unchecked = 2 * MAX_STEP_MM, unchecked_vertices(implant)
     scales = {
         "thickness": ("Thickness", (0, 4 * wall_mm), (RED, YELLOW, PALE, BLUE, (60, 50, 160))),
         "gap": ("Gap at the rim", (gap_mm - 1, gap_mm + 1), RISING, False, unchecked),
-        "step": (
-            "Step at the rim",
-            (-2 * MAX_STEP_MM, 2 * MAX_STEP_MM),
-            (RED, YELLOW, BLUE, YELLOW, RED),
-            False,
-            unchecked,
-        ),
+        "step": ("Step at the rim", (-step_mm, step_mm), TWO_SIDED, False, unchecked),
         "standoff": ("Ledge on the unchecked rim", (0, 2 * MAX_STANDOFF_MM), RISING),
         "insertion": ("Cuts into bone going in", (0, 2 * MAX_JAM_MM), RISING, True),
         "opening": ("Distance to an opening", (0, 10), RISING[::-1]),

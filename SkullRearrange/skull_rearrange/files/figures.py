@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from skull_rearrange.checks.design import Design, Implant
+from skull_rearrange.completion.edits import open_gaps
 from skull_rearrange.completion.repair import Defect
 from skull_rearrange.implant.insertion import frame_around
 from skull_rearrange.implant.part import Part
@@ -39,6 +40,13 @@ def defect_figures(defect: Defect) -> dict[str, Any]:
         "defect_area_mm2": defect.area_mm2,
         "defect_volume_mm3": defect.volume_mm3,
     }
+
+
+def small_gaps_sentence(design: Design) -> str:
+    """Lists the small gaps that get no part, or is empty."""
+    gaps = open_gaps(design.repair).items()
+    listed = ", ".join(f"{number} ({gap.side}, {gap.area_mm2:.0f} sq mm)" for number, gap in gaps)
+    return f"Small gaps that get no part: {listed}." if gaps else ""
 
 
 def implant_figures(design: Design, implant: Implant) -> dict[str, Any]:

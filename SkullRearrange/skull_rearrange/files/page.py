@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw
 from neural_anatomy.files.drawing import BACKGROUND, Colour, draw_legend, draw_text
 from skull_rearrange.checks.design import Design, Implant
 from skull_rearrange.files.colour_maps import ColourMap, colour_maps
-from skull_rearrange.files.figures import face_on_direction
+from skull_rearrange.files.figures import face_on_direction, small_gaps_sentence
 from skull_rearrange.files.preview import BORDER, TILE, SharedPictures, head_axes
 from skull_rearrange.files.shading import PointCloud, mark_directions, shaded_view
 
@@ -26,6 +26,11 @@ MAP_TILE = WIDTH // MAPS_ACROSS
 LEGEND_HEIGHT = 62
 MAP_PIXEL_MM = 0.45  # no finer, or the vertices would show as dots
 LETTERS_ACROSS = 2600  # times the letters' size
+FOOTNOTE = (
+    "Research software, not a medical device. The checks show that the part fits the scan, not "
+    "that its shape is the one that was lost. Only bone is restored. A is the front, P the back, "
+    "S the top, I the bottom, and L and R the patient's left and right."
+)
 
 Line = tuple[str, int, Colour]  # text, size, colour
 
@@ -41,20 +46,14 @@ def write_pages(
         report: Its finished report, from which the text is taken.
         path: The PDF file.
     """
-    pages = [
-        _page(
-            [
-                _text(_heading(report, entry) + _summary(implant, entry)),
-                pictures.views,
-                cuts,
-                _maps(design, implant),
-                _text(_checks(entry) + _notes(report)),
-            ]
-        )
-        for implant, cuts, entry in zip(
-            design.implants, pictures.cuts, report["implants"], strict=True
-        )
-    ] or [_page([_text(_heading(report, None)), pictures.views, _text(_notes(report))])]
+    notes, pages = _notes(design, report), []
+    for implant, cuts, entry in zip(
+        design.implants, pictures.cuts, report["implants"], strict=True
+    ):
+        top = _text(_heading(report, entry) + _summary(implant, entry))
+        bottom = _text(_checks(entry) + notes)
+        pages.append(_page([top, pictures.views, cuts, _maps(design, implant), bottom]))
+    pages = pages or [_page([_text(_heading(report, None)), pictures.views, _text(notes)])]
     first, *others = (page.resize(pages[0].size) for page in pages)
     dpi = first.width / PAGE_INCHES[0]
     title = "Cranial implant design"
@@ -92,11 +91,8 @@ def _heading(report: dict[str, Any], entry: dict[str, Any] | None) -> list[Line]
     elif not report["passed"]:
         verdict = "FAILED: see the reasons below.", 28, BAD
     elif entry and (percent := np.ceil(entry["unchecked_rim_percent"])):
-        verdict = (
-            f"Passed where checked. {percent:.0f}% of the rim (violet) is UNCHECKED.",
-            28,
-            CAUTION,
-        )
+        text = f"Passed where checked. {percent:.0f}% of the rim (violet) is UNCHECKED."
+        verdict = text, 28, CAUTION
     else:
         verdict = "Every check passed." if entry else "No defect was found.", 28, GOOD
     case: list[Line] = [(f"Case {report['case_id']}", 28, INK)] if report["case_id"] else []
@@ -130,21 +126,12 @@ def _summary(implant: Implant, entry: dict[str, Any]) -> list[Line]:
 
 
 def _checks(entry: dict[str, Any]) -> list[Line]:
-    return [
-        (
-            f"{'Passed' if check['passed'] else 'FAILED'}:  {check['message']}",
-            18,
-            INK if check["passed"] else BAD,
-        )
-        for check in entry["checks"]
-    ]
+    styles = {True: ("Passed", INK), False: ("FAILED", BAD)}
+    styled = ((check["message"], *styles[check["passed"]]) for check in entry["checks"])
+    return [(f"{verdict}:  {message}", 18, colour) for message, verdict, colour in styled]
 
 
-def _notes(report: dict[str, Any]) -> list[Line]:
-    gaps = [
-        f"{gap['number']} ({gap['side']}, {gap['defect_area_mm2']:.0f} sq mm)"
-        for gap in report["small_gaps"]
-    ]
+def _notes(design: Design, report: dict[str, Any]) -> list[Line]:
     settings = ", ".join(f"{name} {value}" for name, value in report["settings"].items())
     # A part's own checks are listed on its own page.
     failures = [text for text in report["failures"] if not text.startswith("Implant")]
@@ -153,15 +140,9 @@ def _notes(report: dict[str, Any]) -> list[Line]:
     return [
         *((f"FAILED:  {text}", 18, BAD) for text in failures),
         *((f"Warning:  {text}", 18, CAUTION) for text in report["warnings"]),
-        (f"Small gaps that get no part: {', '.join(gaps)}." if gaps else "", 18, INK),
+        (small_gaps_sentence(design), 18, INK),
         (f"Settings: {settings.replace('_mm', ' (mm)').replace('_', ' ')}.", 16, INK),
-        (
-            "Research software, not a medical device. The checks show that the part fits the scan, "
-            "not that its shape is the one that was lost. Only bone is restored. A is the front, P "
-            "the back, S the top, I the bottom, and L and R the patient's left and right.",
-            16,
-            INK,
-        ),
+        (FOOTNOTE, 16, INK),
     ]
 
 

@@ -2,6 +2,7 @@
 
 import textwrap
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -22,7 +23,7 @@ from neural_anatomy.files.drawing import (
 from skull_rearrange.checks.design import Design, Implant
 from skull_rearrange.completion.edits import open_gaps
 from skull_rearrange.files.colour_maps import verdict_rgb
-from skull_rearrange.files.figures import apex, centre_of
+from skull_rearrange.files.figures import apex, centre_of, small_gaps_sentence
 from skull_rearrange.files.sections import BONE, UNDERCUT_COLOUR, section_picture
 from skull_rearrange.files.shading import PointCloud, mark_directions, shaded_view
 from skull_rearrange.implant.insertion import frame_around
@@ -83,9 +84,7 @@ def _caption(design: Design, case_id: str) -> Image.Image:
         passed = ", passed where checked." if implant.caution else ", checks passed."
         text += passed if design.passes(implant) else ", FAILED."
         notes.append((text, _colour(design, implant)))
-    if gaps := open_gaps(design.repair):
-        listed = ", ".join(f"{n} ({gap.side}, {gap.area_mm2:.0f} sq mm)" for n, gap in gaps.items())
-        notes.append((f"Small gaps that get no part: {listed}.", WHITE))
+    notes.append((small_gaps_sentence(design), WHITE))
     notes += [(failure, WARNING) for failure in design.failures]
     notes += [(warning, NOTE) for warning in design.warnings]
     lines = [(line, colour) for text, colour in notes for line in textwrap.wrap(text, 150)]
@@ -136,10 +135,8 @@ def _three_views(design: Design, to_head: np.ndarray) -> list[Image.Image]:
         for implant in design.implants:
             if (outward := to_head @ implant.part.outward) @ eye > 0:
                 tip = to_head @ apex(implant.part) - (low + high) / 2
-                _arrow(
-                    picture,
-                    *(to_screen @ end + TILE / 2 for end in (tip + ARROW_MM * outward, tip)),
-                )
+                ends = tip + ARROW_MM * outward, tip
+                _arrow(picture, *(to_screen @ end + TILE / 2 for end in ends))
         _annotate(picture, title, np.cross(up, eye), up, side_mm / TILE, 50)
         pictures.append(picture)
     return pictures
@@ -153,23 +150,15 @@ def _cuts(design: Design, implant: Implant, to_head: np.ndarray) -> list[Image.I
     low, high = outline.min(0), outline.max(0)
     ends = [outline[np.abs(outline[:, 0] - x) < 2].mean(0) for x in (low[0], high[0])]
     whole_pixel_mm = ((high - low + 40)[:2] / (TILE, CUT_HEIGHT - 30)).max()
+    bone, colour = design.repair.bone, _colour(design, implant)
+    draw_section = partial(section_picture, bone, mesh, implant.part.undercut, colour)
     pictures = []
     for title, centre, pixel_mm, bar_mm in (
         ("Rim", ends[0], RIM_PIXEL_MM, 5),
         (f"Cut through implant {implant.number}", (low + high) / 2, whole_pixel_mm, 20),
         ("Rim", ends[1], RIM_PIXEL_MM, 5),
     ):
-        colour, size = _colour(design, implant), (TILE, CUT_HEIGHT)
-        picture = section_picture(
-            design.repair.bone,
-            mesh,
-            implant.part.undercut,
-            colour,
-            centre @ axes,
-            axes,
-            pixel_mm,
-            size,
-        )
+        picture = draw_section(centre @ axes, axes, pixel_mm, (TILE, CUT_HEIGHT))
         _annotate(picture, title, to_head @ axes[0], to_head @ axes[1], pixel_mm, bar_mm)
         pictures.append(picture)
     _arrow(pictures[1], np.array([TILE - 30, 12]), np.array([TILE - 30, 52]))

@@ -1,7 +1,6 @@
 """From the paths and arrays that library and command are given, to the pipeline's request."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +13,7 @@ from neural_anatomy.settings import Settings
 from skull_rearrange.files.inputs import file_fingerprint, read_closed_curves, read_weights
 from skull_rearrange.files.skulls import read_skull
 from skull_rearrange.jobs.pipeline import Request
+from skull_rearrange.jobs.stages import by_name
 
 Image = Volume | str | Path
 Curve = np.ndarray | str | Path  # LPS points (n, 3) along a closed curve, or a Slicer markups file
@@ -58,9 +58,8 @@ def read_request(
         fingerprints["weights"] = file_fingerprint(Path(weights))
     if curves:
         fingerprints["trims"] = curves_fingerprint(curves)
-    values = {name: value for stage in settings for name, value in asdict(stage).items()}
     return Request(
-        Provenance({**kept.settings, **values}, fingerprints),
+        Provenance({**kept.settings, **by_name(settings)}, fingerprints),
         notes=scan.notes if isinstance(scan := images.get("skull"), Scan) else (),
         weights=arrays,
         missing_bone=missing_bone,

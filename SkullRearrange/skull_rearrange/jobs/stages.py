@@ -5,8 +5,8 @@ It imports nothing heavy, so that `--help` answers at once.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any
 
 from neural_anatomy.settings import Settings
 from skull_rearrange.part_settings import ShapeSettings
@@ -32,6 +32,11 @@ SHAPE = Stage("the part", ShapeSettings, ("trims", "ct"))
 COARSE_STAGES = (COMPLETE,)  # up to the CoarseSkull
 REPAIR_STAGES = (*COARSE_STAGES, REFINE)  # up to the Repair. These need torch.
 STAGES = (*REPAIR_STAGES, SHAPE)
+
+
+def by_name(settings: Iterable[Settings]) -> dict[str, Any]:
+    """The values of several stages' settings, as a provenance holds them."""
+    return {name: value for stage in settings for name, value in asdict(stage).items()}
 
 
 def are_current(stages: Iterable[Stage], made_from: "Provenance", wanted: "Provenance") -> bool:

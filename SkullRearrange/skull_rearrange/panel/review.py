@@ -70,16 +70,12 @@ class CheckListing:
 
 def _checkRows(design: Design, implant: Implant) -> list[tuple[str, str, str]]:
     """What failed or is unchecked comes first."""
-    failed = [
-        (_("FAILED: {text}").format(text=check.message), ALARM, MAP_OF_CHECK.get(check.name, ""))
-        for check in implant.checks
-        if not check.passed
-    ]
-    passed = [
-        (_("Passed: {text}").format(text=check.message), "", MAP_OF_CHECK.get(check.name, ""))
-        for check in implant.checks
-        if check.passed
-    ]
+
+    def rows(passed: bool, text: str, colour: str) -> list[tuple[str, str, str]]:
+        checks = (check for check in implant.checks if check.passed == passed)
+        return [(text.format(text=c.message), colour, MAP_OF_CHECK.get(c.name, "")) for c in checks]
+
+    failed, passed = rows(False, _("FAILED: {text}"), ALARM), rows(True, _("Passed: {text}"), "")
     unchecked = [(implant.caution, UNCHECKED, "step")] if implant.caution else []
     heading = _verdict(design, implant)
     heading = f"— {heading[:1].upper()}{heading[1:]} —"

@@ -27,14 +27,10 @@ def withoutDefects(design: Design, leftOut: Collection[int]) -> Design:
         for implant in design.implants
         if implant.number in kept
     )
-    defects = tuple(design.repair.defects[number - 1] for number in kept)
+    repair = replace(design.repair, defects=tuple(design.repair.defects[n - 1] for n in kept))
     edits = (*design.provenance.edits, *(f"Defect {number} was left out." for number in leftOut))
-    return replace(
-        design,
-        repair=replace(design.repair, defects=defects),
-        implants=implants,
-        provenance=replace(design.provenance, edits=edits),
-    )
+    provenance = replace(design.provenance, edits=edits)
+    return replace(design, repair=repair, implants=implants, provenance=provenance)
 
 
 def withOwnMask(design: Design) -> Design:
@@ -47,10 +43,8 @@ def withOwnMask(design: Design) -> Design:
 def withSceneMesh(implant: Implant, mesh: Mesh) -> Implant:
     """The implant with its model's mesh. One that is not the checked mesh fails."""
     checked = implant.part.mesh
-    if (mesh.vertices.shape, mesh.triangles.shape) == (
-        checked.vertices.shape,
-        checked.triangles.shape,
-    ) and np.abs(mesh.vertices - checked.vertices).max() < SAME_PLACE_MM:
+    shapes = {(one.vertices.shape, one.triangles.shape) for one in (mesh, checked)}
+    if len(shapes) == 1 and np.abs(mesh.vertices - checked.vertices).max() < SAME_PLACE_MM:
         return implant
     if mesh.volume_mm3() < 0:  # a mirror turns a mesh inside out
         mesh = Mesh(mesh.vertices, mesh.triangles[:, ::-1])

@@ -13,12 +13,7 @@ from neural_anatomy.scene.models import polyData, writeModel
 from neural_anatomy.scene.results import Result
 from skull_rearrange.checks.design import Design
 from skull_rearrange.files.colour_maps import ColourMap, colour_maps, verdict_rgb
-from skull_rearrange.scene.outputs import (
-    FAILED_COLOUR,
-    MODEL,
-    PASSED_COLOUR,
-    implantRole,
-)
+from skull_rearrange.scene.outputs import FAILED_COLOUR, MODEL, PASSED_COLOUR, implantRole
 
 ON_SKULL, ALONE, UNDERCUT, COMPLETED = VIEWS = ("skull", "alone", "undercut", "completed")
 # The models that each view shows beside the implants. The completed skull takes their place.

@@ -2,12 +2,12 @@
 
 import slicer
 
-from neural_anatomy.scene.models import polyData, writeModel
+from neural_anatomy.scene.models import writeModel
 from neural_anatomy.scene.nodes import Node, addHelper, isPresent
 from neural_anatomy.scene.results import Result
 from skull_rearrange.implant.part import Part
 from skull_rearrange.scene import display
-from skull_rearrange.scene.outputs import MODEL, implantRole
+from skull_rearrange.scene.outputs import MODEL, implantRole, modelOf
 
 COLOUR = (0.55, 0.55, 0.55)
 
@@ -23,7 +23,7 @@ class Drafts:
         """Show the next defect's part in grey, and hide its earlier implant in `result`."""
         node = addHelper(MODEL, "Implant, not checked yet")
         self.nodes.append(node)
-        writeModel(node, polyData(part.mesh.vertices, part.mesh.triangles))
+        writeModel(node, modelOf(part.mesh))
         node.GetDisplayNode().SetColor(*COLOUR)
         node.GetDisplayNode().SetVisibility2D(True)
         if result and (earlier := result.node(implantRole(len(self.nodes)))):

@@ -36,19 +36,16 @@ def writeMissingBone(result: Result, mask: Volume, sources: Sources) -> None:
         segmentation.RemoveAllSegments()
         segmentation.SetSourceRepresentationName(converter.GetBinaryLabelmapRepresentationName())
         extent = [end for size in mask.voxels.shape[::-1] for end in (0, size - 1)]
+        toRAS = slicer.util.vtkMatrixFromArray(FLIP_MATRIX @ mask.ijk_to_lps)
         segmentation.SetConversionParameter(
             converter.GetReferenceImageGeometryParameterName(),
-            converter.SerializeImageGeometry(
-                slicer.util.vtkMatrixFromArray(FLIP_MATRIX @ mask.ijk_to_lps), extent
-            ),
+            converter.SerializeImageGeometry(toRAS, extent),
         )
         if mask.voxels.any():
             box = bounding_box(mask.voxels, 1)
             image = toOriented(mask.crop(box))
             # On the reference grid's own indices, so that Segment Editor resamples nothing.
-            image.SetImageToWorldMatrix(
-                slicer.util.vtkMatrixFromArray(FLIP_MATRIX @ mask.ijk_to_lps)
-            )
+            image.SetImageToWorldMatrix(toRAS)
             image.SetExtent(*(end for side in box[::-1] for end in (side.start, side.stop - 1)))
             node.AddSegmentFromBinaryLabelmapRepresentation(
                 image, "Missing bone", list(COLOUR), SEGMENT_ID

@@ -64,6 +64,11 @@ def implantRole(defectNumber: int) -> str:
     return f"Implant{defectNumber}"
 
 
+def modelOf(mesh: Mesh) -> Node:
+    """An LPS mesh as the RAS polydata of a model node."""
+    return polyData(mesh.vertices, mesh.triangles)
+
+
 def _writeSurfaces(
     result: Result,
     role: str,
@@ -89,26 +94,22 @@ def _writeSurfaces(
 
 def writeBone(result: Result, mesh: Mesh) -> None:
     """Write the model of the patient's bone."""
-    surface = polyData(mesh.vertices, mesh.triangles)
-    _writeSurfaces(result, "Bone", "bone", [surface], BONE_COLOUR, inSlices=False)
+    _writeSurfaces(result, "Bone", "bone", [modelOf(mesh)], BONE_COLOUR, inSlices=False)
 
 
 def writeCompleted(result: Result, mask: Volume, mesh: Mesh) -> None:
     """Write the completed skull as a labelmap and a model."""
     with result.writing("Completed", "vtkMRMLLabelMapVolumeNode", "completed") as node:
         writeVolume(node, mask)
-    surface = polyData(mesh.vertices, mesh.triangles)
-    _writeSurfaces(result, "CompletedModel", "completed model", [surface], BONE_COLOUR)
+    _writeSurfaces(result, "CompletedModel", "completed model", [modelOf(mesh)], BONE_COLOUR)
 
 
 def writeInsertion(result: Result, design: Design) -> None:
     """Write the arrows of the way in and the undercuts, for the implants not left out."""
     parts = [one.part for one in design.implants if one.number not in result["leftOut"]]
-    _writeSurfaces(
-        result, "WayIn", "way in", list(map(_arrow, parts)), ARROW_COLOUR, inSlices=False
-    )
-    undercuts = filter(None, (part.undercut for part in parts))
-    surfaces = [polyData(mesh.vertices, mesh.triangles) for mesh in undercuts]
+    arrows = [_arrow(part) for part in parts]
+    _writeSurfaces(result, "WayIn", "way in", arrows, ARROW_COLOUR, inSlices=False)
+    surfaces = [modelOf(part.undercut) for part in parts if part.undercut]
     _writeSurfaces(result, "Undercut", "undercuts", surfaces, UNDERCUT_COLOUR)
 
 
@@ -144,7 +145,7 @@ def writeImplants(result: Result, design: Design) -> None:
         result.discard(implantRole(gone))
     for implant in design.implants:
         with result.writing(implantRole(implant.number), MODEL, "implant", style) as node:
-            writeModel(node, polyData(implant.part.mesh.vertices, implant.part.mesh.triangles))
+            writeModel(node, modelOf(implant.part.mesh))
     result["implants"] = numbers
 
 

@@ -1,7 +1,7 @@
 """The module's work on the scene, with no Qt: what is chosen, what is made, and what is stale."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import asdict, replace
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -26,13 +26,12 @@ from neural_anatomy.scene.parameters import Parameters
 from neural_anatomy.scene.results import Result, Stored, isOutput
 from neural_anatomy.scene.sources import Source, Sources
 from neural_anatomy.scene.tasks import Task, oneStep
-from neural_anatomy.settings import Settings
 from skull_rearrange.checks.design import Design
 from skull_rearrange.completion.sample import sample_skull
 from skull_rearrange.files.inputs import file_fingerprint, read_weights
 from skull_rearrange.files.results import write_results
 from skull_rearrange.jobs.pipeline import Pipeline, Request
-from skull_rearrange.jobs.stages import REPAIR_STAGES, STAGES, are_current
+from skull_rearrange.jobs.stages import REPAIR_STAGES, STAGES, are_current, by_name
 from skull_rearrange.part_settings import ExportSettings
 from skull_rearrange.scene import curves, display, outputs
 from skull_rearrange.scene.choice import withoutDefects, withOwnMask, withSceneMesh
@@ -79,7 +78,7 @@ class Workflow:
             parameters.setNode("CT", None)
         if result := self.result():
             madeFrom = self.design().provenance
-            parameters.restore(_byName(madeFrom.settings_of(stage.settings) for stage in STAGES))
+            parameters.restore(by_name(madeFrom.settings_of(stage.settings) for stage in STAGES))
             parameters["case_id"], parameters["weights"] = result["caseID"] or "", result["weights"]
             for role in ("Trims", "CT"):
                 parameters.setNodes(role, referenced(result.record, role))
@@ -131,14 +130,13 @@ class Workflow:
 
     def _wanted(self) -> Provenance:
         """The chosen settings, and the fingerprints of the chosen inputs. It copies no image."""
-        fingerprints: dict[str, Fingerprint] = {
-            name: image.fingerprint for name, image in self._images().items()
-        }
+        fingerprints: dict[str, Fingerprint] = {}
+        fingerprints |= {name: image.fingerprint for name, image in self._images().items()}
         if trims := self._trims():
             fingerprints["trims"] = curves_fingerprint(trims)
         if path := self.weightsPath():
             fingerprints["weights"] = self._weightsFingerprint(path)
-        settings = _byName(self.parameters.settings(stage.settings) for stage in STAGES)
+        settings = by_name(self.parameters.settings(stage.settings) for stage in STAGES)
         return Provenance(settings, fingerprints)
 
     def _weightsFingerprint(self, path: str) -> Fingerprint:
@@ -322,10 +320,6 @@ class Workflow:
             return node
 
         return Task(oneStep("Making the sample", sample_skull), commit)
-
-
-def _byName(settings: Iterable[Settings]) -> dict[str, Any]:
-    return {name: value for stage in settings for name, value in asdict(stage).items()}
 
 
 def _withRecordedInputs(design: Design, result: Result) -> Design:
