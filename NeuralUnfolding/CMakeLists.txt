@@ -28,7 +28,6 @@ set(MODULE_PYTHON_SCRIPTS
   neural_unfolding/fit/fast/weights.py
   neural_unfolding/fit/graph.py
   neural_unfolding/fit/image_loss.py
-  neural_unfolding/fit/image_loss_samples.py
   neural_unfolding/fit/importance.py
   neural_unfolding/fit/initial_projections.py
   neural_unfolding/fit/layouts.py
@@ -93,7 +92,6 @@ set(MODULE_PYTHON_SCRIPTS
   neural_unfolding/targets/centerlines/voxels.py
   neural_unfolding/targets/curves.py
   neural_unfolding/targets/markups.py
-  neural_unfolding/targets/merged_centerlines.py
   neural_unfolding/targets/models.py
   neural_unfolding/targets/phantom.py
   neural_unfolding/targets/segments.py

@@ -38,9 +38,9 @@ class Graph:
         """The index of the node at each free end."""
         return _end_nodes(self.ends, self.starts)
 
-    def split(self, values: np.ndarray) -> list[np.ndarray]:
+    def split(self, values: np.ndarray) -> tuple[np.ndarray, ...]:
         """Split an array with a row for each node into one array for each target."""
-        return np.split(values, self.starts[1:-1])
+        return tuple(np.split(values, self.starts[1:-1]))
 
 
 def _end_nodes(ends: Ends, starts: np.ndarray) -> np.ndarray:
@@ -69,14 +69,6 @@ def transfer_uv(
     return uv[cKDTree(nodes).query(others)[1]]
 
 
-def transfer_graph_uv(
-    targets: Sequence[Target], old: Graph, uv: np.ndarray, new: Graph
-) -> np.ndarray:
-    """The (m, 2) uv of `new`'s nodes, from the (n, 2) uv of `old`'s. Both sample `targets`."""
-    groups = old.split(old.points), old.split(uv), new.split(new.points)
-    return np.concatenate(list(map(transfer_uv, targets, *groups)))
-
-
 def radius_ratio(graph: Graph) -> float:
     """How gently the targets bend: their mean radius of curvature over a cerebral vessel's.
 
@@ -91,11 +83,8 @@ def radius_ratio(graph: Graph) -> float:
     count = len(graph.points)
     is_interior = np.bincount(ends[:, 0], minlength=count) == 2
     steps = np.bincount(ends[:, 0], lengths / 2, count)[is_interior]
-    radius = (
-        steps.sum() / (np.linalg.norm(turns[is_interior], axis=1).sum() + 1e-9)
-        if is_interior.any()
-        else np.inf
-    )
+    turning = np.linalg.norm(turns[is_interior], axis=1).sum() + 1e-9
+    radius = steps.sum() / turning if is_interior.any() else np.inf
     size = float(np.linalg.norm(graph.points.std(0)))
     return float(np.clip(min(radius, size) / TIGHT_RADIUS_UNITS, 1, MAX_RADIUS_RATIO))
 
@@ -144,7 +133,7 @@ def build_graphs(
     """
     junctions = find_junctions(targets, unit)
     ends = free_ends(targets, junctions, unit)
-    lengths = [covered_length(target, unit) for target in targets]
+    lengths = np.array([covered_length(target, unit) for target in targets])
 
     def build(spacing: float) -> Graph:
         nodes = [
@@ -167,10 +156,8 @@ def build_graphs(
             edges.add((min(first, second), max(first, second)))
         if span_gaps:
             edges.update(map(tuple, _end_nodes(ends, starts)[ends.facing()].tolist()))
-        node_lengths = [
-            np.full(len(n), length / len(n)) for n, length in zip(nodes, lengths, strict=True)
-        ]
+        counts = np.diff(starts)
         pairs = np.array(sorted(edges), int).reshape(-1, 2)
-        return Graph(points, np.concatenate(node_lengths), pairs, starts, ends)
+        return Graph(points, np.repeat(lengths / counts, counts), pairs, starts, ends)
 
     return tuple(build(max(sum(lengths) / count, least)) for count, least in sizes)

@@ -1,10 +1,16 @@
-"""Which voxels attract the sheet under an image loss: one less the paper's loss, from 0 to 1."""
+"""The image loss of both methods: each attracting voxel draws the nearest part of the sheet.
+
+The paper sums its loss over the sheet instead. That reaches only what the sheet already cuts, and
+favours swelling a vessel or showing it twice. A sum over the voxels counts each once.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import ndimage, special
+from scipy.spatial import cKDTree
 
 from neural_anatomy.core.hounsfield import is_ct
 from neural_anatomy.core.sampling import array_indices, values_at
@@ -23,6 +29,11 @@ SINK_SLOPE = 12.0
 BONE_HU = 450.0
 BONE_RIM_MM = 1.2  # the blurred edge of bone has the values of a vessel,
 BONE_GROWTH_MM = 3.0  # and so has the spongy bone behind it
+MAX_SAMPLES = 2000
+# For each image loss, the distance beyond which its pull fades, and that pull per unit of volume.
+FALLOFF_AND_STIFFNESS = {"intensity": (3.0, 0.7), "mask": (10.0, 0.006)}
+MAX_STIFFNESS = 1.2  # per unit length of curve, however many voxels attract
+CLEARANCE_UNITS = 4.0  # a pull fades out this near to a curve, which it must not move
 
 
 @dataclass(frozen=True)
@@ -71,12 +82,9 @@ def _intensity_attraction(images: Images, probes: np.ndarray, unit: float) -> Vo
     """The paper's sink about the targets' mean value, with bone left out."""
     scan = _crop_around(images.volume, probes, REACH_UNITS * unit, "volume")
     sides = SURROUND_UNITS * unit * np.r_[np.eye(3), -np.eye(3)]
-    on, around = (  # NaN outside the scan
-        ndimage.map_coordinates(
-            images.volume.voxels, array_indices(images.volume, at), np.float32, order=1, cval=np.nan
-        )
-        for at in (probes, probes[:, None] + sides)
-    )
+    read = partial(ndimage.map_coordinates, images.volume.voxels, output=np.float32, order=1)
+    indices = (array_indices(images.volume, at) for at in (probes, probes[:, None] + sides))
+    on, around = (read(kji, cval=np.nan) for kji in indices)  # NaN outside the scan
     known = np.isfinite(on).any() and np.isfinite(around).any()
     contrast = abs(np.nanmean(on) - np.nanmedian(around)) if known else 0
     if not contrast > 0:
@@ -132,3 +140,37 @@ def attraction_map(
     if not mask.voxels.any():
         raise InputError("The mask is empty near the targets: check that they share a scan.")
     return mask.with_voxels((mask.voxels != 0).astype(np.float32))
+
+
+class ImageLossSamples:
+    """A seeded random sample of the attracting voxels. `points` are LPS, in the fit's unit.
+
+    Args:
+        attraction: From `attraction_map`.
+        image_loss: "intensity" or "mask".
+        unit: Millimetres in the fit's unit.
+    """
+
+    def __init__(self, attraction: Volume, image_loss: str, unit: float) -> None:
+        self.falloff, self.stiffness = FALLOFF_AND_STIFFNESS[image_loss]
+        found = np.flatnonzero(attraction.voxels > 0.5)
+        chosen = np.random.default_rng(0).choice(found, min(len(found), MAX_SAMPLES), replace=False)
+        ijk = np.transpose(np.unravel_index(chosen, attraction.voxels.shape)[::-1])
+        self.points = attraction.to_lps(ijk) / unit
+        self.stiffness *= attraction.voxel_mm3 / unit**3 * len(found) / max(len(chosen), 1)
+
+    def weights(
+        self, distances: np.ndarray, sample_uv: np.ndarray, node_uv: np.ndarray, length: float
+    ) -> np.ndarray:
+        """The (m,) weight of each sample's squared distance. Lengths are in the fit's unit.
+
+        Args:
+            distances: (m,) from each sample to the sheet.
+            sample_uv: (m, 2) where the sheet is nearest to each.
+            node_uv: (n, 2) of the targets' nodes.
+            length: The total length of the targets.
+        """
+        clearance = np.minimum(cKDTree(node_uv).query(sample_uv)[0] / CLEARANCE_UNITS, 1)
+        # The fourth power lets go sharply near a curve. With 1.5, the force falls as 1 / d^2.
+        weights = self.stiffness * clearance**4 / (1 + (distances / self.falloff) ** 2) ** 1.5
+        return weights * min(1.0, MAX_STIFFNESS * length / (weights.sum() + 1e-9))

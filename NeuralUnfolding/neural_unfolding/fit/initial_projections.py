@@ -78,12 +78,9 @@ def unroll_torso(graph: Graph) -> np.ndarray | None:
     """
     unrolled, span = unroll_cylinder(graph, graph.points, 2, seam=-1j)
     radius = fit_sphere(graph.points[:, :2])[1]
-    is_torso = (
-        span > TORSO_ANGLE
-        and unrolled[:, 2].std() < TORSO_ROUGHNESS * radius
-        and np.ptp(unrolled[:, 1]) > radius > TORSO_RADIUS_UNITS
-    )
-    return unrolled if is_torso else None
+    is_round = span > TORSO_ANGLE and unrolled[:, 2].std() < TORSO_ROUGHNESS * radius
+    is_large = np.ptp(unrolled[:, 1]) > radius > TORSO_RADIUS_UNITS
+    return unrolled if is_round and is_large else None
 
 
 def unroll_sphere(points: np.ndarray) -> np.ndarray:

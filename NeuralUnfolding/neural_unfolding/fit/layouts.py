@@ -96,13 +96,11 @@ class StressMajorisation:
             gap = heights * max(0.0, 1 - step / (0.65 * steps)) ** 2
             uv[..., 2:].clamp_(-gap, gap)
         stresses, excesses = (pull * error * apart).sum((1, 2)), (over / self.scale).mean((1, 2))
-        layouts = []
-        for flat, stress, excess_distance in zip(
-            uv[..., :2].double().numpy(), stresses, excesses, strict=True
-        ):
+        layouts, flats = [], uv[..., :2].double().numpy()
+        for flat, stress, excess in zip(flats, stresses, excesses, strict=True):
             crossings = find_crossings(self.graph, flat)
             stress = float(stress) * (1 + CROSSING_FACTOR * len(crossings))
-            layouts.append(Layout(flat, stress, float(excess_distance), crossings))
+            layouts.append(Layout(flat, stress, float(excess), crossings))
         return layouts
 
     def distinct(self, layouts: list[Layout]) -> list[Layout]:
@@ -142,7 +140,7 @@ def movable_parts(graph: Graph) -> list[tuple[int | None, np.ndarray]]:
 def branch_moves(graph: Graph, layout: Layout) -> np.ndarray:
     """(m, n, 2) copies of a layout, each with one crossing branch rotated or piece shifted."""
     crossed = graph.edges[layout.crossings].ravel()
-    flat, moved_layouts = layout.uv @ [1, 1j], []
+    flat, variants = layout.uv @ [1, 1j], []
     for fork, nodes in [b for b in movable_parts(graph) if b[1][crossed].any()][:MOVED_BRANCHES]:
         if fork is None:
             lengthwise = np.sqrt(((flat[nodes] - flat[nodes].mean()) ** 2).mean())
@@ -151,8 +149,8 @@ def branch_moves(graph: Graph, layout: Layout) -> np.ndarray:
             arm = flat - flat[fork]
             flipped = arm.conj() * np.exp(2j * np.angle(arm[nodes].mean()))
             moves = [flat[fork] + moved for moved in (arm * 1j, -flipped, arm * -1j, flipped)]
-        moved_layouts += [np.where(nodes, moved, flat) for moved in moves]
-    return np.stack([np.real(moved_layouts), np.imag(moved_layouts)], -1)
+        variants += [np.where(nodes, moved, flat) for moved in moves]
+    return np.stack([np.real(variants), np.imag(variants)], -1)
 
 
 def flat_layouts(graph: Graph) -> Generator[None, None, list[Layout]]:
@@ -160,16 +158,13 @@ def flat_layouts(graph: Graph) -> Generator[None, None, list[Layout]]:
     optimiser = StressMajorisation(graph)
     # Every target needs nodes of its own, so hundreds of targets leave room for few starts.
     max_starts = max(1, MAX_PAIRS // len(graph.points) ** 2)
-    layouts = optimiser.distinct(
-        (yield from optimiser.flatten(initial_projections(graph)[:max_starts], FLATTEN_STEPS))
-    )
+    starts = initial_projections(graph)[:max_starts]
+    layouts = optimiser.distinct((yield from optimiser.flatten(starts, FLATTEN_STEPS)))
     for _ in range(MOVE_ROUNDS if max_starts >= 4 * MOVED_BRANCHES else 0):
         best = layouts[0]
-        if not len(best.crossings) or not len(moved_layouts := branch_moves(graph, best)):
+        if not len(best.crossings) or not len(variants := branch_moves(graph, best)):
             break
-        layouts = optimiser.distinct(
-            layouts + (yield from optimiser.flatten(moved_layouts, MOVE_STEPS))
-        )
+        layouts = optimiser.distinct(layouts + (yield from optimiser.flatten(variants, MOVE_STEPS)))
         if layouts[0] is best:
             break
     return layouts

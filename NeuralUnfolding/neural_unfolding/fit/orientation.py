@@ -6,41 +6,44 @@ from neural_unfolding.fit.sheet import Sheet
 
 LEFT, BACK, HEAD = np.eye(3)
 SAGITTAL_COSINE = 0.85  # only a sheet that faces sideways this much gives up right-on-the-left
-DIRECTION_REACH_UNITS = 5.0
+DIRECTION_REACH_UNITS = 5.0  # this far beside the targets counts too, so a straight one has a plane
+# The patient's directions down and across the image, in each standard view.
+VIEWS = {"front": (-HEAD, LEFT), "feet": (BACK, LEFT), "left": (-HEAD, BACK)}
 LETTERS = ("RL", "AP", "IS")
 
 
-def image_directions(sheet: Sheet, uv: np.ndarray, reach: float) -> np.ndarray:
+def image_directions(sheet: Sheet, uv: np.ndarray, unit: float = 1.0) -> np.ndarray:
     """The patient's mean directions down and across the image, by linear regression.
 
     Args:
         sheet: The fitted sheet.
         uv: (n, 2) of the targets, in the sheet's unit.
-        reach: The sheet this far to each side counts too, so that one straight curve has an answer.
+        unit: The fit's unit, in the sheet's.
 
     Returns:
         (2, 3) LPS vectors.
     """
-    sides = reach * np.array([[1, 0], [-1, 0], [0, 1], [0, -1]])
+    sides = DIRECTION_REACH_UNITS * unit * np.array([[1, 0], [-1, 0], [0, 1], [0, -1]])
     around = (uv[:: max(1, len(uv) // 300), None] + sides).reshape(-1, 2)
     points = sheet.points(around)
     return np.linalg.lstsq(around - around.mean(0), points - points.mean(0), rcond=None)[0]
 
 
-def upright_rotation(directions: np.ndarray) -> np.ndarray:
+def upright_rotation(sheet: Sheet, uv: np.ndarray) -> np.ndarray:
     """The 2x2 rotation or reflection that takes uv to a radiologist's view.
 
     That is from the front with the head up, from the feet with the front up, or from the left.
 
     Args:
-        directions: (2, 3) from `image_directions`.
+        sheet: In the fit's unit.
+        uv: (n, 2) of the targets.
     """
+    directions = image_directions(sheet, uv)
     facing = np.abs(np.cross(*directions))
+    view = "feet" if facing[2] > facing[1] else "front"
     if facing[0] > SAGITTAL_COSINE * np.linalg.norm(facing):
-        view = [-HEAD, BACK]
-    else:
-        view = [BACK if facing[2] > facing[1] else -HEAD, LEFT]
-    left, _, right = np.linalg.svd(directions @ np.transpose(view))
+        view = "left"
+    left, _, right = np.linalg.svd(directions @ np.transpose(VIEWS[view]))
     return left @ right
 
 

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from neural_anatomy.errors import InputError
+from neural_unfolding.fit.orientation import image_directions
 from neural_unfolding.fit.sheet import Sheet
 from neural_unfolding.settings import FitSettings
-from neural_unfolding.targets.target import Target, TargetKind, extent
+from neural_unfolding.targets.target import Target, TargetKind, extent, length_unit
 
 FORMAT = "neural-unfolding-fit"
 FORMAT_VERSION = 1
@@ -28,6 +29,11 @@ class Fit:
     device: str  # where it ran
     # (all nodes, 2): the uv before any setting was changed, to which nodes return. None is `uv`.
     rest_uv: np.ndarray | None = None
+
+    @property
+    def directions(self) -> np.ndarray:
+        """(2, 3): the patient's mean LPS directions down and across the image."""
+        return image_directions(self.sheet, np.concatenate(self.uv), length_unit(self.targets))
 
     def to_stored(self) -> dict[str, Any]:
         """The fit as plain values, which JSON holds without loss."""

@@ -90,6 +90,11 @@ class Sheet:
         """The (n, 3) points at (n, 2) uv."""
         return self.frames(uv)[:, 0]
 
+    def basis(self, at: np.ndarray, axis: int, order: int = 0) -> np.ndarray:
+        """The matrix (n, coefficients) of a derivative at n coordinates along axis 0 or 1 of uv."""
+        at = (at - self.origin[axis]) / self.cell
+        return basis(at, self.cells[axis], order) / self.cell**order
+
     def grid(
         self, down: np.ndarray, right: np.ndarray, derivative: tuple[int, int] = (0, 0)
     ) -> np.ndarray:
@@ -103,12 +108,7 @@ class Sheet:
         Returns:
             (rows, columns, 3) vectors.
         """
-        rows, columns = (
-            basis((at - start) / self.cell, cells, order) / self.cell**order
-            for at, start, cells, order in zip(
-                (down, right), self.origin, self.cells, derivative, strict=True
-            )
-        )
+        rows, columns = self.basis(down, 0, derivative[0]), self.basis(right, 1, derivative[1])
         return np.moveaxis(rows @ np.moveaxis(self.coefficients, -1, 0) @ columns.T, 0, -1)
 
     def project(self, points: np.ndarray, uv: np.ndarray, steps: int = 8) -> np.ndarray:
@@ -151,9 +151,7 @@ def sheet_through(
     samples = [np.linspace(0, count, count + count // 2 + 4) for count in cells]
     uv = np.stack(np.meshgrid(*samples, indexing="ij"), -1) * cell + origin
     points = surface(uv.reshape(-1, 2)).T.reshape(3, *uv.shape[:2])
-    rows, columns = (
-        np.linalg.solve(matrix.T @ matrix, matrix.T) for matrix in map(basis, samples, cells)
-    )
+    rows, columns = (np.linalg.solve(b.T @ b, b.T) for b in map(basis, samples, cells))
     return Sheet(np.moveaxis(rows @ points @ columns.T, 0, -1).copy(), origin, cell)
 
 

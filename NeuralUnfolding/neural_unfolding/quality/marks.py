@@ -122,10 +122,8 @@ def trace_targets(fit: Fit, volume: Volume) -> tuple[Trace, ...]:
         traces.append(Trace(target, points, uv, distances, faults))
         faults["off"] &= ~traces[-1].bridged  # a gap has nothing to miss
     for curve, end, other, share in find_junctions(fit.targets, unit):
-        ends = [
-            (traces[curve], -end),
-            (traces[other], round(share * (len(traces[other].points) - 1))),
-        ]
+        meeting = round(share * (len(traces[other].points) - 1))
+        ends = [(traces[curve], -end), (traces[other], meeting)]
         uv = np.array([trace.uv[at] for trace, at in ends])
         if _is_torn(uv, np.array([trace.points[at] for trace, at in ends]), unit):
             for trace, at in ends:
@@ -159,9 +157,8 @@ def find_repeats(traces: tuple[Trace, ...], image: FlatImage, unit: float) -> np
     fewest = np.sqrt(np.prod(raster.shape) / MAX_REPEAT_SAMPLES)
     stride = max(1, round(unit / raster.pixel), round(fewest))
     points, uv = (np.concatenate([getattr(t, n) for t in traces]) for n in ("points", "uv"))
-    gaps, nearest = cKDTree(points).query(
-        image.positions[::stride, ::stride], distance_upper_bound=OFF_UNITS * unit
-    )
+    positions = image.positions[::stride, ::stride]
+    gaps, nearest = cKDTree(points).query(positions, distance_upper_bound=OFF_UNITS * unit)
     repeats = np.isfinite(gaps)
     at = raster.origin + np.argwhere(repeats) * stride * raster.pixel
     astray = np.linalg.norm(at - uv[nearest[repeats]], axis=1) > REPEAT_UNITS * unit
@@ -171,8 +168,5 @@ def find_repeats(traces: tuple[Trace, ...], image: FlatImage, unit: float) -> np
 
 
 def _upsample(mask: np.ndarray, stride: int, raster: Raster) -> np.ndarray:
-    rows, columns = (
-        np.minimum((np.arange(size) + stride // 2) // stride, count - 1)
-        for size, count in zip(raster.shape, mask.shape, strict=True)
-    )
-    return mask[np.ix_(rows, columns)]
+    nearest = [(np.arange(size) + stride // 2) // stride for size in raster.shape]
+    return mask.take(nearest[0], 0, mode="clip").take(nearest[1], 1, mode="clip")

@@ -7,7 +7,7 @@ import numpy as np
 
 from neural_anatomy.core.lookup import is_inside
 from neural_anatomy.core.volume import Volume
-from neural_unfolding.fit.orientation import DIRECTION_REACH_UNITS, edge_letters, image_directions
+from neural_unfolding.fit.orientation import edge_letters
 from neural_unfolding.fit.result import Fit
 from neural_unfolding.quality.marks import FAULTS, Trace, find_folds, find_repeats, trace_targets
 from neural_unfolding.reformat.flat_image import PIXEL_MM, FlatImage
@@ -97,11 +97,10 @@ def shares_inside(volume: Volume, targets: Sequence[Target]) -> tuple[float, flo
 def review(fit: Fit, image: FlatImage, volume: Volume) -> Review:
     """Mark and measure the flat `image` that was read out of `volume` along `fit`."""
     unit, traces = length_unit(fit.targets), trace_targets(fit, volume)
-    letters = edge_letters(
-        image_directions(fit.sheet, np.concatenate(fit.uv), DIRECTION_REACH_UNITS * unit)
-    )
     folds = find_folds(fit, image.raster) & image.inside
     repeats = find_repeats(traces, image, unit)
     own, swapped = shares_inside(volume, fit.targets)
     figures = measure(traces, image, unit)
-    return Review(traces, folds, letters, figures, repeats, own < 0.95 < swapped)
+    return Review(
+        traces, folds, edge_letters(fit.directions), figures, repeats, own < 0.95 < swapped
+    )

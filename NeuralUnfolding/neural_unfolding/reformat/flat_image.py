@@ -1,6 +1,7 @@
 """Reading a scan out along a fitted sheet."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -108,9 +109,7 @@ def stretch_percent(down: np.ndarray, right: np.ndarray) -> np.ndarray:
     Returns:
         (...) per cent, negative where the image shrinks the anatomy.
     """
-    dd, rr, dr = (
-        np.einsum("...c,...c", *two) for two in ((down,) * 2, (right,) * 2, (down, right))
-    )
+    dd, rr, dr = map(partial(np.einsum, "...c,...c"), (down, right, down), (down, right, right))
     mean, spread = (dd + rr) / 2, np.sqrt(((dd - rr) / 2) ** 2 + dr**2)
     least, most = (1 / np.sqrt(np.maximum(mean + s, 1e-12)) - 1 for s in (spread, -spread))
     return np.minimum(100 * np.where(most > -least, most, least), MAX_STRETCH_PERCENT)

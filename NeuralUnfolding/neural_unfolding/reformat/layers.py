@@ -106,9 +106,8 @@ class Layers:
     @cached_property
     def _curvatures(self) -> tuple[np.ndarray, np.ndarray]:
         """The principal curvatures: the least and most that lengths grow per mm of depth."""
-        tangents, normal_slopes = (
-            np.gradient(a, axis=(0, 1)) for a in (self.image.positions, self.normals)
-        )
+        tangents = np.gradient(self.image.positions, axis=(0, 1))
+        normal_slopes = np.gradient(self.normals, axis=(0, 1))
         (e, f), (_, g), (a, b), (c, d) = (
             [np.einsum("ijc,ijc->ij", one, other) for other in tangents]
             for one in (*tangents, *normal_slopes)
@@ -136,10 +135,8 @@ class Layers:
             raise InputError("Bone can be found only in a CT: give a labelmap of it.")
         raster = self.image.raster
         on_curves = sample(self.volume, np.concatenate(self.fit.nodes), "linear")[0]
-        uv = [
-            resample(uv, raster.pixel) if target.is_curve else uv
-            for target, uv in zip(self.fit.targets, self.fit.uv, strict=True)
-        ]
+        targets = zip(self.fit.targets, self.fit.uv, strict=True)
+        uv = [resample(uv, raster.pixel) if target.is_curve else uv for target, uv in targets]
         apart = raster.distances_to(np.concatenate(uv))
         return max(BONE_HU, 1.2 * float(np.percentile(on_curves, 90))), apart
 

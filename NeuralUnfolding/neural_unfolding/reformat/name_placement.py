@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial import cKDTree
 
-ANCHORS = 24
+ANCHORS = np.linspace(0, 1, 24)  # the shares along a curve at which a name may point
 SIDES = np.array([(0, -1), (0, 1), (1, 0), (-1, 0), (1, -1), (1, 1), (-1, -1), (-1, 1)])
 GAPS = np.array([0.7, 1.2, 2.0, 3.5])  # in heights of the text
 PADDING = 2
@@ -53,10 +53,7 @@ def place_names(
     taken = np.array(avoid, float).reshape(-1, 2, 2)
     for index in np.argsort([-np.ptp(line, axis=0).max() for line in lines], kind="stable"):
         line, size = lines[index], np.array(sizes[index], float)
-        shares, sides, gaps = (
-            grid.ravel()
-            for grid in np.meshgrid(np.linspace(0, 1, ANCHORS), range(len(SIDES)), GAPS)
-        )
+        shares, sides, gaps = map(np.ravel, np.meshgrid(ANCHORS, range(len(SIDES)), GAPS))
         anchors = line[np.rint(shares * (len(line) - 1)).astype(int)]
         low = anchors + SIDES[sides] * (size / 2 + size[1] * gaps[:, None]) - size / 2
         high = low + size

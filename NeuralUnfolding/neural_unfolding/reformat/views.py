@@ -1,25 +1,17 @@
 """Turning a fitted sheet to a chosen view, by exact quarter turns."""
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
 from neural_unfolding.fit.orientation import (
-    BACK,
-    DIRECTION_REACH_UNITS,
-    HEAD,
-    LEFT,
-    image_directions,
+    VIEWS,
 )
 from neural_unfolding.fit.result import Fit
 from neural_unfolding.fit.sheet import Sheet
-from neural_unfolding.targets.target import length_unit
 
-# The patient's directions down and across the image.
-VIEWS = {"front": (-HEAD, LEFT), "feet": (BACK, LEFT), "left": (-HEAD, BACK)}
-TURNS = [
-    np.eye(2)[::swap] * (down, right) for swap in (1, -1) for down in (1, -1) for right in (1, -1)
-]
+TURNS = [np.eye(2)[::swap] * signs for swap in (1, -1) for signs in product((1, -1), repeat=2)]
 
 
 def _towards_fingertips(fit: Fit) -> np.ndarray:
@@ -47,9 +39,7 @@ def turn_to(fit: Fit, view: str) -> Fit:
         tips = _towards_fingertips(fit)
         turn = min((t for t in TURNS if np.linalg.det(t) > 0), key=lambda t: (tips @ t)[0])
     else:
-        directions = image_directions(
-            fit.sheet, np.concatenate(fit.uv), DIRECTION_REACH_UNITS * length_unit(fit.targets)
-        )
+        directions = fit.directions
         turn = max(TURNS, key=lambda t: np.sum(t.T @ directions * VIEWS[view]))
     if turn is TURNS[0]:
         return fit

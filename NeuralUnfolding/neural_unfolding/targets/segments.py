@@ -83,12 +83,8 @@ def _large_pieces(voxels: VoxelGraph, min_length: float) -> tuple[list[VoxelGrap
     """The pieces that get a curve, and how many do not. The largest always does."""
     pieces = voxels.pieces()
     least = max(SPECK_VOXELS * voxels.size, min_length)
-    kept = [
-        piece
-        for piece in pieces
-        if len(piece.points) > 1
-        and (piece is pieces[0] or np.linalg.norm(np.ptp(piece.points, axis=0)) >= least)
-    ]
+    large = (p for p in pieces[1:] if np.linalg.norm(np.ptp(p.points, axis=0)) >= least)
+    kept = [piece for piece in (pieces[0], *large) if len(piece.points) > 1]
     return kept, len(pieces) - len(kept)
 
 
@@ -125,9 +121,8 @@ def centerlines_job(
                 "centerline: crop it, or choose a segment that is long and thin."
             )
         bone = settings.structure == "bone" or (settings.structure == "auto" and is_rib(segment))
-        voxels = voxel_graph(
-            _fill_cavities(mask), None if bone else partial(_is_cut, segmentation, segment)
-        )
+        is_cut = None if bone else partial(_is_cut, segmentation, segment)
+        voxels = voxel_graph(_fill_cavities(mask), is_cut)
         pieces, dropped = _large_pieces(voxels, settings.min_length)
         specks += dropped
         if len(pieces) > MAX_TARGETS:
@@ -142,9 +137,8 @@ def centerlines_job(
             numbered = any(letter.isdigit() for letter in segment.name)
             gap = ONE_BONE_GAP_MM if numbered else MANY_BONES_GAP_MM
             chains = join_fragments(lines, gap)
-            for name, (points, bridged) in zip(
-                _names(segment.name, len(chains)), chains, strict=True
-            ):
+            curve_names = _names(segment.name, len(chains))
+            for name, (points, bridged) in zip(curve_names, chains, strict=True):
                 targets.append(Target(name, points, bridged=bridged))
         else:
             curves = [c for piece in pieces for c in vessel_curves(piece, settings.min_length)]

@@ -71,6 +71,7 @@ class Target:
 
     @property
     def is_curve(self) -> bool:
+        """Whether the points follow one another along a polyline."""
         return self.kind is TargetKind.CURVE
 
     ordered = is_curve  # so that each of the constructor's arguments can be read back
@@ -155,9 +156,8 @@ def find_junctions(targets: Sequence[Target], unit: float) -> list[tuple[int, in
         gaps, nearest = cKDTree(dense).query(ends, distance_upper_bound=reach)
         for end in np.flatnonzero(np.isfinite(gaps)).tolist():
             if curves[end // 2] != other:
-                junctions.append(
-                    (curves[end // 2], end % 2, other, nearest[end] / (len(dense) - 1))
-                )
+                share = nearest[end] / (len(dense) - 1)
+                junctions.append((curves[end // 2], end % 2, other, share))
         if len(dense) > 12 and np.linalg.norm(dense[0] - dense[-1]) < reach:
             junctions.append((other, 0, other, 1.0))
     return junctions

@@ -13,7 +13,7 @@ from scipy.spatial import cKDTree
 from neural_anatomy.core.polylines import unit_vectors
 from neural_unfolding.fit.ends import EXTENSION_UNITS
 from neural_unfolding.fit.graph import Graph
-from neural_unfolding.fit.image_loss_samples import CLEARANCE_UNITS, ImageLossSamples
+from neural_unfolding.fit.image_loss import CLEARANCE_UNITS, ImageLossSamples
 from neural_unfolding.fit.sheet import Sheet, normals_of
 
 EXTENSION_STEP_UNITS = 2.0
@@ -42,9 +42,8 @@ class AttractionSprings:
         points = self.to_points @ sheet.coefficients.reshape(-1, 3)
         residuals = np.einsum("nc,nc->n", points - self.goals, self.normals)
         forces = self.weights * residuals
-        return float(forces @ residuals / 2), (
-            self.to_coefficients @ (self.normals * forces[:, None])
-        ).T
+        gradient = self.to_coefficients @ (self.normals * forces[:, None])
+        return float(forces @ residuals / 2), gradient.T
 
     @property
     def blocks(self) -> np.ndarray:
@@ -63,9 +62,8 @@ def end_attractions(sheet: Sheet, graph: Graph, uv: np.ndarray, weight: float) -
         weight: Scales every spring's stiffness.
     """
     ends, nodes = graph.ends, graph.end_nodes
-    ahead = np.arange(EXTENSION_STEP_UNITS, EXTENSION_UNITS + 0.1, EXTENSION_STEP_UNITS)[
-        :, None, None
-    ]
+    steps = np.arange(EXTENSION_STEP_UNITS, EXTENSION_UNITS + 0.1, EXTENSION_STEP_UNITS)
+    ahead = steps[:, None, None]
     goals = (ends.points + ahead * ends.headings).reshape(-1, 3)
     directions = np.einsum("nic,nc->ni", sheet.frames(uv[nodes])[:, 1:], ends.headings)
     at = sheet.project(goals, (uv[nodes] + ahead * unit_vectors(directions)).reshape(-1, 2), 1)
@@ -94,10 +92,7 @@ def image_attractions(
         centre: (3,) the LPS point, in the fit's unit, from which the sheet's points are measured.
     """
     goals = samples.points - centre
-    down, right = (
-        start + sheet.cell * np.arange(cells + 1)
-        for start, cells in zip(sheet.origin, sheet.cells, strict=True)
-    )
+    down, right = (sheet.origin[i] + sheet.cell * np.arange(sheet.cells[i] + 1) for i in (0, 1))
     nearest = cKDTree(sheet.grid(down, right).reshape(-1, 3)).query(goals)[1]
     at = sheet.project(goals, np.c_[down[nearest // len(right)], right[nearest % len(right)]], 1)
     residuals = np.linalg.norm(sheet.points(at) - goals, axis=1)

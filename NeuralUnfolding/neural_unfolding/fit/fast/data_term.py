@@ -51,9 +51,8 @@ class DataTerm:
         )
         self.band = int((rows - columns).max()) + 1
         self.size = 2 * count * self.band
-        self.slots = np.where(
-            rows < columns, self.size, columns * self.band + rows - columns
-        ).ravel()
+        slots = columns * self.band + rows - columns
+        self.slots = np.where(rows < columns, self.size, slots).ravel()
         self.edge_slots = (2 * self.rank[graph.edges.T][..., None] + [0, 1]).ravel()
 
     def evaluate(
@@ -75,16 +74,12 @@ class DataTerm:
         residuals, distances, stiffness = self._residuals(frames, target)
         stretch = self._edges(uv)[1] - self.lengths
         softened = np.sqrt(1 + (distances / HUBER_UNITS) ** 2) - 1
-        energy = (
-            target * HUBER_UNITS**2 * (self.graph.node_lengths @ softened)
-            + springs @ stretch**2 / 2
-        )
+        energy = target * HUBER_UNITS**2 * (self.graph.node_lengths @ softened)
+        energy += springs @ stretch**2 / 2
         energy += (tethers @ (uv - rest_uv) ** 2).sum() / 2
         size = sheet.coefficients.size // 3
-        gradient = [
-            np.bincount(indices.ravel(), (basis[:, 0] * force[:, None]).ravel(), size)
-            for force in residuals.T * stiffness
-        ]
+        forces = (basis[:, 0] * force[:, None] for force in residuals.T * stiffness)
+        gradient = [np.bincount(indices.ravel(), force.ravel(), size) for force in forces]
         return DataTermValue(uv, float(energy), np.array(gradient), frames, stiffness, distances)
 
     def _residuals(self, frames: np.ndarray, target: float) -> tuple[np.ndarray, ...]:
@@ -123,8 +118,7 @@ class DataTerm:
         forces = (along * (springs * (lengths - self.lengths))[:, None]).ravel()
         gradient = np.einsum("nic,nc->ni", tangents, residuals * weights[:, None])
         gradient += tethers[:, None] * (uv - rest_uv)
-        gradient = gradient.take(self.order, 0).ravel() + np.bincount(
-            self.edge_slots, np.concatenate([forces, -forces]), uv.size
-        )
+        gradient = gradient.take(self.order, 0).ravel()
+        gradient += np.bincount(self.edge_slots, np.concatenate([forces, -forces]), uv.size)
         step = linalg.solveh_banded(band.T, -gradient, lower=True, check_finite=False)
         return step.reshape(-1, 2).take(self.rank, 0)

@@ -67,6 +67,7 @@ class Level:
 
     @property
     def sheet(self) -> Sheet:
+        """The current sheet, on the host."""
         return self._sheet(self.coefficients)
 
     def bend_to_nodes(self, bending: float) -> None:
@@ -76,11 +77,8 @@ class Level:
         residuals = self.sheet.points(self.uv) - graph.points
         indices, basis = self.sheet.support(self.uv)
         gradient = np.zeros((self.coefficients[0].numel(), 3))
-        np.add.at(
-            gradient,
-            indices,
-            basis[:, 0, :, None] * (graph.node_lengths[:, None] * residuals)[:, None],
-        )
+        forces = graph.node_lengths[:, None] * residuals
+        np.add.at(gradient, indices, basis[:, 0, :, None] * forces[:, None])
         identity = torch.eye(3, device=stencil.device).view(9, 1, 1)
         self._factor(stencil * identity, bending, LEAST_DAMPING / 10)
         step = self.system.solve(strain.tensor(gradient.T).reshape(self.coefficients.shape))
@@ -100,10 +98,8 @@ class Level:
             The share by which the energy fell.
         """
         distances = self.strain.distances(self.uv, self.data_term.graph.node_lengths)
-        lengths = weights.distortion * importance(
-            distances, weights.importance, weights.radius_ratio
-        )
-        self.strain.set_weights(lengths, weights.bending)
+        importances = importance(distances, weights.importance, weights.radius_ratio)
+        self.strain.set_weights(weights.distortion * importances, weights.bending)
         self.springs = AttractionSprings(self.sheet, attractions) if attractions else None
         state = first = self._evaluate(self.coefficients, self.uv, weights)
         self._factor(self._stencils(state, weights), weights.bending, self.damping)
@@ -126,10 +122,8 @@ class Level:
                 break
             if step == 0:
                 self.damping = max(self.damping * (0.3 if length == 1 else 3), LEAST_DAMPING)
-            change, gradient_change = (
-                tried.coefficients - state.coefficients,
-                tried.gradient - state.gradient,
-            )
+            change = tried.coefficients - state.coefficients
+            gradient_change = tried.gradient - state.gradient
             if (curvature := dot(change, gradient_change)) > 1e-12:
                 history.append((change, gradient_change, curvature))
             state = tried

@@ -12,19 +12,11 @@ from neural_unfolding.fit.fast.attraction import end_attractions, image_attracti
 from neural_unfolding.fit.fast.data_term import DataTerm
 from neural_unfolding.fit.fast.level import Level
 from neural_unfolding.fit.fast.weights import Weights, energy_weights
-from neural_unfolding.fit.graph import (
-    Graph,
-    build_graphs,
-    radius_ratio,
-    transfer_graph_uv,
-    transfer_uv,
-)
-from neural_unfolding.fit.image_loss_samples import ImageLossSamples
+from neural_unfolding.fit.graph import Graph, build_graphs, radius_ratio, transfer_uv
+from neural_unfolding.fit.image_loss import ImageLossSamples
 from neural_unfolding.fit.initial_projections import nearest_plane
 from neural_unfolding.fit.layouts import Layout, find_crossings, flat_layouts
 from neural_unfolding.fit.orientation import (
-    DIRECTION_REACH_UNITS,
-    image_directions,
     upright_rotation,
 )
 from neural_unfolding.fit.result import Fit
@@ -52,8 +44,6 @@ CONVERGED = 0.01  # a round that lowers the energy by less than this share is th
 # Mean and nearly greatest distances to the targets that need no finer grid.
 CLOSE_MEAN_UNITS = 0.06
 CLOSE_MOST_UNITS = 0.35
-
-Work = Generator[None, None, None]
 
 
 def cell_for(uv: np.ndarray, cells: int) -> float:
@@ -118,8 +108,8 @@ class FastSolver:
         return Fit(
             self.level.sheet.scaled(self.unit, self.centre),
             self.targets,
-            tuple(self.graph.split(self.graph.points * self.unit + self.centre)),
-            tuple(self.graph.split(self.level.uv * self.unit)),
+            self.graph.split(self.graph.points * self.unit + self.centre),
+            self.graph.split(self.level.uv * self.unit),
             self.settings,
             self.device.type,
             self.rest_uv,
@@ -133,12 +123,10 @@ class FastSolver:
             for strength in START_STRENGTHS:
                 yield from level.descend(self._weights(strength), STEPS)
             # A soft sheet pays little for a crossing, and nothing for scattering the anatomy.
-            uv = transfer_graph_uv(self.targets, self.graph, level.uv, self.coarse)
+            uv = self._transfer(level.uv, self.graph, self.coarse)
             crossings = len(find_crossings(self.coarse, uv))
-            penalty = (1 + CROSSING_PENALTY * crossings) * np.exp(
-                SPREAD_PENALTY * layout.excess_distance
-            )
-            trials.append((level.energy * penalty, level))
+            spread = np.exp(SPREAD_PENALTY * layout.excess_distance)
+            trials.append((level.energy * ((1 + CROSSING_PENALTY * crossings) * spread), level))
             self.fraction += 0.3 / STARTS
         level = min(trials, key=lambda trial: trial[0])[1]
         for cells, strengths in GRIDS:
@@ -168,19 +156,21 @@ class FastSolver:
         if spare.min() < 0.75 * BORDER_UNITS:
             cell = max(sheet.cell, cell_for(uv, FINER_CELLS[-1]))
             sheet = sheet.regrid(*grid_around(uv, cell, BORDER_UNITS), np.eye(2))
-        had_image_loss = earlier.settings.image_loss != "none"
-        reach = np.inf if had_image_loss else self.reach
+        reach = self.reach if earlier.settings.image_loss == "none" else np.inf
         self.level = Level(sheet, uv, self.data_term, self.device, reach)
         if same_targets(earlier.targets, self.targets):
-            self.rest_uv = (
-                np.concatenate(earlier.uv) if earlier.rest_uv is None else earlier.rest_uv
-            )
-            self.level.rest_uv = self.rest_uv / self.unit
+            rest_uv = np.concatenate(earlier.uv) if earlier.rest_uv is None else earlier.rest_uv
+            self.rest_uv, self.level.rest_uv = rest_uv, rest_uv / self.unit
         yield from self._converge(self.level, 3 * ROUNDS)
 
     def _graphs(self, span_gaps: bool) -> tuple[Graph, ...]:
         centred = [Target(t.name, t.points - self.centre, kind=t.kind) for t in self.targets]
         return build_graphs(centred, self.unit, LAYOUT_NODES, FIT_NODES, span_gaps=span_gaps)
+
+    def _transfer(self, uv: np.ndarray, old: Graph, new: Graph) -> np.ndarray:
+        """The uv of one graph's nodes, from those of the other's."""
+        groups = old.split(old.points), old.split(uv), new.split(new.points)
+        return np.concatenate(list(map(transfer_uv, self.targets, *groups)))
 
     def _use_graphs(self, coarse: Graph, graph: Graph) -> None:
         self.coarse, self.graph, self.data_term = coarse, graph, DataTerm(graph)
@@ -196,19 +186,17 @@ class FastSolver:
                 return parted
         return layouts
 
-    def _converge(self, level: Level, rounds: int) -> Work:
+    def _converge(self, level: Level, rounds: int) -> Iterator[None]:
         for _ in range(rounds):
             if (yield from self._descend(level, 1)) < CONVERGED:
                 return
 
     def _descend(self, level: Level, strength: float) -> Generator[None, None, float]:
-        sheet = level.sheet
-        attractions = [end_attractions(sheet, self.graph, level.uv, strength)]
+        current = level.sheet, self.graph, level.uv
+        attractions = [end_attractions(*current, strength)]
         if self.samples:
             weight, centre = self.settings.image_weight, self.centre / self.unit
-            attractions.append(
-                image_attractions(sheet, self.graph, level.uv, weight, self.samples, centre)
-            )
+            attractions.append(image_attractions(*current, weight, self.samples, centre))
         return level.descend(self._weights(strength), STEPS, attractions)
 
     def _weights(self, strength: float) -> Weights:
@@ -227,7 +215,7 @@ class FastSolver:
 
     def _initial_level(self, layout: np.ndarray) -> Level:
         """A coarse sheet through the nodes, bent from the plane that best fits a layout."""
-        uv = transfer_graph_uv(self.targets, self.coarse, layout, self.graph)
+        uv = self._transfer(layout, self.coarse, self.graph)
         uv -= uv.mean(0)
         uv = uv @ np.linalg.eigh(uv.T @ uv)[1][:, ::-1]
         origin, cells, cell = grid_around(uv, cell_for(uv, START_CELLS), BORDER_UNITS)
@@ -242,7 +230,7 @@ class FastSolver:
 
     def _refine(self, level: Level, cells: int) -> Level:
         """Turn the sheet upright, and move it to a grid of about `cells` cells."""
-        turn = upright_rotation(image_directions(level.sheet, level.uv, DIRECTION_REACH_UNITS))
+        turn = upright_rotation(level.sheet, level.uv)
         uv = level.uv @ turn
         sheet = level.sheet.regrid(*grid_around(uv, cell_for(uv, cells), BORDER_UNITS), turn)
         reach = self.reach if cells > GRIDS[0][0] else np.inf

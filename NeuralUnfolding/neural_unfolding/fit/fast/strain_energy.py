@@ -52,9 +52,8 @@ class Axis:
         }
         # Pairs start in every cell, and span each of the scales.
         spans = {min(max(round(2 * units / cell), 1), len(at) - 1) for units in PAIR_UNITS}
-        self.ends = np.array(
-            [(s, s + k) for k in sorted(spans) for s in range(0, len(at) - k, 2)]
-        ).T
+        pairs = [(s, s + k) for k in sorted(spans) for s in range(0, len(at) - k, 2)]
+        self.ends = np.array(pairs).T
         apart = tensor(self.samples[self.ends[1]] - self.samples[self.ends[0]])
         self.chords = (self.value[self.ends[1]] - self.value[self.ends[0]]) / apart[:, None]
         self.lines = self.value[::2].contiguous()
@@ -64,7 +63,8 @@ class StrainEnergy:
     """How far a sheet on the grid of `sheet` is from keeping its lengths and staying flat."""
 
     def __init__(self, sheet: Sheet, device: torch.device) -> None:
-        self.origin, self.cell, self.device = sheet.origin, sheet.cell, device
+        self.origin, self.cell, self.basis = sheet.origin, sheet.cell, sheet.basis
+        self.device = device
         self.down = Axis(sheet.cells[0], sheet.cell, 0, device)
         self.right = Axis(sheet.cells[1], sheet.cell, -3, device)
         self.area = (sheet.cell / 2) ** 2  # of one sample
@@ -98,12 +98,9 @@ class StrainEnergy:
         """Set the weight of distortion (samples down, samples right), and that of bending."""
         self.weights = self.tensor(lengths * self.area)
         self.bending = bending * self.area
-        self.pair_weights = [
-            self.tensor(
-                4 * self.area * PAIR_WEIGHT * np.sqrt(np.prod(grid[axis.ends][..., ::2], 0))
-            )
-            for axis, grid in ((self.down, lengths), (self.right, lengths.T))
-        ]
+        ends = lengths[self.down.ends], lengths.T[self.right.ends]
+        means = (np.sqrt(np.prod(both[..., ::2], 0)) for both in ends)
+        self.pair_weights = [self.tensor(4 * self.area * PAIR_WEIGHT * mean) for mean in means]
 
     def _strain(self, coefficients: Tensor) -> tuple[Tensor, ...]:
         """The tangents, the Green strain's three entries, and its squared size."""
@@ -174,19 +171,15 @@ class StrainEnergy:
 
     def point_stencils(self, uv: np.ndarray, blocks: np.ndarray) -> Tensor:
         """The stencils of springs at (n, 2) uv, with stiffness `blocks` of (n, 9) or (n, 1)."""
-        down, right = (
-            self.tensor(basis((at - start) / self.cell, len(axis.samples) // 2))
-            for axis, start, at in zip((self.down, self.right), self.origin, uv.T, strict=True)
-        )
+        down, right = (self.tensor(self.basis(uv[:, axis], axis)) for axis in (0, 1))
         stiffness = self.tensor(blocks)
         stencils = stiffness.new_zeros(blocks.shape[1], 4 * down.shape[1], 7 * right.shape[1])
-        # Places in a few neighbouring rows touch only those rows' coefficients.
+        # Springs in a few neighbouring rows touch only those rows' coefficients.
         rows = ((uv[:, 0] - self.origin[0]) / self.cell).clip(0, down.shape[1] - 4) // 8
         for strip in np.unique(rows).astype(int):
             chosen = torch.as_tensor(np.flatnonzero(rows == strip), device=self.device)
             near, across = down[chosen, 8 * strip : 8 * strip + 11], right[chosen]
             weighted = banded_products(near, near, 0) * stiffness[chosen].T[:, None]
-            stencils[:, 32 * strip : 32 * strip + 44] += (
-                weighted @ banded_products(across, across, -3).T
-            )
+            products = weighted @ banded_products(across, across, -3).T
+            stencils[:, 32 * strip : 32 * strip + 44] += products
         return stencils

@@ -12,12 +12,10 @@ from torch import Tensor
 
 from neural_anatomy.core.volume import Volume, transform_points
 from neural_unfolding.fit.graph import build_graphs
-from neural_unfolding.fit.image_loss_samples import ImageLossSamples
+from neural_unfolding.fit.image_loss import ImageLossSamples
 from neural_unfolding.fit.importance import REACH_UNITS, distance_map, importance
 from neural_unfolding.fit.initial_projections import principal_axes
 from neural_unfolding.fit.orientation import (
-    DIRECTION_REACH_UNITS,
-    image_directions,
     upright_rotation,
 )
 from neural_unfolding.fit.paper import losses, sampling
@@ -127,9 +125,8 @@ class PaperSolver:
 
     def _loss(self, weights: np.ndarray, random: np.random.Generator) -> Tensor:
         settings = self.settings
-        first = self.size * sampling.draw_uv(
-            settings.sampler, settings.pairs, self.fraction, weights, random
-        )
+        drawn = sampling.draw_uv(settings.sampler, settings.pairs, self.fraction, weights, random)
+        first = self.size * drawn
         if settings.regulariser in ("j1", "j2"):
             plane = self._plane(first[None]).requires_grad_()
             sheet = self.field(plane)
@@ -146,17 +143,11 @@ class PaperSolver:
         loss += settings.distortion_weight * (self.importance(sheet[0].detach()) * errors).mean()
         if self.samples:
             uv = plane.detach().flatten(0, 1)[nearest, :2].cpu().numpy()
-            misses, length = (
-                squares[count:].detach().sqrt().cpu().numpy(),
-                self.graph.node_lengths.sum(),
-            )
-            stiffness = self.samples.weights(misses, uv[count:], uv[:count], length)
-            loss += (
-                IMAGE_WEIGHT
-                * settings.image_weight
-                * self._tensor(stiffness / length)
-                @ squares[count:]
-            )
+            distances = squares[count:].detach().sqrt().cpu().numpy()
+            length = self.graph.node_lengths.sum()
+            stiffness = self.samples.weights(distances, uv[count:], uv[:count], length)
+            weight = IMAGE_WEIGHT * settings.image_weight
+            loss += weight * self._tensor(stiffness / length) @ squares[count:]
         return loss
 
     def _importance_volume(self) -> Volume:
@@ -193,15 +184,13 @@ class PaperSolver:
                 *grid_around(uv @ turn, float(np.sqrt(area / count)), BORDER_UNITS),
             )
 
-        turn = upright_rotation(
-            image_directions(sheet_over(np.eye(2), 200), uv, DIRECTION_REACH_UNITS)
-        )
+        turn = upright_rotation(sheet_over(np.eye(2), 200), uv)
         sheet = sheet_over(turn, cells)
         return Fit(
             sheet.scaled(self.unit),
             self.targets,
-            tuple(self.graph.split(self.graph.points * self.unit)),
-            tuple(self.graph.split(sheet.project(self.graph.points, uv @ turn) * self.unit)),
+            self.graph.split(self.graph.points * self.unit),
+            self.graph.split(sheet.project(self.graph.points, uv @ turn) * self.unit),
             self.settings,
             self.device.type,
         )

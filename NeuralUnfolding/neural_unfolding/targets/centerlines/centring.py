@@ -57,9 +57,8 @@ def centre_paths(
         offsets = voxels.points.take(near, 0) - points.take(owner, 0)
         if not (within := np.einsum("nc,nc->n", offsets, offsets) < limit[owner] ** 2).all():
             near, owner, offsets = near[within], owner[within], offsets.compress(within, 0)
-        tangents = unit_vectors(
-            np.concatenate([np.gradient(curve, axis=0) for curve in curves]), 1e-12
-        )
+        slopes = np.concatenate([np.gradient(curve, axis=0) for curve in curves])
+        tangents = unit_vectors(slopes, 1e-12)
         masses = np.ones(len(near)) if weights is None else weights[near]
         columns = (masses, *(masses * offsets.T))
         sums = np.transpose([np.bincount(owner, column, len(points)) for column in columns])

@@ -14,12 +14,7 @@ from neural_anatomy.core.sampling import block_mean, block_sizes
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.errors import InputError
 from neural_unfolding.targets.centerlines.centring import centre_paths
-from neural_unfolding.targets.centerlines.voxels import (
-    VoxelGraph,
-    adjacency,
-    neighbour_table,
-    walk_back,
-)
+from neural_unfolding.targets.centerlines.voxels import VoxelGraph, adjacency, neighbours, walk_back
 from neural_unfolding.targets.target import Target
 
 MAX_CLICKS = 200
@@ -61,9 +56,8 @@ def _intensity_range(volume: Volume, clicks: np.ndarray) -> IntensityRange:
     bright = middle > background
     own = float(np.nanpercentile(core, 75 if bright else 25, axis=1).mean())
     if bright and own > DENSE_HU and np.nanmin(far) < FAT_HU:
-        background = max(
-            background, SOFT_TISSUE_HU
-        )  # lung beside a rib must not make muscle look bright
+        # Lung beside a rib must not make muscle look bright.
+        background = max(background, SOFT_TISSUE_HU)
     if own == background:
         raise InputError("Nothing stands out at the clicks: place them inside the structure.")
     wider = _values_around(volume, clicks, 3 * size)
@@ -91,20 +85,15 @@ def _trace_leg(
     It is None if nothing joins them. A search of more than `budget` cells is run on a coarser grid.
     """
     grid = _search_grid(volume, ends, cell)
-    likeness = (grid.voxels - intensities.background) / (
-        intensities.structure - intensities.background
-    )
-    ceiling = (
-        1.5
-        * (intensities.peak - intensities.background)
-        / (intensities.structure - intensities.background)
-    )
+    contrast = intensities.structure - intensities.background
+    likeness = (grid.voxels - intensities.background) / contrast
+    ceiling = 1.5 * (intensities.peak - intensities.background) / contrast
     cells = np.rint(grid.to_ijk(ends))[:, ::-1].clip(0, np.array(likeness.shape) - 1).astype(int)
     # A heart or a liver may look like the structure, but is far bulkier than it is at the clicks.
     window = np.rint(BULK_VOXELS * volume.voxel_mm3 ** (1 / 3) / grid.spacing[::-1]).astype(int)
     bulk = ndimage.uniform_filter(likeness.clip(0, 1), window.clip(1))
     usual = max(bulk[tuple(cells.T)].max(), LEAST_BULK)
-    is_thin_and_bright = usual < 2 * LEAST_BULK and intensities.structure > intensities.background
+    is_thin_and_bright = usual < 2 * LEAST_BULK and contrast > 0
     bulk = bulk - usual if is_thin_and_bright else np.zeros_like(bulk)
     for level in LEVELS:
         region = (likeness > level) & (bulk < LEAST_BULK)
@@ -117,12 +106,10 @@ def _trace_leg(
     region = parts == parts[tuple(cells[0])]
     if (excess := np.count_nonzero(region) / budget) > 1:
         coarser = grid.voxel_mm3 ** (1 / 3) * max(excess ** (1 / 3), 1.5)
-        return (
-            _trace_leg(volume, ends, intensities, coarser, MAX_CELLS)
-            if budget < MAX_CELLS
-            else None
-        )
-    points, table, steps = neighbour_table(grid.with_voxels(region))
+        if budget == MAX_CELLS:
+            return None
+        return _trace_leg(volume, ends, intensities, coarser, MAX_CELLS)
+    points, table, steps = neighbours(grid.with_voxels(region))
     own = likeness[region]
     shares, too_bright = np.pad(own.clip(0, 1), (0, 1)), np.pad(own > ceiling, (0, 1))
     # The mean likeness around each cell: itself 8 times, and its 26 neighbours once.

@@ -1,7 +1,7 @@
 """A mask as a graph of its voxels. Work grows with the mask, not with the scan."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 
@@ -40,9 +40,7 @@ class VoxelGraph:
         links, ends = self.links[order][:, order], np.r_[0, np.cumsum(np.bincount(labels))]
         points, radii = self.points[order], self.radii[order]
         spans = [slice(ends[n], ends[n + 1]) for n in np.argsort(-np.diff(ends), kind="stable")]
-        return [
-            VoxelGraph(points[s], radii[s], links[s, s], self.size, self.coarsest) for s in spans
-        ]
+        return [replace(self, points=points[s], radii=radii[s], links=links[s, s]) for s in spans]
 
     def weighted(self, costs: np.ndarray) -> sparse.csr_matrix:
         """The links, each times the cost (n,) of the voxel that it enters."""
@@ -57,6 +55,7 @@ class VoxelGraph:
 
     @cached_property
     def tree(self) -> cKDTree:
+        """A search tree of the voxels' centres."""
         return cKDTree(self.points, 64, balanced_tree=False, compact_nodes=False)  # quick to build
 
     def nearest(self, curve: np.ndarray, reach: float) -> tuple[np.ndarray, np.ndarray]:
@@ -93,7 +92,7 @@ class VoxelGraph:
         return members, centres, radii, offsets
 
 
-def neighbour_table(mask: Volume) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def neighbours(mask: Volume) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """List the n voxels of a boolean mask, with their neighbours.
 
     Returns:
@@ -114,7 +113,7 @@ def neighbour_table(mask: Volume) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def adjacency(table: np.ndarray, steps: np.ndarray) -> sparse.csr_matrix:
-    """The sparse (n, n) matrix of mm between neighbours, from `neighbour_table`'s results."""
+    """The sparse (n, n) matrix of mm between neighbours, from `neighbours`'s results."""
     present = table >= 0
     lengths = np.broadcast_to(np.linalg.norm(steps, axis=1), table.shape)[present]
     starts = np.r_[0, np.cumsum(present.sum(1))].astype(table.dtype)
@@ -154,15 +153,14 @@ def voxel_graph(
         is_cut: Tells at which LPS points (m, 3) the anatomy runs on, though the mask has ended. No
             wall is counted there.
     """
-    points, table, steps = neighbour_table(mask)
+    points, table, steps = neighbours(mask)
     voxel, face = np.nonzero(table[:, FACES] < 0)
     outward = steps[FACES][face]
     if is_cut and (cut := is_cut(points[voxel] + outward)).mean() < 0.7:
         voxel, outward = voxel[~cut], outward[~cut]
     radii = _depths(points, points[voxel] + outward / 2, EXACT_VOXELS * mask.spacing.max())
-    return VoxelGraph(
-        points, radii, adjacency(table, steps), mask.voxel_mm3 ** (1 / 3), mask.spacing.max()
-    )
+    size = mask.voxel_mm3 ** (1 / 3)
+    return VoxelGraph(points, radii, adjacency(table, steps), size, mask.spacing.max())
 
 
 def shortest_paths(
