@@ -218,8 +218,7 @@ def read_companions(
 
 def announce(result: "Unfolding", notes: Sequence[str], unused: list[str], folder: Path) -> Outcome:
     """Print the notes and warnings, and return the case's row for a cohort's summary."""
-    from neural_unfolding.files.exports import PICTURE
-    from neural_unfolding.files.results import PREVIEW
+    from neural_unfolding.files.results import PICTURE, PREVIEW
 
     for note in notes:
         print(note)

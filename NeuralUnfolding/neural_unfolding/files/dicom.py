@@ -133,12 +133,6 @@ def _pixels(
     return np.array([np.pad(p, ((0, height - len(p)), (0, 0))) for p in pages]), slope, intercept
 
 
-def _filled(dataset: Dataset, values: dict[str, Any]) -> Dataset:
-    for keyword, value in values.items():
-        setattr(dataset, keyword, value)
-    return dataset
-
-
 def write_dicom(
     frames: Sequence[tuple[str, Unfolding]],
     limits: tuple[float, float],
@@ -160,7 +154,7 @@ def write_dicom(
     pixels, slope, intercept = _pixels(frames, limits)
     now = datetime.now()
     letters = str.maketrans("SI", "HF")
-    values = {
+    values: dict[Any, Any] = {
         "SpecificCharacterSet": "ISO_IR 192",
         "SOPClassUID": MultiFrameGrayscaleWordSecondaryCaptureImageStorage,
         "SOPInstanceUID": generate_uid(None),
@@ -202,7 +196,8 @@ def write_dicom(
         values["FrameLabelVector"] = [
             caption.removeprefix("Layer at ")[:16] for caption, _ in frames
         ]
-    dataset = _filled(Dataset(), values)
+    dataset = Dataset()
+    dataset.update(values)
     for keyword in IDENTITY + [keyword for keyword in PASSED_ON if first.get(keyword)]:
         value = first.get(keyword) or ""
         setattr(dataset, keyword, str(value) if keyword.endswith("Name") else value)
@@ -210,16 +205,14 @@ def write_dicom(
         dataset.DeidentificationMethodCodeSequence = copy.deepcopy(codes)
     dataset.add_new("PixelPaddingValue", "US", 0)
     dataset.add_new("PixelData", "OW", pixels.tobytes())
+    meta: dict[Any, Any] = {
+        "FileMetaInformationGroupLength": 0,  # set on writing
+        "FileMetaInformationVersion": b"\0\1",
+        "MediaStorageSOPClassUID": dataset.SOPClassUID,
+        "MediaStorageSOPInstanceUID": dataset.SOPInstanceUID,
+        "TransferSyntaxUID": ExplicitVRLittleEndian,
+        "ImplementationClassUID": IMPLEMENTATION,
+    }
     dataset.preamble, dataset.file_meta = bytes(128), FileMetaDataset()
-    _filled(
-        dataset.file_meta,
-        {
-            "FileMetaInformationGroupLength": 0,  # set on writing
-            "FileMetaInformationVersion": b"\0\1",
-            "MediaStorageSOPClassUID": dataset.SOPClassUID,
-            "MediaStorageSOPInstanceUID": dataset.SOPInstanceUID,
-            "TransferSyntaxUID": ExplicitVRLittleEndian,
-            "ImplementationClassUID": IMPLEMENTATION,
-        },
-    )
+    dataset.file_meta.update(meta)
     pydicom.dcmwrite(path, dataset)

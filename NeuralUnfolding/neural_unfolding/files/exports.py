@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -21,10 +21,6 @@ from neural_unfolding.settings import ExportSettings
 from neural_unfolding.targets.curves import control_points
 from neural_unfolding.targets.markups import Markup
 
-if TYPE_CHECKING:
-    from pydicom.dataset import Dataset
-
-PICTURE = "flat.png"
 FIGURES = {"length_mm": "{:.1f} mm", "angle_degrees": "{:.1f} degrees"}
 
 
@@ -34,7 +30,7 @@ class Filing:
 
     settings: FilingSettings = field(default_factory=FilingSettings)
     curves: bool = False  # write the targets as curves to edit
-    dicom_source: Sequence["Dataset"] = ()  # the study's headers; only DICOM gets its identity
+    dicom_source: Sequence[Any] = ()  # the study's pydicom headers; only DICOM gets its identity
 
 
 def figures_text(figures: dict[str, float], name: str) -> str:
@@ -145,7 +141,6 @@ def export_reading(
                 reach = (np.array(indices) * layers.step).clip(-50, 50)
                 views = [replace(view, depth=float(depth)) for depth in reach]
                 frames = [(_caption(layers, v), as_slab(sheet, layers, v)) for v in views]
-            write_dicom(
-                frames, limits, exports.dicom_source, folder / f"unfolded{suffix}.dcm", number
-            )
+            path = folder / f"unfolded{suffix}.dcm"
+            write_dicom(frames, limits, exports.dicom_source, path, number)
     return entries

@@ -32,12 +32,6 @@ def write_markups(markups: Sequence[Markup], path: str | Path) -> None:
         points = [{"position": point} for point in markup.points.tolist()]
         for index in np.flatnonzero(False if markup.bridged is None else markup.bridged):
             points[index]["description"] = BRIDGED
-        stored.append(
-            {
-                "type": markup.kind,
-                "name": markup.name,
-                "coordinateSystem": "LPS",
-                "controlPoints": points,
-            }
-        )
+        header = {"type": markup.kind, "name": markup.name, "coordinateSystem": "LPS"}
+        stored.append(header | {"controlPoints": points})
     Path(path).write_text(json.dumps({"@schema": SCHEMA, "markups": stored}), encoding="utf-8")

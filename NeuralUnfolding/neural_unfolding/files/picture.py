@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageOps
 from scipy import ndimage
 
 from neural_anatomy.core.polylines import arc_lengths
@@ -145,19 +145,8 @@ def with_frame(
             words.append(((x, y), text, colour))
             x += length + 14
         y += LINE
-    upper = Image.new(
-        "RGB", (picture.width + 2 * BORDER, picture.height + 2 * BORDER), drawing.BACKGROUND
-    )
-    upper.paste(picture, (BORDER, BORDER))
-    edges = sheet.review.letters
-    drawing.draw_edge_letters(
-        upper,
-        left=edges["left"],
-        right=edges["right"],
-        top=edges["top"],
-        bottom=edges["bottom"],
-        size=16,
-    )
+    upper = ImageOps.expand(picture, BORDER, drawing.BACKGROUND)
+    drawing.draw_edge_letters(upper, **sheet.review.letters, size=16)
     page = Image.new("RGB", (width, y + 6), drawing.BACKGROUND)
     strip = Image.new("RGB", (width, LINE + 10), drawing.BACKGROUND)
     raster = sheet.image.raster

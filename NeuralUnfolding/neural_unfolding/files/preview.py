@@ -188,16 +188,9 @@ def _draw_sheet(unfolding: Unfolding, limits: tuple[float, float], pixel_mm: flo
     preview = Image.new(
         "RGB", (2 * column + GAP_PIXELS, height + FOOTER_PIXELS), drawing.BACKGROUND
     )
-    letters = unfolding.review.letters
     for index, panel in enumerate((plain, overlay)):
         draw_marks(panel, unfolding)
-        drawing.draw_edge_letters(
-            panel,
-            left=letters["left"],
-            right=letters["right"],
-            top=letters["top"],
-            bottom=letters["bottom"],
-        )
+        drawing.draw_edge_letters(panel, **unfolding.review.letters, size=18)
         draw_scale(panel, pixel_mm)
         preview.paste(panel, (GAP_PIXELS + index * column + (column - GAP_PIXELS - width) // 2, 0))
     _draw_footer(preview, unfolding, height)

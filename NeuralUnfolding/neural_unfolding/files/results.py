@@ -20,7 +20,7 @@ from neural_unfolding.quality.marks import FAULTS, Trace
 from neural_unfolding.reformat.flat_image import Raster
 from neural_unfolding.settings import ExportSettings
 
-PREVIEW = "preview.png"
+PREVIEW, PICTURE = "preview.png", "flat.png"
 
 
 def _describe(trace: Trace, raster: Raster) -> dict[str, Any]:

@@ -6,7 +6,7 @@ A source is a job that returns targets and notes. `files.sources` makes sources 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
@@ -18,9 +18,6 @@ from neural_unfolding.targets.centerlines.tracing import trace_clicks
 from neural_unfolding.targets.markups import Markup
 from neural_unfolding.targets.segments import centerlines_job
 from neural_unfolding.targets.target import Target, check_targets
-
-if TYPE_CHECKING:
-    from vtkmodules.vtkCommonDataModel import vtkPolyData
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,8 +47,8 @@ def from_segments(
     return FoundTargets(found.targets, [*notes, *found.notes])
 
 
-def from_model(model: "vtkPolyData", name: str, to_lps: np.ndarray) -> TargetSource:
-    """The merged centerlines of a model such as VMTK's. `to_lps` is each axis's sign, (3,)."""
+def from_model(model: Any, name: str, to_lps: np.ndarray) -> TargetSource:
+    """The merged centerlines of a vtkPolyData such as VMTK's. `to_lps` is each axis's sign."""
     yield Progress("Reading the model", 0.0)
     from neural_unfolding.targets.models import model_targets  # VTK is slow to load
 

@@ -37,9 +37,8 @@ def describe(found: MarkupOnSheet) -> str:
     if "angle_degrees" in figures:
         return _("{angle_degrees:.1f} degrees").format(**figures)
     if "distance_mm" in figures:
-        return _("{length_mm:.1f} mm along the sheet, {distance_mm:.1f} mm straight").format(
-            **figures
-        )
+        words = _("{length_mm:.1f} mm along the sheet, {distance_mm:.1f} mm straight")
+        return words.format(**figures)
     return _("{length_mm:.1f} mm along the sheet").format(**figures) if figures else ""
 
 

@@ -14,7 +14,7 @@ from neural_anatomy.core.volume import Volume
 from neural_anatomy.errors import InputError
 from neural_anatomy.progress import Job, Progress, portion
 from neural_anatomy.scene.images import setGreys, writeVolume
-from neural_anatomy.scene.nodes import FLIP, Node, addNode, isPresent, itemOf, transformToWorld
+from neural_anatomy.scene.nodes import FLIP, Node, addNode, itemOf, transformToWorld
 from neural_anatomy.scene.segmentations import SEGMENTATION, Segments, writeSegments
 from neural_anatomy.scene.tasks import Task, oneStep
 from neural_unfolding.jobs.targets import (
@@ -28,7 +28,7 @@ from neural_unfolding.jobs.targets import (
 from neural_unfolding.reading_settings import CenterlineSettings
 from neural_unfolding.scene.outputs import SCALAR_VOLUME
 from neural_unfolding.scene.targets import NO_TARGET, POINT_LIST, addTargets, placedPoints
-from neural_unfolding.scene.workflow import Workflow
+from neural_unfolding.scene.workflow import Workflow, checkStillPresent
 from neural_unfolding.targets.centerlines.ribs import name_ribs
 from neural_unfolding.targets.curves import control_points
 from neural_unfolding.targets.markups import Markup
@@ -126,8 +126,7 @@ class TargetFinder:
         source = self._modelSource(node) if node.IsA(MODEL) else self._segmentsSource(node)
 
         def commit(found: FoundTargets) -> list[Node]:
-            if not isPresent(node):
-                raise InputError("The input was deleted during the run, so nothing was changed.")
+            checkStillPresent("The input", node)
             nodes = addTargets(found.targets, _folderBeside(node, "curves"), found.notes)
             self.parameters.setNodes("Targets", nodes)
             return nodes
@@ -177,8 +176,7 @@ class TargetFinder:
         source = from_clicks(scan.volume, Markup(name, "Fiducial", points))
 
         def commit(found: FoundTargets) -> Node:
-            if not isPresent(scan.node):
-                raise InputError("The volume was deleted during the run, so nothing was changed.")
+            checkStillPresent("The volume", scan.node)
             hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
             (node,) = addTargets(found.targets, hierarchy.GetItemParent(itemOf(scan.node)))
             self.parameters.setNodes("Targets", [*self.parameters.nodes("Targets"), node])

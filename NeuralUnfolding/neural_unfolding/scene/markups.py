@@ -67,8 +67,7 @@ class UserMarkups:
         points = placedPoints(node)
         if not len(points) or not isOnFlat(points.max(0)):
             return
-        if not self.workflow.scanMatches(self.workflow.existing()):
-            raise InputError("The volume has changed or moved since it was unfolded: apply again.")
+        self.workflow.checkScanUnchanged()
         pairs = zip(placedIndices(node), points, strict=True)
         onFlat = {index: point for index, point in pairs if isOnFlat(point)}
         for point in onFlat.values():  # at once, since the user may scroll before the next click

@@ -10,9 +10,9 @@ import vtk
 from scipy.spatial import cKDTree
 from vtk.util.numpy_support import vtk_to_numpy
 
+from neural_anatomy.core.provenance import SAME_PLACE_MM
 from neural_anatomy.errors import InputError
 from neural_anatomy.scene.nodes import FLIP, Node, addNode, itemOf
-from neural_anatomy.scene.sources import SAME_PLACE_MM
 from neural_unfolding.files.markups import BRIDGED
 from neural_unfolding.jobs.targets import bridge_notes
 from neural_unfolding.scene.mosaic import isOnFlat

@@ -9,6 +9,7 @@ from typing import Any
 
 import slicer
 
+from neural_anatomy.core.provenance import same_fingerprint
 from neural_anatomy.errors import InputError
 from neural_anatomy.progress import Job, Progress
 from neural_anatomy.scene.nodes import Node, isPresent, nodesUnder, referenced, setReferenced
@@ -49,8 +50,10 @@ SETTINGS = (
 COMPANIONS = ("Source", "Mask", "Bone", "Overlay", "Other")
 
 
-def _matches(source: Source | None, fingerprint: dict[str, Any] | None) -> bool:
-    return source.matches(fingerprint) if source and fingerprint else not (source or fingerprint)
+def checkStillPresent(what: str, *nodes: Node) -> None:
+    """Refuse to commit a task whose input nodes were deleted while it ran. `what` names them."""
+    if not all(map(isPresent, nodes)):
+        raise InputError(f"{what} was deleted during the run, so nothing was changed.")
 
 
 class _NewestPicture:
@@ -181,10 +184,8 @@ class Workflow:
 
     def picture(self) -> Callable[[], Picture]:
         """A getter of the result's picture, for any thread. In a loaded scene it reads it out."""
-        result = self.existing()
-        if not self.scanMatches(result):
-            raise InputError("The volume has changed or moved since it was unfolded: apply again.")
-        mosaic, volume, stored = self.mosaic(), self.scan().volume, result["settings"]
+        self.checkScanUnchanged()
+        mosaic, volume, stored = self.mosaic(), self.scan().volume, self.existing()["settings"]
         settings = ReadoutSettings(**{f.name: stored[f.name] for f in fields(ReadoutSettings)})
         read = partial(readOutPicture, mosaic.fits, volume, settings, stored["view"])
         return self._pictures.get(mosaic, read)
@@ -192,6 +193,11 @@ class Workflow:
     def scanMatches(self, result: Result) -> bool:
         """Whether the scan is still where, and as, it was read out."""
         return self.sources.get("Volume", result.node("Input")).matches(result["scan"])
+
+    def checkScanUnchanged(self) -> None:
+        """Refuse to read from a result whose scan has since been edited or moved."""
+        if not self.scanMatches(self.existing()):
+            raise InputError("The volume has changed or moved since it was unfolded: apply again.")
 
     def fitMatches(self, choices: FitChoices) -> bool:
         """Whether the result's sheet was fitted to these targets, fit settings and images."""
@@ -202,8 +208,8 @@ class Workflow:
             fit.settings == choices.fit
             and areAlike(fit.targets, choices.targets)
             and (choices.fit.image_loss != "intensity" or self.scanMatches(result))
-            and _matches(choices.mask, result["mask"])
-            and _matches(choices.bone, result["bone"])
+            and same_fingerprint(choices.mask.fingerprint if choices.mask else None, result["mask"])
+            and same_fingerprint(choices.bone.fingerprint if choices.bone else None, result["bone"])
         )
 
     def isCurrent(self) -> bool:
@@ -249,8 +255,7 @@ class Workflow:
         return Task(run.job(), commit, None if keepsFit else steer)
 
     def _commit(self, choices: FitChoices, picture: Picture, isResumed: bool) -> Result:
-        if not all(map(isPresent, choices.nodes)):
-            raise InputError("A curve was deleted during the run, so nothing was changed.")
+        checkStillPresent("A curve", *choices.nodes)
         result = Result.open(TOOL, choices.scan.node)
         writePicture(result, picture)
         setReferenced(result.record, "Targets", choices.nodes)
@@ -280,8 +285,7 @@ class Workflow:
 
         def commit(outcome: tuple[list[Target], Picture]) -> Result:
             curves, picture = outcome
-            if not isPresent(scan.node):
-                raise InputError("The volume was deleted during the run, so nothing was changed.")
+            checkStillPresent("The volume", scan.node)
             fit = picture.mosaic.fits[0]
             with slicer.util.NodeModify(self.parameters.getNode()):
                 nodes = addTargets(curves, "Curves of the saved fit")
