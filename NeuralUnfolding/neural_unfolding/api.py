@@ -33,7 +33,7 @@ from neural_unfolding.targets.curves import control_points
 from neural_unfolding.targets.markups import Markup
 from neural_unfolding.targets.phantom import chest_phantom, chest_segments
 from neural_unfolding.targets.segments import Centerlines, centerlines_job
-from neural_unfolding.targets.target import Target
+from neural_unfolding.targets.target import Target, TargetKind
 
 __all__ = [
     "CenterlineSettings",
@@ -51,6 +51,7 @@ __all__ = [
     "Segment",
     "Segmentation",
     "Target",
+    "TargetKind",
     "Unfolding",
     "ViewSettings",
     "Volume",
