@@ -11,18 +11,16 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import fields
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 from neural_anatomy.errors import InputError
 from neural_anatomy.progress import Job, Progress, Result, drain
-from neural_anatomy.settings import Settings
+from neural_anatomy.settings import Settings, SomeSettings
 
 SUCCESS = 0
 BAD_INPUT = 2
 CHECK_FAILED = 3  # the files were written, but must not be relied on
 INTERRUPTED = 130
-
-SomeSettings = TypeVar("SomeSettings", bound=Settings)
 
 
 class Parser(argparse.ArgumentParser):

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, TypeVar
 
 from neural_anatomy.errors import InputError
 
@@ -47,3 +47,6 @@ class Settings:
                 raise InputError(
                     f"{name} must be {kind} from {limits[0]:g} to {limits[1]:g}, not {value!r}."
                 )
+
+
+SomeSettings = TypeVar("SomeSettings", bound=Settings)

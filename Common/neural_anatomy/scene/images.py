@@ -1,5 +1,6 @@
 """Volumes and segments, between nodes and `Volume`."""
 
+from collections.abc import Callable
 from itertools import product
 
 import numpy as np
@@ -21,18 +22,22 @@ def _fill(image: Node, voxels: np.ndarray) -> Node:
     return image
 
 
-def _placed(image: Node, ijkToRAS: Node) -> Volume:
+def lpsMatrix(getMatrix: Callable[[Node], object]) -> np.ndarray:
+    """The 4x4 matrix to LPS, from a VTK getter that fills in a vtkMatrix4x4 to RAS."""
+    getMatrix(matrix := vtk.vtkMatrix4x4())
+    return FLIP_MATRIX @ slicer.util.arrayFromVTKMatrix(matrix)
+
+
+def _placed(image: Node, getIJKToRAS: Callable[[Node], object]) -> Volume:
     start = np.eye(4)
     start[:3, 3] = image.GetExtent()[::2]
     voxels = vtk_to_numpy(image.GetPointData().GetScalars()).reshape(image.GetDimensions()[::-1])
-    return Volume(voxels, FLIP_MATRIX @ slicer.util.arrayFromVTKMatrix(ijkToRAS) @ start)
+    return Volume(voxels, lpsMatrix(getIJKToRAS) @ start)
 
 
 def fromOriented(image: Node) -> Volume:
     """A vtkOrientedImageData in RAS as a Volume in LPS, which shares its voxels."""
-    matrix = vtk.vtkMatrix4x4()
-    image.GetImageToWorldMatrix(matrix)
-    return _placed(image, matrix)
+    return _placed(image, image.GetImageToWorldMatrix)
 
 
 def toOriented(volume: Volume) -> Node:
@@ -49,9 +54,7 @@ def localVolume(node: Node) -> Volume:
         raise InputError(f"'{node.GetName()}' holds no image.")
     if image.GetNumberOfScalarComponents() != 1:
         raise InputError(f"'{node.GetName()}' has several values a voxel: choose a grey image.")
-    matrix = vtk.vtkMatrix4x4()
-    node.GetIJKToRASMatrix(matrix)
-    return _placed(image, matrix)
+    return _placed(image, node.GetIJKToRASMatrix)
 
 
 def referenceGeometry(node: Node) -> str:
@@ -87,14 +90,11 @@ def withRoom(image: Node, node: Node, marginMM: float) -> Volume:
     """
     whole = fromOriented(image)
     content = whole.crop(bounding_box(whole.voxels))
-    scan, matrix = slicer.vtkOrientedImageData(), vtk.vtkMatrix4x4()
-    text = referenceGeometry(node)
+    scan, text = slicer.vtkOrientedImageData(), referenceGeometry(node)
     if not (text and slicer.vtkSegmentationConverter.DeserializeImageGeometry(text, scan, False)):
         scan = image
-    scan.GetImageToWorldMatrix(matrix)
     corners = np.array(list(product(*np.reshape(scan.GetExtent(), (3, 2)))))
-    toLps = FLIP_MATRIX @ slicer.util.arrayFromVTKMatrix(matrix)
-    ends = np.rint(content.to_ijk(transform_points(toLps, corners)))
+    ends = np.rint(content.to_ijk(transform_points(lpsMatrix(scan.GetImageToWorldMatrix), corners)))
     room = np.array([-ends.min(0), ends.max(0) + 1 - content.voxels.shape[::-1]])
     room = room.clip(0, np.ceil(marginMM / content.spacing)).astype(int)
     shift = np.eye(4)
@@ -109,9 +109,7 @@ def inWorld(volume: Volume, node: Node, isLabel: bool) -> Volume:
     """
     parent = node.GetParentTransformNode()
     if parent is None or parent.IsTransformToWorldLinear():
-        matrix = vtk.vtkMatrix4x4()
-        slicer.vtkMRMLTransformNode.GetMatrixTransformBetweenNodes(parent, None, matrix)
-        moved = FLIP_MATRIX @ slicer.util.arrayFromVTKMatrix(matrix) @ FLIP_MATRIX
+        moved = lpsMatrix(parent.GetMatrixTransformToWorld) @ FLIP_MATRIX if parent else np.eye(4)
         return Volume(volume.voxels.copy(), moved @ volume.ijk_to_lps)
     image, outside = toOriented(volume), [float(volume.voxels.min())] * 4
     slicer.vtkOrientedImageDataResample.TransformOrientedImage(

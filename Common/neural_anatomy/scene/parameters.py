@@ -3,15 +3,13 @@
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import Field, fields, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import slicer
 
 from neural_anatomy.errors import InputError
 from neural_anatomy.scene.nodes import Node, referenced, segmentIDs, setReferenced
-from neural_anatomy.settings import Settings
-
-SomeSettings = TypeVar("SomeSettings", bound=Settings)
+from neural_anatomy.settings import Settings, SomeSettings
 
 
 class Parameters:

@@ -3,16 +3,17 @@
 from functools import cached_property, partial
 from typing import Any
 
-import slicer
-import vtk
-
 from neural_anatomy.core.provenance import image_fingerprint, same_fingerprint
 from neural_anatomy.core.volume import Volume, check_scan
 from neural_anatomy.errors import InputError
-from neural_anatomy.scene.images import inWorld, localSegment, localVolume, referenceGeometry
+from neural_anatomy.scene.images import (
+    inWorld,
+    localSegment,
+    localVolume,
+    lpsMatrix,
+    referenceGeometry,
+)
 from neural_anatomy.scene.nodes import Node, toWorld
-
-SAME_PLACE_MM = 0.01
 
 
 class Source:
@@ -59,9 +60,7 @@ def stampOf(node: Node, segmentID: str) -> tuple[Any, ...]:
         segment = segmentation.GetSegment(segmentID)
         data = segment and segment.GetRepresentation(segmentation.GetSourceRepresentationName())
     else:
-        data, matrix = node.GetImageData(), vtk.vtkMatrix4x4()
-        node.GetIJKToRASMatrix(matrix)
-        place = slicer.util.arrayFromVTKMatrix(matrix).tolist()
+        data, place = node.GetImageData(), lpsMatrix(node.GetIJKToRASMatrix).tolist()
     parents, parent = [], node.GetParentTransformNode()
     while parent:
         parents.append((parent, parent.GetTransformToWorldMTime()))
