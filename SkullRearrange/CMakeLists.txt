@@ -7,8 +7,10 @@ set(MODULE_PYTHON_SCRIPTS
   skull_rearrange/bone/alignment.py
   skull_rearrange/bone/bone_surface.py
   skull_rearrange/bone/fields.py
+  skull_rearrange/bone/find_bone.py
   skull_rearrange/bone/head_frame.py
   skull_rearrange/bone/morphology.py
+  skull_rearrange/bone/scanned_bone.py
   skull_rearrange/bone/segmentation.py
   skull_rearrange/bone/slice_interpolation.py
   skull_rearrange/bone/soft_tissue.py

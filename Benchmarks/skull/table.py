@@ -27,6 +27,7 @@ from neural_anatomy.core.sampling import values_at
 from neural_anatomy.core.volume import Volume, bounding_box
 from neural_anatomy.files.volumes import read_scan
 from neural_anatomy.progress import drain
+from skull_rearrange.bone.find_bone import find_bone
 from skull_rearrange.bone.morphology import dilate
 from skull_rearrange.completion.coarse_skull import CoarseSkull
 from skull_rearrange.completion.complete import complete_skull
@@ -46,13 +47,18 @@ PAPERS = ("paper, spline", "paper, rearranged", "paper, patch-wise")
 SMOOTHING_MM = 0.9
 
 
+def coarse_skull(scan: Volume) -> CoarseSkull:
+    scanned = drain(find_bone(scan, shipped_weights()["mean_skull"]))
+    return drain(complete_skull(scanned, CompleteSettings(), shipped_weights()))
+
+
 def estimate(row: str, coarse: CoarseSkull, baselines: Path) -> tuple[Volume, list[Volume]]:
     """The missing bone on the input's grid, and the completed skull around it on the fine grid."""
     if row in OURS:
         repair = drain(refine_skull(coarse, RefineSettings(row), shipped_weights()))
         return repair.missing_bone, [defect.completed for defect in repair.defects]
     systems, grid = load_systems(baselines), fine_grid(coarse.bone_share)
-    bone = grids.resample(coarse.bone, grid).voxels
+    bone = grids.resample(coarse.scanned.mask, grid).voxels
     if row == "paper, patch-wise":
         completed = systems["patch"](torch.from_numpy(bone)[None, None])[0, 0].numpy()
     else:
@@ -66,9 +72,9 @@ def estimate(row: str, coarse: CoarseSkull, baselines: Path) -> tuple[Volume, li
     labels = ndimage.label(dilate(~dilate(~lost, 2), 2))[0]
     kept = labels == max(np.bincount(labels[labels > 0], minlength=1).argmax(), 1)
     lost &= dilate(kept, 2)
-    missing = grids.resample(grid.with_voxels(lost), coarse.bone).voxels > 0.5
+    missing = grids.resample(grid.with_voxels(lost), coarse.scanned.mask).voxels > 0.5
     fields = [grid.with_voxels(completed).crop(bounding_box(lost, 8))] if lost.any() else []
-    return coarse.bone.with_voxels(missing & ~coarse.bone.voxels), fields
+    return coarse.scanned.mask.with_voxels(missing & ~coarse.scanned.mask.voxels), fields
 
 
 def roughness(fields: list[Volume], missing: Volume) -> float:
@@ -100,12 +106,12 @@ def skull_hausdorff(found: np.ndarray, true: np.ndarray, bone: Volume) -> float:
 def outer_errors(fields: list[Volume], true: Volume, coarse: CoarseSkull) -> np.ndarray:
     """Rows: mm from the true outer surface to the estimate's, and the band's half-width there."""
     box = bounding_box(true.voxels, 8)
-    whole = (true.voxels[box] | coarse.bone.voxels[box]).astype(np.float32)
+    whole = (true.voxels[box] | coarse.scanned.mask.voxels[box]).astype(np.float32)
     mesh = contour(true.crop(box).with_voxels(ndimage.gaussian_filter(whole, 1)), 0.5)
     points, normals = SCORER["surface"](mesh.vertices.astype(float), mesh.triangles)
     points, normals = points[:40_000], normals[:40_000]
     normals /= np.linalg.norm(normals, axis=1)[:, None]
-    rays = points - np.linalg.inv(coarse.lps_to_head)[:3, 3]
+    rays = points - np.linalg.inv(coarse.scanned.lps_to_head)[:3, 3]
     outer = (rays * normals).sum(1) > 0.5 * np.linalg.norm(rays, axis=1)
     outer &= values_at(true.with_voxels(true.voxels.view(np.uint8)), points - normals) > 0.5
     points, normals, steps = points[outer], normals[outer], np.arange(-8, 8, 0.1)
@@ -119,7 +125,7 @@ def accuracy(baselines: Path) -> None:
     results, errors = defaultdict(list), []
     for case in CASES:
         scan, true = read_scan(case / "defective.nii.gz"), read_scan(case / "implant.nii.gz")
-        coarse = drain(complete_skull(scan, CompleteSettings(), shipped_weights()))
+        coarse = coarse_skull(scan)
         bone, true = scan.voxels > 0, true.voxels > 0
         for row in OURS + PAPERS:
             missing, fields = estimate(row, coarse, baselines)
@@ -156,7 +162,7 @@ def accuracy(baselines: Path) -> None:
 def one_cost(baselines: Path, row: str) -> None:
     scan = read_scan(CASES[-1] / "defective.nii.gz")
     start = time.perf_counter()
-    coarse = drain(complete_skull(scan, CompleteSettings(), shipped_weights()))
+    coarse = coarse_skull(scan)
     middle = time.perf_counter()
     estimate(row, coarse, baselines)
     seconds = time.perf_counter() - (start if row in OURS else middle)
@@ -169,8 +175,8 @@ def cost(baselines: Path) -> None:
     for row in OURS + PAPERS:
         subprocess.run([sys.executable, __file__, "one", baselines, row], check=True)
     scan = read_scan(CASES[-1] / "defective.nii.gz")
-    coarse = drain(complete_skull(scan, CompleteSettings(), shipped_weights()))
-    template = fine_template(coarse.bone, coarse.lps_to_head)
+    coarse = coarse_skull(scan)
+    template = fine_template(coarse.scanned.mask, coarse.scanned.lps_to_head)
     shares = coarse.bone_share.voxels + coarse.lost_share.voxels
     print("\n| Whole skull | Neighbourhood | Seconds, level 1 | Level 2 |\n" + "| --- " * 4 + "|")
     for size in (3, 5):

@@ -10,6 +10,7 @@ from neural_anatomy.core.provenance import RELEASE
 from neural_anatomy.files.volumes import write_volume
 from neural_anatomy.progress import drain
 from skull_rearrange.api import design_implants, reshape, save
+from skull_rearrange.bone import find_bone
 from skull_rearrange.command import main
 from skull_rearrange.completion import complete, refine
 from skull_rearrange.completion.weights import shipped_weights
@@ -39,6 +40,7 @@ def runs(repair, monkeypatch):
 
         return run
 
+    monkeypatch.setattr(find_bone, "find_bone", stage("bone"))
     monkeypatch.setattr(complete, "complete_skull", stage("complete"))
     monkeypatch.setattr(refine, "refine_skull", stage("refine"))
     return names
@@ -52,8 +54,8 @@ def test_a_stage_runs_again_only_when_its_input_has_changed(repair, runs):
         ([ShapeSettings(clearance_mm=1.0)], {"skull": skull.with_voxels(skull.voxels.copy())}, []),
         ([RefineSettings("spline")], {"skull": skull}, ["refine"]),
         ([], {"skull": skull, "template": skull}, ["refine"]),
-        ([], {"skull": moved}, ["complete", "refine"]),
-        ([CompleteSettings("cpu")], {"skull": moved}, ["complete", "refine"]),
+        ([], {"skull": moved}, ["bone", "complete", "refine"]),
+        ([CompleteSettings("cpu")], {"skull": moved}, ["bone", "complete", "refine"]),
     ):
         runs.clear()
         drain(pipeline.run(read_request(settings, **inputs), first))
@@ -84,7 +86,7 @@ def test_provenance_outlasts_storing_and_reshaping_and_gains_the_edits(repair, r
     opened = design_from_bytes(design_to_bytes(first))
     edited = reshape(opened, missing_bone=repair.missing_bone, trims=[])
     report = save(reshape(edited, shape=ShapeSettings(clearance_mm=0.8)), tmp_path)
-    assert runs == ["complete", "refine"]
+    assert runs == ["bone", "complete", "refine"]
     assert (report["settings"]["refine"], report["settings"]["clearance_mm"]) == ("hash", 0.8)
     assert report["provenance"] == {
         "release": RELEASE,

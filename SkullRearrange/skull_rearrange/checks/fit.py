@@ -17,8 +17,9 @@ from neural_anatomy.core.volume import Volume
 from skull_rearrange.bone.bone_surface import BoneSurface
 from skull_rearrange.checks.seam import one_in_each_cell, visible_seam
 from skull_rearrange.checks.verdicts import Check, at_least, at_most, check_crossings, check_solid
+from skull_rearrange.completion.repair import PATH_MM
 from skull_rearrange.implant import maps
-from skull_rearrange.implant.insertion import PATH_MM, meets_bone
+from skull_rearrange.implant.insertion import meets_bone
 from skull_rearrange.implant.locator import Locator
 from skull_rearrange.implant.outer_surface import OuterSurface, Projected
 from skull_rearrange.implant.part import Part

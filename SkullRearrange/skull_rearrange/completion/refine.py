@@ -13,15 +13,13 @@ from skull_rearrange.completion.coarse_skull import CoarseSkull
 from skull_rearrange.completion.defects import describe_defect, missing_bone_mask
 from skull_rearrange.completion.refiners import Refiner, choose_refiner
 from skull_rearrange.completion.regions import DefectRegion, find_defect_regions
-from skull_rearrange.completion.repair import Defect, Repair
+from skull_rearrange.completion.repair import PATH_MM, Defect, Repair
 from skull_rearrange.completion.weights import Weights
-from skull_rearrange.implant.insertion import PATH_MM
 from skull_rearrange.settings import RefineSettings
 
 SMALLEST_DEFECT_MM2 = 300.0  # a burr hole is about half of this
 SMALLEST_GAP_MM2 = 25.0
 SMALLEST_FRAGMENT_MM3 = 30.0
-STATED_SLICE_MM, THICKEST_SLICE_MM = 1.25, 3.0
 FOREIGN_REACH_MM = 12.0
 
 
@@ -44,29 +42,28 @@ def refine_skull(
     found.sort(key=lambda defect: -defect.area_mm2)
     defects = tuple(defect for defect in found if defect.area_mm2 >= SMALLEST_DEFECT_MM2)
     warnings = ["The scan cuts off a part of the vault, which is not repaired."] if cut_off else []
-    unrelated = np.full(len(coarse.foreign), not coarse.from_ct)  # a mask's pieces are the user's
-    for number, defect in enumerate(defects if len(coarse.foreign) else (), start=1):
-        distances = _distances(coarse.foreign, defect)
+    set_aside = coarse.scanned.set_aside
+    foreign = np.concatenate([set_aside.hardware, set_aside.loose, set_aside.catheters])
+    unrelated = np.full(len(foreign), not coarse.scanned.from_ct)
+    for number, defect in enumerate(defects if len(foreign) else (), start=1):
+        distances = _distances(foreign, defect)
         unrelated &= np.isinf(distances)
-        if distances.min() < (FOREIGN_REACH_MM if coarse.from_ct else PATH_MM):
+        if distances.min() < (FOREIGN_REACH_MM if coarse.scanned.from_ct else PATH_MM):
             warnings.append(
                 f"Metal, a drain or loose bone lies in or beside defect {number}. It was not "
                 "taken as bone, and the part may fit only once it is removed."
             )
-    slice_mm = round(float(coarse.bone.spacing.max()), 2)
-    if slice_mm > THICKEST_SLICE_MM:
-        failures.append(f"Slices of {slice_mm:g} mm are too thick for a part: 3 mm is the limit.")
-    elif slice_mm > STATED_SLICE_MM:
-        warnings.append(f"Slices of {slice_mm:g} mm, over 1.25 mm, make the rim less exact.")
     return Repair(
-        _with_points(coarse.bone, coarse.foreign[unrelated]),
-        missing_bone_mask(coarse.bone, defects),
+        _with_points(coarse.scanned.mask, foreign[unrelated]),
+        missing_bone_mask(coarse.scanned.mask, defects),
         defects,
-        coarse.lps_to_head,
+        coarse.scanned.lps_to_head,
         coarse.device,
-        tuple(warnings),
-        tuple(failures),
+        (*warnings, *coarse.scanned.warnings),
+        (*failures, *coarse.scanned.failures),
         small_gaps=tuple(found[len(defects) :]),
+        set_aside=set_aside,
+        bone_fraction=coarse.scanned.fraction,
     )
 
 
@@ -81,7 +78,9 @@ def _refine_region(
 ) -> Job[Defect | None]:
     bone_share, lost_share = coarse.bone_share.crop(region.box), coarse.lost_share.crop(region.box)
     grid = fine_grid(lost_share)
-    near_bone = coarse.bone.crop(grids.box_around(coarse.bone, grids.corners(grid), 1))
+    near_bone = coarse.scanned.mask.crop(
+        grids.box_around(coarse.scanned.mask, grids.corners(grid), 1)
+    )
     bone = grids.resample(interpolate_slices(near_bone), grid).voxels
     shares = np.stack([bone_share.voxels, lost_share.voxels])
 
@@ -94,7 +93,9 @@ def _refine_region(
         return None
     missing = grid.with_voxels(missing * dilate(solid, 2))
     uncertainty = coarse.uncertainty.crop(region.box)
-    return describe_defect(missing, grid.with_voxels(completed), coarse.lps_to_head, uncertainty)
+    return describe_defect(
+        missing, grid.with_voxels(completed), coarse.scanned.lps_to_head, uncertainty
+    )
 
 
 def _distances(points: np.ndarray, defect: Defect) -> np.ndarray:

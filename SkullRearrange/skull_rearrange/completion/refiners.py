@@ -56,8 +56,10 @@ def choose_refiner(
         if template is not None:
             raise InputError("A template is used only where refine is hash or kdtree.")
         return learned if settings.refine == "learned" else spline
-    source = coarse.bone if template is None else bone_of(template, "template")
-    levels = template_levels(fine_template(source, coarse.lps_to_head), settings.neighbourhood)
+    source = coarse.scanned.mask if template is None else bone_of(template, "template")
+    levels = template_levels(
+        fine_template(source, coarse.scanned.lps_to_head), settings.neighbourhood
+    )
     return synthesis
 
 

@@ -30,9 +30,9 @@ def find_defect_regions(coarse: CoarseSkull) -> tuple[list[DefectRegion], bool]:
     lost = coarse.lost_share
     faint = lost.voxels > FAINT_SHARE
     points = lost.centres(faint)
-    ijk, size = coarse.bone.to_ijk(points), np.array(coarse.bone.voxels.shape[::-1])
-    depth_mm = (np.minimum(ijk + 0.5, size - 0.5 - ijk) * coarse.bone.spacing).min(1)
-    height = transform_points(coarse.lps_to_head, points)[:, 2]
+    ijk, size = coarse.scanned.mask.to_ijk(points), np.array(coarse.scanned.mask.voxels.shape[::-1])
+    depth_mm = (np.minimum(ijk + 0.5, size - 0.5 - ijk) * coarse.scanned.mask.spacing).min(1)
+    height = transform_points(coarse.scanned.lps_to_head, points)[:, 2]
     labels, count = ndimage.label(faint, np.ones((3, 3, 3)))
     owners, shares = labels[faint], lost.voxels[faint]
 

@@ -5,6 +5,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from neural_anatomy.core.volume import Volume
+from skull_rearrange.bone.scanned_bone import SetAside
+
+PATH_MM = 30.0  # this far out, a part is free of the skull and can be moved any way
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,3 +44,5 @@ class Repair:
     warnings: tuple[str, ...] = ()
     failures: tuple[str, ...] = ()  # reasons why no part from this scan may pass
     small_gaps: tuple[Defect, ...] = ()  # such as burr holes: listed, but not in `missing_bone`
+    set_aside: SetAside = field(default_factory=SetAside)
+    bone_fraction: Volume | None = None  # as `ScannedBone.fraction`

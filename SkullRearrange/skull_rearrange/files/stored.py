@@ -21,6 +21,7 @@ from neural_anatomy.core.meshes import Mesh
 from neural_anatomy.core.provenance import Provenance, curves_fingerprint
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.errors import InputError
+from skull_rearrange.bone.scanned_bone import SetAside
 from skull_rearrange.checks.design import Design, Implant
 from skull_rearrange.checks.verdicts import Check
 from skull_rearrange.completion.repair import Defect, EditedDefect, Repair
@@ -38,6 +39,7 @@ TAGS: dict[type, str] = {
     Part: "Part",
     Provenance: "Provenance",
     Repair: "Repair",
+    SetAside: "SetAside",
     ShapeSettings: "ShapeSettings",
     Volume: "Volume",
 }

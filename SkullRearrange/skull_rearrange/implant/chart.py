@@ -60,14 +60,3 @@ class Chart:
 
     def _plane(self) -> np.ndarray:
         return np.indices(self.shape) * self.step + self.low[:, None, None]
-
-
-def inside_outline(segments: np.ndarray, height: int, width: int) -> np.ndarray:
-    """The cells that have an odd number of segments, of (x, y) ends, to their left."""
-    (x0, x1), (y0, y1) = segments.T[:2]
-    rows = np.arange(height)[:, None]
-    row, crossed = np.nonzero((y0 <= rows) != (y1 <= rows))
-    x = x0[crossed] + (x1 - x0)[crossed] * (row - y0[crossed]) / (y1 - y0)[crossed]
-    crossings = np.zeros((height, width + 1), np.uint8)
-    np.add.at(crossings, (row, np.ceil(x).clip(0, width).astype(int)), 1)
-    return crossings.cumsum(1, dtype=np.uint8)[:, :width] % 2 == 1

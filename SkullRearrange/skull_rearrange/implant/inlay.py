@@ -16,8 +16,8 @@ from neural_anatomy.core.sampling import values_at
 from neural_anatomy.core.volume import Volume
 from skull_rearrange.bone.bone_surface import BoneSurface
 from skull_rearrange.bone.morphology import dilate, dilate_round
+from skull_rearrange.completion.repair import PATH_MM
 from skull_rearrange.implant import modifications
-from skull_rearrange.implant.insertion import PATH_MM
 from skull_rearrange.implant.outer_surface import Projected
 from skull_rearrange.implant.part import Part
 from skull_rearrange.implant.seat import FAR_MM, Seat

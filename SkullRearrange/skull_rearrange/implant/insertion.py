@@ -3,8 +3,8 @@
 import numpy as np
 
 from neural_anatomy.core.volume import Volume
+from skull_rearrange.completion.repair import PATH_MM
 
-PATH_MM = 30.0  # this far out, a part is free of the skull and can be moved any way
 MAX_TILT = 1.2  # tangent of the largest angle from the first guess: 50 degrees
 TILT_COST = 0.01  # in share of points blocked: among free directions, take the most upright
 SEARCH_POINTS = 1500

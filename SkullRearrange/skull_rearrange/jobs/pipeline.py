@@ -21,7 +21,7 @@ from skull_rearrange.part_settings import ShapeSettings
 from skull_rearrange.settings import CompleteSettings, RefineSettings
 
 REPAIR_SHARE = 0.75  # of a whole run's time
-COMPLETE_SHARE = 0.65  # of the repair's time
+BONE_SHARE, COMPLETE_SHARE = 0.2, 0.65  # of the repair's time, when each of these stages ends
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +92,7 @@ class Pipeline:
     def repair(self, request: Request) -> Job[Repair]:
         """Complete the skull at 2 mm, unless the last completion holds, and refine it."""
         # These import torch, which reshaping does without.
+        from skull_rearrange.bone.find_bone import find_bone
         from skull_rearrange.completion.complete import complete_skull
         from skull_rearrange.completion.refine import refine_skull
 
@@ -100,8 +101,14 @@ class Pipeline:
         completed = self._completed
         if completed is None or not are_current(COARSE_STAGES, completed[0], wanted):
             completed = self._completed = None  # frees its memory for the next
-            job = complete_skull(request.skull, wanted.settings_of(CompleteSettings), weights)
-            completed = self._completed = wanted, (yield from portion(job, 0, COMPLETE_SHARE))
+            scanned = yield from portion(
+                find_bone(request.skull, weights["mean_skull"]), 0, BONE_SHARE
+            )
+            job = complete_skull(scanned, wanted.settings_of(CompleteSettings), weights)
+            completed = self._completed = (
+                wanted,
+                (yield from portion(job, BONE_SHARE, COMPLETE_SHARE)),
+            )
         settings = wanted.settings_of(RefineSettings)
         refining = refine_skull(completed[1], settings, weights, request.template)
         repair = yield from portion(refining, COMPLETE_SHARE, 1)
