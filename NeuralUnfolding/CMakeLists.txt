@@ -62,11 +62,14 @@ set(MODULE_PYTHON_SCRIPTS
   neural_unfolding/quality/review.py
   neural_unfolding/reading_settings.py
   neural_unfolding/reformat/__init__.py
+  neural_unfolding/reformat/axes.py
   neural_unfolding/reformat/flat_image.py
   neural_unfolding/reformat/layers.py
   neural_unfolding/reformat/mapping.py
   neural_unfolding/reformat/mesh.py
   neural_unfolding/reformat/name_placement.py
+  neural_unfolding/reformat/sections.py
+  neural_unfolding/reformat/spin.py
   neural_unfolding/reformat/views.py
   neural_unfolding/scene/__init__.py
   neural_unfolding/scene/colours.py

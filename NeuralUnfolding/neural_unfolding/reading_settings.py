@@ -22,7 +22,7 @@ class CenterlineSettings(Settings):
 
 @dataclass(frozen=True)
 class ViewSettings(Settings):
-    """Which side, layer or slab of a fitted sheet is shown."""
+    """Which side, layer, slab or spin of a fitted sheet is shown."""
 
     view: str = setting(
         "auto",
@@ -36,6 +36,9 @@ class ViewSettings(Settings):
     )
     hide_bone: bool = setting(False, "leave bone out of a vessel slab")
     names: bool = setting(True, "write each curve's name beside it")
+    spin: float = setting(
+        0.0, "degrees by which each rib or vessel is turned about its own axis", limits=(-180, 180)
+    )
 
 
 @dataclass(frozen=True)

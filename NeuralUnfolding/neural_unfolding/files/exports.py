@@ -36,6 +36,8 @@ class Filing:
 def figures_text(figures: dict[str, float], name: str) -> str:
     """A markup's label: its length or angle from `FlatMap.measure`, and then its name."""
     texts = [layout.format(figures[key]) for key, layout in FIGURES.items() if key in figures]
+    if not texts and "distance_mm" in figures:
+        texts = [f"{figures['distance_mm']:.1f} mm straight"]
     return " ".join([*texts, name])
 
 
@@ -52,7 +54,7 @@ def _write_markups(
     sheet: Unfolding, reading: Reading, folder: Path, number: int, suffix: str
 ) -> tuple[list[tuple[str, Markup]], list[dict[str, Any]]]:
     """Map the markups both ways. Returns what to draw, and what to report."""
-    mapping, drawn = flat_map(sheet), []
+    mapping, drawn = flat_map(sheet, reading.view.spin), []
     entries: list[dict[str, Any]] = []
     placed = reading.flat_markups if number == 1 else ()
     in_patient = [markup_in_patient(mapping, markup) for markup in placed]
@@ -115,9 +117,12 @@ def export_reading(
             write_volume(
                 raster.volume(displayed.image.values, depth), folder / f"slab{suffix}.nrrd"
             )
+        if view.spin:
+            positions = raster.volume(layers.positions(depth, view.spin), depth)
+            write_volume(positions, folder / f"slab-positions{suffix}.nrrd")
         overlay = None
         if reading.overlay:
-            labels = layers.segments(reading.overlay, view.depth)
+            labels = layers.segments(reading.overlay, view.depth, view.spin)
             overlay = (reading.overlay, labels)
         drawn, found = _write_markups(sheet, reading, folder, number, suffix)
         entries += [{"sheet": number} | entry for entry in found]
@@ -127,7 +132,7 @@ def export_reading(
         picture.save(folder / f"flat{suffix}.png", compress_level=3)
         _write_others(sheet, reading, folder, suffix)
         if settings.stack:
-            write_volume(layers.stack(settings.stack), folder / f"stack{suffix}.nrrd")
+            write_volume(layers.stack(settings.stack, view.spin), folder / f"stack{suffix}.nrrd")
         if settings.mesh:
             from neural_unfolding.files.models import write_sheet  # VTK is slow to load
 

@@ -13,6 +13,7 @@ from neural_unfolding.jobs.unfolding import Unfolding, read_out_sheets
 from neural_unfolding.reading_settings import PRESETS, CenterlineSettings, ViewSettings
 from neural_unfolding.reformat.layers import Layers
 from neural_unfolding.reformat.mapping import FlatMap
+from neural_unfolding.reformat.spin import Strips
 from neural_unfolding.reformat.views import turn_to
 from neural_unfolding.settings import ExportSettings
 from neural_unfolding.targets.markups import Markup
@@ -75,7 +76,7 @@ def turned(unfolding: Unfolding, volume: Volume, view: str) -> Unfolding:
 
 def is_sheet_itself(view: ViewSettings) -> bool:
     """Whether a view shows the flat image as it was read out, so that no layer is needed."""
-    return not (view.depth or view.slab or view.hide_bone)
+    return not (view.depth or view.slab or view.hide_bone or view.spin)
 
 
 def as_slab(sheet: Unfolding, layers: Layers, view: ViewSettings) -> Unfolding:
@@ -89,6 +90,12 @@ def as_slab(sheet: Unfolding, layers: Layers, view: ViewSettings) -> Unfolding:
     )
 
 
-def flat_map(sheet: Unfolding) -> FlatMap:
-    """The mapping between one sheet's flat mm (right, down, depth) and the patient's LPS mm."""
-    return FlatMap(sheet.fit.sheet, sheet.image.raster)
+def flat_map(sheet: Unfolding, spin: float = 0.0) -> FlatMap:
+    """The mapping between one sheet's flat mm (right, down, depth) and the patient's LPS mm.
+
+    Args:
+        sheet: One sheet of a result.
+        spin: The degrees by which the image is spun, as in `ViewSettings.spin`.
+    """
+    raster = sheet.image.raster
+    return FlatMap(sheet.fit.sheet, raster).spun(Strips(sheet.fit, raster), spin)

@@ -20,6 +20,14 @@ from neural_unfolding.fit.result import Fit
 from neural_unfolding.reading_settings import ViewSettings
 from neural_unfolding.reformat.flat_image import FOLD_AREA, FlatImage, Raster
 from neural_unfolding.reformat.mapping import normals_from
+from neural_unfolding.reformat.sections import (
+    REACH_PIXELS,
+    Sections,
+    cross_section,
+    nearest_on_axes,
+    straightened,
+)
+from neural_unfolding.reformat.spin import Spokes, Strips
 from neural_unfolding.targets.target import length_unit
 
 CACHED_VALUES = 60_000_000
@@ -47,8 +55,8 @@ def layer_step(raster: Raster, volume: Volume) -> float:
 class Layers:
     """One volume, resampled on layers parallel to one sheet.
 
-    `layer(index)` is the cached float32 image at a depth of `index * step` mm, away from the
-    viewer. It is NaN outside the scan.
+    `layer(index, spin)` is the float32 image at a depth of `index * step` mm, away from the viewer,
+    with each curve's strip turned by `spin` degrees. It is NaN outside the scan.
 
     Args:
         fit: The sheet and its targets.
@@ -69,10 +77,16 @@ class Layers:
         self.fit, self.image, self.volume = fit, image, volume
         self.interpolation, self.bone = interpolation, bone
         self.step = layer_step(image.raster, volume)
+        self.strips = Strips(fit, image.raster)
+        self._spokes_in = lru_cache(CACHED_GRIDS)(self._make_spokes)
         self._rays = lru_cache(CACHED_GRIDS)(self._make_rays)
         cached = lru_cache(max(CACHED_VALUES // image.values.size, 4))
-        self.layer: Callable[[int], np.ndarray] = cached(self._read)
-        self._without_bone: Callable[[int], np.ndarray] = cached(self._remove_bone)
+        self._layer: Callable[[int, float], np.ndarray] = cached(self._read)
+        self._without_bone: Callable[[int, float], np.ndarray] = cached(self._remove_bone)
+
+    def layer(self, index: int, spin: float = 0.0) -> np.ndarray:
+        """One layer, which is kept for the next call."""
+        return self._layer(index, spin)
 
     @cached_property
     def normals(self) -> np.ndarray:
@@ -88,20 +102,43 @@ class Layers:
         step = np.moveaxis(step, -1, 0)
         return start.astype(np.float32, order="C"), step.astype(np.float32, order="C")
 
-    def _sample(
-        self, volume: Volume, index: int, interpolation: str
-    ) -> tuple[np.ndarray, np.ndarray]:
+    @cached_property
+    def _spokes(self) -> tuple[np.ndarray, Spokes]:
+        """The flat indices of the pixels that a spin moves, and their spokes in LPS."""
+        uv = np.stack(np.meshgrid(*self.image.raster.axes, indexing="ij"), -1)
+        return self.strips.spokes(uv.reshape(-1, 2), self.image.positions.reshape(-1, 3))
+
+    def _make_spokes(self, volume: Volume) -> Spokes:
+        return self._spokes[1].transformed(np.linalg.inv(volume.ijk_to_lps)[2::-1])
+
+    def _indices_in(self, volume: Volume, index: int, spin: float) -> np.ndarray:
+        """A layer's array indices (3, ...) in a volume. With a spin, those of the strips alone."""
+        if spin:
+            return self._spokes_in(volume).points(spin, index * self.step)
         start, step = self._rays(volume)
-        kji = start + np.float32(index) * step
-        return interpolate_voxels(volume, kji, interpolation), within(volume, kji)
+        return start + np.float32(index) * step
 
-    def _read(self, index: int) -> np.ndarray:
+    def _with_strips(self, unspun: np.ndarray, strips: np.ndarray) -> np.ndarray:
+        spun = unspun.copy()
+        spun.reshape(-1, *spun.shape[2:])[self._spokes[0]] = strips
+        return spun
+
+    def _read(self, index: int, spin: float) -> np.ndarray:
         """float32 values, NaN outside the scan."""
-        values, inside = self._sample(self.volume, index, self.interpolation)
-        return np.where(inside, values.astype(np.float32), np.float32("nan"))
+        kji = self._indices_in(self.volume, index, spin)
+        values = interpolate_voxels(self.volume, kji, self.interpolation)
+        values = np.where(within(self.volume, kji), values.astype(np.float32), np.float32("nan"))
+        return self._with_strips(self.layer(index), values) if spin else values
 
-    def _labels(self, labelmap: Volume, index: int) -> np.ndarray:
-        return np.multiply(*self._sample(labelmap, index, "nearest"))
+    def _labels(self, labelmap: Volume, index: int, spin: float) -> np.ndarray:
+        kji = self._indices_in(labelmap, index, spin)
+        labels = interpolate_voxels(labelmap, kji, "nearest") * within(labelmap, kji)
+        return self._with_strips(self._labels(labelmap, index, 0), labels) if spin else labels
+
+    def positions(self, depth: float = 0.0, spin: float = 0.0) -> np.ndarray:
+        """(rows, columns, 3) the LPS point that each pixel shows, at `depth` mm and a spin."""
+        points = self.image.positions + np.float32(depth) * self.normals
+        return self._with_strips(points, self._spokes[1].points(spin, depth).T) if spin else points
 
     @cached_property
     def _curvatures(self) -> tuple[np.ndarray, np.ndarray]:
@@ -118,11 +155,14 @@ class Layers:
         spread = np.sqrt(np.maximum(mean.astype(float) ** 2 - product, 0)).astype(np.float32)
         return mean - spread, mean + spread
 
-    def folds(self, nearest: float, farthest: float) -> np.ndarray:
+    def folds(self, nearest: float, farthest: float, spin: float = 0.0) -> np.ndarray:
         """A mask of the pixels where layers between two depths in mm fold over, or nearly.
 
         They do so as they reach the sheet's centre of curvature.
         """
+        if spin:
+            ends = [self._spokes[1].folds(spin, depth) for depth in {nearest, farthest}]
+            return self._with_strips(self.folds(nearest, farthest), np.any(ends, axis=0))
         if not (nearest or farthest):
             return np.zeros(self.image.raster.shape, bool)
         least, most = self._curvatures
@@ -140,18 +180,18 @@ class Layers:
         apart = raster.distances_to(np.concatenate(uv))
         return max(BONE_HU, 1.2 * float(np.percentile(on_curves, 90))), apart
 
-    def _remove_bone(self, index: int) -> np.ndarray:
+    def _remove_bone(self, index: int, spin: float) -> np.ndarray:
         threshold, apart = self._bone_rule
         reach = max(1, round(BONE_RIM_MM / self.step))
         around = range(index - reach, index + reach + 1)
         if self.bone is None:
-            dense = [self.layer(other) > threshold for other in around]
+            dense = [self.layer(other, spin) > threshold for other in around]
         else:
-            dense = [self._labels(self.bone, other) != 0 for other in around]
+            dense = [self._labels(self.bone, other, spin) != 0 for other in around]
         size = 2 * max(1, round(BONE_RIM_MM / self.image.raster.pixel)) + 1
         bone = ndimage.maximum_filter(np.any(dense, axis=0), size)
         spared = (SPARED_UNITS * length_unit(self.fit.targets)) ** 2 - (index * self.step) ** 2
-        return np.where(bone & (apart**2 > spared), np.float32("nan"), self.layer(index))
+        return np.where(bone & (apart**2 > spared), np.float32("nan"), self.layer(index, spin))
 
     def indices(self, depth: float, thickness: float) -> range:
         """The layers of a slab `thickness` mm thick, about the layer nearest to `depth` mm."""
@@ -171,16 +211,22 @@ class Layers:
             self.layer(index)
         self.folds(-reach, reach)
 
+    def prepare_spin(self) -> None:
+        """Find the strips now, so that the first spin is as quick as the rest."""
+        if self.strips.axes:
+            self._spokes_in(self.volume)
+            self.layer(0)
+
     def slab(self, view: ViewSettings) -> Slab:
-        """Project the layers that the depth and slab of `view` choose, with or without bone."""
+        """Project the layers that the depth, slab and spin of `view` choose."""
         indices = self.indices(view.depth, view.slab)
         read = self._without_bone if view.hide_bone else self.layer
         inside = np.zeros(self.image.raster.shape, bool)
         values = np.full(inside.shape, 0 if view.projection == "mean" else np.nan, np.float32)
         counts = np.zeros(inside.shape, np.uint16)
         for index in indices:
-            inside |= ~np.isnan(self.layer(index))
-            layer = read(index)
+            inside |= ~np.isnan(self.layer(index, view.spin))
+            layer = read(index, view.spin)
             if view.projection == "mean":
                 known = ~np.isnan(layer)
                 np.add(values, layer, out=values, where=known)
@@ -190,27 +236,55 @@ class Layers:
         if view.projection == "mean":
             values = np.where(counts, values / np.maximum(counts, 1), np.float32("nan"))
         depths = np.array(indices) * self.step
-        return Slab(_filled(values), inside, self.folds(depths[0], depths[-1]) & inside, depths)
+        folds = self.folds(float(depths[0]), float(depths[-1]), view.spin)
+        return Slab(_filled(values), inside, folds & inside, depths)
 
     def depth_at(self, row: int, column: int, view: ViewSettings) -> float:
         """The depth in mm of what the slab of `view` shows at a pixel, so a click lands on it."""
         indices = self.indices(view.depth, view.slab)
         read = self._without_bone if view.hide_bone else self.layer
         order = sorted(indices, key=lambda index: abs(index - indices[len(indices) // 2]))
-        ray = np.array([read(index)[row, column] for index in order])
+        ray = np.array([read(index, view.spin)[row, column] for index in order])
         if view.projection == "mean" or np.isnan(ray).all():
             return order[0] * self.step
         return order[np.nanargmax(ray if view.projection == "maximum" else -ray)] * self.step
 
-    def stack(self, reach: float) -> Volume:
+    def sections(self, point: np.ndarray, spin: float = 0.0) -> Sections | None:
+        """The cross-section and the straightened view of the curve nearest to an LPS point.
+
+        Args:
+            point: (3,) mm. If no curve's views would reach it, the result is None.
+            spin: The degrees by which the straightened view is turned.
+        """
+        axes, pixel = self.strips.axes, self.image.raster.pixel
+        if not axes:
+            return None
+        curve, along, gap = nearest_on_axes(axes, point)
+        if gap > REACH_PIXELS * pixel:
+            return None
+        axis = axes[curve]
+        return Sections(
+            axis.target.name,
+            curve,
+            along,
+            cross_section(self.volume, axis, along, pixel, self.interpolation),
+            straightened(self.volume, axis, spin, pixel, self.interpolation),
+            (axis.arc[-1] - along if axis.is_reversed else along) / pixel,
+        )
+
+    def stack(self, reach: float, spin: float = 0.0) -> Volume:
         """The layers up to `reach` mm to each side, in flat coordinates."""
         indices = self.indices(0, 2 * reach)
-        values = _filled(np.array([self.layer(index) for index in indices]))
+        values = _filled(np.array([self.layer(index, spin) for index in indices]))
         return self.image.raster.stack(values, indices[0] * self.step, self.step)
 
-    def segments(self, segmentation: Segmentation, depth: float = 0.0) -> list[np.ndarray]:
+    def segments(
+        self, segmentation: Segmentation, depth: float = 0.0, spin: float = 0.0
+    ) -> list[np.ndarray]:
         """For each of the segmentation's layers, its labels (rows, columns) at `depth` mm."""
-        return [self._labels(layer, round(depth / self.step)) for layer in segmentation.layers]
+        return [
+            self._labels(layer, round(depth / self.step), spin) for layer in segmentation.layers
+        ]
 
 
 def _filled(values: np.ndarray) -> np.ndarray:

@@ -4,8 +4,9 @@ Flat coordinates are those of the flat NRRD files: mm to the right of the first 
 mm below it, and depth from the sheet away from the viewer.
 """
 
+from copy import copy
 from dataclasses import replace
-from functools import cached_property
+from functools import cache
 
 import numpy as np
 from scipy.spatial import cKDTree
@@ -14,6 +15,7 @@ from neural_anatomy.core.polylines import resample, step_lengths, unit_vectors
 from neural_anatomy.errors import InputError
 from neural_unfolding.fit.sheet import Sheet
 from neural_unfolding.reformat.flat_image import Raster
+from neural_unfolding.reformat.spin import Strips
 from neural_unfolding.targets.markups import Markup
 from neural_unfolding.targets.target import Target
 
@@ -33,20 +35,33 @@ class FlatMap:
 
     def __init__(self, sheet: Sheet, raster: Raster) -> None:
         self.sheet, self.raster = sheet, raster
+        self._spin: tuple[Strips, float] | None = None
+        self._seeds = cache(self._make_seeds)  # spun copies share them
+
+    def spun(self, strips: Strips, degrees: float) -> "FlatMap":
+        """The mapping of this image after its `strips` have been turned. It is quick to make."""
+        mapping = copy(self)
+        mapping._spin = (strips, degrees) if degrees else None
+        return mapping
 
     def to_patient(self, flat: np.ndarray) -> np.ndarray:
         """LPS points of flat coordinates, both (n, 3)."""
         flat = np.reshape(flat, (-1, 3))
-        frames = self.sheet.frames(self.raster.origin + flat[:, 1::-1])
-        return frames[:, 0] + flat[:, 2:] * normals_from(frames[:, 1], frames[:, 2])
+        uv = self.raster.origin + flat[:, 1::-1]
+        frames = self.sheet.frames(uv)
+        points = frames[:, 0] + flat[:, 2:] * normals_from(frames[:, 1], frames[:, 2])
+        if self._spin:
+            strips, degrees = self._spin
+            held, spokes = strips.spokes(uv, frames[:, 0])
+            points[held] = spokes.points(degrees, flat[held, 2]).T
+        return points
 
     def on_image(self, flat: np.ndarray) -> np.ndarray:
         """Which of the (n, 3) flat coordinates lie within the image's edges, at any depth."""
         pixels, shape = flat[:, 1::-1] / self.raster.pixel, np.array(self.raster.shape)
         return np.all((pixels >= -0.5) & (pixels <= shape - 0.5), axis=1)
 
-    @cached_property
-    def _seeds(self) -> tuple[cKDTree, np.ndarray]:
+    def _make_seeds(self) -> tuple[cKDTree, np.ndarray]:
         stride = int(np.ceil(np.sqrt(np.prod(self.raster.shape) / SEEDS)))
         down, right = (axis[::stride] for axis in self.raster.axes)
         flat = np.stack(np.meshgrid(right - right[0], down - down[0], 0), -1).reshape(-1, 3)
@@ -61,7 +76,7 @@ class FlatMap:
             (n, 3) flat coordinates, and a mask (n,) of the points that the image or a layer shows.
         """
         points = np.reshape(points, (-1, 3))
-        tree, seeds = self._seeds
+        tree, seeds = self._seeds()
         nearest = tree.query(points, min(CANDIDATES, len(seeds)))[1].reshape(len(points), -1)
         flat, goals = seeds[nearest.ravel()], np.repeat(points, nearest.shape[1], 0)
         epsilon, longest = self.raster.pixel / 100, self.sheet.cell
@@ -80,12 +95,22 @@ class FlatMap:
         best = order.argmin(1) + nearest.shape[1] * np.arange(len(points))
         return flat[best], shown[best]
 
-    def path_in_patient(self, flat: np.ndarray) -> np.ndarray:
-        """The close LPS points (m, 3) under a flat polyline (n, 3), following the sheet's bends."""
+    def _close_points(self, flat: np.ndarray) -> np.ndarray:
         flat = Target("path", flat).points
         spacing = max(self.raster.pixel, step_lengths(flat).sum() / MAX_STEPS_ALONG)
         legs = [resample(flat[at : at + 2], spacing)[1:] for at in range(len(flat) - 1)]
-        return self.to_patient(np.concatenate([flat[:1], *legs]))
+        return np.concatenate([flat[:1], *legs])
+
+    def path_in_patient(self, flat: np.ndarray) -> np.ndarray:
+        """The close LPS points (m, 3) under a flat polyline (n, 3), following the sheet's bends."""
+        return self.to_patient(self._close_points(flat))
+
+    def crosses_seam(self, flat: np.ndarray) -> bool:
+        """Whether a flat polyline (n, 3) leaves a spun strip, and so jumps in the patient."""
+        if not self._spin:
+            return False
+        strips, uv = self._spin[0], self.raster.origin + self._close_points(flat)[:, 1::-1]
+        return bool(np.ptp(strips.labels[strips.pixels_at(uv)]))
 
     def measure(self, flat: Markup) -> dict[str, float]:
         """Measure in the patient a markup that is given in flat coordinates.
@@ -93,6 +118,7 @@ class FlatMap:
         Returns:
             "angle_degrees" for an angle. For a line or a curve, "length_mm" along the sheet and,
             unless it is closed, "distance_mm" straight between its ends. Nothing for points.
+            A path across a seam of a spun image has no length.
         """
         points = self.to_patient(flat.points)
         if flat.kind == "Angle":
@@ -103,7 +129,9 @@ class FlatMap:
             return {"angle_degrees": float(np.degrees(np.arctan2(sine, one @ other)))}
         if flat.kind == "Fiducial" or len(points) < 2:
             return {}
-        along = {"length_mm": float(step_lengths(self.path_in_patient(flat.target().points)).sum())}
+        path, along = flat.target().points, {}
+        if not self.crosses_seam(path):
+            along = {"length_mm": float(step_lengths(self.path_in_patient(path)).sum())}
         straight = {"distance_mm": float(np.linalg.norm(points[-1] - points[0]))}
         return along if flat.kind == "ClosedCurve" else along | straight
 
