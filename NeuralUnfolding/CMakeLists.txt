@@ -39,6 +39,7 @@ set(MODULE_PYTHON_SCRIPTS
   neural_unfolding/fit/paper/solver.py
   neural_unfolding/fit/result.py
   neural_unfolding/fit/sheet.py
+  neural_unfolding/fit/surfaces.py
   neural_unfolding/jobs/__init__.py
   neural_unfolding/jobs/fitting.py
   neural_unfolding/jobs/pipeline.py
@@ -98,6 +99,9 @@ set(MODULE_PYTHON_SCRIPTS
   neural_unfolding/targets/models.py
   neural_unfolding/targets/phantom.py
   neural_unfolding/targets/segments.py
+  neural_unfolding/targets/surfaces/__init__.py
+  neural_unfolding/targets/surfaces/cavity.py
+  neural_unfolding/targets/surfaces/vault.py
   neural_unfolding/targets/target.py
   )
 
