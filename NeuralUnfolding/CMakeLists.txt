@@ -31,6 +31,7 @@ set(MODULE_PYTHON_SCRIPTS
   neural_unfolding/fit/importance.py
   neural_unfolding/fit/initial_projections.py
   neural_unfolding/fit/layouts.py
+  neural_unfolding/fit/links.py
   neural_unfolding/fit/orientation.py
   neural_unfolding/fit/paper/__init__.py
   neural_unfolding/fit/paper/field.py
@@ -38,6 +39,7 @@ set(MODULE_PYTHON_SCRIPTS
   neural_unfolding/fit/paper/sampling.py
   neural_unfolding/fit/paper/solver.py
   neural_unfolding/fit/result.py
+  neural_unfolding/fit/rib_cage.py
   neural_unfolding/fit/sheet.py
   neural_unfolding/fit/surfaces.py
   neural_unfolding/jobs/__init__.py

@@ -11,6 +11,7 @@ from neural_unfolding.targets.target import Target
 EXTENSION_UNITS = 10.0  # how far the sheet follows the straight line beyond a free end
 HEADING_UNITS = 3.0  # an end's direction is taken over this much of its curve
 FACING_COSINE = 0.8
+FACING_UNITS = 20.0  # the longest gap that is taken for an occlusion
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +29,7 @@ class Ends:
         gaps = np.linalg.norm(spans, axis=-1)
         ahead = np.einsum("ijc,ic->ij", spans, self.headings) > FACING_COSINE * gaps
         gaps[~(ahead & ahead.T)] = np.inf
-        nearest = gaps <= gaps.min(1, keepdims=True, initial=EXTENSION_UNITS)
+        nearest = gaps <= gaps.min(1, keepdims=True, initial=FACING_UNITS)
         return np.argwhere(np.triu(nearest & nearest.T))
 
 

@@ -1,7 +1,7 @@
 """The targets as a bounded number of nodes, with edges along curves and across junctions."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -10,8 +10,13 @@ from scipy.spatial import cKDTree
 
 from neural_anatomy.core.polylines import interpolate, resample
 from neural_unfolding.fit.ends import Ends, free_ends
+from neural_unfolding.fit.links import NO_LINKS, Links, find_links
+from neural_unfolding.fit.rib_cage import RibCage, find_rib_cage
 from neural_unfolding.targets.target import Target, find_junctions
 
+LAYOUT_NODES = (130, 2.5)  # how many, and their least spacing
+FIT_NODES = (900, 1.0)
+LINK_SITES = 300  # about the most nodes that are searched for links
 LONE_POINT_UNITS = 3.0  # a lone point counts as much as this length of curve
 TIGHT_RADIUS_UNITS = 10.0  # the radius of curvature of cerebral vessels
 MAX_RADIUS_RATIO = 8.0
@@ -27,6 +32,8 @@ class Graph:
     edges: np.ndarray  # (e, 2) node indices
     starts: np.ndarray  # where each target's nodes start, and then n
     ends: Ends
+    links: Links = NO_LINKS
+    cage: RibCage | None = None  # if the curves are ribs. Only the fine graph has it.
 
     @property
     def lengths(self) -> np.ndarray:
@@ -120,22 +127,20 @@ def covered_length(target: Target, unit: float) -> float:
     return float(np.minimum(gaps, LONE_POINT_UNITS).sum())
 
 
-def build_graphs(
-    targets: Sequence[Target], unit: float, *sizes: tuple[int, float], span_gaps: bool = True
-) -> tuple[Graph, ...]:
-    """Sample the targets as graphs, at one or more resolutions.
+def build_graphs(targets: Sequence[Target], unit: float) -> tuple[Graph, Graph]:
+    """Sample the targets as a coarse graph for layouts, and as a fine one for the sheet.
 
     Args:
         targets: In mm.
         unit: Millimetres in the fit's unit.
-        *sizes: For each graph, a rough number of nodes and their least spacing in that unit.
-        span_gaps: Link the ends that face each other, so that an occlusion keeps its length.
     """
     junctions = find_junctions(targets, unit)
     ends = free_ends(targets, junctions, unit)
     lengths = np.array([covered_length(target, unit) for target in targets])
+    curves = np.flatnonzero([target.is_curve for target in targets])
 
-    def build(spacing: float) -> Graph:
+    def build(count: int, least_spacing: float) -> Graph:
+        spacing = max(sum(lengths) / count, least_spacing)
         nodes = [
             resample(t.points / unit, spacing)
             if t.is_curve
@@ -148,16 +153,31 @@ def build_graphs(
             if target.is_curve:
                 edges.update((node, node + 1) for node in range(start, end - 1))
             else:
-                links = start + spanning_forest(points[start:end], LINKED_SPACINGS * spacing)
-                edges.update(map(tuple, links.tolist()))
+                forest = start + spanning_forest(points[start:end], LINKED_SPACINGS * spacing)
+                edges.update(map(tuple, forest.tolist()))
         for curve, end, other, share in junctions:
             first = starts[curve] + end * (len(nodes[curve]) - 1)
             second = starts[other] + round(share * (len(nodes[other]) - 1))
             edges.add((min(first, second), max(first, second)))
-        if span_gaps:
-            edges.update(map(tuple, _end_nodes(ends, starts)[ends.facing()].tolist()))
         counts = np.diff(starts)
         pairs = np.array(sorted(edges), int).reshape(-1, 2)
         return Graph(points, np.repeat(lengths / counts, counts), pairs, starts, ends)
 
-    return tuple(build(max(sum(lengths) / count, least)) for count, least in sizes)
+    fine = _linked(build(*FIT_NODES), curves)
+    coarse = build(*LAYOUT_NODES)
+    owners = np.searchsorted(fine.starts, fine.links.pairs, "right") - 1
+    shares = (fine.links.pairs - fine.starts[owners]) / (np.diff(fine.starts)[owners] - 1)
+    pairs = coarse.starts[owners] + np.rint(shares * (np.diff(coarse.starts)[owners] - 1))
+    return replace(coarse, links=replace(fine.links, pairs=pairs.astype(int))), fine
+
+
+def _linked(graph: Graph, curves: np.ndarray) -> Graph:
+    """The graph with its links and any rib cage. `curves` are the indices of those targets."""
+    if not len(curves):
+        return graph
+    nodes = [np.arange(*graph.starts[curve : curve + 2]) for curve in curves]
+    cage = find_rib_cage(graph.points, nodes)
+    firm = cage.head_pairs() if cage else graph.end_nodes[graph.ends.facing()]
+    stride = 1 + sum(map(len, nodes)) // LINK_SITES
+    sites = np.concatenate([np.r_[curve[:-1:stride], curve[-1]] for curve in nodes])
+    return replace(graph, links=find_links(graph.points, graph.edges, firm, sites), cage=cage)

@@ -70,7 +70,7 @@ def unroll_cylinder(
     return np.c_[radius * angle, along, np.abs(around) - radius], span
 
 
-def unroll_torso(graph: Graph) -> np.ndarray | None:
+def unroll_torso(graph: Graph, is_rib_cage: bool) -> np.ndarray | None:
     """The projection of targets that go round the body, as ribs do, or else None.
 
     It is always opened at the front. Others may distort less, but readers expect the spine down the
@@ -80,7 +80,7 @@ def unroll_torso(graph: Graph) -> np.ndarray | None:
     radius = fit_sphere(graph.points[:, :2])[1]
     is_round = span > TORSO_ANGLE and unrolled[:, 2].std() < TORSO_ROUGHNESS * radius
     is_large = np.ptp(unrolled[:, 1]) > radius > TORSO_RADIUS_UNITS
-    return unrolled if is_round and is_large else None
+    return unrolled if is_rib_cage or (is_round and is_large) else None
 
 
 def unroll_sphere(points: np.ndarray) -> np.ndarray:
@@ -95,9 +95,9 @@ def unroll_sphere(points: np.ndarray) -> np.ndarray:
     return np.c_[radius * polar[:, None] * unit_vectors(local[:, 1:]), distances - radius]
 
 
-def initial_projections(graph: Graph) -> np.ndarray:
+def initial_projections(graph: Graph, is_rib_cage: bool) -> np.ndarray:
     """(projections, n, 3): one for a rib cage, and otherwise ten, with the PCA plane first."""
-    if (torso := unroll_torso(graph)) is not None:
+    if (torso := unroll_torso(graph, is_rib_cage)) is not None:
         return torso[None]
     points = (graph.points - graph.points.mean(0)) @ principal_axes(graph.points).T
     tilted = []

@@ -25,6 +25,7 @@ MOVE_STEPS = 50
 MOVE_ROUNDS = 3
 MOVED_BRANCHES = 4
 EDGE_WEIGHT = 20.0
+LINK_WEIGHT = 2.0
 COHESION = 0.005  # how much a pair that is too far apart counts, beside one that is too close
 MOMENTUM = 0.85
 CROSSING_FACTOR = 1.0
@@ -68,10 +69,17 @@ class StressMajorisation:
         first, second = graph.edges.T
         linked[first, second] = linked[second, first] = 1
         self.scale = self.distances + spacing
-        self.weights = ((1 + EDGE_WEIGHT * linked) * (spacing / self.scale) ** 2).fill_diagonal_(0)
+        stiffness, slack = 1 + EDGE_WEIGHT * linked, (1 - linked) / self.scale**2
+        links = graph.links
+        for pairs in (links.pairs.T, links.pairs.T[::-1].copy()):
+            stiffness[tuple(pairs)] = torch.tensor(
+                np.where(links.is_firm, EDGE_WEIGHT, LINK_WEIGHT)
+            ).float()
+            linked[tuple(pairs)] = 1
+        self.weights = (stiffness * (spacing / self.scale) ** 2).fill_diagonal_(0)
         laplacian = torch.diag(self.weights.sum(1) + 1e-6) - self.weights
         self.inverse = torch.linalg.inv(laplacian + self.weights.mean())
-        self.slack = (1 - linked) / self.scale**2  # a pair torn far apart stops pulling
+        self.slack = slack  # a pair torn far apart stops pulling
         self.cohesion = linked + (1 - linked) * COHESION
 
     def flatten(self, starts: np.ndarray, steps: int) -> Generator[None, None, list[Layout]]:
@@ -153,12 +161,12 @@ def branch_moves(graph: Graph, layout: Layout) -> np.ndarray:
     return np.stack([np.real(variants), np.imag(variants)], -1)
 
 
-def flat_layouts(graph: Graph) -> Generator[None, None, list[Layout]]:
+def flat_layouts(graph: Graph, is_rib_cage: bool) -> Generator[None, None, list[Layout]]:
     """Find distinct flat layouts of a graph, best first. Yields between steps."""
     optimiser = StressMajorisation(graph)
     # Every target needs nodes of its own, so hundreds of targets leave room for few starts.
     max_starts = max(1, MAX_PAIRS // len(graph.points) ** 2)
-    starts = initial_projections(graph)[:max_starts]
+    starts = initial_projections(graph, is_rib_cage)[:max_starts]
     layouts = optimiser.distinct((yield from optimiser.flatten(starts, FLATTEN_STEPS)))
     for _ in range(MOVE_ROUNDS if max_starts >= 4 * MOVED_BRANCHES else 0):
         best = layouts[0]

@@ -14,11 +14,13 @@ from neural_anatomy.core.polylines import unit_vectors
 from neural_unfolding.fit.ends import EXTENSION_UNITS
 from neural_unfolding.fit.graph import Graph
 from neural_unfolding.fit.image_loss import CLEARANCE_UNITS, ImageLossSamples
+from neural_unfolding.fit.rib_cage import RibCage
 from neural_unfolding.fit.sheet import Sheet, normals_of
 
 EXTENSION_STEP_UNITS = 2.0
 EXTENSION_WEIGHT = 1.0
 EXTENSION_RELEASE_UNITS = 2.0  # a spring that is stretched by much more than this lets go
+WALL_WEIGHT = 1.0
 
 Attractions = tuple[np.ndarray, np.ndarray, np.ndarray]  # uv (n, 2), goals (n, 3), stiffness (n,)
 
@@ -71,6 +73,12 @@ def end_attractions(sheet: Sheet, graph: Graph, uv: np.ndarray, weight: float) -
     clearance = cKDTree(uv).query(at)[0] / np.minimum(ahead, CLEARANCE_UNITS).repeat(len(nodes))
     weights = weight * EXTENSION_WEIGHT * EXTENSION_STEP_UNITS * np.minimum(clearance, 1) ** 2
     return at, goals, weights / (1 + (residuals / EXTENSION_RELEASE_UNITS) ** 2)
+
+
+def wall_attractions(cage: RibCage, uv: np.ndarray, weight: float) -> Attractions:
+    """Springs that keep the sheet in the chest wall, from the nodes' (n, 2) uv and a stiffness."""
+    at, goals = cage.wall(uv)
+    return at, goals, np.full(len(at), weight * WALL_WEIGHT)
 
 
 def image_attractions(

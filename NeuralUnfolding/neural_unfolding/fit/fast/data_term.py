@@ -17,6 +17,9 @@ from neural_unfolding.fit.sheet import Sheet
 
 HUBER_UNITS = 5.0  # beyond this distance a node pulls no harder, so one miss spoils little else
 SHORTEST_EDGE_UNITS = 0.5
+SHORTEST_LINK_UNITS = 2.0
+FIRM_LINK_SHARE = 0.3  # of the stiffness of an edge of the same length
+LOOSE_LINK_UNITS = 0.1  # the same share for other links is this over their length
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,14 +39,19 @@ class DataTerm:
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
-        self.lengths = graph.lengths
+        pairs = np.r_[graph.edges, graph.links.pairs]
+        self.lengths = np.r_[graph.lengths, graph.links.gaps]
+        gaps = np.maximum(graph.links.gaps, SHORTEST_LINK_UNITS)
+        shares = np.where(graph.links.is_firm, FIRM_LINK_SHARE, LOOSE_LINK_UNITS / gaps)
+        self.stiffness = np.r_[1 / np.maximum(graph.lengths, SHORTEST_EDGE_UNITS), shares / gaps]
+        self.give = np.r_[np.full(len(graph.edges), np.inf), graph.links.give]
         count = len(graph.points)
-        self.first, self.second = graph.edges.T
-        links = sparse.csr_matrix((np.ones(len(self.first)), graph.edges.T), (count, count))
+        self.first, self.second = pairs.T
+        links = sparse.csr_matrix((np.ones(len(self.first)), pairs.T), (count, count))
         self.order = reverse_cuthill_mckee(links)
         self.rank = np.argsort(self.order)
         # Where each 2x2 block goes in the lower band of the system for all uv.
-        ends = self.rank[graph.edges]
+        ends = self.rank[pairs]
         rows = np.r_[self.rank, ends[:, 0], ends[:, 1], ends.max(1)]
         columns = np.r_[self.rank, ends[:, 0], ends[:, 1], ends.min(1)]
         rows, columns = np.broadcast_arrays(
@@ -53,7 +61,7 @@ class DataTerm:
         self.size = 2 * count * self.band
         slots = columns * self.band + rows - columns
         self.slots = np.where(rows < columns, self.size, slots).ravel()
-        self.edge_slots = (2 * self.rank[graph.edges.T][..., None] + [0, 1]).ravel()
+        self.edge_slots = (2 * self.rank[pairs.T][..., None] + [0, 1]).ravel()
 
     def evaluate(
         self, sheet: Sheet, uv: np.ndarray, rest_uv: np.ndarray, weights: Weights
@@ -67,7 +75,7 @@ class DataTerm:
             weights: Of the target, edge and tether terms.
         """
         target, tethers = weights.target, weights.tether * self.graph.node_lengths
-        springs = weights.edge / np.maximum(self.lengths, SHORTEST_EDGE_UNITS)
+        springs = weights.edge * self.stiffness
         uv = uv + self._slide(sheet, uv, rest_uv, target, springs, tethers)
         indices, basis = sheet.support(uv)
         frames = basis @ sheet.coefficients.reshape(-1, 3).take(indices, 0)
@@ -75,7 +83,7 @@ class DataTerm:
         stretch = self._edges(uv)[1] - self.lengths
         softened = np.sqrt(1 + (distances / HUBER_UNITS) ** 2) - 1
         energy = target * HUBER_UNITS**2 * (self.graph.node_lengths @ softened)
-        energy += springs @ stretch**2 / 2
+        energy += springs @ (stretch**2 * self._hold(stretch)) / 2
         energy += (tethers @ (uv - rest_uv) ** 2).sum() / 2
         size = sheet.coefficients.size // 3
         forces = (basis[:, 0] * force[:, None] for force in residuals.T * stiffness)
@@ -87,6 +95,10 @@ class DataTerm:
         squares = np.einsum("nc,nc->n", residuals, residuals)
         weights = target * self.graph.node_lengths / np.sqrt(1 + squares / HUBER_UNITS**2)
         return residuals, np.sqrt(squares), weights
+
+    def _hold(self, stretch: np.ndarray) -> np.ndarray:
+        """Geman and McClure's factor: 1 for an edge, and falling to 0 as a link lets go."""
+        return 1 / (1 + (stretch / self.give) ** 2)
 
     def _edges(self, uv: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         spans = uv.take(self.first, 0) - uv.take(self.second, 0)
@@ -110,6 +122,7 @@ class DataTerm:
         damping = 0.02 + tethers / weights + distances / sheet.cell
         own = np.einsum("nic,njc->nij", tangents, tangents) + damping[:, None, None] * np.eye(2)
         along, lengths = self._edges(uv)
+        springs = springs * self._hold(lengths - self.lengths) ** 2
         tension = np.maximum(1 - self.lengths / lengths, 0)[:, None, None]
         edge = (1 - tension) * along[:, None] * along[..., None] + tension * np.eye(2)
         edge *= springs[:, None, None]

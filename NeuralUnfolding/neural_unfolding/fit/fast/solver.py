@@ -7,15 +7,18 @@ import numpy as np
 import torch
 
 from neural_anatomy.core.volume import Volume
-from neural_unfolding.fit.ends import EXTENSION_UNITS
-from neural_unfolding.fit.fast.attraction import end_attractions, image_attractions
+from neural_unfolding.fit.fast.attraction import (
+    end_attractions,
+    image_attractions,
+    wall_attractions,
+)
 from neural_unfolding.fit.fast.data_term import DataTerm
 from neural_unfolding.fit.fast.level import Level
 from neural_unfolding.fit.fast.weights import Weights, energy_weights
 from neural_unfolding.fit.graph import Graph, build_graphs, radius_ratio, transfer_uv
 from neural_unfolding.fit.image_loss import ImageLossSamples
 from neural_unfolding.fit.initial_projections import nearest_plane
-from neural_unfolding.fit.layouts import Layout, find_crossings, flat_layouts
+from neural_unfolding.fit.layouts import find_crossings, flat_layouts
 from neural_unfolding.fit.orientation import (
     upright_rotation,
 )
@@ -24,8 +27,6 @@ from neural_unfolding.fit.sheet import Sheet, grid_around
 from neural_unfolding.settings import FitSettings
 from neural_unfolding.targets.target import Target, length_unit, same_targets
 
-LAYOUT_NODES = (130, 2.5)  # how many, and their least spacing
-FIT_NODES = (900, 1.0)
 BORDER_UNITS = 14.0  # of sheet beyond the nodes
 SMALLEST_CELL_UNITS = 1.5
 INITIAL_BENDING = 30.0
@@ -72,7 +73,9 @@ class FastSolver:
         self.targets, self.settings, self.device = tuple(targets), settings, device
         self.unit = length_unit(targets)
         self.centre = np.concatenate([target.points for target in targets]).mean(0)
-        self._use_graphs(*self._graphs(span_gaps=True))
+        centred = [Target(t.name, t.points - self.centre, kind=t.kind) for t in targets]
+        self.coarse, self.graph = build_graphs(centred, self.unit)
+        self.data_term = DataTerm(self.graph)
         self.radius_ratio = radius_ratio(self.graph)
         self.level: Level | None = None
         self.rest_uv: np.ndarray | None = None
@@ -118,7 +121,7 @@ class FastSolver:
     def start(self) -> Iterator[None]:
         """Fit a new sheet: try the best layouts, then refine the winner. Yields at each step."""
         trials = []
-        for layout in (yield from self._layouts())[:STARTS]:
+        for layout in (yield from flat_layouts(self.coarse, bool(self.graph.cage)))[:STARTS]:
             level = self._initial_level(layout.uv)
             for strength in START_STRENGTHS:
                 yield from level.descend(self._weights(strength), STEPS)
@@ -149,9 +152,6 @@ class FastSolver:
         known = [group / self.unit for group in earlier.uv]
         others = self.graph.split(self.graph.points)
         uv = np.concatenate(list(map(transfer_uv, self.targets, nodes, known, others)))
-        gaps = self.graph.end_nodes[self.graph.ends.facing()]
-        if (np.linalg.norm(np.subtract(*uv[gaps.T]), axis=1) > 1.5 * EXTENSION_UNITS).any():
-            self._use_graphs(*self._graphs(span_gaps=False))
         spare = np.r_[uv - sheet.origin, sheet.origin + sheet.cells * sheet.cell - uv]
         if spare.min() < 0.75 * BORDER_UNITS:
             cell = max(sheet.cell, cell_for(uv, FINER_CELLS[-1]))
@@ -163,28 +163,10 @@ class FastSolver:
             self.rest_uv, self.level.rest_uv = rest_uv, rest_uv / self.unit
         yield from self._converge(self.level, 3 * ROUNDS)
 
-    def _graphs(self, span_gaps: bool) -> tuple[Graph, ...]:
-        centred = [Target(t.name, t.points - self.centre, kind=t.kind) for t in self.targets]
-        return build_graphs(centred, self.unit, LAYOUT_NODES, FIT_NODES, span_gaps=span_gaps)
-
     def _transfer(self, uv: np.ndarray, old: Graph, new: Graph) -> np.ndarray:
         """The uv of one graph's nodes, from those of the other's."""
         groups = old.split(old.points), old.split(uv), new.split(new.points)
         return np.concatenate(list(map(transfer_uv, self.targets, *groups)))
-
-    def _use_graphs(self, coarse: Graph, graph: Graph) -> None:
-        self.coarse, self.graph, self.data_term = coarse, graph, DataTerm(graph)
-
-    def _layouts(self) -> Generator[None, None, list[Layout]]:
-        """Flat layouts, best first. Gaps between ends are unlinked if that uncrosses curves."""
-        layouts = yield from flat_layouts(self.coarse)
-        if len(layouts[0].crossings) and len(self.graph.ends.facing()):
-            graphs = self._graphs(span_gaps=False)
-            parted = yield from flat_layouts(graphs[0])
-            if len(parted[0].crossings) < len(layouts[0].crossings):
-                self._use_graphs(*graphs)
-                return parted
-        return layouts
 
     def _converge(self, level: Level, rounds: int) -> Iterator[None]:
         for _ in range(rounds):
@@ -194,6 +176,8 @@ class FastSolver:
     def _descend(self, level: Level, strength: float) -> Generator[None, None, float]:
         current = level.sheet, self.graph, level.uv
         attractions = [end_attractions(*current, strength)]
+        if self.graph.cage:
+            attractions.append(wall_attractions(self.graph.cage, level.uv, strength))
         if self.samples:
             weight, centre = self.settings.image_weight, self.centre / self.unit
             attractions.append(image_attractions(*current, weight, self.samples, centre))
