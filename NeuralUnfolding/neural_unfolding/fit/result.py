@@ -10,7 +10,8 @@ from neural_anatomy.errors import InputError
 from neural_unfolding.fit.orientation import image_directions
 from neural_unfolding.fit.sheet import Sheet
 from neural_unfolding.settings import FitSettings
-from neural_unfolding.targets.target import Target, TargetKind, extent, length_unit
+from neural_unfolding.targets.surfaces.vault import VAULT_VIEWS, view_axes
+from neural_unfolding.targets.target import Target, extent, length_unit
 
 FORMAT = "neural-unfolding-fit"
 FORMAT_VERSION = 1
@@ -29,14 +30,21 @@ class Fit:
     device: str  # where it ran
     # (all nodes, 2): the uv before any setting was changed, to which nodes return. None is `uv`.
     rest_uv: np.ndarray | None = None
+    vault_view: str | None = None  # a key of VAULT_VIEWS. Such a sheet is never turned.
 
     @property
     def directions(self) -> np.ndarray:
-        """(2, 3): the patient's mean LPS directions down and across the image."""
+        """(2, 3): the patient's mean LPS directions down and across the image.
+
+        Those of a view of the vault are in the head's own axes, however it lay in the scanner.
+        """
+        if self.vault_view:
+            return view_axes(self.vault_view)[1:]
         return image_directions(self.sheet, np.concatenate(self.uv), length_unit(self.targets))
 
     def to_stored(self) -> dict[str, Any]:
         """The fit as plain values, which JSON holds without loss."""
+        thickness = self.sheet.thickness
         return {
             "format": FORMAT,
             "version": FORMAT_VERSION,
@@ -46,11 +54,14 @@ class Fit:
             "origin": self.sheet.origin.tolist(),
             "cell": float(self.sheet.cell),
             "coefficients": self.sheet.coefficients.tolist(),
+            **({} if thickness is None else {"thickness": thickness.tolist()}),
+            **({"vault_view": self.vault_view} if self.vault_view else {}),
             "targets": [
                 {
                     "name": target.name,
                     "ordered": target.is_curve,
-                    **({"kind": "surface"} if target.kind is TargetKind.SURFACE else {}),
+                    **({"kind": "surface"} if target.is_surface else {}),
+                    **({"thickness": target.thickness.tolist()} if target.is_surface else {}),
                     "points": target.points.tolist(),
                     "bridged": target.bridged.tolist() if target.bridged.any() else [],
                     "nodes": nodes.tolist(),
@@ -71,10 +82,21 @@ class Fit:
             if min(rows, columns) < 4 or components != 3 or not np.isfinite(coefficients).all():
                 raise ValueError("its sheet is damaged")
             nodes = sum(len(target["nodes"]) for target in targets)
+            origin, thickness = np.array(stored["origin"], float), stored.get("thickness")
+            thickness = thickness and np.array(thickness, float).reshape(rows, columns)
+            if stored.get("vault_view") not in (None, *VAULT_VIEWS):
+                raise ValueError("its view of the vault is unknown")
             return cls(
-                Sheet(coefficients, np.array(stored["origin"], float), float(stored["cell"])),
+                Sheet(coefficients, origin, float(stored["cell"]), thickness),
                 tuple(
-                    Target(t["name"], t["points"], t["ordered"], t["bridged"], t.get("kind"))
+                    Target(
+                        t["name"],
+                        t["points"],
+                        t["ordered"],
+                        t["bridged"],
+                        t.get("kind"),
+                        t.get("thickness", 0.0),
+                    )
                     for t in targets
                 ),
                 tuple(np.array(t["nodes"], float).reshape(-1, 3) for t in targets),
@@ -82,6 +104,7 @@ class Fit:
                 FitSettings(**stored["settings"]),
                 stored["device"],
                 stored["homes"] and np.array(stored["homes"], float).reshape(nodes, 2),
+                stored.get("vault_view"),
             )
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"This is not a saved fit that can be read: {error}.") from error

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import ndimage
 
 from neural_anatomy.core.polylines import unit_vectors
 
@@ -15,6 +16,7 @@ CUBIC = np.array([[1, 4, 1, 0], [-3, 0, 3, 0], [3, -6, 3, 0], [-1, 3, -3, 1]]) /
 FIRST_DERIVATIVE = np.r_[CUBIC[1:] * [[1], [2], [3]], np.zeros((1, 4))]
 SECOND_DERIVATIVE = np.r_[FIRST_DERIVATIVE[1:] * [[1], [2], [3]], np.zeros((1, 4))]
 CHUNK = 50_000
+TABLE_DEPTH_MM = 3.0  # where layers follow a bone, its faces lie at this depth to each side
 
 
 def local_basis(at: np.ndarray, cells: int | np.ndarray) -> tuple[np.ndarray, ...]:
@@ -55,6 +57,8 @@ class Sheet:
     coefficients: np.ndarray  # (rows, columns, 3)
     origin: np.ndarray  # the uv of the first cell's corner
     cell: float  # the side of a cell
+    # (rows, columns) coefficients of the thickness of a bone that the layers follow, if they do
+    thickness: np.ndarray | None = None
 
     @property
     def cells(self) -> np.ndarray:
@@ -111,6 +115,13 @@ class Sheet:
         rows, columns = self.basis(down, 0, derivative[0]), self.basis(right, 1, derivative[1])
         return np.moveaxis(rows @ np.moveaxis(self.coefficients, -1, 0) @ columns.T, 0, -1)
 
+    def thickness_at(self, uv: np.ndarray) -> np.ndarray | None:
+        """The (...) thickness of the bone that the layers follow at (..., 2) uv, or None."""
+        if self.thickness is None:
+            return None
+        at = np.moveaxis(uv - self.origin, -1, 0) / self.cell + 1
+        return ndimage.map_coordinates(self.thickness, at, prefilter=False, mode="nearest")
+
     def project(self, points: np.ndarray, uv: np.ndarray, steps: int = 8) -> np.ndarray:
         """Find where the sheet is locally nearest to points, by damped Gauss-Newton steps.
 
@@ -135,6 +146,17 @@ class Sheet:
     ) -> "Sheet":
         """This surface on a grid from `grid_around`. New uv are the old times the 2x2 `turn`."""
         return sheet_through(lambda uv: self.points(uv @ turn.T), origin, cells, cell)
+
+
+def layer_offset(depth: np.ndarray | float, thickness: np.ndarray | None) -> np.ndarray | float:
+    """The mm along the sheet's normal at which the layer of a `depth` lies.
+
+    That is the depth itself, unless layers follow a bone of a `thickness` in mm. They then share
+    the bone evenly up to TABLE_DEPTH_MM, and go on in true millimetres beyond its faces.
+    """
+    if thickness is None:
+        return depth
+    return depth + (thickness / 2 - TABLE_DEPTH_MM) * np.clip(depth / TABLE_DEPTH_MM, -1, 1)
 
 
 def sheet_through(

@@ -25,7 +25,7 @@ class TargetKind(Enum):
 
     CURVE = "curve"  # a polyline, in order. A closed one ends on its first point.
     POINTS = "points"  # landmarks, or a cloud in any order
-    SURFACE = "surface"  # samples of a surface in any order, which the fit treats as a cloud
+    SURFACE = "surface"  # samples of the middle of a plate, in any order. It gets its own sheet.
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -38,12 +38,14 @@ class Target:
         ordered: True makes a curve and False a point list, unless `kind` is given.
         bridged: (n,) True at the points that span a gap in the anatomy. By default none does.
         kind: A curve, points or a surface.
+        thickness: (n,) mm across a plate at each point of its surface. By default it has none.
     """
 
     name: str
     points: np.ndarray
     bridged: np.ndarray
     kind: TargetKind
+    thickness: np.ndarray
 
     def __init__(
         self,
@@ -52,6 +54,7 @@ class Target:
         ordered: bool = True,
         bridged: ArrayLike | None = None,
         kind: TargetKind | None = None,
+        thickness: ArrayLike = 0.0,
     ) -> None:
         kind = TargetKind(kind or ("curve" if ordered else "points"))
         points = np.array(points, float)
@@ -67,12 +70,20 @@ class Target:
             kept = np.r_[True, step_lengths(points) > 0]
             points, bridged = points[kept], bridged[kept]
             kind = kind if len(points) > 1 else TargetKind.POINTS
-        vars(self).update(name=name, points=points, bridged=bridged, kind=kind)
+        if np.shape(thickness) not in ((), (len(points),)):
+            raise InputError(f"'{name}' needs one thickness for each of its points.")
+        thickness = np.full(len(points), thickness, float)
+        vars(self).update(name=name, points=points, bridged=bridged, kind=kind, thickness=thickness)
 
     @property
     def is_curve(self) -> bool:
         """Whether the points follow one another along a polyline."""
         return self.kind is TargetKind.CURVE
+
+    @property
+    def is_surface(self) -> bool:
+        """Whether the points sample the middle of a plate."""
+        return self.kind is TargetKind.SURFACE
 
     ordered = is_curve  # so that each of the constructor's arguments can be read back
 
