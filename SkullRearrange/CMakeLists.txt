@@ -6,9 +6,13 @@ set(MODULE_PYTHON_SCRIPTS
   skull_rearrange/bone/__init__.py
   skull_rearrange/bone/alignment.py
   skull_rearrange/bone/bone_surface.py
+  skull_rearrange/bone/catheters.py
   skull_rearrange/bone/fields.py
   skull_rearrange/bone/find_bone.py
+  skull_rearrange/bone/hardware.py
   skull_rearrange/bone/head_frame.py
+  skull_rearrange/bone/head_pose.py
+  skull_rearrange/bone/head_search.py
   skull_rearrange/bone/morphology.py
   skull_rearrange/bone/scanned_bone.py
   skull_rearrange/bone/segmentation.py

@@ -16,7 +16,7 @@ from skull_rearrange.files.results import write_results
 from skull_rearrange.files.skulls import read_skull
 from skull_rearrange.jobs.pipeline import Pipeline
 from skull_rearrange.part_settings import ExportSettings, ShapeSettings
-from skull_rearrange.settings import CompleteSettings, RefineSettings
+from skull_rearrange.settings import BoneSettings, CompleteSettings, RefineSettings
 
 __all__ = ["design_implants", "read_scan", "read_skull", "reshape", "save"]
 
@@ -24,6 +24,7 @@ __all__ = ["design_implants", "read_scan", "read_skull", "reshape", "save"]
 def design_implants(
     skull: Image,
     *,
+    bone: BoneSettings | None = None,
     complete: CompleteSettings | None = None,
     refine: RefineSettings | None = None,
     shape: ShapeSettings | None = None,
@@ -38,6 +39,7 @@ def design_implants(
 
     Args:
         skull: A mask, a segmentation, a closed surface or a head CT, as a path or a `Volume`.
+        bone: A CT's threshold, and whether the scan's header is known to be right.
         complete: Where the networks run.
         refine: How the coarse skull reaches full resolution.
         shape: The parts' clearance, thickness, contour and holes.
@@ -56,7 +58,12 @@ def design_implants(
         InputError: An input cannot be read, or is no skull.
     """
     request = read_request(
-        [complete or CompleteSettings(), refine or RefineSettings(), shape or ShapeSettings()],
+        [
+            bone or BoneSettings(),
+            complete or CompleteSettings(),
+            refine or RefineSettings(),
+            shape or ShapeSettings(),
+        ],
         skull=skull,
         weights=weights,
         template=template,

@@ -4,6 +4,18 @@ from dataclasses import dataclass
 
 from neural_anatomy.settings import DEVICES, Settings, setting
 
+BONE_HU = 200
+
+
+@dataclass(frozen=True)
+class BoneSettings(Settings):
+    threshold_hu: int = setting(
+        BONE_HU, "the Hounsfield units at which bone begins in a CT", limits=(100, 1000)
+    )
+    trust_header: bool = setting(
+        False, "take the scan's orientation and spacing as right, however odd the head looks"
+    )
+
 
 @dataclass(frozen=True)
 class CompleteSettings(Settings):

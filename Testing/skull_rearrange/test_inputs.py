@@ -5,10 +5,8 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 import trimesh
-from scipy import ndimage
 from scipy.spatial import cKDTree
 
-from neural_anatomy.core import grids
 from neural_anatomy.core import volume as volume_module
 from neural_anatomy.core.hounsfield import is_ct
 from neural_anatomy.core.meshes import Mesh
@@ -18,7 +16,7 @@ from neural_anatomy.errors import InputError
 from neural_anatomy.files.folders import result_folder
 from neural_anatomy.files.volumes import write_volume
 from skull_rearrange.api import design_implants, read_skull
-from skull_rearrange.bone.segmentation import bone_of, metal_in
+from skull_rearrange.bone.segmentation import bone_of
 from skull_rearrange.command import main
 from skull_rearrange.completion.sample import sample_skull
 from skull_rearrange.files.inputs import read_closed_curves
@@ -85,17 +83,12 @@ def test_working_in_slabs_gives_the_whole_volumes_answers(monkeypatch, seed):
     blocks = np.pad(voxels > 90, ((0, 1), (0, 0), (0, 0))).reshape(8, 3, 10, 1, 6, 2)
     np.testing.assert_allclose(downsampled(ct, 1, 90).voxels, blocks.mean((1, 3, 5)), 1e-6)
 
-    found = np.concatenate([part.centres(part.voxels) for part in metal_in(ct)])
-    glow = grids.padded(ct.with_voxels(voxels == 3000), 3)
-    expected = glow.centres(ndimage.maximum_filter(glow.voxels, (7, 3, 5)))
-    assert {*map(tuple, found.round(3))} == {*map(tuple, expected.round(3))}
-
 
 def test_a_large_ct_is_searched_without_a_copy_of_it():
     ct = Volume(np.full((600, 300, 300), -1000, np.int16), np.diag([0.2, 0.2, 0.2, 1]))
     ct.voxels[[0, -1], [0, -1], [0, -1]] = 3000
     tracemalloc.start()
-    assert is_ct(ct) and len(list(metal_in(ct))) == 2 and downsampled(ct, 1, 0).voxels.any()
+    assert is_ct(ct) and downsampled(ct, 1, 0).voxels.any()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < ct.voxels.size / 3

@@ -1,33 +1,29 @@
 """From a mask or a CT to bone, and telling the skull from what merely lies near it."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
 
-from neural_anatomy.core import grids
 from neural_anatomy.core.hounsfield import is_ct
 from neural_anatomy.core.sampling import downsampled, values_at
-from neural_anatomy.core.volume import Volume, bounding_box, slabs, transform_points
+from neural_anatomy.core.volume import Volume, bounding_box, transform_points
 from neural_anatomy.errors import InputError
 from skull_rearrange.bone.morphology import dilate
+from skull_rearrange.settings import BONE_HU
 
-BONE_HU = 200
-METAL_HU = 2800
-BLOOM_MM = 1.0  # how far metal's glow passes for bone
 PIECE_STEP_MM = 1.0
 ATTACHED_MM = 3  # a fragment this near the skull is taken as a part of it
 SMALLEST_FLAP_MM3 = 8000
 
 
-def bone_of(scan: Volume, role: str = "image") -> Volume:
+def bone_of(scan: Volume, role: str = "image", threshold_hu: int = BONE_HU) -> Volume:
     """A CT's voxels that are as dense as bone, or a mask's filled voxels."""
     voxels = scan.voxels
     if is_ct(scan):
-        dense = voxels >= BONE_HU
+        dense = voxels >= threshold_hu
         if not dense.any():
-            raise InputError(f"The {role} holds no skull: nothing in it reaches {BONE_HU} HU.")
+            raise InputError(f"The {role} holds no skull: nothing in it reaches {threshold_hu} HU.")
         return scan.with_voxels(dense)
     low, high = float(voxels.min()), float(voxels.max())
     if low == high:
@@ -42,15 +38,35 @@ def bone_of(scan: Volume, role: str = "image") -> Volume:
     return scan.with_voxels(filled)
 
 
-def metal_in(ct: Volume) -> Iterator[Volume]:
-    """Small masks that together hold a CT's plates, screws and staples, with their glow."""
-    reach = np.rint(BLOOM_MM / ct.spacing[::-1]).astype(int)
-    for box in slabs(ct.voxels.shape, 2 * int(reach[0]) + 1):
-        slab = ct.crop(box)
-        if slab.voxels.max() >= METAL_HU:
-            metal = slab.with_voxels(slab.voxels >= METAL_HU)
-            metal = grids.padded(metal.crop(bounding_box(metal.voxels)), reach[::-1])
-            yield metal.with_voxels(dilate(metal.voxels, reach))
+def bone_fraction(ct: Volume, bone: np.ndarray, threshold_hu: float) -> Volume:
+    """How much of each voxel is bone, as uint8, with the half level where the CT crosses over.
+
+    Args:
+        ct: Hounsfield units.
+        bone: Bool [k, j, i]: those of the voxels that reach the threshold which are bone.
+        threshold_hu: Where bone begins.
+    """
+    at_surface = np.zeros_like(bone)
+    for axis in range(3):
+        differs, marks = np.diff(bone.swapaxes(0, axis), axis=0), at_surface.swapaxes(0, axis)
+        marks[1:] |= differs
+        marks[:-1] |= differs
+    indices, (_, height, width) = np.flatnonzero(at_surface), bone.shape
+
+    def excess_hu(at: np.ndarray) -> np.ndarray:
+        excess = ct.voxels.take(at, mode="clip") - np.float32(threshold_hu)
+        # What was set aside reads as far from bone.
+        return np.where(bone.take(at, mode="clip") == (excess >= 0), excess, -threshold_hu)
+
+    # Both voxels of a crossing are scaled by the jump between them, which keeps its place.
+    own, jump = excess_hu(indices), np.ones(len(indices), np.float32)
+    for step in np.outer((-1, 1), (1, width, width * height)).flat:
+        other = excess_hu(indices + step)
+        jump = np.maximum(jump, np.abs(other - own) * ((other >= 0) != (own >= 0)))
+    fraction = bone * np.uint8(255)
+    fraction.ravel()[indices] = np.floor(128 + 128 * own / jump).clip(0, 255)
+    fraction[(ct.voxels >= threshold_hu) & ~bone] = 0
+    return ct.with_voxels(fraction)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +92,12 @@ class Pieces:
         shares = self.shares.ravel()[indices].astype(float)
         chosen = np.random.default_rng(0).choice(indices, count, p=shares / shares.sum())
         return self.labels.to_lps(np.stack(np.unravel_index(chosen, self.shares.shape)[::-1], 1))
+
+    def label_at(self, points: np.ndarray) -> int:
+        """The piece on which most of some LPS points (n, 3) lie."""
+        kji = np.rint(self.labels.to_ijk(points)).astype(int).T[::-1]
+        labels = self.labels.voxels.take(np.ravel_multi_index(kji, self.shares.shape, "clip"))
+        return int(np.bincount(labels[labels > 0]).argmax())
 
     def strays(self, skull: int, mean_skull: Volume, lps_to_head: np.ndarray) -> Volume:
         """The pieces around the vault that are neither skull nor a bone flap in its place."""

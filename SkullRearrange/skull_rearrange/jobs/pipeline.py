@@ -18,7 +18,7 @@ from skull_rearrange.completion.weights import Weights, shipped_weights
 from skull_rearrange.jobs.design import design_parts
 from skull_rearrange.jobs.stages import COARSE_STAGES, REPAIR_STAGES, are_current
 from skull_rearrange.part_settings import ShapeSettings
-from skull_rearrange.settings import CompleteSettings, RefineSettings
+from skull_rearrange.settings import BoneSettings, CompleteSettings, RefineSettings
 
 REPAIR_SHARE = 0.75  # of a whole run's time
 BONE_SHARE, COMPLETE_SHARE = 0.2, 0.65  # of the repair's time, when each of these stages ends
@@ -101,9 +101,10 @@ class Pipeline:
         completed = self._completed
         if completed is None or not are_current(COARSE_STAGES, completed[0], wanted):
             completed = self._completed = None  # frees its memory for the next
-            scanned = yield from portion(
-                find_bone(request.skull, weights["mean_skull"]), 0, BONE_SHARE
+            finding = find_bone(
+                request.skull, weights["mean_skull"], wanted.settings_of(BoneSettings)
             )
+            scanned = yield from portion(finding, 0, BONE_SHARE)
             job = complete_skull(scanned, wanted.settings_of(CompleteSettings), weights)
             completed = self._completed = (
                 wanted,

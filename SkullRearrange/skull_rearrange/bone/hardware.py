@@ -1,0 +1,203 @@
+"""Telling plates, screws, staples and mesh from bone in a CT, and taking out their glow.
+
+Directions are those of the rays from the head's centre, which cross the vault nearly squarely.
+"""
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial import cKDTree
+
+from neural_anatomy.core.sampling import array_indices, trilinear
+from neural_anatomy.core.volume import Volume, transform_points
+from skull_rearrange.bone.head_frame import is_vault
+from skull_rearrange.bone.morphology import dilate
+
+# In five real heads, no vault is denser than 1.35 times the 90th percentile of its skull's bone.
+DENSEST_BONE_RATIO = 1.35
+DENSEST_BONE_HU = (1700, 2500)  # the least and the most that this estimate may be
+SURELY_METAL_RATIO = 1.2  # over the densest bone. Noise alone does not get there.
+PETROUS_METAL_HU = 2900
+FAINTEST_METAL_HU = 400
+SMALLEST_MESH_MM2 = 400.0
+LINK_MM = 2.5  # voxels of metal this near each other belong to one piece
+TISSUE_HU = 40
+HALF_PLATE_MM = 0.3
+SCREW_RING_MM = 2.2  # clears a screw and its glow
+SURFACE_HU_PER_MM = 800  # how steeply the CT rises into bone
+
+
+def without_hardware(ct: Volume, lps_to_head: np.ndarray, threshold_hu: float) -> np.ndarray:
+    """Replace the metal and its glow by an estimate of what lies there without them, in place.
+
+    The scanner blurs a plate alike to both sides, so the glow on the bone's side is known from
+    the free side, and is subtracted. A screw is replaced by the bone around it.
+
+    Args:
+        ct: The head, in Hounsfield units.
+        lps_to_head: The 4x4 affine from LPS to the head's frame.
+        threshold_hu: Where bone begins.
+
+    Returns:
+        The LPS centres (n, 3) of the voxels of metal, and of those where glow passed for bone.
+    """
+    rays = Rays(ct, np.linalg.inv(lps_to_head)[:3, 3])
+    is_metal = _find_metal(rays, lps_to_head, threshold_hu)
+    if not is_metal.any():
+        return np.empty((0, 3), np.float32)
+    metal = ct.centres(is_metal)
+    middles = _plate_radii(rays, metal)
+    is_screw = middles - rays.radii(metal) > 2.5 * rays.blur_mm(metal)
+
+    reach_mm = 2.2 + ct.spacing.max()
+    glowing = dilate(is_metal, np.ceil(reach_mm / ct.spacing[::-1]).astype(int))
+    glowing &= ct.voxels >= threshold_hu
+    points, seen = ct.centres(glowing), ct.voxels[glowing]
+    distances, nearest = cKDTree(metal).query(points, range(1, 5))
+    nearest = np.where(np.isfinite(distances), nearest, nearest[:, :1])
+    values = _without_plates(rays, points, np.median(middles[nearest], axis=1), threshold_hu)
+    by_screw = (is_screw[nearest] & (distances < SCREW_RING_MM)).any(1)
+    around = np.median(rays.around(points[by_screw], SCREW_RING_MM), axis=0)
+    values[by_screw] = np.minimum(values[by_screw], around)
+    values = np.where(distances[:, 0] < reach_mm, np.minimum(values, seen), seen)
+
+    ct.voxels[glowing] = np.floor(values)
+    return points[(values < threshold_hu) | is_metal[glowing]].astype(np.float32)
+
+
+class Rays:
+    """Reads a CT along and across the rays from a centre through LPS points (n, 3)."""
+
+    def __init__(self, ct: Volume, centre: np.ndarray) -> None:
+        self.ct, self.centre = ct, centre
+
+    def radii(self, points: np.ndarray) -> np.ndarray:
+        """Millimetres (n,) from the centre."""
+        return np.linalg.norm(points - self.centre, axis=1).clip(1e-3)
+
+    def directions(self, points: np.ndarray) -> np.ndarray:
+        """Outward unit vectors (n, 3)."""
+        return (points - self.centre) / self.radii(points)[:, None]
+
+    def blur_mm(self, points: np.ndarray) -> np.ndarray:
+        """The standard deviation (n,) of the scan's blur along each ray, from the voxels' size."""
+        voxel_mm = np.linalg.norm(self.directions(points) @ self.ct.ijk_to_lps[:3, :3], axis=1)
+        return np.hypot(0.4, 0.55 * voxel_mm)
+
+    def along(self, points: np.ndarray, outward_mm: np.ndarray) -> np.ndarray:
+        """Hounsfield units (..., n) at distances (..., n) outward of the points."""
+        return self._at(points + outward_mm[..., None] * self.directions(points))
+
+    def around(self, points: np.ndarray, radius_mm: float) -> np.ndarray:
+        """Hounsfield units (8, n) on a ring about each ray."""
+        return self._at(points + radius_mm * rings(self.directions(points), 8))
+
+    def _at(self, points: np.ndarray) -> np.ndarray:
+        """Air reads as soft tissue, so that the skin is no edge."""
+        return trilinear(self.ct.voxels, array_indices(self.ct, points)).clip(TISSUE_HU)
+
+
+def rings(axes: np.ndarray, count: int) -> np.ndarray:
+    """Unit vectors (count, n, 3), evenly spread in the plane square to each unit axis (n, 3)."""
+    first = np.cross(axes, np.eye(3)[np.abs(axes).argmin(1)])
+    first /= np.linalg.norm(first, axis=1, keepdims=True)
+    angles = np.linspace(0, 2 * np.pi, count, endpoint=False)[:, None, None]
+    return np.cos(angles) * first + np.sin(angles) * np.cross(axes, first)
+
+
+def _find_metal(rays: Rays, lps_to_head: np.ndarray, threshold_hu: float) -> np.ndarray:
+    """Bool [k, j, i]: the cores of pieces that are denser than bone somewhere, or are a mesh."""
+    ct = rays.ct
+    indices = np.flatnonzero(ct.voxels >= min(threshold_hu, FAINTEST_METAL_HU))
+    values = ct.voxels.ravel()[indices]
+    densest_hu = np.clip(DENSEST_BONE_RATIO * np.percentile(values[::7], 90), *DENSEST_BONE_HU)
+    indices = indices[values >= FAINTEST_METAL_HU]
+    indices = indices[(ct.voxels.ravel()[indices] > densest_hu) | _is_thin(ct, indices)]
+    values = ct.voxels.ravel()[indices]
+    points = ct.to_lps(np.stack(np.unravel_index(indices, ct.voxels.shape)[::-1], 1))
+
+    in_head = transform_points(lps_to_head, points)
+    left, back, up = in_head.T
+    by_teeth = (np.abs(left) < 55) & (back < 10) & (up < -60)
+    in_petrous = (np.abs(left) < 60) & (np.abs(back) < 30) & (up < -20)
+    is_dense = (values > np.where(in_petrous, PETROUS_METAL_HU, densest_hu)) & ~by_teeth
+    is_bar = is_vault(in_head) & ~in_petrous & ~by_teeth
+    is_bar[is_bar] = _is_bar(rays, points[is_bar], values[is_bar])
+
+    kept = is_dense | is_bar
+    indices, values, points, is_dense = (one[kept] for one in (indices, values, points, is_dense))
+    pieces = _pieces(points, max(LINK_MM, 1.2 * ct.spacing.max()))
+    is_sure = np.bincount(pieces, is_dense & (values > SURELY_METAL_RATIO * densest_hu)) > 0
+    is_mesh = np.bincount(pieces) * ct.voxel_mm3 ** (2 / 3) > SMALLEST_MESH_MM2
+    is_mesh &= np.bincount(pieces, is_dense) < np.bincount(pieces, ~is_dense)
+    is_metal = np.zeros(ct.voxels.shape, bool)
+    is_metal.ravel()[indices[(is_sure | is_mesh)[pieces]]] = True
+    return is_metal
+
+
+def _is_thin(ct: Volume, indices: np.ndarray) -> np.ndarray:
+    """Whether the CT falls to half within 2.5 mm to both sides, along any axis of the grid."""
+    flat, (_, height, width) = ct.voxels.ravel(), ct.voxels.shape
+    steps = np.rint(2.5 / ct.spacing).clip(1).astype(int) * (1, width, width * height)
+    sides = [
+        np.maximum(flat.take(indices - step, mode="clip"), flat.take(indices + step, mode="clip"))
+        for step in steps
+    ]
+    return np.minimum.reduce(sides) < flat[indices] // 2
+
+
+def _is_bar(rays: Rays, points: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Whether each voxel lies free and is narrow, as a mesh's bars are. Thin bone is a sheet."""
+    beside = np.array([[-3], [3]]) * rays.blur_mm(points)
+    is_bar = rays.along(points, beside).max(0) < 0.3 * values
+    points, values = points[is_bar], values[is_bar]
+    is_narrow = np.zeros(len(points), bool)
+    for radius_mm in (1.3, 2.0, 2.8):
+        # A sheet that is aslant to the ray is met a little further in or out.
+        moved = (
+            points + mm * rays.directions(points) for mm in (-0.4 * radius_mm, 0, 0.4 * radius_mm)
+        )
+        ring = np.max([rays.around(centres, radius_mm) for centres in moved], axis=0)
+        is_narrow |= np.maximum(ring[:4], ring[4:]).min(0) < 0.65 * values
+    is_bar[is_bar] = is_narrow
+    return is_bar
+
+
+def _pieces(points: np.ndarray, link_mm: float) -> np.ndarray:
+    """Labels (n,) that points share if a chain of steps under `link_mm` joins them."""
+    # Points are pooled in cells, or the pairs would grow as the sixth power of the resolution.
+    cells, owners = np.unique(np.rint(2 * points / link_mm), axis=0, return_inverse=True)
+    pairs = cKDTree(cells).query_pairs(2.3, output_type="ndarray")
+    links = sparse.coo_matrix((np.ones(len(pairs), bool), tuple(pairs.T)), (len(cells),) * 2)
+    return sparse.csgraph.connected_components(links, directed=False)[1][owners.ravel()]
+
+
+def _plate_radii(rays: Rays, metal: np.ndarray) -> np.ndarray:
+    """The radius (n,) of the middle of the plate, or the screw's head, on each metal voxel's ray.
+
+    It is read off the outer flank: the peak itself is clipped, and shifted by the bone under it.
+    """
+    blur_mm, step_mm = rays.blur_mm(metal), 0.25
+    offsets = np.arange(-1.5, 6, step_mm)
+    profiles = rays.along(metal, offsets[:, None])
+    flank = 0.6 * profiles[offsets <= 1.5].max(0)  # a Gaussian's height at one deviation
+    past_peak = np.arange(len(offsets))[:, None] > profiles[offsets <= 1.5].argmax(0)
+    fallen = past_peak & (profiles < flank)
+    first, columns = np.where(fallen.any(0), fallen.argmax(0), -1), np.arange(len(metal))
+    before, after = profiles[first - 1, columns], profiles[first, columns]
+    overshoot = ((flank - after) / (before - after).clip(1)).clip(0, 1)
+    return rays.radii(metal) + offsets[first] - step_mm * overshoot - blur_mm
+
+
+def _without_plates(
+    rays: Rays, points: np.ndarray, middles: np.ndarray, threshold_hu: float
+) -> np.ndarray:
+    """Hounsfield units (n,) at points beside plates whose middles lie at the radii `middles`."""
+    height_mm = rays.radii(points) - middles
+    # Close to the plate its glow is too steep to subtract, so look a little further away.
+    probe_mm = np.copysign(np.maximum(np.abs(height_mm), 2.3 * rays.blur_mm(points)), height_mm)
+    own, mirrored = rays.along(points, np.array([probe_mm, -probe_mm]) - height_mm)
+    # The plate's middle is uncertain, so twice the glow is taken off. Bone is far above that.
+    values = own - 2 * (mirrored - TISSUE_HU)
+    values = np.where((values < 2 * threshold_hu) & (probe_mm != height_mm), TISSUE_HU, values)
+    up_to_plate = threshold_hu + SURFACE_HU_PER_MM * (np.abs(height_mm) - HALF_PLATE_MM)
+    return np.minimum(values, up_to_plate).clip(TISSUE_HU)
