@@ -29,6 +29,7 @@ set(MODULE_PYTHON_SCRIPTS
   neural_anatomy/files/scan.py
   neural_anatomy/files/segmentations.py
   neural_anatomy/files/series.py
+  neural_anatomy/files/staging.py
   neural_anatomy/files/tables.py
   neural_anatomy/files/volumes.py
   neural_anatomy/panel/__init__.py

@@ -106,6 +106,8 @@ def one_line(error: Exception) -> str:
     """An error as one line for the user. One that is not about the input also names its type."""
     if isinstance(error, MemoryError):
         return "There is not enough memory: crop the scan, or close other programs."
+    if isinstance(error, UnicodeEncodeError):
+        return f"The name {error.object[:80]!a} cannot be written as {error.encoding}: change it."
     text = " ".join(str(error).splitlines())
     return text if isinstance(error, InputError | OSError) else f"{type(error).__name__}: {text}"
 
@@ -131,7 +133,7 @@ def run_command(
     try:
         with _interruptible():
             return action(parser.parse_args(argv))
-    except (InputError, OSError, MemoryError) as error:
+    except (InputError, OSError, MemoryError, UnicodeError) as error:
         print(f"{parser.prog}: error: {one_line(error)}", file=sys.stderr)
         return BAD_INPUT
     except KeyboardInterrupt:

@@ -40,6 +40,11 @@ class Volume:
         return np.linalg.norm(self.ijk_to_lps[:3, :3], axis=0)
 
     @property
+    def slice_mm(self) -> float:
+        """How thick the thickest slices were as scanned: here, the longest side of a voxel."""
+        return float(self.spacing.max())
+
+    @property
     def voxel_mm3(self) -> float:
         """The volume of one voxel in cubic millimetres."""
         return float(abs(np.linalg.det(self.ijk_to_lps[:3, :3])))

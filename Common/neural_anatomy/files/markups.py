@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from neural_anatomy.core.volume import MAX_POINTS, check_points
-from neural_anatomy.errors import InputError, check_is_file
+from neural_anatomy.errors import InputError, check_is_file, encodable
 
 MAX_BYTES = 500 * 2**20
 TO_LPS = {"LPS": (1, 1, 1), "RAS": (-1, -1, 1)}
@@ -58,12 +58,19 @@ def stored_markups(path: Path) -> list[StoredMarkup]:
         return list(map(_markup, stored, names))
     except InputError:
         raise
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+    except (
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        RecursionError,
+        OverflowError,
+    ) as error:
         raise InputError("it is not a valid Slicer markups file (.mrk.json).") from error
 
 
 def _markup(stored: dict[str, Any], fallback_name: str) -> StoredMarkup:
-    name = str(stored.get("name") or fallback_name)
+    name = encodable(str(stored.get("name") or fallback_name))
     system, units = stored.get("coordinateSystem", "LPS"), stored.get("coordinateUnits", "mm")
     units = units[0] if isinstance(units, list) else units  # a coded term starts with its value
     if system not in TO_LPS or units not in TO_MM:
@@ -82,4 +89,4 @@ def _markup(stored: dict[str, Any], fallback_name: str) -> StoredMarkup:
     points *= np.multiply(TO_LPS[system], TO_MM[units])
     check_points(points, f"'{name}'")
     descriptions = [point.get("description", "") for point in placed]
-    return StoredMarkup(name, stored["type"], points, descriptions)
+    return StoredMarkup(name, str(stored["type"]), points, descriptions)

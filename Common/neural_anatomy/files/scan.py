@@ -21,6 +21,12 @@ class Scan(Volume):
 
     notes: tuple[str, ...] = ()  # what was assumed or changed in reading; they hold no path
     dicom: tuple["Dataset", ...] = ()  # the headers of the series, if it is one
+    thickest_slice_mm: float = 0.0  # before any interpolation, where the files tell
+
+    @property
+    def slice_mm(self) -> float:
+        """How thick the thickest slices were as scanned, which may be more than their spacing."""
+        return max(super().slice_mm, self.thickest_slice_mm)
 
 
 def check_size(shape: Sequence[int], path: Path) -> None:

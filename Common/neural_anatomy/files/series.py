@@ -84,7 +84,8 @@ def read_series(path: Path, choice: str = "") -> Scan:
     step = (last.corner - first.corner) / (len(even) - 1)  # with the gantry's tilt, as a shear
     ijk_to_lps[:3] = np.column_stack([*first.axes, step, first.corner])
     headers = {one.file: one.header for one in slices}
-    return Scan(voxels, ijk_to_lps, tuple(notes), tuple(headers.values()))
+    thickest = max(float(steps.max()) if uneven else 0.0, *(one.thickness for one in slices))
+    return Scan(voxels, ijk_to_lps, tuple(notes), tuple(headers.values()), thickest)
 
 
 def _find(path: Path) -> list[Slice]:
