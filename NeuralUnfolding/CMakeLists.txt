@@ -100,6 +100,14 @@ set(MODULE_PYTHON_SCRIPTS
   neural_unfolding/targets/markups.py
   neural_unfolding/targets/models.py
   neural_unfolding/targets/phantom.py
+  neural_unfolding/targets/ribcage/__init__.py
+  neural_unfolding/targets/ribcage/candidates.py
+  neural_unfolding/targets/ribcage/chest.py
+  neural_unfolding/targets/ribcage/finding.py
+  neural_unfolding/targets/ribcage/names.py
+  neural_unfolding/targets/ribcage/numbering.py
+  neural_unfolding/targets/ribcage/spine.py
+  neural_unfolding/targets/ribcage/tracking.py
   neural_unfolding/targets/segments.py
   neural_unfolding/targets/surfaces/__init__.py
   neural_unfolding/targets/surfaces/cavity.py

@@ -1,0 +1,1 @@
+"""Finding and numbering the ribs in a bare CT. Start reading at `finding.py`."""

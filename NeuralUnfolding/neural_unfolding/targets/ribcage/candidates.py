@@ -1,0 +1,141 @@
+"""Rods of bone that leave the spine as ribs do, each from its head to its tip."""
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+from scipy.spatial import cKDTree
+
+from neural_anatomy.core.lookup import is_inside
+from neural_anatomy.core.polylines import arc_lengths, resample, unit_vectors
+from neural_anatomy.core.sampling import values_at
+from neural_anatomy.core.volume import Volume
+from neural_unfolding.targets.ribcage.spine import Spine
+from neural_unfolding.targets.ribcage.tracking import NO_BONE, follow, smoothed
+
+SEED_PLANES_MM = (36, 46, 60)  # beside the canal
+SEED_FRONT_MM = np.arange(-50, 31, 2.0)
+FIRST_COURSES = np.radians(list(itertools.product((-30, -5, 20, 45, 70), (-40, -15, 10))))
+FAINTEST_SHARE = 0.2  # of the ridge of a usual rib near the spine
+SHAFT_FROM_MM = 40  # beside the canal, beyond the transverse process
+HEAD_BESIDE_MM, HEAD_FRONT_MM = 17, 13
+NUDGES = np.array(list(itertools.product([0], (-8, -4, 0, 4), (-4, 0, 4))))  # of a neck's bend
+NECK_POINTS = 12
+STERNUM_MM = 30  # in front, only cartilage comes this near to the midline
+CLAIM_MM = 6
+SHORTEST_MM = 40
+
+
+@dataclass(frozen=True, eq=False)
+class Rib:
+    """One rib, or something that looks like one.
+
+    Attributes:
+        side: 1 on the patient's left, and -1 on the right.
+        points: (n, 3) from the head to the tip.
+        depth: Where its head lies, in mm down the spine.
+        score: How much bone it follows, less its bends and gaps.
+    """
+
+    side: int
+    points: np.ndarray
+    depth: int
+    score: float
+
+    @property
+    def length(self) -> float:
+        """Millimetres from the head to the tip."""
+        return float(arc_lengths(self.points)[-1])
+
+    def leaves(self, scan: Volume) -> bool:
+        """Whether it ends at the edge of a scan, and so may go on beyond it."""
+        return not is_inside(scan, self.points[-1] + 8 * np.r_[np.eye(3), -np.eye(3)]).all()
+
+
+def find_seeds(ridges: Volume, spine: Spine) -> tuple[np.ndarray, np.ndarray, float]:
+    """Peaks of the ridges in planes beside the spine.
+
+    Returns:
+        The (n, 3) points, their (n,) sides, and the faintest ridge in HU that counts as bone.
+    """
+    beside = np.outer([1, -1], SEED_PLANES_MM).ravel()
+    axes = spine.axes[::2, None]
+    points = spine.points[::2, None] + SEED_FRONT_MM[:, None] * axes[:, :, 1]
+    points = points + beside[:, None, None, None] * axes[:, :, 0]
+    values = values_at(ridges, points)
+    peaks = (values == ndimage.maximum_filter(values, (1, 5, 5))) & (values > 0)
+    strongest = np.sort(values[peaks])[-len(spine.points) // 5 :]
+    faintest = FAINTEST_SHARE * float(np.median(strongest)) if peaks.any() else np.inf
+    peaks &= values > 1.3 * faintest
+    return points[peaks], np.sign(beside)[np.nonzero(peaks)[0]], faintest
+
+
+def find_candidates(gains: Volume, spine: Spine, seeds: np.ndarray, sides: np.ndarray) -> list[Rib]:
+    """Follow each seed outwards and back to the spine, and keep the best track of each bone."""
+    courses = np.broadcast_to(FIRST_COURSES, (len(seeds), *FIRST_COURSES.shape))
+    tracks, _ = follow(gains, spine.front, seeds, sides, courses)
+    found = (
+        with_head(gains, spine, track, int(side), int(depth))
+        for track, side, depth in zip(tracks, sides, spine.depth(seeds), strict=True)
+    )
+    kept: list[Rib] = []
+    for rib in sorted(filter(None, found), key=lambda rib: -rib.score):
+        if (own := _unclaimed_part(gains, rib, kept)) and own.length > SHORTEST_MM:
+            kept.append(own)
+    return sorted(kept, key=lambda rib: rib.depth)
+
+
+def with_head(gains: Volume, spine: Spine, track: np.ndarray, side: int, depth: int) -> Rib | None:
+    """Join a track that starts near `depth` to a vertebral body, by the arc that is most on bone.
+
+    None if it is no more than a transverse process, or no bone leads to the spine.
+    """
+    places = spine.offsets(track, depth) * [side, 1, 1]
+    in_front = np.logical_or.accumulate(places[:, 1] > 50) & (places[:, 0] < STERNUM_MM)
+    on_shaft = np.logical_or.accumulate(places[:, 0] >= SHAFT_FROM_MM)
+    shaft = track[on_shaft & ~np.logical_or.accumulate(in_front)]
+    if len(shaft) < 3:
+        return None
+    inward = unit_vectors(shaft[0] - shaft[min(4, len(shaft) - 1)])
+    # A rib that falls from the spine has its head higher up, by less than its slope would say.
+    start = spine.offsets(shaft[0], depth) * [side, 1, 1]
+    rise = 0.7 * (start[0] - HEAD_BESIDE_MM) * (inward @ spine.axes[depth, 2])
+    shifts = np.arange(-12, 13, 2)
+    depths = (round(depth - start[2] - rise) + shifts).clip(0, len(spine.points) - 1)
+    sites = [[side * HEAD_BESIDE_MM, HEAD_FRONT_MM + shift, 0] for shift in (-3, 2)]
+    heads = (spine.points[depths, None] + sites @ spine.axes[depths])[:, :, None, None]
+    spans = np.linalg.norm(heads - shaft[0], axis=-1, keepdims=True)
+    bends = shaft[0] + 0.4 * spans * inward + (NUDGES @ spine.axes[depth])[:, None]
+    share = np.linspace(0, 1, 12, endpoint=False)[:, None]
+    arcs = (1 - share) ** 2 * heads + 2 * share * (1 - share) * bends + share**2 * shaft[0]
+    on_bone = values_at(gains, arcs, NO_BONE).mean(-1)
+    merit = on_bone - 0.004 * np.linalg.norm(NUDGES, axis=1) - (shifts[:, None, None] / 28) ** 2
+    best = np.unravel_index(merit.argmax(), merit.shape)
+    if on_bone[best] < 0 and is_inside(gains, arcs[best]).all():
+        return None
+    return _scored(gains, side, resample(np.r_[arcs[best], shaft], 2.0), int(depths[best[0]]))
+
+
+def _scored(gains: Volume, side: int, points: np.ndarray, depth: int) -> Rib:
+    """A rib, cut where its gains add up to most, with that sum less its bends as the score."""
+    bends = np.linalg.norm(np.diff(smoothed(points, 2.0), 2, axis=0), axis=1) / 2
+    totals = np.cumsum(values_at(gains, points, NO_BONE)) / 2
+    end = max(int(totals.argmax()), 2)
+    return Rib(side, points[: end + 1], depth, float(totals[end] - 3 * (bends[:end] ** 2).sum()))
+
+
+def _unclaimed_part(gains: Volume, rib: Rib, kept: list[Rib]) -> Rib | None:
+    """A candidate up to where it runs onto a better one, or None if it has no shaft of its own."""
+    others = [other for other in kept if other.side == rib.side]
+    if not others:
+        return rib
+    if min(abs(rib.depth - other.depth) for other in others) < 7:
+        return None
+    gaps = cKDTree(np.concatenate([other.points for other in others])).query(rib.points)[0]
+    shared = np.flatnonzero(gaps[NECK_POINTS:] < CLAIM_MM)
+    if not len(shared):
+        return rib
+    if shared[0] < 15:
+        return None
+    return _scored(gains, rib.side, rib.points[: NECK_POINTS + shared[0] - 5], rib.depth)

@@ -1,0 +1,118 @@
+"""Finding the chest in a CT, and the bone in it, at the size of an adult.
+
+A child's chest is enlarged, so that every length in this package is in an adult's millimetres.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from neural_anatomy.core.grids import box_around, corners, grid_around, padded, resample
+from neural_anatomy.core.hounsfield import is_ct
+from neural_anatomy.core.sampling import block_sizes, downsampled
+from neural_anatomy.core.volume import Volume, bounding_box
+from neural_anatomy.errors import InputError
+
+SURVEY_MM, VOXEL_MM = 4.0, 2.0
+AIR_HU, AERATED_HU = -1000, -350
+SOFT_HU, DENSE_HU = 70, 600  # bone counts between these, so that metal is no brighter than cortex
+ADULT_SECTION_MM2 = 48_000  # the cross-section of a slim adult's chest
+LEAST_LUNG_ML = 200  # in an adult. The sinuses and the pharynx hold less.
+ABOVE_LUNGS_MM, CAGE_HEIGHT_MM, AROUND_LUNGS_MM = 50, 440, 210
+LUNG_MARGIN = 4  # voxels around the mask of the lungs
+IN_SLICE = ndimage.generate_binary_structure(2, 1)[None]
+
+
+@dataclass(frozen=True, eq=False)
+class Chest:
+    """What the search for ribs looks at. Points are the scan's LPS millimetres over `scale`.
+
+    Attributes:
+        scale: The patient's size as a share of an adult's, at most 1.
+        bone: HU above soft tissue, on a grid along the patient's axes.
+        ridges: How much brighter than its surroundings a rod of a rib's width is, in HU.
+        pleura: 1 within a rib's thickness of a lung, falling to 0 farther away.
+        apex: The height of the top of the lungs.
+        middle: (3,) the centre of the trunk at the height of the lungs.
+        scan: The scan itself, which tells what lies outside it.
+    """
+
+    scale: float
+    bone: Volume
+    ridges: Volume
+    pleura: Volume
+    apex: float
+    middle: np.ndarray
+    scan: Volume
+
+
+def is_chest_ct(scan: Volume) -> bool:
+    """Whether a volume is a CT that shows lungs, as a head CT does not."""
+    return is_ct(scan) and _survey(scan) is not None
+
+
+def find_chest(scan: Volume) -> Chest:
+    """Cut the chest out of a CT. Raises InputError if it is no CT, or shows no lungs."""
+    if not is_ct(scan):
+        raise InputError(
+            "Ribs are found only in a CT in Hounsfield units, and this volume has no values "
+            "as low as fat or air."
+        )
+    survey = _survey(scan)
+    if survey is None:
+        raise InputError("No ribs were found: the scan shows no lungs, so it is not of a chest.")
+    scale, lungs, trunk = survey
+    enlarge = np.diag([1 / scale] * 3 + [1])
+    scan, lungs = (Volume(each.voxels, enlarge @ each.ijk_to_lps) for each in (scan, lungs))
+    trunk = trunk / scale
+    middle, apex = trunk.mean(0), float(corners(lungs)[:, 2].max() - LUNG_MARGIN * lungs.spacing[2])
+    low = np.maximum(trunk.min(0), middle - AROUND_LUNGS_MM)
+    high = np.minimum(trunk.max(0), middle + AROUND_LUNGS_MM)
+    heights = corners(scan)[:, 2]
+    low[2] = max(apex - CAGE_HEIGHT_MM, heights.min())
+    high[2] = min(apex + ABOVE_LUNGS_MM, heights.max())
+    grid = grid_around(np.array([low, high]), np.eye(3), VOXEL_MM, 0)
+
+    # Averaging first quiets noise. Clipping next keeps a thin cortex from drowning in the lung.
+    fine = downsampled(scan.crop(box_around(scan, corners(grid), 0)), 0.7 * VOXEL_MM)
+    bone = resample(fine.with_voxels(fine.voxels.clip(SOFT_HU, DENSE_HU) - SOFT_HU), grid)
+    rods = ndimage.gaussian_filter(bone.voxels, 2.2 / VOXEL_MM, truncate=2.5)
+    ridges = rods - ndimage.uniform_filter(rods, 9)
+    near = ndimage.gaussian_filter(lungs.voxels, 5 / lungs.spacing[0], output=np.float32)
+    pleura = resample(lungs.with_voxels((near / 0.12).clip(0, 1)), grid)
+    return Chest(scale, bone, bone.with_voxels(ridges), pleura, apex, middle, scan)
+
+
+def _survey(scan: Volume) -> tuple[float, Volume, np.ndarray] | None:
+    """The patient's scale, a mask of the lungs, and LPS points in the trunk around them."""
+    steps = block_sizes(scan, SURVEY_MM / 2)[::-1]
+    sparse = scan.crop(tuple(slice(None, None, step) for step in steps))
+    coarse = resample(sparse, grid_around(corners(scan), np.eye(3), SURVEY_MM, 0), AIR_HU)
+    tissue = coarse.voxels > AERATED_HU
+    # The table's thin shell would enclose air too, so the body is what survives an erosion.
+    solid = _largest(ndimage.binary_erosion(tissue, IN_SLICE), 1.0)
+    body = ndimage.binary_dilation(solid, IN_SLICE, 3, tissue)
+    spaces = ndimage.label(np.pad(~body, ((0, 0), (1, 1), (1, 1)), constant_values=True),
+                           np.pad(IN_SLICE, ((1, 1), (0, 0), (0, 0))))[0]  # fmt: skip
+    trunk = spaces[:, 1:-1, 1:-1] != spaces[:, :1, :1]
+    aerated = ndimage.uniform_filter(coarse.voxels, (1, 3, 3)) < AERATED_HU
+    lungs = _largest(ndimage.binary_erosion(trunk & aerated, IN_SLICE, 2), 0.25)
+    areas = lungs.sum((1, 2))
+    if not areas.any():
+        return None
+    trunk[areas < areas.max() / 2] = False
+    sections = trunk.sum((1, 2)) * SURVEY_MM**2
+    scale = min(float(np.sqrt(sections.max() / ADULT_SECTION_MM2)), 1.0)
+    lungs = ndimage.binary_dilation(lungs, IN_SLICE, 2)
+    if lungs.sum() * coarse.voxel_mm3 / 1000 < LEAST_LUNG_ML * scale**3:
+        return None
+    mask = padded(coarse.with_voxels(lungs).crop(bounding_box(lungs)), LUNG_MARGIN)
+    return scale, mask, coarse.centres(trunk)
+
+
+def _largest(mask: np.ndarray, share: float) -> np.ndarray:
+    """The connected parts of a mask that have at least `share` of the size of its largest."""
+    labels = ndimage.label(mask)[0]
+    sizes = np.bincount(labels[mask], minlength=1)
+    return (sizes >= max(share * sizes.max(), 1))[labels]

@@ -1,0 +1,154 @@
+"""Numbering ribs by the likeliest chain of levels down the spine.
+
+Each cost is about the negative logarithm of a probability. A numbering pays for ribs of the wrong
+shape, for uneven spaces, and for numbers that it leaves out, and gains for each rib that it
+explains. A number is sure if every numbering that gives its rib another costs much more.
+"""
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+
+from neural_anatomy.core.lookup import is_inside
+from neural_unfolding.targets.ribcage.candidates import Rib
+from neural_unfolding.targets.ribcage.chest import Chest
+from neural_unfolding.targets.ribcage.spine import Spine
+
+# An adult's ribs 1 to 13: the length and the reach to the side, as shares of the longest and the
+# widest, and how many millimetres down the spine from the first each head lies.
+LENGTHS = np.array([0.38, 0.67, 0.85, 0.94, 0.99, 1, 1, 0.96, 0.87, 0.73, 0.55, 0.33, 0.2])
+LENGTH_SPREADS = np.array([0.12, *[0.08] * 9, 0.09, 0.11, 0.1])
+REACHES = np.array([0.48, 0.72, 0.85, 0.92, 0.95, 0.98, 1, 1, 1, 1, 0.9, 0.65, 0.5])
+REACH_SPREADS = np.array([0.06] * 9 + [0.08, 0.1, 0.14, 0.14])
+DEPTHS_MM = np.cumsum([0, 18, 21, 22, 22, 22, 23, 24, 25, 27, 30, 32, 33])
+NUMBERS = np.arange(1, 14)
+STATURES = (0.8, 0.9, 1.0, 1.1, 1.2)  # of the spine, against the depths above
+APEX_MM, APEX_SPREAD_MM = 10, 9  # the first head lies this far above the top of the lungs
+PAIRED_MM = 14
+RIB_GAIN, UNPAIRED_COST, SKIPPED_COST = 4.0, 1.5, 4.0
+LAST_COSTS = np.array([*[7.0] * 10, 2.0, 0.0, 2.5])  # one person in twenty has 11 or 13 pairs
+SURE_MARGIN = 4.0
+
+
+@dataclass(frozen=True, eq=False)
+class NumberedRib:
+    """A rib with its number from the top, and by how much any other number would cost more."""
+
+    rib: Rib
+    number: int
+    margin: float
+
+    @property
+    def sure(self) -> bool:
+        """Whether the number can be relied on."""
+        return self.margin >= SURE_MARGIN
+
+
+def number_ribs(ribs: list[Rib], chest: Chest, spine: Spine) -> list[NumberedRib]:
+    """Choose the true ribs among one or more candidates, and number them."""
+    levels = [[index] for index in range(len(ribs))] + [
+        [one, other]
+        for one, other in itertools.combinations(range(len(ribs)), 2)
+        if ribs[one].side != ribs[other].side
+        and abs(ribs[one].depth - ribs[other].depth) <= PAIRED_MM
+    ]
+    levels.sort(key=lambda level: np.mean([ribs[index].depth for index in level]))
+    members = np.array([np.isin(range(len(ribs)), level) for level in levels])
+    depths = members @ [rib.depth for rib in ribs] / members.sum(1)
+    own = members @ _rib_costs(ribs, chest, spine)
+    own += UNPAIRED_COST * (members.sum(1, keepdims=True) == 1)
+    own += (
+        (members * np.abs([rib.depth for rib in ribs] - depths[:, None])).max(1)[:, None] / 6
+    ) ** 2
+    may_follow = (depths - depths[:, None] > 6) & ~(members @ members.T)
+
+    totals = np.min(
+        [
+            _chain_totals(
+                own,
+                np.where(may_follow[:, None, :, None], _space_costs(depths, stature), np.inf),
+                *_end_costs(depths, stature, chest, spine),
+            )
+            for stature in STATURES
+        ],
+        axis=0,
+    )
+    numbered = []
+    for rib, holds in zip(ribs, members.T, strict=True):
+        costs = totals[holds].min(0)
+        best, second = np.sort(costs)[:2]
+        if best < totals.min() + 1e-6:
+            numbered.append(NumberedRib(rib, int(NUMBERS[costs.argmin()]), float(second - best)))
+    return numbered
+
+
+def longest(ribs: list[Rib]) -> float:
+    """The length in mm of this patient's longest ribs, unmoved by a few that ran on too far."""
+    return float(np.median(sorted(rib.length for rib in ribs)[-8:]))
+
+
+def _misfit(deviations: np.ndarray) -> np.ndarray:
+    """The cost of values that lie so many spreads from the usual. Freaks are not rare."""
+    return 2 * np.log1p(deviations**2 / 4)
+
+
+def _rib_costs(ribs: list[Rib], chest: Chest, spine: Spine) -> np.ndarray:
+    """The (ribs, 13) cost of each number for each rib, by its shape, less the gain for its bone."""
+    left = np.cross([0, 0, 1], spine.front)
+    outward = [rib.side * (rib.points - spine.points[rib.depth]) @ left for rib in ribs]
+    # The two sides differ in scoliosis and after surgery, so each is measured against itself.
+    reaches, sides = np.array([each.max() for each in outward]), np.array([r.side for r in ribs])
+    widest = {side: np.median(np.sort(reaches[sides == side])[-6:]) for side in set(sides)}
+    costs, full = [], longest(ribs)
+    for rib, beside in zip(ribs, outward, strict=True):
+        long = (rib.length / full - LENGTHS) / LENGTH_SPREADS
+        wide = (beside.max() / widest[rib.side] - REACHES) / REACH_SPREADS
+        # A rib that leaves the scan, or is broken, may be longer and wider than it looks.
+        shortfall = 0.0 if rib.leaves(chest.scan) else 1.5
+        has_turned = beside[-1] < beside.max() - 4
+        cost = np.minimum(_misfit(long), np.where(long < 0, shortfall, np.inf)) / 2
+        cost += np.minimum(_misfit(wide), np.where((wide < 0) & ~has_turned, shortfall, np.inf))
+        costs.append(cost - min(0.6 * rib.score, RIB_GAIN))
+    return np.array(costs)
+
+
+def _space_costs(depths: np.ndarray, stature: float) -> np.ndarray:
+    """The cost [level, number, next level, next number] of the space between two levels."""
+    usual = stature * (DEPTHS_MM - DEPTHS_MM[:, None])[:, None, :]
+    skipped = (NUMBERS - NUMBERS[:, None] - 1)[:, None, :]
+    spaces = (depths - depths[:, None])[:, None, :, None]
+    costs = ((spaces - usual) / (4 + 0.07 * np.abs(usual))) ** 2 / 2 + SKIPPED_COST * skipped
+    return np.where(skipped >= 0, costs, np.inf)
+
+
+def _end_costs(
+    depths: np.ndarray, stature: float, chest: Chest, spine: Spine
+) -> tuple[np.ndarray, np.ndarray]:
+    """The (levels, 13) costs of being the first level that is found, and of being the last."""
+    seen = np.flatnonzero(is_inside(chest.scan, spine.points))
+    # [level, its number, another number]: where that other rib's head would be.
+    others = depths[:, None, None] + stature * (DEPTHS_MM - DEPTHS_MM[:, None])
+    in_view = (others > seen[0] + 8) & (others < seen[-1] - 20)
+    first = SKIPPED_COST * (in_view & (NUMBERS[:, None] > NUMBERS)).sum(2)
+    # If the scan cuts the lungs off, their top is only known to be higher still.
+    heights = np.interp(others[..., 0], np.arange(len(spine.points)), spine.points[:, 2])
+    above = (heights - others[..., 0].clip(max=0) - chest.apex - APEX_MM) / APEX_SPREAD_MM
+    if chest.apex > spine.points[seen[0], 2] - 8:
+        above = above.clip(max=0)
+    next_in_view = np.pad(np.diagonal(in_view, 1, 1, 2), ((0, 0), (0, 1)), constant_values=True)
+    return first + _misfit(above), LAST_COSTS * next_in_view
+
+
+def _chain_totals(
+    own: np.ndarray, spaces: np.ndarray, first: np.ndarray, last: np.ndarray
+) -> np.ndarray:
+    """The (levels, 13) cost of the best whole chain in which each level has each number."""
+    above, below = first + own, last.copy()
+    for level in range(1, len(own)):
+        through = (above[:level, :, None] + spaces[:level, :, level]).min((0, 1))
+        above[level] = np.minimum(above[level], through + own[level])
+    for level in range(len(own) - 2, -1, -1):
+        through = (spaces[level, :, level + 1 :] + (below + own)[level + 1 :]).min((1, 2))
+        below[level] = np.minimum(below[level], through)
+    return above + below
