@@ -20,7 +20,7 @@ SPINE_BEYOND_MM = 10
 
 
 @dataclass(frozen=True, eq=False)
-class RibCage:
+class FoundRibs:
     """The ribs of a scan.
 
     Attributes:
@@ -33,7 +33,7 @@ class RibCage:
     notes: list[str]
 
 
-def rib_cage_job(scan: Volume) -> Job[RibCage]:
+def find_ribs_job(scan: Volume) -> Job[FoundRibs]:
     """Find and number the ribs of a CT. Raises InputError, with the cause, if it shows none."""
     yield Progress("Finding the chest", 0.0)
     chest = find_chest(scan)
@@ -51,7 +51,7 @@ def rib_cage_job(scan: Volume) -> Job[RibCage]:
     targets = [
         rib_target(str(name), each.rib, chest) for name, each in zip(names, ribs, strict=True)
     ]
-    return RibCage([*targets, _spine_target(spine, ribs, chest)], _notes(names))
+    return FoundRibs([*targets, _spine_target(spine, ribs, chest)], _notes(names))
 
 
 def rib_target(name: str, rib: Rib, chest: Chest) -> Target:

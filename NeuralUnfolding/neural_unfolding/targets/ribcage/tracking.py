@@ -121,7 +121,7 @@ def _course_cost(heading: np.ndarray, slope: np.ndarray) -> np.ndarray:
 
 
 def _best_distinct(points: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """The (n, BEAM) best of each row's candidates, best first, and only one from each small cell."""
+    """The (n, BEAM) best of each row's candidates, best first, and one at most from a small cell."""
     rows = np.arange(len(scores))[:, None]
     cells = np.floor(points / 1.5) @ [1e3, 1e7, 1e11]
     order = np.argsort(cells - cells[:, :1] - scores, axis=1)
