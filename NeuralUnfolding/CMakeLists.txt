@@ -60,9 +60,13 @@ set(MODULE_PYTHON_SCRIPTS
   neural_unfolding/panel/target_list.py
   neural_unfolding/panel/unfolding.py
   neural_unfolding/quality/__init__.py
+  neural_unfolding/quality/appearance.py
+  neural_unfolding/quality/continuing.py
   neural_unfolding/quality/coverage.py
   neural_unfolding/quality/marks.py
+  neural_unfolding/quality/registration.py
   neural_unfolding/quality/review.py
+  neural_unfolding/quality/signs.py
   neural_unfolding/reading_settings.py
   neural_unfolding/reformat/__init__.py
   neural_unfolding/reformat/axes.py

@@ -55,7 +55,8 @@ def make_parser() -> Parser:
         prog="neural-unfold",
         description="Fit a sheet through curves in a scan, and read it out as a flat image.",
         epilog="The exit status is 2 for bad input, and 3 if the files were written but a target "
-        "is torn or off the sheet. This is research software, not a medical device.",
+        "is torn, off the sheet or not on its anatomy. This is research software, not a "
+        "medical device.",
     )
     parser.add_argument(
         "volume", nargs="?", type=Path, metavar="VOLUME", help="a 3D image file, or a DICOM folder"
@@ -171,7 +172,7 @@ def unfold(arguments: argparse.Namespace) -> Outcome:
     result = run_with_bar(Pipeline(request, [saved] if saved else []).run())
 
     if reading.flat_markups:
-        check_same_image(result, arguments.fit)
+        check_same_image(result, view.spin, arguments.fit)
     filing = api.Filing(exports, found.derived, dicom_source)
     api.write_result(result, arguments.output, window, reading, filing)
     return announce(result, reading.notes, unused_options(arguments, fit), arguments.output)

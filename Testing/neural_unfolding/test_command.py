@@ -57,7 +57,7 @@ def test_the_files_agree_with_each_other_and_the_scan(tmp_path):
 
 
 def test_what_no_sheet_can_hold_is_marked_and_exits_with_3(tmp_path, capsys):
-    assert run(tmp_path, tangle()) == 3
+    assert run(tmp_path, tangle(), "--no-second-sheet") == 3
     report = json.loads((tmp_path / "out" / "report.json").read_text())
     assert {"torn", "off"} & {mark["fault"] for t in report["targets"] for mark in t["marks"]}
     assert "warning" in capsys.readouterr().err

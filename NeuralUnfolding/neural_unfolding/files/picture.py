@@ -6,12 +6,13 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 from scipy import ndimage
 
-from neural_anatomy.core.polylines import arc_lengths
+from neural_anatomy.core.polylines import arc_lengths, resample
 from neural_anatomy.core.segmentation import Segmentation
 from neural_anatomy.files import drawing
 from neural_anatomy.files.drawing import Colour
 from neural_unfolding.files.preview import (
     DASH_PIXELS,
+    SIGN_COLOURS,
     LegendRow,
     draw_marks,
     draw_scale,
@@ -20,8 +21,9 @@ from neural_unfolding.files.preview import (
     to_picture,
 )
 from neural_unfolding.jobs.unfolding import Unfolding
+from neural_unfolding.quality.signs import SIGNS
 from neural_unfolding.reading_settings import ViewSettings
-from neural_unfolding.reformat.name_placement import Box, place_names
+from neural_unfolding.reformat.name_placement import Box, place_all_names, rib_sides
 from neural_unfolding.targets.markups import Markup
 
 LEAST_PIXELS = 1100
@@ -33,6 +35,7 @@ NAME: Colour = (255, 225, 150)
 BRIDGE: Colour = (70, 255, 140)
 MARKUP: Colour = (255, 120, 120)
 OUTSIDE_WORDS: Colour = (102, 144, 216)
+SEAM: Colour = (90, 110, 150)
 SEGMENT_OPACITY = 0.2
 
 
@@ -47,11 +50,12 @@ def draw_names(
     """Write each name beside its line of (x, y) pixels. Returns how many found no room."""
     names, lines = [_one_line(name) for name, _ in named], [line for _, line in named]
     sizes = [(drawing.font(TEXT).getlength(name) + 2, TEXT + 2.0) for name in names]
-    labels = place_names(lines, sizes, picture.size, avoid)
+    labels = place_all_names(names, lines, sizes, picture.size, avoid)
     pen = ImageDraw.Draw(picture)
     for label in filter(None, labels):
-        # The leader stops short of the curve, where it could pass for a fracture.
-        pen.line([*label.nearest, *(label.anchor + 0.45 * (label.nearest - label.anchor))], NAME)
+        # The leader is dotted and stops short of the curve, or it could pass for a fracture.
+        leader = resample(np.array([label.anchor, label.nearest]), 3)
+        pen.point(leader[min(3, len(leader) // 2) :].ravel().tolist(), NAME)
     for name, place in zip(names, labels, strict=True):
         if place:
             drawing.draw_text(picture, tuple(place.corner), name, size=TEXT, colour=NAME)
@@ -83,8 +87,10 @@ def draw_bridges(picture: Image.Image, sheet: Unfolding) -> None:
 
 
 def notes_legend(sheet: Unfolding, outside: str = "Slate blue") -> LegendRow:
-    """The legend of bridges and of pixels beyond the scan. `outside` says how those look."""
+    """The legend of bridges, signs and pixels beyond the scan. `outside` says how those look."""
     entries: LegendRow = [("Dashed: a bridged gap", BRIDGE)] if bridge_uv(sheet) else []
+    for kind in sheet.review.sign_kinds:
+        entries.append((f"Arrowhead: {SIGNS[kind]}", SIGN_COLOURS[kind]))
     if not sheet.image.inside.all():
         entries.append((f"{outside}: outside the scan", OUTSIDE_WORDS))
     return entries
@@ -123,13 +129,17 @@ def describe_view(view: ViewSettings, depths: np.ndarray) -> str:
         words = f"{view.projection.capitalize()} of {depths[0]:+.1f} to {depths[-1]:+.1f} mm"
     else:
         words = f"Layer at {depths[0]:+.1f} mm" if depths[0] else "On the sheet"
+    if view.spin:
+        words += f", spun {view.spin:g} degrees"
     return f"{words}, bone left out" if view.hide_bone else words
 
 
 def with_frame(
-    picture: Image.Image, sheet: Unfolding, legend: Sequence[LegendRow]
+    picture: Image.Image, sheet: Unfolding, legend: Sequence[LegendRow], gutter: int = 0
 ) -> tuple[Image.Image, tuple[int, int]]:
     """Add the edge letters around a picture of `sheet`, and the scale bar and legend below it.
+
+    `gutter` is how many pixels at each side of the picture lie beyond the flat image.
 
     Returns:
         The page, and the (x, y) pixel of the picture's top left corner on it.
@@ -150,7 +160,7 @@ def with_frame(
     page = Image.new("RGB", (width, y + 6), drawing.BACKGROUND)
     strip = Image.new("RGB", (width, LINE + 10), drawing.BACKGROUND)
     raster = sheet.image.raster
-    draw_scale(strip, raster.pixel * raster.shape[1] / picture.width)
+    draw_scale(strip, raster.pixel * raster.shape[1] / (picture.width - 2 * gutter))
     left = (width - upper.width) // 2
     page.paste(upper, (left, 0))
     page.paste(strip, (0, upper.height))
@@ -167,6 +177,8 @@ def draw_picture(
     names: bool = True,
     overlay: tuple[Segmentation, Sequence[np.ndarray]] | None = None,
     markups: Sequence[tuple[str, Markup]] = (),
+    seams: np.ndarray | None = None,
+    warning: str | None = None,
 ) -> Image.Image:
     """Draw flat.png.
 
@@ -177,6 +189,8 @@ def draw_picture(
         names: Whether to write each target's name beside it.
         overlay: Segments, with their labels [row, column] from `Layers.segments`.
         markups: Each markup's label, and the markup in flat mm (right, down, depth).
+        seams: A mask [row, column] of the edges of the spun strips.
+        warning: One more sentence for the legend.
     """
     rows, columns = sheet.image.raster.shape
     zoom = max(1, LEAST_PIXELS / max(rows, columns))
@@ -185,7 +199,11 @@ def draw_picture(
     draw_marks(picture, sheet)
     draw_bridges(picture, sheet)
     notes = notes_legend(sheet)
-    named = [(t.target.name, t.uv) for t in sheet.review.traces if names]
+    if seams is not None:
+        picture.paste(SEAM, mask=Image.fromarray(np.uint8(128) * seams).resize(picture.size))
+        notes.append(("Thin lines: edges of the spun strips", OUTSIDE_WORDS))
+    # A curve that is astray would give its name to whatever lies under it.
+    named = [(t.target.name, t.uv) for t in sheet.review.traces if names and not t.is_astray]
     pen = ImageDraw.Draw(picture)
     for text, markup in markups:
         origin = sheet.image.raster.origin
@@ -195,7 +213,11 @@ def draw_picture(
         for x, y in to_picture(picture, sheet, origin + markup.points[:, 1::-1]):
             pen.ellipse((x - 6, y - 6, x + 6, y + 6), outline=MARKUP)
         named.append((text, uv))
-    lines = [(text, np.array(to_picture(picture, sheet, uv))) for text, uv in named]
+    texts = [_one_line(text) for text, _ in named]
+    in_columns = [text for text, side in zip(texts, rib_sides(texts), strict=True) if side]
+    gutter = round(max((drawing.font(TEXT).getlength(t) + TEXT for t in in_columns), default=0))
+    lines = [(text, np.add(to_picture(picture, sheet, uv), (gutter, 0))) for text, uv in named]
+    picture = ImageOps.expand(picture, (gutter, 0), drawing.BACKGROUND)
     if lines and (hidden := draw_names(picture, lines)):
         notes.append((f"Names with no room: {hidden}", NAME))
     window = f"Window {limits[1] - limits[0]:.4g}, level {sum(limits) / 2:.4g}"
@@ -203,7 +225,8 @@ def draw_picture(
     legend = [
         [(caption, drawing.WHITE), (window, drawing.WHITE), *notes],
         marks_legend(sheet),
+        [(warning, drawing.WARNING)] if warning else [],
         segments,
         [(closing, drawing.WHITE)],
     ]
-    return with_frame(picture, sheet, legend)[0]
+    return with_frame(picture, sheet, legend, gutter)[0]

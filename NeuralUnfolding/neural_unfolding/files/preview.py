@@ -4,18 +4,19 @@ import numpy as np
 from PIL import Image, ImageDraw
 from scipy import ndimage
 
-from neural_anatomy.core.polylines import arc_lengths
+from neural_anatomy.core.polylines import arc_lengths, unit_vectors
 from neural_anatomy.files import drawing
 from neural_anatomy.files.drawing import Colour
 from neural_unfolding.jobs.unfolding import Unfolding
 from neural_unfolding.quality.marks import FAULTS
+from neural_unfolding.quality.signs import SIGNS
 from neural_unfolding.reformat.flat_image import FlatImage
 from neural_unfolding.settings import ExportSettings
 from neural_unfolding.targets.target import length_unit
 
 PANEL_PIXELS = 900
 NARROWEST_PANEL = 420
-FOOTER_PIXELS = 104
+FOOTER_PIXELS, LINE_PIXELS = 104, 22
 GAP_PIXELS = 10
 DISTORTION_PERCENT = 25
 DISTORTION_COLOURS: tuple[Colour, ...] = ((40, 100, 225), (235, 235, 235), (220, 55, 40))
@@ -30,7 +31,11 @@ FAULT_COLOURS: dict[str, Colour] = {
     "width": (255, 230, 40),
     "off": (255, 140, 0),
     "torn": (255, 40, 200),
+    "astray": drawing.WARNING,
 }
+SIGN_COLOURS: dict[str, Colour] = {"continues": (90, 190, 255)}
+SIGN_PIXELS = 9
+NO_MARKS = "No target is torn, off the sheet or wrong in width. The rest is not checked."
 WINDOW_UNITS = 15.0  # the automatic window suits what lies this near the targets
 WINDOW_OFFSETS = np.indices((7, 7)).reshape(2, -1).T / 3 - 1  # a square grid, from -1 to 1
 MARK_PIXELS = 11  # marks outline a stretch from this far, and leave the anatomy in view
@@ -78,6 +83,18 @@ def draw_marks(picture: Image.Image, unfolding: Unfolding) -> None:
                     pen.ellipse((x - reach, y - reach, x + reach, y + reach), fill)
         pixels[np.array(outline)] = colour
     picture.paste(Image.fromarray(pixels))
+    for sign in unfolding.review.signs:
+        tip, ahead = np.array(to_picture(picture, unfolding, sign.uv + [[0], [1]] * sign.heading))
+        draw_sign(picture, sign.kind, tip, ahead - tip)
+
+
+def draw_sign(picture: Image.Image, kind: str, tip: np.ndarray, heading: np.ndarray) -> None:
+    """Draw an open arrowhead of one of SIGNS. Its tip and direction are in (x, y) pixels."""
+    back = -SIGN_PIXELS * unit_vectors(heading)
+    aside = 0.6 * back[::-1] * (1, -1)
+    corners = np.ravel([tip + back + aside, tip, tip + back - aside]).tolist()
+    for colour, width in ((drawing.BACKGROUND, 4), (SIGN_COLOURS[kind], 2)):
+        ImageDraw.Draw(picture).line(corners, colour, width, "curve")
 
 
 def to_picture(
@@ -137,7 +154,7 @@ def marks_legend(unfolding: Unfolding) -> LegendRow:
         entries.append(("fold", FOLD))
     if review.repeats.any():
         entries.append(("shown twice", REPEAT))
-    heading = "Outlined:" if entries else "No stretch is torn, off the sheet or wrong in width."
+    heading = "Outlined:" if entries else NO_MARKS
     return [(heading, drawing.WHITE), *entries]
 
 
@@ -151,10 +168,11 @@ def _draw_footer(picture: Image.Image, unfolding: Unfolding, top: int) -> None:
         f"Distance to the sheet: mean {figures['distance_mean_mm']:.2f} mm, "
         f"most {figures['distance_max_mm']:.2f} mm",
         "" if unfolding.image.inside.all() else "Slate blue is outside the scan.",
+        *(f"Arrowhead: {SIGNS[kind]}." for kind in unfolding.review.sign_kinds),
         "Lengths are approximate. For research, not for diagnosis.",
     )
     for row, note in enumerate(filter(None, notes), start=1):
-        drawing.draw_text(picture, (GAP_PIXELS, top + 8 + 22 * row), note, size=14)
+        drawing.draw_text(picture, (GAP_PIXELS, top + 8 + LINE_PIXELS * row), note, size=14)
 
 
 def draw_preview(unfolding: Unfolding, settings: ExportSettings | None = None) -> Image.Image:
@@ -185,9 +203,8 @@ def _draw_sheet(unfolding: Unfolding, limits: tuple[float, float], pixel_mm: flo
     _draw_targets(overlay, unfolding)
 
     column = max(width, NARROWEST_PANEL) + GAP_PIXELS
-    preview = Image.new(
-        "RGB", (2 * column + GAP_PIXELS, height + FOOTER_PIXELS), drawing.BACKGROUND
-    )
+    footer = FOOTER_PIXELS + LINE_PIXELS * len(unfolding.review.sign_kinds)
+    preview = Image.new("RGB", (2 * column + GAP_PIXELS, height + footer), drawing.BACKGROUND)
     for index, panel in enumerate((plain, overlay)):
         draw_marks(panel, unfolding)
         drawing.draw_edge_letters(panel, **unfolding.review.letters, size=18)

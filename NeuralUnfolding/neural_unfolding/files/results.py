@@ -30,6 +30,7 @@ def _describe(trace: Trace, raster: Raster) -> dict[str, Any]:
         "distance_mean_mm": trace.distances.mean(),
         "distance_max_mm": trace.distances.max(),
         "length_error_percent": None if error is None else 100 * error,
+        "checked_against_scan": trace.appearance is not None,
         "marks": [
             {
                 "fault": fault,
@@ -49,6 +50,15 @@ def _describe_sheet(sheet: Unfolding) -> dict[str, Any]:
         "letters": review.letters,
         "figures": review.figures,
         "targets": [_describe(trace, raster) for trace in review.traces],
+        "signs": [
+            {
+                "kind": sign.kind,
+                "target": sign.name,
+                "lps": sign.point.round(3),
+                "row_column": raster.to_pixels(sign.uv).round(1),
+            }
+            for sign in review.signs
+        ],
     }
 
 
@@ -118,12 +128,16 @@ def _fit(path: Path) -> Fit:
     return Fit.from_stored(stored)
 
 
-def check_same_image(unfolding: Unfolding, fit_path: Path) -> None:
+def check_same_image(unfolding: Unfolding, spin: float, fit_path: Path) -> None:
     """Refuse flat markups if `unfolding` has other pixels than the result at `fit_path` had."""
     earlier = fit_path.with_name(fit_path.stem.replace("fit", "positions", 1) + ".nrrd")
     old, new = read_volume(earlier).voxels[0], unfolding.image.positions
-    if old.shape != new.shape or not np.allclose(old, new, rtol=0, atol=0.01):
+    report = parse_file(
+        fit_path.with_name("report.json"), lambda path: json.loads(path.read_bytes())
+    )
+    same_pixels = old.shape == new.shape and np.allclose(old, new, rtol=0, atol=0.01)
+    if not same_pixels or report["settings"].get("spin", 0) != spin:
         raise InputError(
             f"The flat markups were placed on other pixels than these, going by {earlier}: "
-            "give the pixel and margin of that result, and no other view."
+            "give the pixel, margin and spin of that result, and no other view."
         )

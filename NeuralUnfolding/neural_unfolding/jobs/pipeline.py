@@ -11,7 +11,7 @@ from neural_anatomy.errors import InputError
 from neural_anatomy.progress import Job, Progress, portion, relayed
 from neural_unfolding.fit.image_loss import Images, check_images
 from neural_unfolding.fit.result import Fit
-from neural_unfolding.jobs.unfolding import Unfolding, read_out_sheets
+from neural_unfolding.jobs.unfolding import Unfolding, read_out_sheets, with_further_sheets
 from neural_unfolding.quality.coverage import check_coverage
 from neural_unfolding.settings import FitSettings, ReadoutSettings
 from neural_unfolding.targets.target import Target
@@ -75,20 +75,27 @@ class Pipeline:
 
     def run(self) -> Job[Unfolding]:
         """Run each stage. A progress report's `partial` is the first sheet so far, or None."""
-        seconds, draft = {}, None
-        if not self.fits:
-            seconds = yield from portion(self._fit_sheets(), 0.0, 0.85)
-            draft = self.fits[0]
-        yield Progress("Reading the scan out", 0.85, draft)
+        seconds, is_new = {}, not self.fits
+        if is_new:
+            seconds["fit"] = yield from portion(self._fit_first_sheet(), 0.0, 0.8)
+        yield Progress("Reading the scan out", 0.8, self.fits[0] if is_new else None)
         request = self.request
-        unfolding = read_out_sheets(self.fits, request.images.volume, request.readout, request.view)
+        volume, readout, view = request.images.volume, request.readout, request.view
+        unfolding = read_out_sheets(self.fits, volume, readout, view)
+        if is_new and request.fit.second_sheet and unfolding.broken:
+            from neural_unfolding.jobs.sheets import further_sheets_job
+
+            start = time.perf_counter()
+            further = yield from portion(further_sheets_job(unfolding, request.images), 0.85, 1.0)
+            self.fits += further
+            unfolding = with_further_sheets(unfolding, further, volume, view)
+            seconds["further_sheets"] = time.perf_counter() - start
         return replace(unfolding, seconds=unfolding.seconds | seconds)
 
-    def _fit_sheets(self) -> Job[dict[str, float]]:
-        """Fill `fits`, and return the seconds that each step took."""
+    def _fit_first_sheet(self) -> Job[float]:
+        """Put the first sheet into `fits`, and return the seconds that the solver took."""
         yield Progress("Loading torch", 0.0)
         from neural_unfolding.jobs.fitting import Fitting
-        from neural_unfolding.jobs.sheets import further_sheets_job
 
         start, request = time.perf_counter(), self.request
         fitting = Fitting(request.targets, request.fit, self._resume_from, request.images)
@@ -100,14 +107,7 @@ class Pipeline:
                 fitting.update(newest.targets, newest.fit, newest.images)
             return progress
 
-        share = 0.6 if request.fit.second_sheet else 1.0
-        fit = yield from portion(relayed(fitting.run(), take_newest), 0.1, share)
+        fit = yield from portion(relayed(fitting.run(), take_newest), 0.1, 1.0)
         # A target that was only renamed needed no new fit.
         self.fits = [replace(fit, targets=tuple(self.request.targets))]
-        seconds = {"fit": time.perf_counter() - start}
-        if self.request.fit.second_sheet:
-            yield Progress("Fitting the sheet", share, fit)
-            further = further_sheets_job(self.fits[0], self.request.images)
-            self.fits += yield from portion(further, share, 1.0)
-            seconds["further_sheets"] = time.perf_counter() - start - seconds["fit"]
-        return seconds
+        return time.perf_counter() - start

@@ -13,6 +13,7 @@ import numpy as np
 from neural_anatomy.core.segmentation import Segmentation
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.progress import Job, Progress, portion
+from neural_unfolding.quality.review import listed
 from neural_unfolding.reading_settings import CenterlineSettings
 from neural_unfolding.targets.centerlines.tracing import trace_clicks
 from neural_unfolding.targets.markups import Markup
@@ -78,4 +79,4 @@ def targets_job(sources: Sequence[TargetSource]) -> Job[FoundTargets]:
 
 def bridge_notes(names: Sequence[str]) -> list[str]:
     """The note that names the curves which span a gap, if there are any."""
-    return [f"Bridged across a gap, and dashed there: {', '.join(names)}."] if names else []
+    return [f"Bridged across a gap, and dashed there: {listed(names)}."] if names else []

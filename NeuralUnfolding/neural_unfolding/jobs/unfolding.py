@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from neural_anatomy.core.volume import Volume
 from neural_unfolding.fit.result import Fit
+from neural_unfolding.quality.appearance import Appearance, survey
 from neural_unfolding.quality.coverage import check_coverage
 from neural_unfolding.quality.review import Review, review
 from neural_unfolding.reformat.flat_image import FlatImage, read_out
@@ -32,10 +33,18 @@ class Unfolding:
 
     @property
     def broken(self) -> list[Target]:
-        """The targets that no sheet shows whole."""
+        """The targets that no sheet shows whole, or that lie on no structure in the scan."""
         traces = [trace for sheet in self.sheets for trace in sheet.review.traces]
         whole = [trace.target for trace in traces if trace.whole]
         return [t for t in self.fit.targets if not any(same_targets([t], [w]) for w in whole)]
+
+    def appearances(self, targets: Sequence[Target]) -> list[Appearance | None]:
+        """How the scan looks along some of this sheet's targets, or along copies of them."""
+        traces = self.review.traces
+        return [
+            next((t.appearance for t in traces if same_targets([t.target], [target])), None)
+            for target in targets
+        ]
 
     @property
     def warnings(self) -> list[str]:
@@ -60,15 +69,29 @@ def read_out_sheets(
         settings: The pixel size, margin and interpolation.
         view: The side that the sheets are seen from, as in `ViewSettings.view`.
     """
-    first, *further = (_read_out_sheet(turn_to(fit, view), volume, settings) for fit in fits)
+    first, *further = fits
+    check_coverage(volume, first.targets)
+    sheet = _read_out_sheet(turn_to(first, view), volume, settings, survey(volume, first.targets))
+    return with_further_sheets(sheet, further, volume, view)
+
+
+def with_further_sheets(
+    first: Unfolding, fits: Sequence[Fit], volume: Volume, view: str
+) -> Unfolding:
+    """Add sheets that hold some of the `first` one's targets, read out as that was."""
+    further = (
+        _read_out_sheet(turn_to(fit, view), volume, first.settings, first.appearances(fit.targets))
+        for fit in fits
+    )
     return replace(first, further=tuple(further))
 
 
-def _read_out_sheet(fit: Fit, volume: Volume, settings: ReadoutSettings) -> Unfolding:
-    check_coverage(volume, fit.targets)
+def _read_out_sheet(
+    fit: Fit, volume: Volume, settings: ReadoutSettings, appearances: Sequence[Appearance | None]
+) -> Unfolding:
     start = time.perf_counter()
     image = read_out(fit, volume, settings)
     read = time.perf_counter()
-    reviewed = review(fit, image, volume)
+    reviewed = review(fit, image, volume, appearances)
     seconds = {"readout": read - start, "review": time.perf_counter() - read}
     return Unfolding(fit, image, reviewed, settings, seconds)

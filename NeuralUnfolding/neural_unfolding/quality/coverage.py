@@ -9,12 +9,12 @@ from neural_unfolding.targets.target import Target, check_targets
 
 
 def check_coverage(volume: Volume, targets: Sequence[Target]) -> None:
-    """Refuse targets that miss the volume, or mostly do but would fit with RAS and LPS swapped."""
+    """Refuse targets that lie mostly outside the volume, and say if RAS and LPS are swapped."""
     check_targets(targets)
     share, swapped = shares_inside(volume, targets)
-    if (share < 0.5 and swapped > 0.95) or (not share and swapped > 0.5):
-        raise InputError(f"{1 - share:.0%} of the targets lies outside the volume, {SWAP_HINT}")
-    if not share:
-        raise InputError(
-            "Every target lies outside the volume: check that they come from this scan."
-        )
+    if share >= 0.5:
+        return
+    outside = f"{1 - share:.0%} of the targets lies outside the volume"
+    if swapped > (0.95 if share else 0.5):
+        raise InputError(f"{outside}, {SWAP_HINT}")
+    raise InputError(f"{outside}: check that they come from this scan, or shorten them.")

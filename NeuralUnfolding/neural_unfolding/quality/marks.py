@@ -1,23 +1,27 @@
 """Following each target across the sheet, and marking where the picture cannot be trusted."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
 from scipy.spatial import cKDTree
 
-from neural_anatomy.core.lookup import is_inside
-from neural_anatomy.core.polylines import arc_lengths, step_lengths
+from neural_anatomy.core.lookup import is_inside, sample
+from neural_anatomy.core.polylines import step_lengths, unit_vectors
 from neural_anatomy.core.volume import Volume
 from neural_unfolding.fit.graph import spanning_forest, transfer_uv
 from neural_unfolding.fit.result import Fit
 from neural_unfolding.fit.sheet import Sheet
+from neural_unfolding.quality.appearance import Appearance, bridged_samples
 from neural_unfolding.reformat.flat_image import FOLD_AREA, FlatImage, Raster, stretch_percent
 from neural_unfolding.targets.target import JUNCTION_UNITS, Target, find_junctions, length_unit
 
 SAMPLE_UNITS = 0.5
 MAX_SAMPLES = 100_000
 OFF_UNITS = 1.0  # a sample farther than this from the sheet is off it
+FADE_SHARE = 0.4  # and so is one where the image misses this much of its structure's contrast,
+FADE_NOISES = 3.0  # if that is also this many times the noise
 TEAR_UNITS = 1.5  # this much more in the image than in the patient,
 TEAR_SAMPLES = 4  # within this many steps or across a junction
 WIDTH_PERCENT = 15.0
@@ -31,6 +35,7 @@ FAULTS = {
     "off": "off the sheet",
     "width": "wrong in width",
     "outside": "outside the scan",
+    "astray": "on no structure in the scan",
 }
 
 
@@ -43,6 +48,7 @@ class Trace:
     uv: np.ndarray  # (n, 2) mm
     distances: np.ndarray  # mm from each point to the sheet
     faults: dict[str, np.ndarray]  # a mask of samples for each key of FAULTS
+    appearance: Appearance | None = None  # None if it was not checked against the scan
 
     @property
     def length_error(self) -> float | None:
@@ -56,13 +62,22 @@ class Trace:
         """A mask of the samples that span a gap in the anatomy."""
         if not self.target.is_curve:
             return self.target.bridged
-        arc = arc_lengths(self.target.points)
-        return np.interp(np.linspace(0, arc[-1], len(self.points)), arc, self.target.bridged) > 0.5
+        return bridged_samples(self.target, len(self.points))
+
+    @property
+    def missed(self) -> np.ndarray:
+        """A mask of the samples that are torn or off the sheet, which another sheet could hold."""
+        return self.faults["torn"] | self.faults["off"]
+
+    @property
+    def is_astray(self) -> bool:
+        """Whether the target lies on no structure in the scan."""
+        return bool(self.faults["astray"].any())
 
     @property
     def whole(self) -> bool:
-        """Whether no sample is torn or off the sheet."""
-        return not (self.faults["torn"] | self.faults["off"]).any()
+        """Whether the target is on its anatomy, and no sample is torn or off the sheet."""
+        return not (self.is_astray or self.missed.any())
 
     def stretches(self, fault: str) -> list[slice]:
         """The runs of samples with one of FAULTS. Off a curve, each point is a run of its own."""
@@ -96,12 +111,34 @@ def _wrong_width(sheet: Sheet, uv: np.ndarray, unit: float) -> np.ndarray:
     return np.abs(stretch).max(1) > WIDTH_PERCENT
 
 
-def trace_targets(fit: Fit, volume: Volume) -> tuple[Trace, ...]:
+def _unlike_scan(trace: Trace, sheet: Sheet, volume: Volume, unit: float) -> np.ndarray:
+    """Where the image shows something else along a curve than the scan holds on it."""
+    seen, count = trace.appearance, len(trace.points)
+    if not seen or not seen.is_clear:
+        return np.zeros(count, bool)
+    # A curve at its vessel's edge is well shown if the vessel is in the image just beside it.
+    aside = SAMPLE_UNITS * unit * unit_vectors(np.gradient(trace.uv, axis=0))[:, ::-1] * (1, -1)
+    on_sheet = sheet.points(np.concatenate([trace.uv - aside, trace.uv, trace.uv + aside]))
+    values, inside = sample(volume, np.r_[trace.points, on_sheet].reshape(4, -1, 3), "linear")
+    held, *shown = ndimage.uniform_filter1d(values, 3, mode="nearest")
+    missing = np.abs(held - np.clip(held, np.min(shown, 0), np.max(shown, 0)))
+    contrast = np.interp(
+        np.linspace(0, 1, count), np.linspace(0, 1, len(seen.contrast)), seen.contrast
+    )
+    noise = np.median(np.abs(held - np.roll(held, 3)))
+    limit = np.maximum(FADE_SHARE * contrast.clip(np.median(contrast) / 2), FADE_NOISES * noise)
+    return (missing > limit) & inside.all(0) & (trace.distances > SAMPLE_UNITS * unit / 2)
+
+
+def trace_targets(
+    fit: Fit, volume: Volume, appearances: Sequence[Appearance | None]
+) -> tuple[Trace, ...]:
     """Project close samples of each target onto the sheet, and test each for FAULTS.
 
     Args:
         fit: The sheet and its targets.
-        volume: The scan, of which only the extent is used.
+        volume: The scan.
+        appearances: For each target, from `survey`.
 
     Returns:
         One trace for each target, in their order.
@@ -109,7 +146,7 @@ def trace_targets(fit: Fit, volume: Volume) -> tuple[Trace, ...]:
     unit, traces = length_unit(fit.targets), []
     length = sum(target.length for target in fit.targets)
     spacing = max(SAMPLE_UNITS * unit, length / MAX_SAMPLES)
-    for target, nodes, known in zip(fit.targets, fit.nodes, fit.uv, strict=True):
+    for target, nodes, known, seen in zip(fit.targets, fit.nodes, fit.uv, appearances, strict=True):
         points = target.samples(spacing)
         uv = fit.sheet.project(points, transfer_uv(target, nodes, known, points))
         distances = np.linalg.norm(fit.sheet.points(uv) - points, axis=1)
@@ -118,9 +155,11 @@ def trace_targets(fit: Fit, volume: Volume) -> tuple[Trace, ...]:
             "off": distances > OFF_UNITS * unit,
             "width": _wrong_width(fit.sheet, uv, unit),
             "outside": ~is_inside(volume, points),
+            "astray": np.full(len(points), bool(seen and seen.astray)),
         }
-        traces.append(Trace(target, points, uv, distances, faults))
-        faults["off"] &= ~traces[-1].bridged  # a gap has nothing to miss
+        traces.append(trace := Trace(target, points, uv, distances, faults, seen))
+        faults["off"] |= _unlike_scan(trace, fit.sheet, volume, unit)
+        faults["off"] &= ~trace.bridged  # a gap has nothing to miss
     for curve, end, other, share in find_junctions(fit.targets, unit):
         meeting = round(share * (len(traces[other].points) - 1))
         ends = [(traces[curve], -end), (traces[other], meeting)]

@@ -9,16 +9,28 @@ from neural_anatomy.core.lookup import is_inside
 from neural_anatomy.core.volume import Volume
 from neural_unfolding.fit.orientation import edge_letters
 from neural_unfolding.fit.result import Fit
+from neural_unfolding.quality.appearance import Appearance
+from neural_unfolding.quality.continuing import find_continuing
 from neural_unfolding.quality.marks import FAULTS, Trace, find_folds, find_repeats, trace_targets
+from neural_unfolding.quality.signs import Sign
 from neural_unfolding.reformat.flat_image import PIXEL_MM, FlatImage
 from neural_unfolding.targets.target import Target, length_unit
 
 ZONE_UNITS = 10.0  # distortion is measured this far from the targets,
 VESSEL_UNITS = 3.0  # and width error this far
+LISTED_CHARACTERS = 60  # of names in a warning. The rest are counted.
 SWAP_HINT = (
     "but swapping RAS and LPS would put them inside: "
     "check the coordinate system that their file states."
 )
+
+
+def listed(names: Sequence[str]) -> str:
+    """The names that fit on a line, each once, and the count of the rest."""
+    names = list(dict.fromkeys(names))
+    ends = np.cumsum([len(name) + 2 for name in names])
+    count = max(1, int(np.searchsorted(ends, LISTED_CHARACTERS + 2, "right")))
+    return ", ".join(names[:count]) + (f" and {len(names) - count} more" if names[count:] else "")
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,19 +43,29 @@ class Review:
     figures: dict[str, float]
     repeats: np.ndarray  # a mask of the pixels that show a target a second time
     fits_swapped: bool = False  # whether swapping RAS and LPS would put the targets in the scan
+    signs: tuple[Sign, ...] = ()
 
     @property
     def whole(self) -> bool:
-        """Whether the sheet holds every target, unbroken."""
+        """Whether the sheet holds every target, unbroken and on its anatomy."""
         return all(trace.whole for trace in self.traces)
+
+    @property
+    def sign_kinds(self) -> list[str]:
+        """The keys of SIGNS that the image has."""
+        return list(dict.fromkeys(sign.kind for sign in self.signs))
 
     @property
     def warnings(self) -> list[str]:
         """A sentence for the user on each kind of mark that the image has."""
         warnings = []
         for fault, words in FAULTS.items():
-            if names := [trace.target.name for trace in self.traces if trace.faults[fault].any()]:
-                warnings.append(f"Partly {words}: {', '.join(names)}.")
+            names = listed([t.target.name for t in self.traces if t.faults[fault].any()])
+            if names and fault == "astray":
+                warnings.append(f"{words.capitalize()}: {names}.")
+                warnings.append("Check that the curves are this scan's, and in register with it.")
+            elif names:
+                warnings.append(f"Partly {words}: {names}.")
         if self.fits_swapped:
             warnings.append(f"Some targets lie outside the scan, {SWAP_HINT}")
         if self.folds.any():
@@ -88,19 +110,32 @@ def measure(traces: tuple[Trace, ...], image: FlatImage, unit: float) -> dict[st
 
 
 def shares_inside(volume: Volume, targets: Sequence[Target]) -> tuple[float, float]:
-    """The share of the targets' points in the scan: as given, and with RAS and LPS swapped."""
-    points = np.concatenate([target.points for target in targets])
+    """The share of the targets that is in the scan: as given, and with RAS and LPS swapped."""
+    spacing = sum(target.length for target in targets) / 2000
+    points = np.concatenate([target.samples(spacing) for target in targets])
     own, swapped = (is_inside(volume, points * (sign, sign, 1)).mean() for sign in (1, -1))
     return float(own), float(swapped)
 
 
-def review(fit: Fit, image: FlatImage, volume: Volume) -> Review:
-    """Mark and measure the flat `image` that was read out of `volume` along `fit`."""
-    unit, traces = length_unit(fit.targets), trace_targets(fit, volume)
-    folds = find_folds(fit, image.raster) & image.inside
-    repeats = find_repeats(traces, image, unit)
+def review(
+    fit: Fit, image: FlatImage, volume: Volume, appearances: Sequence[Appearance | None]
+) -> Review:
+    """Mark and measure a flat image.
+
+    Args:
+        fit: The sheet and its targets.
+        image: Read out of `volume` along `fit`.
+        volume: The scan.
+        appearances: For each target, from `survey`.
+    """
+    unit, traces = length_unit(fit.targets), trace_targets(fit, volume, appearances)
     own, swapped = shares_inside(volume, fit.targets)
-    figures = measure(traces, image, unit)
     return Review(
-        traces, folds, edge_letters(fit.directions), figures, repeats, own < 0.95 < swapped
+        traces,
+        folds=find_folds(fit, image.raster) & image.inside,
+        letters=edge_letters(fit.directions),
+        figures=measure(traces, image, unit),
+        repeats=find_repeats(traces, image, unit),
+        fits_swapped=own < 0.95 < swapped,
+        signs=tuple(find_continuing(fit, traces, image.raster, volume)),
     )

@@ -1,5 +1,6 @@
 """Where to write each curve's name. Everything is in (x, y) pixels of a picture."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,6 +11,7 @@ ANCHORS = np.linspace(0, 1, 24)  # the shares along a curve at which a name may 
 SIDES = np.array([(0, -1), (0, 1), (1, 0), (-1, 0), (1, -1), (1, 1), (-1, -1), (-1, 1)])
 GAPS = np.array([0.7, 1.2, 2.0, 3.5])  # in heights of the text
 PADDING = 2
+FEWEST_IN_COLUMNS = 4
 
 Box = tuple[float, float, float, float]  # left, top, right, bottom
 
@@ -26,6 +28,69 @@ class Tag:
     def nearest(self) -> np.ndarray:
         """The point of the text's box that is nearest to the anchor."""
         return np.clip(self.anchor, self.corner, self.corner + self.size)
+
+
+def rib_sides(names: Sequence[str]) -> np.ndarray:
+    """For each name: 1 for a left rib, -1 for a right one, and else 0. Too few ribs all get 0."""
+    words = [set(re.findall("[a-z]+", name.lower())) for name in names]
+    sides = np.array([("left" in w) - ("right" in w) if "rib" in w else 0 for w in words], int)
+    return sides if np.count_nonzero(sides) >= FEWEST_IN_COLUMNS else 0 * sides
+
+
+def place_in_column(
+    lines: Sequence[np.ndarray],
+    sizes: Sequence[tuple[float, float]],
+    picture: tuple[int, int],
+    side: int,
+) -> list[Tag]:
+    """Stack names beside the ribs of one side, in their order, each level with its outer end.
+
+    Args:
+        lines: For each name, (n, 2) close points of its rib.
+        sizes: The width and height of each text.
+        picture: The picture's width and height.
+        side: 1 for a column to the right of the ribs, and -1 for one to the left.
+    """
+    ends = np.array(
+        [line[[0, -1]][:: 1 if side * (line[-1] - line[0])[0] > 0 else -1] for line in lines]
+    )
+    order, (width, height) = np.argsort(ends[:, 0, 1]), np.max(sizes, 0)
+    stacked = (height + PADDING) * np.arange(len(lines))
+    slack = ends[order, 1, 1] - height / 2 - stacked
+    # Halfway between pushing crowded names down and pushing them up.
+    slack = (np.maximum.accumulate(slack) + np.minimum.accumulate(slack[::-1])[::-1]) / 2
+    tops = (slack.clip(0, picture[1] - height - stacked[-1]) + stacked)[np.argsort(order)]
+    outermost = side * max((side * line[:, 0]).max() for line in lines)
+    left = np.clip(outermost + side * (width / 2 + 1.5 * height) - width / 2, 0, picture[0] - width)
+    return [
+        Tag(np.array([left, top]), np.array(size), end)
+        for top, size, end in zip(tops, sizes, ends[:, 1], strict=True)
+    ]
+
+
+def place_all_names(
+    names: Sequence[str],
+    lines: Sequence[np.ndarray],
+    sizes: Sequence[tuple[float, float]],
+    picture: tuple[int, int],
+    avoid: Sequence[Box] = (),
+) -> list[Tag | None]:
+    """Place the ribs' names in two columns, and then the rest as `place_names` does."""
+    sides, tags = rib_sides(names), {}
+    middles = np.array([line[:, 0].mean() for line in lines])
+    is_from_behind = sides.any() and sides @ (middles - middles[sides != 0].mean()) < -1
+    for side in (1, -1):
+        if own := np.flatnonzero(sides == side).tolist():
+            at = -side if is_from_behind else side
+            column = place_in_column([lines[n] for n in own], [sizes[n] for n in own], picture, at)
+            tags |= dict(zip(own, column, strict=True))
+    taken = [*avoid, *((*tag.corner, *(tag.corner + tag.size)) for tag in tags.values())]
+    placed: list[Tag | None] = [tags.get(index) for index in range(len(names))]
+    if rest := np.flatnonzero(sides == 0).tolist():
+        beside = place_names([lines[n] for n in rest], [sizes[n] for n in rest], picture, taken)
+        for index, tag in zip(rest, beside, strict=True):
+            placed[index] = tag
+    return placed
 
 
 def place_names(

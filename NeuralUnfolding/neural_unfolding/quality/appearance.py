@@ -1,0 +1,143 @@
+"""How the scan looks along each curve, and whether the curves lie on their anatomy at all.
+
+A curve is on a structure where a ring around it is brighter, or darker, than a ring twice as wide
+in nearly all directions. That holds for vessels, ribs, airways and glands, in any modality.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import ndimage
+
+from neural_anatomy.core.lookup import sample
+from neural_anatomy.core.polylines import arc_lengths, unit_vectors
+from neural_anatomy.core.volume import Volume
+from neural_unfolding.targets.target import Target, length_unit
+
+RING_UNITS = np.array([0.5, 1, 1.5, 2.2, 3.2, 4.5, 6.5, 9, 13, 18, 25, 36])  # their radii
+RING_PAIRS = len(RING_UNITS) - 2  # each ring is compared with the next but one
+CORE_RING, FIRST_WIDE_RING = 2, 5  # a structure as wide as the second must also fill the first
+ANGLES = np.linspace(0, 2 * np.pi, 12, endpoint=False)
+NEAR_RINGS = 8
+SMOOTH_SHARE = 0.03  # of the values' spread: what bends less than this has no edge
+MAX_SECTIONS = 600
+SMOOTHING_UNITS = 15.0  # along the curve, so that noise and chance do not pass for a structure
+# Enclosure, the share of directions in which a curve stands out, is 0.8 to 1 on anatomy. Beside
+# it, it is up to 0.7 in a scan and near 0 in a mask. One curve scatters more than all together.
+LEAST_ENCLOSURE, LEAST_OWN_ENCLOSURE = 0.74, 0.55
+JUDGED_UNITS = 10.0  # a shorter curve is not judged alone
+
+
+@dataclass(frozen=True, eq=False)
+class Appearance:
+    """The structure around one curve, at n evenly spaced sections along it."""
+
+    polarity: int  # 1 if it is brighter than what is around it, and -1 if darker
+    enclosure: np.ndarray  # (n,) 0 to 1, and NaN outside the scan or across a bridged gap
+    background: np.ndarray  # (n,) the scan's value around it
+    contrast: np.ndarray  # (n,) how far its own value is from that, in the polarity's direction
+    astray: bool = False  # whether the curve lies on no structure
+
+    @property
+    def is_clear(self) -> bool:
+        """Whether the structure stands out well enough to check a picture against it."""
+        return not self.astray and np.nanmean(self.enclosure) >= LEAST_ENCLOSURE
+
+
+def bridged_samples(curve: Target, count: int) -> np.ndarray:
+    """Which of `count` evenly spaced samples of a curve span a gap in the anatomy."""
+    arc = arc_lengths(curve.points)
+    return np.interp(np.linspace(0, arc[-1], count), arc, curve.bridged) > 0.5
+
+
+def is_featureless(volume: Volume) -> bool:
+    """Whether a volume has no edge, as a ramp has none, and so says nothing of the anatomy."""
+    voxels = volume.voxels[tuple(slice(0, None, size // 96 + 1) for size in volume.voxels.shape)]
+    voxels = voxels.astype(np.float32)
+    bends = (np.abs(np.diff(voxels, 2, axis)).max(initial=0) for axis in range(3))
+    return bool(max(bends) <= SMOOTH_SHARE * np.ptp(voxels))
+
+
+def _rings(volume: Volume, points: np.ndarray, unit: float) -> tuple[np.ndarray, np.ndarray]:
+    """The values (n, rings, angles) around a curve's n points, and which of them are inside."""
+    tangents = unit_vectors(ndimage.gaussian_filter1d(np.gradient(points, axis=0), 1, axis=0))
+    first = unit_vectors(np.cross(tangents, np.eye(3)[np.abs(tangents).argmin(1)]))
+    axes = np.stack([first, np.cross(tangents, first)], 1)
+    directions = np.c_[np.cos(ANGLES), np.sin(ANGLES)] @ axes
+    offsets = unit * RING_UNITS[:, None, None] * directions[:, None]
+    values, inside = sample(volume, points[:, None, None] + offsets, "linear")
+    return np.where(inside, values, values[:, :1].mean(2, keepdims=True)), inside
+
+
+def _appearance(volume: Volume, curve: Target, spacing: float, unit: float) -> Appearance | None:
+    points = curve.samples(spacing)
+    values, inside = _rings(volume, points, unit)
+    counted = inside[:, 0].all(1) & ~bridged_samples(curve, len(points))
+    if not counted.any():
+        return None
+    medians = np.median(values, axis=2)
+    steps, beyond = medians[:, :RING_PAIRS, None] - values[:, 2:], inside[:, 2:]
+    spread = values[:, :NEAR_RINGS].std((1, 2), keepdims=True)
+    bends = np.ptp(values[:, :NEAR_RINGS].mean(2), axis=1)
+    if (bends < SMOOTH_SHARE * spread.ravel()).mean() > 0.5:  # an even slope, as in a dose map
+        return None
+    least_step = 0.2 * np.abs(steps).mean(2, keepdims=True) + 0.05 * spread
+    window = max(1, round(SMOOTHING_UNITS * unit / spacing))
+
+    def smoothed(rows: np.ndarray) -> np.ndarray:
+        sums, counts = (
+            ndimage.uniform_filter1d(each * counted[:, None], window, 0)
+            for each in (rows, np.ones(1))
+        )
+        return sums / np.maximum(counts, 1e-9)
+
+    def seen_with(polarity: int) -> Appearance:
+        passed = (polarity * steps > least_step) & beyond
+        shares = passed.sum(2) / np.maximum(beyond.sum(2), len(ANGLES) / 2)
+        core = polarity * (medians[:, [CORE_RING]] - medians[:, FIRST_WIDE_RING + 2 :])
+        shares[:, FIRST_WIDE_RING:] *= core > 0
+        shares, levels = smoothed(shares), smoothed(medians)
+        contrasts = polarity * (levels[:, :RING_PAIRS] - levels[:, 2:])
+        sections, best = np.arange(len(points)), (shares**4 * contrasts).argmax(1)
+        background = levels[sections, best + 2]
+        rise = polarity * (levels - background[:, None])
+        contrast = np.maximum.accumulate(rise, 1)[sections, best]
+        return Appearance(polarity, np.where(counted, shares.max(1), np.nan), background, contrast)
+
+    return max(map(seen_with, (1, -1)), key=lambda each: np.nanmean(each.enclosure))
+
+
+def survey(volume: Volume, targets: Sequence[Target]) -> list[Appearance | None]:
+    """Look at the scan around each curve, and decide which curves lie on no structure.
+
+    If the curves together stand out too little, as on a shifted scan or another patient's, all of
+    them are astray: one that meets a structure then does so by chance.
+
+    Args:
+        volume: The scan.
+        targets: In LPS mm.
+
+    Returns:
+        For each target its appearance, or None where the scan cannot tell: for points, surfaces,
+        curves outside it, and where it has no edge.
+    """
+    unit = length_unit(targets)
+    spacing = max(unit, sum(target.length for target in targets) / MAX_SECTIONS)
+    found = [_appearance(volume, t, spacing, unit) if t.is_curve else None for t in targets]
+    known = [(target, each) for target, each in zip(targets, found, strict=True) if each]
+    if not known:
+        return found
+    misplaced = np.nanmean(np.concatenate([each.enclosure for _, each in known])) < LEAST_ENCLOSURE
+    astray = {
+        each
+        for target, each in known
+        if misplaced
+        or (
+            target.length >= JUDGED_UNITS * unit
+            and np.nanmean(each.enclosure) < LEAST_OWN_ENCLOSURE
+        )
+    }
+    if astray and is_featureless(volume):
+        return [None] * len(targets)
+    return [each and replace(each, astray=each in astray) for each in found]
