@@ -32,6 +32,7 @@ from neural_unfolding.targets.centerlines import tracing
 from neural_unfolding.targets.curves import control_points
 from neural_unfolding.targets.markups import Markup
 from neural_unfolding.targets.phantom import chest_phantom, chest_segments
+from neural_unfolding.targets.ribcage.finding import FoundRibs, find_ribs_job
 from neural_unfolding.targets.segments import Centerlines, centerlines_job
 from neural_unfolding.targets.target import Target, TargetKind
 
@@ -43,6 +44,7 @@ __all__ = [
     "FilingSettings",
     "Fit",
     "FitSettings",
+    "FoundRibs",
     "InputError",
     "Markup",
     "Reading",
@@ -61,6 +63,7 @@ __all__ = [
     "control_points",
     "dicom_source",
     "find_centerlines",
+    "find_ribs",
     "flat_map",
     "preset_settings",
     "read_dicom_source",
@@ -154,6 +157,19 @@ def find_centerlines(
         The curves in LPS mm, and `notes` on what was assumed, bridged or left out.
     """
     return drain(centerlines_job(segmentation, segments, settings))
+
+
+def find_ribs(volume: Volume) -> FoundRibs:
+    """Find the spine and the ribs in a CT, and number the ribs.
+
+    Args:
+        volume: A CT in Hounsfield units that shows lungs.
+
+    Returns:
+        The curves in LPS mm, named as "Left rib 7", and `notes` on what is missing or not sure.
+    """
+    check_scan(volume, "The volume")
+    return drain(find_ribs_job(volume))
 
 
 def read_dicom_source(path: str | Path) -> Sequence[Any]:

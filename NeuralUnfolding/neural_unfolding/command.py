@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from neural_unfolding.api import Reading, Unfolding, Volume
     from neural_unfolding.jobs.targets import FoundTargets
 
+FINDABLE = ("ribs",)  # the keys of jobs.targets.FINDERS, which is slow to import
 MASKS = {
     "mask": "the organ to show; it turns the mask loss on",
     "bone": "what the intensity loss and --hide-bone leave out; on CT, bone is found without it",
@@ -71,6 +72,9 @@ def make_parser() -> Parser:
     )
     parser.add_argument(
         "-o", "--output", type=Path, required=True, metavar="DIR", help="the result folder"
+    )
+    parser.add_argument(
+        "--find", choices=FINDABLE, help="find these in a bare CT and unfold them, with no TARGET"
     )
     parser.add_argument("--sample", action="store_true", help="unfold a generated chest CT")
     add_series(parser)
@@ -116,11 +120,13 @@ def make_parser() -> Parser:
 
 def check_combination(arguments: argparse.Namespace) -> None:
     """Refuse inputs that exclude each other, or that lack one which they need."""
-    curves = arguments.targets or arguments.trace
+    curves = arguments.targets or arguments.trace or arguments.find
     if arguments.sample == bool(arguments.volume) or (
         sum(map(bool, (arguments.sample, curves, arguments.fit))) != 1
     ):
-        raise InputError("Give a VOLUME with either a TARGET, --trace or --fit, or else --sample.")
+        raise InputError(
+            "Give a VOLUME with either a TARGET, --find, --trace or --fit, or else --sample."
+        )
     for flag, needed in REQUIRES.items():
         if getattr(arguments, flag) and not getattr(arguments, needed):
             raise InputError(f"--{flag} needs --{needed}.".replace("_", "-"))
@@ -184,7 +190,7 @@ def read_scan_and_targets(
     """The scan, and the targets of every source. With --fit there are no targets to find."""
     from neural_unfolding import api
     from neural_unfolding.files.sources import read_sources
-    from neural_unfolding.jobs.targets import FoundTargets, targets_job
+    from neural_unfolding.jobs.targets import FINDERS, FoundTargets, targets_job
 
     if arguments.sample:
         phantom, ribs = api.chest_phantom()
@@ -193,6 +199,8 @@ def read_scan_and_targets(
     sources = read_sources(scan, arguments.targets, arguments.segment, arguments.trace, settings)
     if arguments.fit:
         return scan, FoundTargets([], derived=False)
+    if arguments.find:
+        sources.append(FINDERS[arguments.find](scan))
     return scan, run_with_bar(targets_job(sources))
 
 

@@ -17,6 +17,7 @@ from neural_unfolding.quality.review import listed
 from neural_unfolding.reading_settings import CenterlineSettings
 from neural_unfolding.targets.centerlines.tracing import trace_clicks
 from neural_unfolding.targets.markups import Markup
+from neural_unfolding.targets.ribcage.finding import find_ribs_job
 from neural_unfolding.targets.segments import centerlines_job
 from neural_unfolding.targets.target import Target, check_targets
 
@@ -63,6 +64,16 @@ def from_clicks(volume: Volume, clicks: Markup) -> TargetSource:
     if clicks.kind == "ClosedCurve":
         points = np.r_[points, points[:1]]
     return FoundTargets([trace_clicks(volume, points, clicks.name)])
+
+
+def from_ribs(volume: Volume) -> TargetSource:
+    """The spine and the numbered ribs of a bare CT."""
+    ribs = yield from find_ribs_job(volume)
+    return FoundTargets(ribs.targets, ribs.notes)
+
+
+# What can be found in a scan with no other input, by the names that --find takes.
+FINDERS = {"ribs": from_ribs}
 
 
 def targets_job(sources: Sequence[TargetSource]) -> Job[FoundTargets]:
