@@ -180,8 +180,9 @@ def unfold(arguments: argparse.Namespace) -> Outcome:
     if reading.flat_markups:
         check_same_image(result, view.spin, arguments.fit)
     filing = api.Filing(exports, found.derived, dicom_source)
-    api.write_result(result, arguments.output, window, reading, filing)
-    return announce(result, reading.notes, unused_options(arguments, fit), arguments.output)
+    warnings = unused_options(arguments, fit)
+    warnings += api.write_result(result, arguments.output, window, reading, filing)
+    return announce(result, reading.notes, warnings, arguments.output)
 
 
 def read_scan_and_targets(
@@ -225,13 +226,14 @@ def read_companions(
     return api.Reading(volume, view, overlay, others, bone, markups, flat, notes)
 
 
-def announce(result: "Unfolding", notes: Sequence[str], unused: list[str], folder: Path) -> Outcome:
+def announce(
+    result: "Unfolding", notes: Sequence[str], warnings: list[str], folder: Path
+) -> Outcome:
     """Print the notes and warnings, and return the case's row for a cohort's summary."""
     from neural_unfolding.files.results import PICTURE, PREVIEW
 
     for note in notes:
         print(note)
-    warnings = [*unused, *result.warnings]
     for warning in warnings:
         print(f"neural-unfold: warning: {warning}", file=sys.stderr)
     seconds = result.seconds.get("fit")

@@ -17,6 +17,7 @@ from neural_unfolding.fit.result import Fit
 from neural_unfolding.jobs.reading import Reading
 from neural_unfolding.jobs.unfolding import Unfolding
 from neural_unfolding.quality.marks import FAULTS, Trace
+from neural_unfolding.quality.registration import register_warning
 from neural_unfolding.reformat.flat_image import Raster
 from neural_unfolding.settings import ExportSettings
 
@@ -76,13 +77,18 @@ def _write_sheet(sheet: Unfolding, folder: Path, suffix: str) -> None:
     (folder / f"fit{suffix}.json").write_text(json.dumps(sheet.fit.to_stored()), encoding="utf-8")
 
 
+def _register_warnings(unfolding: Unfolding, reading: Reading) -> list[str]:
+    found = (register_warning(reading.volume, one, unfolding.fit.targets) for one in reading.others)
+    return [f"Other volume {n}: {warning}" for n, warning in enumerate(found, start=1) if warning]
+
+
 def write_result(
     unfolding: Unfolding,
     folder: str | Path,
     settings: ExportSettings | None = None,
     reading: Reading | None = None,
     filing: Filing | None = None,
-) -> None:
+) -> list[str]:
     """Write the result folder: every file, or none. The files of a second sheet end in -2.
 
     Args:
@@ -91,16 +97,20 @@ def write_result(
         settings: The grey window of the pictures and of DICOM.
         reading: Adds the labelled picture, with its view, segments, volumes and markups.
         filing: Adds curves, a stack, a mesh or DICOM. It needs a `reading`.
+
+    Returns:
+        The report's warnings: the unfolding's, and one for each other volume out of register.
     """
     if filing and not reading:
         raise InputError("Filing needs a Reading, which holds the volume.")
     settings, fit = settings or ExportSettings(), unfolding.fit
+    warnings = [*unfolding.warnings, *(_register_warnings(unfolding, reading) if reading else ())]
     report: dict[str, Any] = {
         "settings": asdict(fit.settings) | asdict(unfolding.settings) | asdict(settings),
         "device": fit.device,
         "seconds": unfolding.seconds,
         "whole": not unfolding.broken,
-        "warnings": unfolding.warnings,
+        "warnings": warnings,
         **_describe_sheet(unfolding),
         "further_sheets": [_describe_sheet(sheet) for sheet in unfolding.further],
     }
@@ -113,6 +123,7 @@ def write_result(
             report["settings"] |= asdict(reading.view) | asdict(filing.settings)
             report["notes"] = list(reading.notes)
             report["markups"] = export_reading(unfolding, reading, filing, settings, new)
+    return warnings
 
 
 def read_fit(path: str | Path) -> Fit:
