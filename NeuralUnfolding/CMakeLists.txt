@@ -6,6 +6,7 @@ set(MODULE_PYTHON_SCRIPTS
   neural_unfolding/command.py
   neural_unfolding/files/__init__.py
   neural_unfolding/files/dicom.py
+  neural_unfolding/files/dicom_source.py
   neural_unfolding/files/exports.py
   neural_unfolding/files/markups.py
   neural_unfolding/files/masks.py

@@ -7,6 +7,7 @@ set(MODULE_PYTHON_SCRIPTS
   skull_rearrange/bone/alignment.py
   skull_rearrange/bone/bone_surface.py
   skull_rearrange/bone/catheters.py
+  skull_rearrange/bone/closing.py
   skull_rearrange/bone/fields.py
   skull_rearrange/bone/find_bone.py
   skull_rearrange/bone/hardware.py

@@ -148,5 +148,5 @@ def test_a_loop_of_links_gets_one_sentence(tmp_path):
 
 
 def test_a_name_in_any_script_is_one_line():
-    assert is_one_line("بیمار\u200cها 12") and is_one_line("山田\u3000太郎")
+    assert is_one_line("بیمار\u200cش 12") and is_one_line("山田\u3000太郎")
     assert not any(map(is_one_line, ["a\nb", "a\u2028b", "a\udce4", "a\u202eb"]))

@@ -132,7 +132,7 @@ def test_two_patients_are_never_stacked(tmp_path):
     [
         ([7, 8, 9, 10], {}, "missing"),
         ([8], {}, "missing"),
-        (range(6), {}, "several images at one place"),
+        (range(6), {"RescaleIntercept": -1000}, "several images at one place"),
         ([6, 7], {"PixelSpacing": [3, 3]}, "differ in size or tilt"),
         (
             [6],

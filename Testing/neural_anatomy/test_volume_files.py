@@ -103,7 +103,7 @@ def test_a_file_that_states_its_orientation_gets_no_note(tmp_path, suffix):
 @pytest.mark.parametrize("suffix", [".tif", ".vtk", ".gipl"])
 def test_a_format_that_cannot_be_trusted_is_refused(tmp_path, suffix):
     sitk.WriteImage(sitk.Image(4, 5, 6, sitk.sitkInt16), tmp_path / f"a{suffix}")
-    with pytest.raises(InputError, match="not NRRD"):
+    with pytest.raises(InputError, match=r"image, which is not read: .*save it as NRRD"):
         read_scan(tmp_path / f"a{suffix}")
 
 

@@ -50,7 +50,7 @@ def test_a_closed_stl_is_filled_in_its_place(tmp_path, form):
 
 @pytest.mark.parametrize(
     ("scale", "lost", "length", "cause"),
-    [(1, 1, None, "not closed"), (0.1, 0, None, "millimetres"), (1, 0, 9000, "."), (1, 0, 0, ".")],
+    [(0.1, 0, None, "millimetres"), (1, 0, 9000, "."), (1, 0, 0, ".")],
 )
 def test_a_surface_without_an_inside_is_refused(tmp_path, capfd, scale, lost, length, cause):
     mesh, path = hollow_ball(), tmp_path / "a.stl"

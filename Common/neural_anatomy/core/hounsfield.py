@@ -77,10 +77,10 @@ def wrong_levels(scan: Volume) -> Levels | None:
                     return None
                 # The lowest value may be padding or a window's end, and no air.
                 may_be_hounsfield |= air == values[0] and _within(middle, BONE_MEDIAN_HU)
-            has_tail = len(bone) > 0.005 * len(body) and middle - tissue < 1.1 * contrast
+            has_tail = len(bone) > 0.005 * len(body) and middle - tissue < 1.35 * contrast
             if narrow and has_tail and (levels.are_shifted or distinct > BINS / 2):
                 found.append(levels)
-    best = max(found, key=lambda one: (one.are_shifted, one.air), default=None)
+    best = max(found, key=lambda one: (one.are_shifted, one.tissue, one.air), default=None)
     if best is None or best.are_shifted:
         return best
     is_cropped = values[0] < FAT_HU and values[-1] > 200 and _within(best.air, WITHOUT_AIR_HU)
@@ -94,6 +94,14 @@ def check_hounsfield(scan: Volume, name: str) -> None:
             f"The values of {name} {levels.describe()}. Give the DICOM series, or convert it "
             "again with its rescale slope and intercept."
         )
+
+
+def shift_notes(scan: Volume) -> tuple[str, ...]:
+    """A note if this looks like a CT with shifted values. One with scaled values may be MR."""
+    levels = wrong_levels(scan)
+    if levels is None or not levels.are_shifted:
+        return ()
+    return (f"If this is a CT, its values {levels.describe()}. Windows in HU will not suit it.",)
 
 
 def _peaks(values: np.ndarray) -> list[float]:

@@ -8,6 +8,7 @@ from vtkmodules.util.numpy_support import numpy_to_vtk, numpy_to_vtkIdTypeArray,
 from vtkmodules.vtkCommonCore import vtkPoints
 from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkPolyData
 from vtkmodules.vtkFiltersCore import vtkFlyingEdges3D
+from vtkmodules.vtkImagingStencil import vtkImageStencilToImage, vtkPolyDataToImageStencil
 
 from neural_anatomy.core.grids import to_image_data
 from neural_anatomy.core.volume import Volume
@@ -108,3 +109,18 @@ def contour(volume: Volume, level: float) -> Mesh:
     mirrored = np.linalg.det(volume.ijk_to_lps) < 0
     triangles = mesh.triangles[:, ::-1].copy() if mirrored else mesh.triangles
     return Mesh(volume.to_lps(mesh.vertices).astype(np.float32), triangles)
+
+
+def enclosed_voxels(model: vtkPolyData, extent: tuple[int, ...]) -> np.ndarray:
+    """Bool [k, j, i]: the voxels within a closed surface or outline that is given in i, j and k.
+
+    `extent` is the first and last i, then j, then k.
+    """
+    stencil, image = vtkPolyDataToImageStencil(), vtkImageStencilToImage()
+    stencil.SetInputData(model)
+    stencil.SetOutputWholeExtent(*extent)
+    image.SetInputConnection(stencil.GetOutputPort())
+    image.SetOutputScalarTypeToUnsignedChar()
+    image.Update()
+    inside = vtk_to_numpy(image.GetOutput().GetPointData().GetScalars()) > 0
+    return inside.reshape(image.GetOutput().GetDimensions()[::-1])

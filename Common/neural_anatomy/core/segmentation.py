@@ -41,6 +41,7 @@ class Segmentation:
 
     layers: tuple[Volume, ...]
     segments: tuple[Segment, ...]
+    notes: tuple[str, ...] = ()  # what was assumed in reading it
 
     def mask(self, segment: Segment) -> Volume:
         """A boolean volume on the whole grid of the segment's layer."""

@@ -60,15 +60,16 @@ def check_nifti(path: Path, header: sitk.ImageFileReader, voxels: np.ndarray) ->
         int(float(header.GetMetaData(key))) for key in ("vox_offset", "bitpix", "datatype")
     )
     counts = [int(header.GetMetaData(f"dim[{axis}]")) for axis in range(8)]
-    left, data = math.prod(counts[1 : counts[0] + 1]) * bits // 8, path
-    if pair := re.fullmatch(r"(.*)\.(hdr|img)(\.gz)?", path.name, re.IGNORECASE):
-        path, data = (_beside(path, pair[1], end) for end in (".hdr", ".img"))
+    left = math.prod(counts[1 : counts[0] + 1]) * bits // 8
+    start = data = Path(header.GetFileName())
+    if pair := re.fullmatch(r"(.*)\.(hdr|img)(\.gz)?", data.name, re.IGNORECASE):
+        start, data = (_beside(path, pair[1], end) for end in (".hdr", ".img"))
     packed = data.suffix.lower() == ".gz"
     if not packed and kind not in NIFTI_FLOATS:
         if data.stat().st_size < offset + left:
             raise EOFError
         return
-    with _unpacked(path) as file:  # it starts with the header's length, which is under 2^16
+    with _unpacked(start) as file:  # it starts with the header's length, which is under 2^16
         order = "<" if any(file.read(2)) else ">"
     with _unpacked(data) as file:
         lead = file.read(offset)

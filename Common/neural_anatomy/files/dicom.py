@@ -1,8 +1,11 @@
 """The DICOM files in a folder, their headers, and where each frame lies in the patient."""
 
 import struct
+import tempfile
 import warnings
-from collections.abc import Iterator
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,11 +14,16 @@ from typing import Any
 import numpy as np
 import pydicom
 from pydicom.dataset import Dataset
-from pydicom.errors import BytesLengthException, InvalidDicomError
+from pydicom.errors import BytesLengthException
 
 from neural_anatomy.errors import InputError, check_is_file
+from neural_anatomy.files.formats import is_dicom
 
-MAX_FILES = 50_000
+MAX_FILES, MAX_UNPACKED_BYTES = 50_000, 8 * 2**30
+CONTOURS = {  # by modality: the name, and the Slicer extension that imports it
+    "SEG": ("a DICOM segmentation (SEG)", "QuantitativeReporting"),
+    "RTSTRUCT": ("a DICOM structure set (RTSTRUCT)", "SlicerRT"),
+}
 DAMAGE = (ValueError, TypeError, EOFError, NotImplementedError, BytesLengthException, struct.error)
 
 
@@ -57,7 +65,7 @@ def parsing(name: Path | str) -> Iterator[None]:
             yield
     except InputError:
         raise
-    except (*DAMAGE, OSError) as error:
+    except (*DAMAGE, OSError, zlib.error) as error:
         raise InputError(f"{name} is a damaged or unreadable DICOM file.") from error
 
 
@@ -85,11 +93,52 @@ def dicom_files(path: Path, pattern: str = "**/*") -> list[DicomFile]:
 
 def _read(path: Path) -> list[DicomFile]:
     with parsing(path), path.open("rb") as stream:
-        try:
-            header = pydicom.dcmread(stream, stop_before_pixels=True)
-        except InvalidDicomError:
+        if not is_dicom(first := stream.read(132)):
             return []
+        stream.seek(0)
+        try:
+            header = pydicom.dcmread(stream, stop_before_pixels=True, force=True)
+        except (*DAMAGE, OSError):
+            if first.endswith(b"DICM"):
+                raise
+            return []  # another kind of file, which happens to start like a tag
         return [DicomFile(path, header, path.stat().st_size - stream.tell())]
+
+
+@contextmanager
+def unzipped(path: Path) -> Iterator[Path]:
+    """Give a temporary folder with an archive's files. Errors name them within the archive."""
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            with zipfile.ZipFile(path) as archive:
+                sizes = [member.file_size for member in archive.infolist()]
+                if len(sizes) > MAX_FILES or sum(sizes) > MAX_UNPACKED_BYTES:
+                    raise InputError(f"{path} is over the limit: unpack it, and name one series.")
+                archive.extractall(folder)
+        except InputError:
+            raise
+        except RuntimeError as error:
+            raise InputError(f"{path} has a password or a rare compression: unpack it.") from error
+        except (zipfile.BadZipFile, zlib.error, EOFError, ValueError) as error:
+            raise InputError(f"{path} is a damaged or incomplete zip archive.") from error
+        except OSError as error:
+            raise InputError(f"{path} could not be unpacked: {error.strerror}.") from error
+        try:
+            yield Path(folder)
+        except InputError as error:
+            raise InputError(str(error).replace(folder, str(path))) from error
+
+
+def refuse_contours(files: Sequence[DicomFile], path: Path) -> None:
+    """Say how to convert a segmentation or a structure set, if there is one among the files."""
+    for file in files:
+        with parsing(file.path):
+            known = CONTOURS.get(str(file.header.get("Modality")))
+        if known:
+            raise InputError(
+                f"{path} {'is' if file.path == path else 'holds'} {known[0]}, which is not read: "
+                f"import it into 3D Slicer with the {known[1]} extension, and save it as .seg.nrrd."
+            )
 
 
 def planes_of(header: Dataset) -> list[Plane]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from neural_anatomy.core.volume import MAX_POINTS, check_points
 from neural_anatomy.errors import InputError, check_is_file, encodable
+from neural_anatomy.files.formats import refuse_unread_format
 
 MAX_BYTES = 500 * 2**20
 TO_LPS = {"LPS": (1, 1, 1), "RAS": (-1, -1, 1)}
@@ -38,6 +39,7 @@ def parse_file(path: str | Path, parse: Callable[[Path], Parsed]) -> Parsed:
     try:
         return parse(path)
     except InputError as error:
+        refuse_unread_format(path)
         raise InputError(f"{path}: {error}") from error
 
 

@@ -1,21 +1,29 @@
-"""Models (.vtp, .vtk and .stl), and the coordinate system that they are in."""
+"""Models (.vtp, .vtk, .stl, .ply and .obj), and the coordinate system that they are in."""
 
 from pathlib import Path
 from typing import Any
 
 from vtkmodules.vtkCommonCore import vtkLogger, vtkOutputWindow, vtkStringOutputWindow
 from vtkmodules.vtkCommonDataModel import vtkPolyData
-from vtkmodules.vtkIOGeometry import vtkSTLReader
+from vtkmodules.vtkIOGeometry import vtkOBJReader, vtkSTLReader
 from vtkmodules.vtkIOLegacy import vtkPolyDataReader
+from vtkmodules.vtkIOPLY import vtkPLYReader
 from vtkmodules.vtkIOXML import vtkXMLPolyDataReader
 
 from neural_anatomy.errors import InputError
+from neural_anatomy.files.formats import head
 
-READERS = {".vtk": vtkPolyDataReader, ".vtp": vtkXMLPolyDataReader, ".stl": vtkSTLReader}
+READERS = {
+    ".vtk": vtkPolyDataReader,
+    ".vtp": vtkXMLPolyDataReader,
+    ".stl": vtkSTLReader,
+    ".ply": vtkPLYReader,
+    ".obj": vtkOBJReader,
+}
 
 
 def read_polydata(path: Path) -> tuple[vtkPolyData, str]:
-    """Read a .vtp, .vtk or .stl model.
+    """Read a model in the format of its suffix.
 
     Returns:
         The model as it is stored, and its coordinate system, "LPS" or "RAS". As in Slicer, that
@@ -37,6 +45,5 @@ def read_polydata(path: Path) -> tuple[vtkPolyData, str]:
         raise InputError(f"it is damaged, or is not a {path.suffix} model.")
     model = reader.GetOutput()
     space = model.GetFieldData().GetAbstractArray("SPACE")
-    header = str(reader.GetHeader()) if hasattr(reader, "GetHeader") else ""
-    ras = "SPACE=RAS" in header or (space and space.GetVariantValue(0).ToString() == "RAS")
+    ras = b"SPACE=RAS" in head(path)[0] or (space and space.GetVariantValue(0).ToString() == "RAS")
     return model, "RAS" if ras else "LPS"

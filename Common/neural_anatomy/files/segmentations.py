@@ -9,39 +9,69 @@ from pathlib import Path
 import numpy as np
 
 from neural_anatomy.core.segmentation import Segment, Segmentation, planes_by_value
-from neural_anatomy.core.volume import Volume, bounding_box
+from neural_anatomy.core.volume import Volume, bounding_box, slabs
 from neural_anatomy.errors import InputError
+from neural_anatomy.files.formats import refuse_unread_format
+from neural_anatomy.files.nifti import label_names
 from neural_anatomy.files.volumes import read_header, read_volume
 
 IMAGE_ENDING = re.compile(r"(\.seg)?\.(nrrd|nhdr|nii|nii\.gz|mha|mhd)$", re.IGNORECASE)
 FEW_SEGMENTS, MAX_SEGMENTS = 30, 500
+WHOLE_WITHIN = 0.01  # labels that were stored as scaled 16-bit numbers are this near whole ones
 
 
 def read_segmentation(*paths: str | Path) -> Segmentation:
     """Read labelmaps and .seg.nrrd files as one segmentation.
 
     Args:
-        paths: The files. With several, such as a mask for each rib, each is cropped to its
-            content. A file with one unnamed label gives the segment the file's name.
+        paths: The files, or folders of them. With several, such as a mask for each rib, each is
+            cropped to its content. A file with one unnamed label gives it the file's name.
     """
     layers: list[Volume] = []
     segments: list[Segment] = []
-    for path in map(Path, paths):
+    files, notes = [file for path in paths for file in mask_files(Path(path))], []
+    for path in files:
         volume = read_volume(path)
+        notes += volume.notes
         planes = np.moveaxis(volume.voxels, 3, 0) if volume.voxels.ndim == 4 else [volume.voxels]
         own = [volume.with_voxels(_as_labels(plane, path)) for plane in planes]
-        found = _described(path, len(own)) or _numbered(path, own, len(segments))
+        found = _described(path, len(own)) or _numbered(
+            path, own, len(segments), stored_names(path)
+        )
         segments += [replace(segment, layer=segment.layer + len(layers)) for segment in found]
-        layers += map(_cropped, own) if len(paths) > 1 else own
+        layers += map(_cropped, own) if len(files) > 1 else own
     if not segments:
         raise InputError(f"{', '.join(map(str, paths))}: every voxel is 0, so there is no segment.")
-    return Segmentation(tuple(layers), tuple(segments))
+    return Segmentation(tuple(layers), tuple(segments), tuple(dict.fromkeys(notes)))
+
+
+def mask_files(path: Path) -> list[Path]:
+    """The image files in a folder, with their numbers in order, or else the one file."""
+    if not path.is_dir():
+        return [path]
+    # Names that start with a dot are what macOS adds to each file.
+    files = [file for file in path.glob("[!.]*") if IMAGE_ENDING.search(file.name)]
+    if not files:
+        for file in sorted(filter(Path.is_file, path.glob("[!.]*")))[:1]:
+            refuse_unread_format(file)
+        raise InputError(f"{path} holds no masks in NRRD, NIfTI or MetaImage.")
+    return sorted(files, key=lambda file: re.sub(r"\d+", lambda n: n[0].zfill(9), file.name))
+
+
+def mask_name(path: Path) -> str:
+    """The name of the segment in a file of one label."""
+    return IMAGE_ENDING.sub("", path.name)
+
+
+def stored_names(path: Path) -> dict[int, str]:
+    """The names by label value that a NIfTI file carries. Any other path has none."""
+    return label_names(path) if ".nii" in path.name.lower() and path.is_file() else {}
 
 
 def numbered_segments(labelmap: Volume, name: str) -> Segmentation:
     """Make a segment of each non-zero value of a labelmap. A single one is called `name`."""
     layers = [labelmap.with_voxels(_as_labels(labelmap.voxels, Path(name)))]
-    return Segmentation(tuple(layers), tuple(_numbered(Path(name), layers, 0)))
+    return Segmentation(tuple(layers), tuple(_numbered(Path(name), layers, 0, {})))
 
 
 def lists_segments(path: Path) -> bool:
@@ -75,9 +105,16 @@ def _cropped(layer: Volume) -> Volume:
 
 
 def _as_labels(voxels: np.ndarray, path: Path) -> np.ndarray:
-    if voxels.dtype.kind != "c" and voxels.min() >= 0 and voxels.max() < 2**32:
-        labels = voxels.astype(np.min_scalar_type(int(voxels.max())), order="C", copy=False)
-        if voxels.dtype.kind != "f" or np.array_equal(labels, voxels):
+    if voxels.dtype.kind != "c" and voxels.min() > -0.5 and (most := voxels.max()) < 2**32 - 1:
+        kind = np.min_scalar_type(round(float(most)))
+        if voxels.dtype.kind != "f":
+            return voxels.astype(kind, order="C", copy=False)
+        labels = np.empty(voxels.shape, kind)
+        for box in slabs(voxels.shape):
+            labels[box] = whole = np.rint(voxels[box])
+            if np.abs(whole - voxels[box]).max() > WHOLE_WITHIN:
+                break
+        else:
             return labels
     raise InputError(f"{path} is not a labelmap: it holds negative or fractional values, or NaN.")
 
@@ -96,23 +133,23 @@ def _described(path: Path, layers: int) -> list[Segment]:
             layer = range(layers)[int(header.get(key + "Layer", index))]
             name = name.encode(errors="replace").decode()
             segments.append(Segment(name, value, layer, (red, green, blue)))
-    except (ValueError, IndexError) as error:
+    except (ValueError, IndexError, OverflowError) as error:
         raise InputError(f"{path} has a damaged list of segments.") from error
     return segments
 
 
-def _numbered(path: Path, layers: list[Volume], earlier: int) -> list[Segment]:
+def _numbered(
+    path: Path, layers: list[Volume], earlier: int, names: dict[int, str]
+) -> list[Segment]:
     if len(layers) > 1:
         raise InputError(f"{path} has several values a voxel, but names no segments.")
     voxels = layers[0].voxels
     values = sorted(planes_by_value(voxels))
     if len(values) > MAX_SEGMENTS or (len(values) > FEW_SEGMENTS and _is_speckled(voxels)):
         raise InputError(f"{path} holds {len(values)} mingled values: it is not a labelmap.")
-    stem = IMAGE_ENDING.sub("", path.name)
-    return [
-        Segment(f"Label {value}" if len(values) > 1 else stem, value, 0, _colour(earlier + value))
-        for value in values
-    ]
+    unnamed = {value: f"Label {value}" if len(values) > 1 else mask_name(path) for value in values}
+    names = unnamed | names
+    return [Segment(names[value], value, 0, _colour(earlier + value)) for value in values]
 
 
 def _is_speckled(voxels: np.ndarray) -> bool:

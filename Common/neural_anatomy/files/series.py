@@ -21,9 +21,13 @@ from neural_anatomy.files.dicom import (
     is_whole_folder,
     parsing,
     planes_of,
+    refuse_contours,
+    unzipped,
 )
+from neural_anatomy.files.formats import is_zip
 from neural_anatomy.files.quiet import held_stderr
 from neural_anatomy.files.scan import Scan, check_size
+from neural_anatomy.files.volumes import shared_array
 
 LISTED = 12
 ROUNDING_MM = 0.11  # some scanners write positions to a tenth of a millimetre
@@ -43,25 +47,30 @@ class Slice(Plane):
     pixel_bytes: int
 
     @property
-    def series(self) -> tuple[str, ...]:
-        """What the slices of one series have in common: its UID and the patient's ID."""
-        return tuple(str(self.header.get(key)) for key in ("SeriesInstanceUID", "PatientID"))
-
-    @property
     def shape(self) -> tuple[int, int]:
         """Rows and columns."""
         return self.header.Rows, self.header.Columns
+
+
+def series_of(header: Dataset) -> tuple[str, ...]:
+    """What the files of one series have in common: its UID and the patient's ID."""
+    return tuple(str(header.get(key)) for key in ("SeriesInstanceUID", "PatientID"))
 
 
 def read_series(path: Path, choice: str = "") -> Scan:
     """Read one DICOM series, with any gantry tilt as a shear. Uneven slices are interpolated.
 
     Args:
-        path: A folder, searched at any depth, or one file, which stands for its own series.
+        path: A folder or zip archive, searched at any depth, or one file, which stands for its
+            own series.
         choice: The series' number, description or UID, if the folder has several.
     """
+    if path.is_file() and is_zip(path):
+        with unzipped(path) as folder:
+            return read_series(folder, choice)
     with parsing(f"One file in {path}"):
-        slices, notes = _one_stack(_choose(_find(path), choice, path), path)
+        series = _choose(_find(path), choice, path)
+        slices, notes = _one_stack(_without_repeats(series), path)
     first, last = slices[0], slices[-1]
     depths = np.array([one.corner for one in slices]) @ first.normal
     _check_steps(slices, depths, path)
@@ -75,7 +84,8 @@ def read_series(path: Path, choice: str = "") -> Scan:
             f"and were interpolated to {even[1] - even[0]:.3g} mm."
         )
     check_size((max(len(even), len(slices)), *first.shape), path)
-    voxels = _decode(slices)
+    with parsing(f"One file in {path}"):
+        voxels = decode(slices)
     if uneven:
         voxels = _interpolated(voxels, np.interp(even, depths, np.arange(len(depths))))
     if any(one.header.get("LossyImageCompression") == "01" for one in slices):
@@ -88,20 +98,54 @@ def read_series(path: Path, choice: str = "") -> Scan:
     return Scan(voxels, ijk_to_lps, tuple(notes), tuple(headers.values()), thickest)
 
 
-def _find(path: Path) -> list[Slice]:
-    own = [one for file in dicom_files(path) for one in _slices(file)]
-    if is_whole_folder(path) or len(own) != 1:
-        return own
-    beside = (one for file in dicom_files(path.parent, "*") for one in _slices(file))
-    return [one for one in beside if one.series == own[0].series]
+def series_files(path: Path) -> list[DicomFile]:
+    """The DICOM files in a folder, or a single slice's with those of its series beside it."""
+    files = dicom_files(path)
+    if is_whole_folder(path) or len(files) != 1 or len(slices_of(files[0])) != 1:
+        return files
+    own = series_of(files[0].header)
+    return [file for file in dicom_files(path.parent, "*") if series_of(file.header) == own]
 
 
-def _slices(file: DicomFile) -> list[Slice]:
+def _find(path: Path) -> list[list[Slice]]:
+    """Each series of several slices. Of a file's copies the longest counts."""
+    files = series_files(path)
+    grouped: dict[tuple[str, ...], dict[tuple, Slice]] = defaultdict(dict)
+    for file in sorted(files, key=lambda file: -file.pixel_bytes):
+        image = file.header.get("SOPInstanceUID") or file.path
+        for one in slices_of(file):
+            grouped[series_of(file.header)].setdefault((str(image), one.frame, *one.corner), one)
+    found = [list(series.values()) for series in grouped.values() if len(series) > 1]
+    if not found:
+        refuse_contours(files, path)
+        hint = "" if files else " For an image file within it, name that file, unpacked."
+        raise InputError(
+            f"{path} holds no DICOM series of several slices with their positions.{hint}"
+        )
+    return sorted(found, key=lambda series: min(one.file for one in series))
+
+
+def _without_repeats(series: Sequence[Slice]) -> list[Slice]:
+    """An image that was exported twice has another UID, but the same place and values."""
+    at_place = defaultdict(list)
+    for one in series:
+        at_place[*one.corner, *one.axes.flat, *one.shape].append(one)
+    kept = []
+    for first, *others in at_place.values():
+        is_repeated = all(np.array_equal(decode([first]), decode([one])) for one in others)
+        if not is_repeated:  # phases or echoes, which are refused, so decode no more
+            return list(series)
+        kept.append(first)
+    return kept
+
+
+def slices_of(file: DicomFile) -> list[Slice]:
     """A file's slices. A localiser, a report or a screenshot has none."""
     header = file.header
     with parsing(file.path):
         kind = header.file_meta.get("MediaStorageSOPClassUID")
-        if kind and "Image Storage" in kind.name and not (file.pixel_bytes or _is_deflated(header)):
+        is_scan = kind and "Image Storage" in kind.name and "Capture" not in kind.name
+        if is_scan and not (file.pixel_bytes or _is_deflated(header)):
             raise EOFError
         if (
             not header.get("Rows")
@@ -123,14 +167,7 @@ def _is_deflated(header: Dataset) -> bool:
     return header.file_meta.get("TransferSyntaxUID") == pydicom.uid.DeflatedExplicitVRLittleEndian
 
 
-def _choose(slices: Sequence[Slice], choice: str, path: Path) -> list[Slice]:
-    grouped: dict[tuple[str, ...], dict[tuple, Slice]] = defaultdict(dict)
-    for one in slices:  # a second copy of a file counts once
-        image = one.header.get("SOPInstanceUID") or one.file
-        grouped[one.series].setdefault((image, one.frame, *one.corner), one)
-    found = [list(series.values()) for series in grouped.values() if len(series) > 1]
-    if not found:
-        raise InputError(f"{path} holds no DICOM series of several slices with their positions.")
+def _choose(found: Sequence[list[Slice]], choice: str, path: Path) -> list[Slice]:
     wanted = choice.strip().casefold()
     chosen = [s for s in found if not wanted or wanted in map(str.casefold, _names(s[0].header))]
     # A table may hold the number 4 as 4.0.
@@ -204,7 +241,7 @@ def _check_steps(slices: Sequence[Slice], depths: np.ndarray, path: Path) -> Non
         raise InputError(f"The slices in {path} are shifted up to {shift:.3g} mm from one stack.")
 
 
-def _decode(slices: Sequence[Slice]) -> np.ndarray:
+def decode(slices: Sequence[Slice]) -> np.ndarray:
     """Decode the pixels, in the scan's units: int16 where that holds them, or else float32."""
     by_file = defaultdict(list)
     for index, one in enumerate(slices):
@@ -213,17 +250,18 @@ def _decode(slices: Sequence[Slice]) -> np.ndarray:
     for file, indices in by_file.items():
         if len({slices[index].rescale for index in indices}) > 1:
             raise InputError(f"{file} scales each frame differently: export it as single slices.")
-        image = _image(slices[indices[0]])
-        frames = sitk.GetArrayViewFromImage(image)
+        frames = _frames(slices[indices[0]])
         for index in indices:
             frame = frames[slices[index].frame]
-            if voxels.dtype == np.int16 and not np.array_equal(frame.astype(np.int16), frame):
+            fits = frame.dtype == np.int16 or np.array_equal(frame.astype(np.int16), frame)
+            if voxels.dtype == np.int16 and not fits:
                 voxels = voxels.astype(np.float32)
             voxels[index] = frame
     return voxels
 
 
-def _image(one: Slice) -> sitk.Image:
+def _frames(one: Slice) -> np.ndarray:
+    """All frames of a slice's file, [frame, row, column], in the scan's units."""
     header = one.header
     frames = len(header.get("PerFrameFunctionalGroupsSequence") or [None])
     if int(header.get("NumberOfFrames") or 1) != frames:
@@ -245,16 +283,14 @@ def _image(one: Slice) -> sitk.Image:
     try:
         with held_stderr() as decoder_log:
             image = sitk.ReadImage(str(one.file), imageIO="GDCMImageIO")
-            if (
-                b"Corrupt JPEG" in decoder_log()
-            ):  # the decoder's only sign that it has made pixels up
+            if b"Corrupt JPEG" in decoder_log():  # its only sign that it has made pixels up
                 raise InputError(f"The JPEG data in {one.file} is damaged.")
     except RuntimeError as error:
         kind = syntax.name if syntax else "an unknown form"
         raise InputError(f"The pixels of {one.file}, in {kind}, cannot be decoded.") from error
     if image.GetSize()[::-1] != (frames, *one.shape):
         raise InputError(f"The pixels of {one.file} do not have the size that its header gives.")
-    return image
+    return shared_array(image)
 
 
 def _interpolated(voxels: np.ndarray, indices: np.ndarray) -> np.ndarray:

@@ -12,8 +12,8 @@ import numpy as np
 import SimpleITK as sitk
 
 from neural_anatomy.core.volume import Volume, check_grid, check_scan
-from neural_anatomy.errors import InputError, check_is_file
-from neural_anatomy.files import damage
+from neural_anatomy.errors import InputError, check_name
+from neural_anatomy.files import damage, formats, nifti
 from neural_anatomy.files.quiet import held_stderr
 from neural_anatomy.files.scan import Scan, check_size
 
@@ -21,7 +21,6 @@ NIFTI = "NiftiImageIO"
 READERS = (NIFTI, "NrrdImageIO", "MetaImageIO")  # ITK's others guess, or read a cut file as whole
 META_AXES = {"transformmatrix", "orientation", "rotation"}
 NRRD_PATIENT = re.compile(r"[lr][ap]s|.*superior", re.IGNORECASE)  # unlike scanner-xyz
-NIFTI_TO_MM = {1: 1e3, 3: 1e-3}  # by the code for metres and micrometres
 ALLOW_SHEAR = "ITK_NIFTI_SFORM_PERMISSIVE"
 UNORIENTED = "The file does not store its orientation: check left and right against the patient."
 
@@ -35,20 +34,25 @@ class _Pixels:
         self.__array_interface__ = layout | {"data": (layout["data"][0], False)}
 
 
+def shared_array(image: sitk.Image) -> np.ndarray:
+    """An image's voxels [k, j, i], without a copy."""
+    return np.asarray(_Pixels(image))
+
+
 @contextmanager
 def _opened(path: Path) -> Iterator[sitk.ImageFileReader]:
     """A reader that has read the header."""
-    check_is_file(path)
     reader = sitk.ImageFileReader()
-    reader.SetFileName(str(path))
     refusal = InputError(f"{path} is damaged, or is not NRRD, NIfTI or MetaImage.")
-    with held_stderr():
+    with nifti.unmistakable(path) as source, held_stderr():
+        reader.SetFileName(str(source))
         # Inside Slicer this process has other readers, which must stay as they were.
         is_ours, warns = ALLOW_SHEAR not in os.environ, sitk.ProcessObject.GetGlobalWarningDisplay()
         os.environ.setdefault(ALLOW_SHEAR, "1")
         sitk.ProcessObject.SetGlobalWarningDisplay(False)
         try:
-            if (kind := reader.GetImageIOFromFileName(str(path))) not in READERS:
+            if (kind := reader.GetImageIOFromFileName(str(source))) not in READERS:
+                formats.refuse_unread_format(path)
                 raise refusal
             reader.SetImageIO(kind)
             reader.ReadImageInformation()
@@ -56,6 +60,7 @@ def _opened(path: Path) -> Iterator[sitk.ImageFileReader]:
         except (RuntimeError, EOFError, gzip.BadGzipFile, zlib.error) as error:
             if "allocate memory" in str(error):
                 raise MemoryError from error
+            formats.refuse_unread_format(path)
             raise refusal from error
         finally:
             sitk.ProcessObject.SetGlobalWarningDisplay(warns)
@@ -81,7 +86,7 @@ def read_volume(path: str | Path) -> Scan:
             raise InputError(f"{path} is a {reader.GetDimension()}D image, not a 3D volume.")
         check_size((*reader.GetSize(), reader.GetNumberOfComponents()), path)
         image = reader.Execute()
-        voxels = np.asarray(_Pixels(image))
+        voxels = shared_array(image)
         if is_nifti := reader.GetImageIO() == NIFTI:
             damage.check_nifti(path, reader, voxels)
         else:
@@ -89,18 +94,19 @@ def read_volume(path: str | Path) -> Scan:
     ijk_to_lps = np.eye(4)
     ijk_to_lps[:3, :3] = np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing()
     ijk_to_lps[:3, 3] = image.GetOrigin()
-    if is_nifti and reader.GetMetaData("sform_code") != "0":
-        ijk_to_lps = _with_shear(ijk_to_lps, reader)
     check_grid(ijk_to_lps, path)
-    return Scan(voxels, ijk_to_lps, read_notes(path))
+    if not is_nifti:
+        return Scan(voxels, ijk_to_lps, _text_notes(path))
+    header = nifti.Header(path)
+    forms = header.forms() if header.magic in nifti.MAGICS else {}
+    notes = nifti.placement_notes(header, ijk_to_lps) if forms else [UNORIENTED]
+    if "sform" in forms and nifti.is_sheared(forms["sform"]):  # ITK sets such a grid upright
+        ijk_to_lps[:3] = forms["sform"]
+    return Scan(voxels, ijk_to_lps, tuple(notes))
 
 
-def read_notes(path: Path) -> tuple[str, ...]:
-    """The sentences that tell the user what had to be assumed about an image file."""
-    with _opened(path) as reader:
-        if reader.GetImageIO() == NIFTI:
-            placed = any(reader.GetMetaData(f"{form}form_code") != "0" for form in "qs")
-            return () if placed else (UNORIENTED,)
+def _text_notes(path: Path) -> tuple[str, ...]:
+    """The sentences that tell the user what had to be assumed about NRRD or MetaImage."""
     fields = damage.text_header(path)[0]
     placed = bool(NRRD_PATIENT.match(fields.get("space", "")) or META_AXES.intersection(fields))
     notes = [] if placed else [UNORIENTED]
@@ -109,28 +115,16 @@ def read_notes(path: Path) -> tuple[str, ...]:
     return tuple(notes)
 
 
-def _with_shear(upright: np.ndarray, header: sitk.ImageFileReader) -> np.ndarray:
-    """A tilted gantry's shear is in NIfTI's sform alone, and ITK sets such a grid upright."""
-    rows = np.array([header.GetMetaData(f"srow_{axis}").split() for axis in "xyz"], float)
-    products = rows[:, :3].T @ rows[:, :3]
-    lengths = np.sqrt(products.diagonal())
-    if (np.abs(np.triu(products, 1)) <= 1e-4 * np.outer(lengths, lengths)).all():
-        return upright
-    to_mm = NIFTI_TO_MM.get(int(header.GetMetaData("xyzt_units") or 0) & 7, 1)
-    return np.vstack([rows * [[-to_mm], [-to_mm], [to_mm]], upright[3]])
-
-
 def _is_dicom(path: Path) -> bool:
-    check_is_file(path)
-    with path.open("rb") as file:
-        return file.read(132)[128:] == b"DICM"
+    first, is_packed = formats.head(path)
+    return not is_packed and (formats.is_dicom(first) or formats.is_zip(path))
 
 
 def read_scan(path: str | Path, series: str = "") -> Scan:
     """Read a volume that is to be an input: one finite number a voxel, and several slices.
 
     Args:
-        path: An image file, a DICOM folder, or one file of a DICOM series.
+        path: An image file, a DICOM folder or its zip archive, or one file of a DICOM series.
         series: The number, description or UID that chooses among a folder's series.
 
     Returns:
@@ -138,6 +132,7 @@ def read_scan(path: str | Path, series: str = "") -> Scan:
         and `notes` on what had to be assumed.
     """
     path = Path(path)
+    check_name(path)
     if path.is_dir() or _is_dicom(path):
         from neural_anatomy.files.series import read_series  # pydicom is slow to load
 
@@ -162,7 +157,7 @@ def write_volume(volume: Volume, path: str | Path) -> None:
 def write_union(masks: Sequence[Volume], path: str | Path) -> None:
     """Write the union of bool masks on one grid, with no array beside the image's own."""
     image = sitk.Image(masks[0].voxels.shape[::-1], sitk.sitkUInt8)
-    union = np.asarray(_Pixels(image)).view(bool)
+    union = shared_array(image).view(bool)
     for mask in masks:
         union |= mask.voxels
     _write(image, masks[0], path)

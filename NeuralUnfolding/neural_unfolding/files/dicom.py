@@ -22,11 +22,12 @@ from pydicom.uid import (
 
 from neural_anatomy.errors import InputError
 from neural_anatomy.files import drawing
-from neural_anatomy.files.dicom import dicom_files, parsing, planes_of
+from neural_unfolding.files.dicom_source import IMPLEMENTATION
+from neural_unfolding.files.dicom_source import check_source as check_source
+from neural_unfolding.files.dicom_source import read_source as read_source
 from neural_unfolding.files.picture import draw_bridges, notes_legend, with_frame
 from neural_unfolding.files.preview import draw_marks, marks_legend
 from neural_unfolding.jobs.unfolding import Unfolding
-from neural_unfolding.targets.target import Target
 
 # Written even if empty, as the standard asks, and then those that are only passed on.
 IDENTITY = [
@@ -47,47 +48,10 @@ PASSED_ON = [
     "PatientIdentityRemoved",
     "DeidentificationMethod",
 ]
-IMPLEMENTATION = "2.25.187341270954836150226893184766405318217"
 SERIES_NUMBER = 9000
 LEAST_PIXELS = 512
 MAX_SIDE, MAX_BYTES, LEVELS = 2**16 - 1, 2**32 - 2, 65_000
 HATCH_PIXELS = 8
-
-
-def read_source(path: str | Path) -> list[Dataset]:
-    """The headers of one DICOM image, or of the images of one study in a folder."""
-    headers: list[Dataset] = []
-    for file in dicom_files(Path(path)):
-        with parsing(file.path):
-            ours = file.header.file_meta.get("ImplementationClassUID") == IMPLEMENTATION
-            if file.header.get("StudyInstanceUID") and "Rows" in file.header and not ours:
-                headers.append(file.header)
-    if not headers:
-        raise InputError(f"{path} holds no DICOM image of a scan.")
-    if len({(h.StudyInstanceUID, h.get("PatientID")) for h in headers}) > 1:
-        raise InputError(f"{path} holds several studies: name one file of the scan's series.")
-    return headers
-
-
-def check_source(source: Sequence[Dataset], targets: Sequence[Target]) -> None:
-    """Refuse a source whose slices cannot hold the targets. It may be another patient's."""
-    points = np.concatenate([target.points for target in targets])
-    points = points[:: len(points) // 200 + 1]
-    with parsing("The source"):
-        placed = [(plane, (h.Columns, h.Rows)) for h in source for plane in planes_of(h)]
-    fits, depths = [], []
-    for plane, size in placed:
-        offsets = points - plane.corner
-        fits.append((np.abs(offsets @ np.linalg.pinv(plane.axes) / size - 0.5) <= 0.5).all(1))
-        depths.append(offsets @ plane.normal)
-    if placed:
-        held = np.any(fits, axis=0)
-        if len(placed) > 1:
-            held &= (np.min(depths, axis=0) <= 0) & (np.max(depths, axis=0) >= 0)
-        if not held.any():
-            raise InputError(
-                "The DICOM source does not cover the targets: check that it is this scan's series."
-            )
 
 
 def _annotations(frame: Unfolding, caption: str, zoom: int) -> tuple[np.ndarray, tuple[slice, ...]]:
@@ -146,11 +110,11 @@ def write_dicom(
         frames: Each frame's caption, and the sheet with that layer or slab as its image.
         limits: The values shown as black and as white.
         source: Headers of the scan's series, which give the patient and the study.
+            `check_source` must have passed them.
         path: The file to write.
         number: The sheet's number, from 1.
     """
     sheet, first = frames[0][1], source[0]
-    check_source(source, sheet.fit.targets)
     pixels, slope, intercept = _pixels(frames, limits)
     now = datetime.now()
     letters = str.maketrans("SI", "HF")

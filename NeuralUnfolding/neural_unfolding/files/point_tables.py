@@ -14,6 +14,7 @@ from neural_anatomy.files.markups import TO_LPS, check_count
 from neural_anatomy.files.tables import find_header, table_rows
 
 SYSTEMS = {"0": "RAS", "RAS": "RAS", "1": "LPS", "LPS": "LPS"}
+AXES = ("lps", "ras", "xyz")
 NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 FILLED_LINE = re.compile(rb"\d[^\r\n]*")
 HEAD_ROWS, HEAD_LETTERS = 60, 2**20
@@ -34,19 +35,36 @@ class Layout:
 
 
 def _column_names(cells: list[str]) -> list[str]:
-    return [re.sub(r"^#\s*columns\s*=\s*", "", cell.lower()) for cell in cells]
+    """In lower case. Slicer saves a column `RAS` of three components as RAS_R, RAS_A and RAS_S."""
+    names = [re.sub(r"^#\s*columns\s*=\s*", "", cell.lower()) for cell in cells]
+    names = [re.sub(r"\s*[(\[]mm[)\]]$", "", name) for name in names]
+    if any(set(axes) <= set(names) for axes in AXES):
+        return names
+    vectors = {name[:-1] for name in names if name[-2:-1] == "_"}
+    placed = {(v, axes) for v in vectors for axes in AXES if {v + a for a in axes} <= set(names)}
+    # Of several, such as a position and a tangent, it is the one that is named after its axes.
+    if named := [(v, axes) for v, axes in sorted(placed) if v[:-1] in AXES[:2]]:
+        vector, axes = named[0]
+        letters = vector[:-1] if axes == "xyz" else axes
+    elif len(placed) == 1:
+        ((vector, axes),) = placed
+        letters = axes
+    else:
+        return names
+    renamed = {vector + axis: letter for axis, letter in zip(axes, letters, strict=True)}
+    return [renamed.get(name, name) for name in names]
 
 
 def _axis_letters(cells: list[str]) -> str:
     """Which of "lps", "ras" and "xyz" a row names as columns, or nothing."""
     names = set(_column_names(cells))
-    return next((axes for axes in ("lps", "ras", "xyz") if set(axes) <= names), "")
+    return next((axes for axes in AXES if set(axes) <= names), "")
 
 
 def _layout(text: str) -> Layout:
     head = "".join(text[:HEAD_LETTERS].splitlines(True)[:HEAD_ROWS])
     if not (header := find_header(head, _axis_letters)):
-        raise InputError("no header names the columns l, p, s or r, a, s, as Slicer's tables do.")
+        raise InputError("no header names the columns l, p, s or r, a, s, or RAS_R, RAS_A, RAS_S.")
     delimiter, line, cells = header
     names, axes = _column_names(cells), _axis_letters(cells)
     if sum(map(names.count, axes)) > 3:

@@ -12,7 +12,7 @@ from neural_unfolding.targets.markups import Markup, markup_of
 from neural_unfolding.targets.target import Target
 
 TABLES = (".fcsv", ".csv", ".tsv", ".txt")
-MODELS = (".vtp", ".vtk")
+MODELS = (".vtp", ".vtk", ".stl", ".ply", ".obj")
 
 Item = TypeVar("Item")
 

@@ -1,70 +1,88 @@
 """Voxelising a skull's closed surface."""
 
+from itertools import pairwise
+
 import numpy as np
-from vtkmodules.util.numpy_support import vtk_to_numpy
-from vtkmodules.vtkCommonDataModel import vtkPolyData
-from vtkmodules.vtkFiltersCore import vtkFeatureEdges
-from vtkmodules.vtkImagingStencil import vtkImageStencilToImage, vtkPolyDataToImageStencil
 
 from neural_anatomy.core import grids
 from neural_anatomy.core.meshes import Mesh
+from neural_anatomy.core.meshes import enclosed_voxels as enclosed_voxels
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.errors import InputError
 
 STEP_MM = 0.5
 MARGIN_MM = 40.0  # room for lost bone beyond what is left
 SPANS_MM = (50, 500)
-SLAB = 4  # VTK goes through every triangle for each slice, so give it only the nearby ones
+CROSSINGS_AT_ONCE = 2**21  # keeps temporary arrays small
+THICKEST_OVERLAP_MM = 2.5  # as volume over the surface's area: about 1 for bone, 10 for the brain
 
 
-def solid_mask(surface: Mesh) -> Volume:
-    """Voxelise a closed LPS surface into a bool mask of 0.5 mm. Cavities stay empty."""
+def check_span(surface: Mesh) -> None:
+    """Refuse a surface that does not have a skull's size in millimetres."""
     span = max(float(np.ptp(along)) for along in surface.vertices.T)
     if not SPANS_MM[0] <= span <= SPANS_MM[1]:
         raise InputError(
             f"the surface spans {span:.3g} mm, and a skull {SPANS_MM[0]} to {SPANS_MM[1]}: "
             "check that it is in millimetres."
         )
-    if loose := _open_edges(surface):
-        raise InputError(f"the surface is not closed, so it has no inside: {loose} edges are open.")
+
+
+def solid_mask(surface: Mesh) -> Volume:
+    """Voxelise a closed LPS surface into a bool mask of 0.5 mm, by its winding number.
+
+    Cavities stay empty, and shells that overlap give their union. VTK's stencil, which counts
+    crossings without their direction, would cut the overlap out.
+    """
     # The offset of 0.47 voxels keeps a surface made from voxels off the new voxel centres.
     grid = grids.grid_around(surface.vertices, np.eye(3), STEP_MM, MARGIN_MM + 0.47 * STEP_MM)
-    ijk = grid.to_ijk(surface.vertices)
-    heights = ijk[:, 2].take(surface.triangles.T)
-    lowest, highest = heights.min(0), heights.max(0)
     voxels = np.zeros(grid.voxels.shape, bool)
-    low, high = [int(along.min()) for along in ijk.T], [int(along.max()) + 1 for along in ijk.T]
-    for start in range(low[2], high[2], SLAB):
-        near = surface.triangles.compress((highest >= start - 1) & (lowest <= start + SLAB), 0)
-        if len(near):
-            used, triangles = np.unique(near, return_inverse=True)
-            extent = low[0], high[0], low[1], high[1], start, start + SLAB - 1
-            part = voxels[start : start + SLAB, low[1] : high[1] + 1, low[0] : high[0] + 1]
-            model = Mesh(ijk[used], triangles.reshape(-1, 3)).to_polydata()
-            part[:] = enclosed_voxels(model, extent)
+    box = grids.box_around(grid, surface.vertices, 0)
+    winding = _winding_numbers(grid.crop(box), surface)
+    doubled_mm3 = sum(np.count_nonzero(np.abs(plane) > 1) for plane in winding) * grid.voxel_mm3
+    if doubled_mm3 and doubled_mm3 > THICKEST_OVERLAP_MM * _area_mm2(surface):
+        winding &= 1  # that is no overlap, but the inner table as a shell that faces outward
+    np.not_equal(winding, 0, out=voxels[box])
     return grid.with_voxels(voxels)
 
 
-def _open_edges(surface: Mesh) -> int:
-    """How many edges lie in only one triangle."""
-    edges = vtkFeatureEdges()
-    edges.SetInputData(surface.to_polydata())
-    edges.ExtractAllEdgeTypesOff()
-    edges.BoundaryEdgesOn()
-    edges.Update()
-    return edges.GetOutput().GetNumberOfLines()
+def _area_mm2(surface: Mesh) -> float:
+    return float(np.linalg.norm(surface.area_vectors(), axis=1).sum())
 
 
-def enclosed_voxels(model: vtkPolyData, extent: tuple[int, ...]) -> np.ndarray:
-    """Bool [k, j, i]: the voxels within a closed surface or outline that is given in i, j and k.
+def _winding_numbers(grid: Volume, surface: Mesh) -> np.ndarray:
+    """[k, j, i]: how many more times a ray along k has entered the surface than left it."""
+    ijk, triangles = grid.to_ijk(surface.vertices), surface.triangles
+    # Corners in order along j, so that both triangles at an edge cross it at exactly one place.
+    order = np.argsort(ijk[:, 1].take(triangles), axis=1)
+    facing = np.where((order[:, 1] - order[:, 0]) % 3 == 1, 1, -1).astype(np.int8)
+    triangles = np.take_along_axis(triangles, order, 1)
+    first_rows, end_rows = np.ceil(ijk[:, 1]).astype(int).take(triangles[:, ::2].T)
+    widths = np.ptp(ijk[:, 0].take(triangles.T), axis=0) + 2
+    batches = ((end_rows - first_rows) * widths).cumsum() // CROSSINGS_AT_ONCE
+    winding = np.zeros(grid.voxels.shape, np.int8)
+    for batch in np.split(np.arange(len(triangles)), np.flatnonzero(np.diff(batches)) + 1):
+        owners, j = _ranges(first_rows[batch], end_rows[batch])
+        low, middle, high = ijk.take(triangles[batch[owners]].T, axis=0)
+        is_below = (j < middle[:, 1])[:, None]
+        one = _at_row(low, high, j)
+        other = _at_row(np.where(is_below, low, middle), np.where(is_below, middle, high), j)
+        across = other - one
+        signs = facing[batch[owners]] * np.sign(across[:, 0]).astype(np.int8)
+        rows, i = _ranges(*np.ceil(np.sort([one[:, 0], other[:, 0]], axis=0)).astype(int))
+        k = one[rows, 2] + (i - one[rows, 0]) / across[rows, 0] * across[rows, 2]
+        np.add.at(winding, (np.ceil(k).astype(int), j[rows], i), signs[rows])
+    for below, plane in pairwise(winding):
+        plane += below
+    return winding
 
-    `extent` is the first and last i, then j, then k.
-    """
-    stencil, image = vtkPolyDataToImageStencil(), vtkImageStencilToImage()
-    stencil.SetInputData(model)
-    stencil.SetOutputWholeExtent(*extent)
-    image.SetInputConnection(stencil.GetOutputPort())
-    image.SetOutputScalarTypeToUnsignedChar()
-    image.Update()
-    inside = vtk_to_numpy(image.GetOutput().GetPointData().GetScalars()) > 0
-    return inside.reshape(image.GetOutput().GetDimensions()[::-1])
+
+def _ranges(starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For all whole numbers from each start up to its end: the range's index, and the number."""
+    counts = ends - starts
+    owners = np.arange(len(counts)).repeat(counts)
+    return owners, np.arange(len(owners)) + (ends - counts.cumsum())[owners]
+
+
+def _at_row(low: np.ndarray, high: np.ndarray, j: np.ndarray) -> np.ndarray:
+    """Where edges between points (n, 3) cross the rows j."""
+    return low + ((j - low[:, 1]) / (high[:, 1] - low[:, 1]))[:, None] * (high - low)

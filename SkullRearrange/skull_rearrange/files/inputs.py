@@ -23,7 +23,7 @@ def read_weights(path: str | Path) -> Weights:
             np.lib.npyio.NpzFile(file, allow_pickle=False) as stored,
         ):
             arrays = {name: np.asarray(values) for name, values in stored.items()}
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+    except (ValueError, EOFError, OSError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"{path} is damaged, or is not an .npz file of plain arrays.") from error
     try:
         weights = upgraded(arrays)
