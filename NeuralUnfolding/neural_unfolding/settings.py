@@ -29,7 +29,7 @@ class FitSettings(Settings):
         choices=("none", "intensity", "mask"),
     )
     image_weight: float = setting(1.0, "how hard the image loss pulls", limits=(0.01, 20))
-    second_sheet: bool = setting(False, "fit the marked curves again, on a sheet of their own")
+    second_sheet: bool = setting(True, "fit curves that one sheet cannot hold again, on others")
     steps: int = setting(5000, "paper: the most steps of descent", limits=(1, 100_000))
     pairs: int = setting(50_000, "paper: point pairs in each step", limits=(100, 500_000))
     sampler: str = setting(
