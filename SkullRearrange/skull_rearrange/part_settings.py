@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from neural_anatomy.errors import InputError
+from neural_anatomy.errors import InputError, is_one_line
 from neural_anatomy.settings import Settings, setting
 
 MAX_CASE_ID_LENGTH = 40
@@ -56,7 +56,7 @@ class ExportSettings(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if len(self.case_id) > MAX_CASE_ID_LENGTH or not self.case_id.isprintable():
+        if len(self.case_id) > MAX_CASE_ID_LENGTH or not is_one_line(self.case_id):
             raise InputError(
                 f"case_id must be one line of at most {MAX_CASE_ID_LENGTH} characters."
             )

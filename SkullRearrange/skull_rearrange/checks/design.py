@@ -11,6 +11,8 @@ from skull_rearrange.completion.repair import Defect, Repair
 from skull_rearrange.implant.part import Part
 from skull_rearrange.part_settings import ShapeSettings
 
+CHECKS_VERSION = 2  # raised with any new or stricter check, so that stored designs get it
+
 
 @dataclass(frozen=True, eq=False)
 class Implant:
@@ -46,6 +48,8 @@ class Design:
     trims: tuple[np.ndarray, ...] = ()  # closed curves, as LPS points
     soft_tissue: Volume | None = None  # bool, from the CT: all that is denser than air
     provenance: Provenance = field(default_factory=Provenance)
+    ct_greys: Volume | None = None  # from `greys_of`: the CT that the cuts are drawn over
+    checks_version: int = CHECKS_VERSION  # of the checks that gave the implants' verdicts
 
     def passes(self, implant: Implant) -> bool:
         """Whether the implant passed every check and the repair has no failure."""

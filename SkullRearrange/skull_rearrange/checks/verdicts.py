@@ -17,6 +17,7 @@ class Check:
     limit: float
     passed: bool
     message: str  # what was measured, in one sentence
+    place: tuple[float, ...] | None = None  # the worst place, as an LPS point
 
 
 def at_most(name: str, value: float, limit: float, sentence: str) -> Check:

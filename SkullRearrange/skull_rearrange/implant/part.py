@@ -18,3 +18,5 @@ class Part:
     holes: np.ndarray = field(default_factory=lambda: np.empty((0, 2, 3)))  # centres and axes
     slivers: np.ndarray = field(default_factory=lambda: np.empty((0, 3)))  # where it was cut back
     undercut: Mesh | None = None  # what was taken off, in any number of pieces
+    # The LPS centres of the input's voxels of bone or metal that must come out for this part.
+    to_remove: np.ndarray = field(default_factory=lambda: np.empty((0, 3)))
