@@ -17,6 +17,7 @@ set(MODULE_PYTHON_SCRIPTS
   neural_unfolding/files/results.py
   neural_unfolding/files/sources.py
   neural_unfolding/files/targets.py
+  neural_unfolding/files/vault_picture.py
   neural_unfolding/fit/__init__.py
   neural_unfolding/fit/ends.py
   neural_unfolding/fit/fast/__init__.py
@@ -39,6 +40,7 @@ set(MODULE_PYTHON_SCRIPTS
   neural_unfolding/fit/paper/losses.py
   neural_unfolding/fit/paper/sampling.py
   neural_unfolding/fit/paper/solver.py
+  neural_unfolding/fit/plate.py
   neural_unfolding/fit/result.py
   neural_unfolding/fit/rib_cage.py
   neural_unfolding/fit/sheet.py
@@ -68,6 +70,7 @@ set(MODULE_PYTHON_SCRIPTS
   neural_unfolding/quality/registration.py
   neural_unfolding/quality/review.py
   neural_unfolding/quality/signs.py
+  neural_unfolding/quality/surfaces.py
   neural_unfolding/reading_settings.py
   neural_unfolding/reformat/__init__.py
   neural_unfolding/reformat/axes.py
@@ -116,6 +119,10 @@ set(MODULE_PYTHON_SCRIPTS
   neural_unfolding/targets/segments.py
   neural_unfolding/targets/surfaces/__init__.py
   neural_unfolding/targets/surfaces/cavity.py
+  neural_unfolding/targets/surfaces/clouds.py
+  neural_unfolding/targets/surfaces/models.py
+  neural_unfolding/targets/surfaces/plates.py
+  neural_unfolding/targets/surfaces/solids.py
   neural_unfolding/targets/surfaces/vault.py
   neural_unfolding/targets/target.py
   )

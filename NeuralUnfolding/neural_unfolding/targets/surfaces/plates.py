@@ -1,0 +1,110 @@
+"""Surface targets from a segment or a model: a plate's middle, or the vault of a whole skull."""
+
+import re
+
+import numpy as np
+from scipy.spatial import cKDTree
+
+from neural_anatomy.core.grids import padded
+from neural_anatomy.core.volume import Volume
+from neural_anatomy.errors import InputError
+from neural_unfolding.targets.surfaces.cavity import find_cavity
+from neural_unfolding.targets.surfaces.clouds import LEAST_POINTS, patches, thinned
+from neural_unfolding.targets.surfaces.solids import Solid, mask_surface
+from neural_unfolding.targets.surfaces.vault import vault_views
+from neural_unfolding.targets.target import Target, TargetKind
+
+PLATE_NAMES = re.compile(r"\b(sternum|scapula|hip|ilium|skull|cranium|calvari\w+)\b")
+SHAPE_RAYS = 200
+# Flatness is a solid's width over its thickness. A vessel has 1, but a rib, a sternum and a hip
+# bone all have 2 to 3, so that only their size tells them apart.
+THIN_FLATNESS, BROAD_FLATNESS, BROAD_MM = 4.0, 1.5, 22.0
+DISC_MM, DISC_SHARE = 25.0, 0.6  # a wavy blade is broad if it fills this much of such a disc
+HOLLOW_SHARE = 0.35  # of a pipe's surface, nearly half faces the opposite wall
+MIDDLE_RAYS = 24_000
+MIDDLE_POINTS = 6000
+BALL_SHARE = 0.35  # of a chord: its middle is this far from every face, unless it runs along a rim
+GAP_MM = 12.0  # a narrower gap, such as a fracture or a joint, does not part a plate
+LEAST_PIECE_SHARE = 0.05
+SKULL_MM = (80.0, 600.0)  # the least and the greatest side of its box
+LEAST_SKULL_MM3 = 40_000
+SKULL_ENCLOSURE = 0.62  # a skull cap has less, and fits on one sheet
+MASK_HU = 1000
+
+
+def is_plate(name: str, solid: Solid) -> bool:
+    """Whether a segment is a plate and no tube, by its name or else by its cross-sections."""
+    if PLATE_NAMES.search(name.lower().replace("_", " ")):
+        return True
+    middles, across, thickness = solid.chords(SHAPE_RAYS)
+    if len(middles) < LEAST_POINTS:
+        return False
+    widths = solid.widths(middles, across)
+    flatness, width = np.median(widths / thickness), np.percentile(widths, 75)
+    if flatness < BROAD_FLATNESS:
+        return False
+    is_broad = width >= BROAD_MM or np.percentile(solid.breadths(DISC_MM), 75) >= DISC_SHARE
+    if flatness < THIN_FLATNESS and not is_broad:
+        return False
+    bores = solid.cast(*solid.samples(SHAPE_RAYS))[0]
+    return bool(np.mean(bores < SKULL_MM[0] / 2) < HOLLOW_SHARE)
+
+
+def _middle(solid: Solid) -> tuple[np.ndarray, np.ndarray]:
+    """Points (n, 3) midway between a solid's faces, and its thickness (n,) there, in mm."""
+    surface = solid.samples(MIDDLE_RAYS)[0]
+    if not solid.is_closed:
+        return surface, np.zeros(len(surface))
+    middles, _, thickness = solid.chords(MIDDLE_RAYS)
+    kept = cKDTree(surface).query(middles, eps=0.1)[0] > BALL_SHARE * thickness
+    return middles[kept], thickness[kept]
+
+
+def plate_targets(name: str, solid: Solid) -> tuple[list[Target], list[str]]:
+    """The middle of each separate piece of a plate, and notes on what was left out.
+
+    An open surface, which has no thickness, is its own middle.
+    """
+    points, thickness = _middle(solid)
+    spacing = np.sqrt(solid.area / 2 / MIDDLE_POINTS)
+    kept = thinned(points, spacing)
+    points, thickness = points[kept].round(4), thickness[kept].round(4)
+    gap = max(min(GAP_MM, solid.size / 10), 3 * spacing)
+    sparse = thinned(points, gap / 4)  # far fewer pairs lie within the gap
+    owners = cKDTree(points[sparse]).query(points)[1]
+    pieces = [np.isin(owners, patch) for patch in patches(points[sparse], gap)]
+    least = max(LEAST_POINTS, LEAST_PIECE_SHARE * len(points))
+    large = [piece for piece in pieces if piece.sum() >= least]
+    if not large:
+        raise InputError(f"'{name}' has no two faces to lay a sheet between: it is not a plate.")
+    names = [name, *(f"{name} ({number})" for number in range(2, len(large) + 1))]
+    targets = [
+        Target(label, points[piece], kind=TargetKind.SURFACE, thickness=thickness[piece])
+        for label, piece in zip(names, large, strict=True)
+    ]
+    lost = 1 - np.sum(large) / len(points)
+    note = f"Loose pieces too small for a sheet were left out: {lost:.0%} of '{name}'."
+    return targets, [note] if lost >= 0.005 else []
+
+
+def skull_targets(name: str, mask: Volume) -> tuple[list[Target], list[str]] | None:
+    """The standard views of a mask that closes around a brain's space, and a note. Else None."""
+    sides = mask.spacing * mask.voxels.shape[::-1]
+    if sides.min() < SKULL_MM[0] or sides.max() > SKULL_MM[1]:
+        return None
+    if np.count_nonzero(mask.voxels) * mask.voxel_mm3 < LEAST_SKULL_MM3:
+        return None
+    scan = padded(mask.with_voxels(mask.voxels * np.int16(MASK_HU)))
+    cavity = find_cavity(scan)
+    if cavity is None or cavity.enclosure < SKULL_ENCLOSURE:
+        return None
+    note = f"'{name}' is a whole skull: its vault is shown, without the base and the face."
+    return list(vault_views(scan, cavity)), [note]
+
+
+def mask_plate_targets(
+    name: str, mask: Volume, always: bool
+) -> tuple[list[Target], list[str]] | None:
+    """As `plate_targets`, for a mask. Unless `always`, a mask that is no plate gives None."""
+    solid = Solid(mask_surface(mask))
+    return plate_targets(name, solid) if always or is_plate(name, solid) else None
