@@ -100,6 +100,7 @@ set(MODULE_PYTHON_SCRIPTS
   neural_unfolding/targets/centerlines/bones.py
   neural_unfolding/targets/centerlines/centring.py
   neural_unfolding/targets/centerlines/ribs.py
+  neural_unfolding/targets/centerlines/rings.py
   neural_unfolding/targets/centerlines/skeleton.py
   neural_unfolding/targets/centerlines/tracing.py
   neural_unfolding/targets/centerlines/vessels.py

@@ -11,14 +11,14 @@ import numpy as np
 from scipy import ndimage
 
 from neural_anatomy.core.lookup import sample
-from neural_anatomy.core.polylines import arc_lengths, unit_vectors
+from neural_anatomy.core.polylines import arc_lengths
 from neural_anatomy.core.volume import Volume
+from neural_unfolding.targets.centerlines.rings import ANGLES, rings_around
 from neural_unfolding.targets.target import Target, length_unit
 
 RING_UNITS = np.array([0.5, 1, 1.5, 2.2, 3.2, 4.5, 6.5, 9, 13, 18, 25, 36])  # their radii
 RING_PAIRS = len(RING_UNITS) - 2  # each ring is compared with the next but one
 CORE_RING, FIRST_WIDE_RING = 2, 5  # a structure as wide as the second must also fill the first
-ANGLES = np.linspace(0, 2 * np.pi, 12, endpoint=False)
 NEAR_RINGS = 8
 SMOOTH_SHARE = 0.03  # of the values' spread: what bends less than this has no edge
 MAX_SECTIONS = 600
@@ -59,20 +59,10 @@ def is_featureless(volume: Volume) -> bool:
     return bool(max(bends) <= SMOOTH_SHARE * np.ptp(voxels))
 
 
-def _rings(volume: Volume, points: np.ndarray, unit: float) -> tuple[np.ndarray, np.ndarray]:
-    """The values (n, rings, angles) around a curve's n points, and which of them are inside."""
-    tangents = unit_vectors(ndimage.gaussian_filter1d(np.gradient(points, axis=0), 1, axis=0))
-    first = unit_vectors(np.cross(tangents, np.eye(3)[np.abs(tangents).argmin(1)]))
-    axes = np.stack([first, np.cross(tangents, first)], 1)
-    directions = np.c_[np.cos(ANGLES), np.sin(ANGLES)] @ axes
-    offsets = unit * RING_UNITS[:, None, None] * directions[:, None]
-    values, inside = sample(volume, points[:, None, None] + offsets, "linear")
-    return np.where(inside, values, values[:, :1].mean(2, keepdims=True)), inside
-
-
 def _appearance(volume: Volume, curve: Target, spacing: float, unit: float) -> Appearance | None:
     points = curve.samples(spacing)
-    values, inside = _rings(volume, points, unit)
+    values, inside = sample(volume, rings_around(points, unit * RING_UNITS), "linear")
+    values = np.where(inside, values, values[:, :1].mean(2, keepdims=True))
     counted = inside[:, 0].all(1) & ~bridged_samples(curve, len(points))
     if not counted.any():
         return None

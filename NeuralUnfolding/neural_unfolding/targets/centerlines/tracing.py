@@ -1,19 +1,23 @@
 """Tracing a vessel, an airway or a rib through a scan, from clicks on it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise, product
+from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 from scipy.sparse.csgraph import dijkstra
 from scipy.spatial import cKDTree
 
 from neural_anatomy.core.hounsfield import FAT_HU
 from neural_anatomy.core.lookup import is_inside, sample
+from neural_anatomy.core.polylines import resample, step_lengths, unit_vectors
 from neural_anatomy.core.sampling import block_mean, block_sizes
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.errors import InputError
 from neural_unfolding.targets.centerlines.centring import centre_paths
+from neural_unfolding.targets.centerlines.rings import rings_around
 from neural_unfolding.targets.centerlines.voxels import VoxelGraph, adjacency, neighbours, walk_back
 from neural_unfolding.targets.target import Target
 
@@ -24,6 +28,11 @@ SOFT_TISSUE_HU, DENSE_HU = 40, 120
 LEVELS = (0.4, 0.2)  # of the contrast at the clicks, tried in turn
 GAP_CELLS = 2  # the search goes this far outside the structure, at a price
 BULK_VOXELS, LEAST_BULK = 16, 0.25  # bulk is the mean likeness in a cube of so many voxels
+BRIDGE_COST = 2.5  # of a mm across a long gap, in mm along the structure
+STUMP_CELLS, STUMP_COSINE = 8, 0.5  # a stump's axis is taken this far back, and points this well
+SECTION_VOXELS = 2.5  # the radius of the sections in which a gap is looked for
+SOUND_POINTS = 7  # of the curve, to each side
+GAP_SHARE, GAP_LIKENESS = 0.33, 0.3  # a gap is under this share of both sides, and this likeness
 PREFERRED_CELLS, MAX_CELLS = 200_000, 1_500_000
 
 
@@ -34,6 +43,10 @@ class IntensityRange:
     background: float
     structure: float
     peak: float
+
+    def likeness(self, values: Any) -> Any:
+        """The values on a scale from 0 for the background to 1 for the structure."""
+        return (values - self.background) / (self.structure - self.background)
 
 
 def _values_around(volume: Volume, clicks: np.ndarray, radius: float) -> np.ndarray:
@@ -77,17 +90,60 @@ def _search_grid(volume: Volume, ends: np.ndarray, cell: float) -> Volume:
     return block_mean(part, factors)
 
 
+def _gaps(volume: Volume, curve: np.ndarray, intensities: IntensityRange) -> np.ndarray:
+    """Which of a curve's (n, 3) points have no structure around them, as at a break.
+
+    Whole sections are judged, against their neighbours, since marrow and faint bone are no gap.
+    """
+    radii = np.linspace(0.2, 1, 3) * SECTION_VOXELS * volume.voxel_mm3 ** (1 / 3)
+    values = sample(volume, rings_around(curve, radii), "linear")[0]
+    sections = np.percentile(intensities.likeness(values), 85, axis=(1, 2))
+    stretches = sliding_window_view(np.pad(sections, SOUND_POINTS, "edge"), SOUND_POINTS)
+    medians = np.median(stretches, axis=1)
+    sound = np.minimum(medians[: len(curve)], medians[-len(curve) :])
+    return sections < np.minimum(GAP_SHARE * sound, GAP_LIKENESS)
+
+
+def _stumps(grid: Volume, sides: list[np.ndarray], ends: np.ndarray) -> np.ndarray | None:
+    """The two points (2, 3) between which to bridge two pieces of a structure.
+
+    It is None if neither piece ends there, as with two vessels that run side by side.
+
+    Args:
+        grid: The search grid.
+        sides: For each click, the (n, 3) cells of its piece.
+        ends: The two clicks.
+    """
+    spans, facing = cKDTree(sides[1]).query(sides[0], eps=0.1)
+    pairs = np.stack([sides[0], sides[1][facing]], 1)
+    best = (BRIDGE_COST * spans + np.linalg.norm(pairs - ends, axis=2).sum(1)).argmin()
+    stumps, reach = pairs[best], STUMP_CELLS * grid.voxel_mm3 ** (1 / 3)
+    for cells, stump, other in zip(sides, stumps, stumps[::-1], strict=True):
+        behind = cells[np.linalg.norm(cells - stump, axis=1) < reach] - stump
+        depths = behind @ unit_vectors(stump - other)
+        if depths.std() >= STUMP_COSINE * np.linalg.norm(behind.std(0)):
+            return stumps
+    return None
+
+
 def _trace_leg(
-    volume: Volume, ends: np.ndarray, intensities: IntensityRange, cell: float, budget: int
+    volume: Volume,
+    ends: np.ndarray,
+    intensities: IntensityRange,
+    cell: float,
+    budget: int = PREFERRED_CELLS,
+    may_bridge: bool = True,
 ) -> tuple[np.ndarray, np.ndarray] | None:
-    """The cheapest path between two clicks, and a mask of its points outside the structure.
+    """The cheapest path between two clicks, and a mask of its points that span a gap.
 
     It is None if nothing joins them. A search of more than `budget` cells is run on a coarser grid.
     """
     grid = _search_grid(volume, ends, cell)
     contrast = intensities.structure - intensities.background
-    likeness = (grid.voxels - intensities.background) / contrast
-    ceiling = 1.5 * (intensities.peak - intensities.background) / contrast
+    likeness, ceiling = (
+        intensities.likeness(grid.voxels),
+        1.5 * intensities.likeness(intensities.peak),
+    )
     cells = np.rint(grid.to_ijk(ends))[:, ::-1].clip(0, np.array(likeness.shape) - 1).astype(int)
     # A heart or a liver may look like the structure, but is far bulkier than it is at the clicks.
     window = np.rint(BULK_VOXELS * volume.voxel_mm3 ** (1 / 3) / grid.spacing[::-1]).astype(int)
@@ -102,13 +158,18 @@ def _trace_leg(
         if parts[tuple(cells[0])] == parts[tuple(cells[1])]:
             break
     else:
-        return None
+        if not may_bridge:
+            return None
+        solid = region & (likeness > LEVELS[0])
+        solid[tuple(cells.T)] = True
+        sides = [grid.centres(solid & (parts == parts[tuple(at)])) for at in cells]
+        return _bridged_leg(volume, ends, _stumps(grid, sides, ends), intensities, cell)
     region = parts == parts[tuple(cells[0])]
     if (excess := np.count_nonzero(region) / budget) > 1:
         coarser = grid.voxel_mm3 ** (1 / 3) * max(excess ** (1 / 3), 1.5)
         if budget == MAX_CELLS:
             return None
-        return _trace_leg(volume, ends, intensities, coarser, MAX_CELLS)
+        return _trace_leg(volume, ends, intensities, coarser, MAX_CELLS, may_bridge)
     points, table, steps = neighbours(grid.with_voxels(region))
     own = likeness[region]
     shares, too_bright = np.pad(own.clip(0, 1), (0, 1)), np.pad(own > ceiling, (0, 1))
@@ -131,7 +192,51 @@ def _trace_leg(
         search.radii[path] = cKDTree(points[dark], balanced_tree=False).query(points[path])[0]
     weights = (own.clip(0, 1) - level).clip(0) * (own <= ceiling)
     (curve,) = centre_paths(search, [path], 1.0, weights=weights + 1e-6)
-    return curve, own[path][cKDTree(points[path]).query(curve)[1]] < level / 2
+    return curve, _gaps(volume, curve, intensities)
+
+
+def _bridged_leg(
+    volume: Volume,
+    ends: np.ndarray,
+    stumps: np.ndarray | None,
+    intensities: IntensityRange,
+    cell: float,
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """As `_trace_leg`, but from each click to its stump, and straight across between those."""
+    if stumps is None:
+        return None
+    before, after = (
+        _trace_leg(volume, np.array(pair), intensities, cell, may_bridge=False)
+        for pair in ((ends[0], stumps[0]), (stumps[1], ends[1]))
+    )
+    if before is None or after is None:
+        return None
+    bridge = resample(np.array([before[0][-1], after[0][0]]), volume.spacing.min() / 2)[1:-1]
+    return np.r_[before[0], bridge, after[0]], np.r_[
+        before[1], np.ones(len(bridge), bool), after[1]
+    ]
+
+
+def _bending(curve: np.ndarray) -> float:
+    """The sum of the squared turns along a curve, which is least for one smooth structure."""
+    steps = unit_vectors(np.diff(resample(curve, step_lengths(curve).sum() / 30), axis=0))
+    return float((np.diff(steps, axis=0) ** 2).sum())
+
+
+def _best_leg(volume: Volume, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """Trace between two clicks, and again as for a fainter structure if that meets a gap.
+
+    A rib's calcified tip is far brighter than its shaft. Judged by the tip, a sound shaft is a gap,
+    and a jump to a brighter neighbour is cheaper.
+    """
+    seen = _intensity_range(volume, ends)
+    cell = float(np.linalg.norm(ends[0] - ends[1])) / CELLS_BETWEEN_CLICKS
+    leg = _trace_leg(volume, ends, seen, cell)
+    if leg is None or not leg[1].any():
+        return leg
+    fainter = replace(seen, structure=(seen.structure + seen.background) / 2)
+    again = _trace_leg(volume, ends, fainter, cell, may_bridge=False)
+    return again if again and _bending(again[0]) < _bending(leg[0]) / 2 else leg
 
 
 def trace_clicks(volume: Volume, clicks: np.ndarray, name: str = "Traced") -> Target:
@@ -152,8 +257,7 @@ def trace_clicks(volume: Volume, clicks: np.ndarray, name: str = "Traced") -> Ta
         raise InputError(f"Click {inside.argmin() + 1} of '{name}' is outside the scan.")
     legs = []
     for number, ends in enumerate(map(np.array, pairwise(clicks)), start=1):
-        cell = float(np.linalg.norm(ends[0] - ends[1])) / CELLS_BETWEEN_CLICKS
-        leg = _trace_leg(volume, ends, _intensity_range(volume, ends), cell, PREFERRED_CELLS)
+        leg = _best_leg(volume, ends)
         if leg is None:
             raise InputError(
                 f"No one structure joins clicks {number} and {number + 1} of '{name}': "
