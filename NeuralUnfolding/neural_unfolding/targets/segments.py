@@ -14,12 +14,12 @@ from neural_anatomy.errors import InputError
 from neural_anatomy.progress import Job, Progress
 from neural_unfolding.reading_settings import CenterlineSettings
 from neural_unfolding.targets.centerlines.bones import bone_curve, is_partly_missed, join_fragments
-from neural_unfolding.targets.centerlines.ribs import is_rib, name_ribs
+from neural_unfolding.targets.centerlines.ribs import is_bulky, is_rib, name_ribs
 from neural_unfolding.targets.centerlines.vessels import join_touching, vessel_curves
 from neural_unfolding.targets.centerlines.voxels import VoxelGraph, voxel_graph
 from neural_unfolding.targets.target import MAX_TARGETS, Target
 
-RIBS_NAMED = "The ribs are named from TotalSegmentator's label values."
+RIBS_NAMED = "The ribs are named from their label values and from where they lie."
 MAX_VOXELS = 2_000_000  # about 3 GB
 SPECK_VOXELS = 5  # a loose piece shorter than this many voxels has no direction
 ONE_BONE_GAP_MM = 50.0
@@ -38,11 +38,12 @@ class Centerlines:
 def choose_segments(
     segmentation: Segmentation, terms: Sequence[str] = ()
 ) -> tuple[Segmentation, list[str]]:
-    """Choose the segments that get centerlines, once TotalSegmentator's ribs are named.
+    """Choose the segments that get centerlines, once unnamed ribs are named.
 
     Args:
         segmentation: All segments.
-        terms: Names, patterns or label values. With none, the ribs are taken, or else all.
+        terms: Names, patterns or label values. With none, the ribs are taken. Without ribs it is
+            all segments, or none if there are several and one is an organ.
 
     Returns:
         The chosen segments, and notes for the user on what was assumed.
@@ -55,7 +56,10 @@ def choose_segments(
     ribs = tuple(filter(is_rib, named.segments))
     if 0 < len(ribs) < len(named.segments):
         notes.append("Only the ribs were taken: choose segments to take others.")
-    return Segmentation(named.layers, ribs or named.segments), notes
+    if ribs or len(named.segments) == 1:
+        return Segmentation(named.layers, ribs or named.segments), notes
+    has_organ = any(map(is_bulky, filter(None, map(named.cropped_mask, named.segments))))
+    return Segmentation(named.layers, () if has_organ else named.segments), notes
 
 
 def _fill_cavities(mask: Volume) -> Volume:
@@ -105,7 +109,13 @@ def centerlines_job(
         settings: Whether they are bones or vessels, and the shortest branch.
     """
     settings = settings or CenterlineSettings()
+    listed = segmentation.listed()
     segmentation, notes = choose_segments(segmentation, terms)
+    if not segmentation.segments:
+        raise InputError(
+            "The segments hold no ribs, and some are too bulky for a centerline: choose those to "
+            f"unfold, as with --segment, from {listed}."
+        )
     targets: list[Target] = []
     vessels: list[tuple[str, VoxelGraph, list[np.ndarray]]] = []
     empty, specks = [], 0
