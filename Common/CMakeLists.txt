@@ -45,6 +45,7 @@ set(MODULE_PYTHON_SCRIPTS
   neural_anatomy/panel/views.py
   neural_anatomy/progress.py
   neural_anatomy/scene/__init__.py
+  neural_anatomy/scene/cases.py
   neural_anatomy/scene/colour_tables.py
   neural_anatomy/scene/images.py
   neural_anatomy/scene/models.py

@@ -55,11 +55,13 @@ set(MODULE_PYTHON_SCRIPTS
   neural_unfolding/panel/__init__.py
   neural_unfolding/panel/annotations.py
   neural_unfolding/panel/curves.py
+  neural_unfolding/panel/flat_pose.py
   neural_unfolding/panel/flat_view.py
   neural_unfolding/panel/layout.py
   neural_unfolding/panel/pointer.py
   neural_unfolding/panel/proxy_markups.py
   neural_unfolding/panel/scrolling.py
+  neural_unfolding/panel/segment_editor.py
   neural_unfolding/panel/target_list.py
   neural_unfolding/panel/unfolding.py
   neural_unfolding/quality/__init__.py

@@ -208,13 +208,13 @@ class NeuralUnfoldingTest(ScriptedLoadableModuleTest):
     """Adds the sample to the scene. It needs no network, and deletes nothing."""
 
     def runTest(self, **_options: Any) -> None:
-        self.test_sampleRibsKeepTheirPlaceAndLength()
+        with NeuralUnfoldingLogic().workflow.parameters.borrowed():
+            self.test_sampleRibsKeepTheirPlaceAndLength()
 
     def test_sampleRibsKeepTheirPlaceAndLength(self) -> None:
         import numpy as np
 
         logic = NeuralUnfoldingLogic()
-        logic.workflow.parameters.reset()
         volume, segments = logic.loadSample()
         ribs = logic.findCurves(segments)
         self.assertEqual(len(ribs), 18)

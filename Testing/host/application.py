@@ -14,6 +14,7 @@ import vtk
 from PyQt5 import QtCore, QtGui, QtWidgets
 
 from Testing.host import scripted, ui_loader, views, widgets
+from Testing.host.desktop import Desktop
 from Testing.host.pythonqt import Signal, StandIn, unwrap, wrap, wrapClass
 
 LOGICS = {
@@ -24,7 +25,7 @@ LOGICS = {
     "Models": slicer.vtkSlicerModelsLogic,
     "Transforms": slicer.vtkSlicerTransformLogic,
 }
-PATIENCE_SECONDS = 300
+PATIENCE_SECONDS = 120
 
 
 class qSlicerModuleManager(StandIn, QtCore.QObject):
@@ -92,6 +93,7 @@ class Host:
         self._makeScene()
         self._provideQt()
         self._provideSlicer()
+        self.desktop = Desktop(self)
 
     def catchErrors(self):
         """Exceptions in Qt slots and VTK observers end in the hook. Returns the earlier one."""
@@ -223,8 +225,6 @@ class Host:
         holder = unwrap(getattr(slicer.modules, name.lower()))
         if holder._representation is not None:
             holder._representation._widget.cleanup()
-            for selector in holder._representation.findChildren(widgets.qMRMLNodeComboBox):
-                selector.setMRMLScene(None)
             self._instances.append(holder._representation)  # or Qt would delete it mid-event
             holder._representation = None
         if self.selected == name:
@@ -241,7 +241,8 @@ class Host:
     def view(self, name):
         """A slice view by its name, or "3D"."""
         layouts = self.layouts
-        return (layouts.threeDWidget(0) if name == "3D" else layouts.sliceWidget(name))._view
+        first = layouts.threeDWidget(layouts.threeDViewCount - 1)
+        return (first if name == "3D" else layouts.sliceWidget(name))._view
 
     def click(self, button):
         self._qt.processEvents()
@@ -255,15 +256,19 @@ class Host:
             assert not self.errors, self.errors[0]
             if isDone():
                 return
-            assert time.monotonic() < deadline
+            assert time.monotonic() < deadline, self.dialogs
 
     def settle(self, panel):
         """Run the event loop until a panel has nothing left to do."""
         for _ in range(2):  # the first may end just as another timer is due
             self.waitUntil(lambda: panel.isIdle)
 
+    def loadScene(self, path):
+        """As the application does, into the scene as it is."""
+        assert self.scene.ReadFromMRB(str(path), False)
+
     def saveAndReload(self, path):
         assert self.scene.WriteToMRB(str(path))
         self.scene.Clear(0)
         self._qt.processEvents()
-        assert self.scene.ReadFromMRB(str(path), True)
+        self.loadScene(path)

@@ -197,12 +197,14 @@ class qSlicerLayoutManager(StandIn, QtCore.QObject):
 
     @property
     def threeDViewCount(self):
-        return 1
+        return slicer.mrmlScene.GetNumberOfNodesByClass("vtkMRMLViewNode")
 
     def setLayout(self, layout):
         assert self._logic.GetLayoutNode().IsLayoutDescription(layout)
         self._logic.GetLayoutNode().SetViewArrangement(layout)
-        for node in self._logic.GetViewNodes():
+        shown = list(self._logic.GetViewNodes())
+        for node in (*self._widgets, *shown):
+            node.SetMappedInLayout(node in shown)
             self._widget(node)
 
     def _widget(self, node):
@@ -220,4 +222,9 @@ class qSlicerLayoutManager(StandIn, QtCore.QObject):
         return self._widget(slicer.mrmlScene.GetSingletonNode(name, "vtkMRMLSliceNode"))
 
     def threeDWidget(self, index):
-        return self._widget(slicer.mrmlScene.GetNthNodeByClass(index, "vtkMRMLViewNode"))
+        """Slicer's order is a hash table's, so here the first view comes last."""
+        return self._widget(slicer.util.getNodesByClass("vtkMRMLViewNode")[-1 - index])
+
+    def sliceViewNames(self):
+        """In a hash table's order too."""
+        return [n.GetLayoutName() for n in slicer.util.getNodesByClass("vtkMRMLSliceNode")[::-1]]

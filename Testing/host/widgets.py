@@ -56,8 +56,10 @@ class ctkCollapsibleButton(StandIn, QtWidgets.QAbstractButton):
 
 
 class ctkSliderWidget(StandIn, QtWidgets.QWidget):
+    """As in CTK, a page is 10 units, and the slider carries a value's fraction of a step along."""
+
     valueChanged = Signal("double")
-    pageStep = stored("pageStep", 10.0)
+    pageStep = stored("pageStep", 10.0, "_place")
 
     def __init__(self, parent=None):
         super().__init__(parent)
@@ -65,7 +67,11 @@ class ctkSliderWidget(StandIn, QtWidgets.QWidget):
             QtWidgets.QSlider(QtCore.Qt.Horizontal),
             QtWidgets.QDoubleSpinBox(),
         )
+        self._offset = 0.0
         self._box.valueChanged.connect(self._moved)
+        self._slider.valueChanged.connect(
+            lambda steps: self._box.setValue((steps + self._offset) * self.singleStep)
+        )
         _fill(self, self._slider, self._box)
 
     def _moved(self, value):
@@ -73,8 +79,12 @@ class ctkSliderWidget(StandIn, QtWidgets.QWidget):
         self.valueChanged.emit(value)
 
     def _place(self):
-        span = self.maximum - self.minimum
-        self._slider.setValue(round(99 * (self.value - self.minimum) / span) if span else 0)
+        step = self.singleStep
+        self._offset = self.value / step - round(self.value / step)
+        with QtCore.QSignalBlocker(self._slider):
+            self._slider.setRange(round(self.minimum / step), round(self.maximum / step))
+            self._slider.setPageStep(round(self.pageStep / step))
+            self._slider.setValue(round(self.value / step))
 
     def showEvent(self, _event):
         self._place()
@@ -91,12 +101,13 @@ class ctkSliderWidget(StandIn, QtWidgets.QWidget):
 
 
 class qMRMLNodeComboBox(StandIn, QtWidgets.QWidget):
-    """Like the real one, it falls to a neighbour when its node is removed."""
+    """Like the real one, it falls to a neighbour when its node goes, and to none after a load."""
 
     currentNodeChanged = Signal("vtkMRMLNode*")
     nodeTypes = stored("nodeTypes", [])
     noneEnabled = stored("noneEnabled", False)
     addEnabled = stored("addEnabled", True)
+    noneDisplay = stored("noneDisplay", "None")
     removeEnabled = stored("removeEnabled", True)
 
     def __init__(self, parent=None):
@@ -111,7 +122,12 @@ class qMRMLNodeComboBox(StandIn, QtWidgets.QWidget):
         if scene is not None:
             events = (scene.NodeAddedEvent, scene.NodeRemovedEvent)
             self._tags = [scene.AddObserver(event, self._list) for event in events]
+            self._tags.append(scene.AddObserver(scene.EndImportEvent, self._reset))
             self._list(scene)
+
+    def _reset(self, scene, _event):
+        self.setCurrentNode(None)
+        self._list(scene)
 
     def _list(self, scene, _event=None):
         index = self._box.currentIndex()
@@ -131,7 +147,7 @@ class qMRMLNodeComboBox(StandIn, QtWidgets.QWidget):
     def setCurrentNode(self, node):
         earlier, self._current = self._current, node if node in self._nodes else None
         self._box.clear()
-        self._box.addItems([each.GetName() if each else "None" for each in self._nodes])
+        self._box.addItems([each.GetName() if each else self.noneDisplay for each in self._nodes])
         if self._current in self._nodes:
             self._box.setCurrentIndex(self._nodes.index(self._current))
         if self._current is not earlier:

@@ -250,7 +250,7 @@ def test_segments_and_other_volumes_follow_the_layer(host, applied, tmp_path):
     ui.volumeSelector.setCurrentNode(scenes.addRamp("Another patient"))
     host.settle(applied.panel)
     assert ui.otherSelector.currentNode() is None is ui.overlaySelector.currentNode()
-    assert not applied.panel.annotations.frame.actor.GetVisibility()
+    assert not applied.panel.annotations.legend.actor.GetVisibility()
     ui.volumeSelector.setCurrentNode(first)
     host.settle(applied.panel)
     assert ui.otherSelector.currentNode().GetName() == "PET"

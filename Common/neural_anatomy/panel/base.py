@@ -2,7 +2,8 @@
 
 import logging
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import qt
@@ -13,7 +14,9 @@ from slicer.i18n import tr as _
 from neural_anatomy.errors import InputError
 from neural_anatomy.panel.form import SettingsForm
 from neural_anatomy.panel.runner import Runner
+from neural_anatomy.panel.views import showInSlices
 from neural_anatomy.progress import Progress
+from neural_anatomy.scene.cases import showCase
 from neural_anatomy.scene.nodes import Node, isPresent
 from neural_anatomy.scene.observer import Observer
 from neural_anatomy.scene.parameters import Parameters
@@ -21,6 +24,24 @@ from neural_anatomy.scene.results import unreadableNotice
 from neural_anatomy.scene.tasks import Task
 
 ALARM_STYLE = "color: #d9342b; font-weight: bold"
+FIRST, LAST = 100.0, -100.0  # priorities that put an observer before and after the selectors' own
+
+_openPanels: list["Panel"] = []
+
+
+@contextmanager
+def panelsWaiting(reason: str) -> Iterator[None]:
+    """Disable every panel, and say why, during a call that runs the event loop itself."""
+    for panel in _openPanels:
+        panel.widget.enabled = False
+        panel.ui.statusLabel.text, panel.ui.statusLabel.styleSheet = reason, ""
+    slicer.app.processEvents()
+    try:
+        yield
+    finally:
+        for panel in _openPanels:
+            panel.widget.enabled = True
+            panel.refreshSoon()
 
 
 class Panel(slicer.util.VTKObservationMixin):
@@ -43,6 +64,8 @@ class Panel(slicer.util.VTKObservationMixin):
         self._notice = ("", False)  # of the last action, and whether it is an alarm
         self._selectors: dict[str, Any] = {}
         self._selected: dict[str, Node] = {}
+        # While either holds, selectors change by themselves, and that is no choice by the user.
+        self._isInBatch = self._isRemoving = False
         self._followed, self._watched = Observer(self.refreshSoon), Observer(self.onEdited)
         self._refreshTimer = qt.QTimer()
         self._refreshTimer.setSingleShot(True)
@@ -53,6 +76,14 @@ class Panel(slicer.util.VTKObservationMixin):
             self.addObserver(scene, event, self._onSceneReplaced)
         for event in (scene.NodeAddedEvent, scene.NodeRemovedEvent, scene.EndBatchProcessEvent):
             self.addObserver(scene, event, self.refreshSoon)
+        for event, method, priority in (
+            (scene.StartBatchProcessEvent, self._onBatch, FIRST),
+            (scene.EndBatchProcessEvent, self._onBatch, LAST),
+            (scene.NodeAboutToBeRemovedEvent, self._onRemoving, FIRST),
+            (scene.NodeRemovedEvent, self._onRemoved, LAST),
+        ):
+            self.addObserver(scene, event, method, priority=priority)
+        _openPanels.append(self)
 
     # What a panel supplies
 
@@ -64,8 +95,12 @@ class Panel(slicer.util.VTKObservationMixin):
         """What the user must do before Apply, or nothing."""
         raise NotImplementedError
 
+    def plan(self) -> str:
+        """What Apply will do, in a sentence, or nothing if the result is up to date."""
+        return ""
+
     def summary(self) -> tuple[str, bool]:
-        """The state of the result in words, and whether it is an alarm."""
+        """The state of the result in words, and whether it is a failure, which is red."""
         raise NotImplementedError
 
     def followEdit(self) -> None:
@@ -87,6 +122,9 @@ class Panel(slicer.util.VTKObservationMixin):
     def enter(self) -> None:
         """Start following the scene, as the module is opened."""
         self.isActive = True
+        case, segmentID = self.parameters.case()
+        if case is not None and showCase(case, segmentID):  # the other panel had another patient
+            showInSlices(case)
         self._refreshNow()
 
     def exit(self) -> None:
@@ -97,6 +135,10 @@ class Panel(slicer.util.VTKObservationMixin):
         """Remove the observers and end the worker thread, as the module is unloaded."""
         self.isActive = False
         self.removeObservers()
+        _openPanels.remove(self)
+        for selector in self._selectors.values():  # Reload leaves the old widgets alive
+            selector.blockSignals(True)
+            selector.setMRMLScene(None)
         for observer in (self._followed, self._watched):
             observer.keep(lambda _node, _event: False)
         self._refreshTimer.stop()
@@ -106,7 +148,7 @@ class Panel(slicer.util.VTKObservationMixin):
         """Make a node selector show the node in `role`, and call `choose` with the user's pick."""
 
         def chosen(node: Node) -> None:
-            if not slicer.mrmlScene.IsBatchProcessing() and node is not self._selected.get(role):
+            if not (self._isInBatch or self._isRemoving or node is self._selected.get(role)):
                 self._selected[role] = node
                 self.cancel()
                 self.attempt(lambda: choose(node))
@@ -138,8 +180,10 @@ class Panel(slicer.util.VTKObservationMixin):
             self._refreshTimer.start(0)
 
     def _refreshNow(self) -> None:
-        if not self.isActive or slicer.mrmlScene.IsBatchProcessing():
+        if not (self.isActive and self.widget.enabled) or slicer.mrmlScene.IsBatchProcessing():
             return
+        if self.parameters.caseWasDeleted():
+            self.parameters.chooseCase(None)
         self._followed.keep(lambda node, _event: isPresent(node))
         self.follow(self.parameters.getNode(), vtk.vtkCommand.ModifiedEvent)
         for role, selector in self._selectors.items():
@@ -148,26 +192,29 @@ class Panel(slicer.util.VTKObservationMixin):
             selector.setCurrentNode(self._selected[role])
             selector.blockSignals(wasBlocked)
         self.form.refresh()
-        missing = self.missing()
+        missing, plan = self.missing(), ""
         try:
             self.refresh()
             self._takeEdit(missing)
-            status = self._status()
+            plan = "" if missing or self.runner.busy else self.plan()
+            status = self._status(plan)
         except InputError as error:
             status = str(error), True
         ui, busy = self.ui, self.runner.busy
         ui.applyButton.enabled = not (missing or busy)
-        ui.applyButton.toolTip = missing or _("Make the result, or bring it up to date.")
+        ui.applyButton.toolTip = missing or plan or _("Make the result, or bring it up to date.")
         ui.cancelButton.visible = ui.progressBar.visible = busy
         if not busy:  # text that comes and goes would move the slider that is being dragged
             ui.statusLabel.text = status[0] or missing
             ui.statusLabel.styleSheet = ALARM_STYLE if status[1] else ""
 
-    def _status(self) -> tuple[str, bool]:
+    def _status(self, plan: str) -> tuple[str, bool]:
         if self._notice[0] or self.runner.busy:
             return self._notice
-        unreadable = unreadableNotice(self._selected.values())
-        return (unreadable, True) if unreadable else self.summary()
+        if unreadable := unreadableNotice(self._selected.values()):
+            return unreadable, True
+        summary, isFailure = self.summary()
+        return "\n".join(filter(None, (plan, summary))), isFailure
 
     def _takeEdit(self, missing: str) -> None:
         if not self._wasEdited or missing:
@@ -177,6 +224,19 @@ class Panel(slicer.util.VTKObservationMixin):
             self.followEdit()
         elif self.task.steer:  # the edit stays noted, in case the job is past taking it
             self.task.steer()
+
+    def _onBatch(self, scene: Node, _event: str) -> None:
+        self._isInBatch = bool(scene.IsBatchProcessing())
+
+    @vtk.calldata_type(vtk.VTK_OBJECT)
+    def _onRemoving(self, _scene: Node, _event: str, node: Node) -> None:
+        """A selector falls to a neighbour of a deleted node, which may be another patient's."""
+        if node in self._selected.values():
+            self._isRemoving = True
+            self.cancel()
+
+    def _onRemoved(self, *_event: Any) -> None:
+        self._isRemoving = False
 
     def _onSceneReplaced(self, *_event: Any) -> None:
         self.cancel()

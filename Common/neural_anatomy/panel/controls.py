@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import Field
 from typing import Any, cast
 
-import ctk
 import qt
+from slicer.i18n import tr as _
 
 STEPS_A_DECADE = 20
 
@@ -57,11 +57,8 @@ class LogSlider(Control):
         self.input.setRange(math.floor(self._steps(low)), math.ceil(self._steps(high)))
         self._number = qt.QLabel()
         self._number.minimumWidth = 44
-        self.widget = qt.QWidget()
-        row = qt.QHBoxLayout(self.widget)
-        row.setContentsMargins(0, 0, 0, 0)
-        row.addWidget(self.input)
-        row.addWidget(self._number)
+        self.input.pageStep = STEPS_A_DECADE // 5
+        self.widget = sideBySide(self.input, self._number)
 
     def _steps(self, value: float) -> float:
         return STEPS_A_DECADE * math.log10(max(value, self._least) / self._unit)
@@ -79,18 +76,56 @@ class LogSlider(Control):
         self._number.text = f"{value:g}"
 
 
-def slider(field: Field) -> Control:
-    """A linear slider with a spin box, over a setting's limits."""
-    low, high = field.metadata["limits"]
-    widget = ctk.ctkSliderWidget()
-    widget.decimals = 2
-    widget.singleStep = 0.05 if high - low <= 5 else 0.5
-    widget.maximum = high
-    widget.minimum = low
-    return Control(widget, "valueChanged(double)", "value")
+class Slider(Control):
+    """A linear slider and a spin box, over a setting's limits.
+
+    The box takes any value, and the slider keeps to whole steps, so that it can always reach 0.
+    CTK's slider would carry the box's fraction of a step along.
+
+    Args:
+        field: The setting.
+        step: The slider's step. The default suits the limits.
+        zeroText: What the box shows in place of a lowest value of 0.
+    """
+
+    def __init__(self, field: Field, step: float = 0, zeroText: str = "") -> None:
+        super().__init__(qt.QDoubleSpinBox(), "valueChanged(double)", "value")
+        low, high = field.metadata["limits"]
+        self._step = step or (0.05 if high - low <= 5 else 0.5)
+        self.input.decimals = 0 if self._step >= 1 else 2
+        self.input.singleStep, self.input.specialValueText = self._step, zeroText
+        self.input.keyboardTracking = False
+        self.input.minimumWidth = 76
+        self.input.setRange(low, high)
+        self.slider = qt.QSlider(qt.Qt.Horizontal)
+        self.slider.setRange(round(low / self._step), round(high / self._step))
+        self.slider.pageStep = 2
+        self._place()
+        self.slider.connect("valueChanged(int)", lambda steps: self.show(steps * self._step))
+        self.input.connect("valueChanged(double)", self._place)
+        self.widget = sideBySide(self.slider, self.input)
+
+    def _place(self) -> None:
+        wasBlocked = self.slider.blockSignals(True)
+        self.slider.value = round(self.input.value / self._step)
+        self.slider.blockSignals(wasBlocked)
 
 
-def _number(field: Field) -> Control:
+slider = Slider
+
+
+def sideBySide(*widgets: Any) -> Any:
+    """One widget that holds these in a row."""
+    holder = qt.QWidget()
+    row = qt.QHBoxLayout(holder)
+    row.setContentsMargins(0, 0, 0, 0)
+    for widget in widgets:
+        row.addWidget(widget)
+    return holder
+
+
+def number(field: Field, zeroText: str = "") -> Control:
+    """A spin box. Where 0 is both the default and the least, it reads `zeroText` or "Automatic"."""
     low, high = field.metadata["limits"] or (-1e9, 1e9)
     if isinstance(field.default, int):
         widget, signal = qt.QSpinBox(), "valueChanged(int)"
@@ -100,6 +135,8 @@ def _number(field: Field) -> Control:
         widget.decimals = max(2, -math.floor(math.log10(low))) if low > 0 else 2
         widget.singleStep = 0.1 if high - low <= 20 else 1.0
         widget.setRange(low, high)
+    if field.default == low == 0:
+        widget.specialValueText = zeroText or _("Automatic")
     widget.keyboardTracking = False  # half a typed number is not a choice
     return Control(widget, signal, "value")
 
@@ -112,4 +149,4 @@ def plainControl(field: Field) -> Control:
         return Choice(field)
     if isinstance(field.default, str):
         return Control(qt.QLineEdit(), "textChanged(QString)", "text")
-    return _number(field)
+    return number(field)

@@ -46,6 +46,10 @@ class SettingsForm:
         """Enable or grey out a setting's row."""
         self.controls[name].widget.enabled = self._labels[name].enabled = enabled
 
+    def setVisible(self, name: str, visible: bool) -> None:
+        """Show or hide a setting's row."""
+        self.controls[name].widget.visible = self._labels[name].visible = visible
+
     def refresh(self) -> None:
         """Show each setting's value, without taking that for an edit."""
         self._showing = True

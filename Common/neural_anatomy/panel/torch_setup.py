@@ -7,6 +7,7 @@ import slicer
 from slicer.i18n import tr as _
 
 from neural_anatomy.errors import InputError
+from neural_anatomy.panel.base import panelsWaiting
 
 OLDEST_TORCH = (2, 2)
 
@@ -39,7 +40,9 @@ def _install() -> None:
         ) from error
     requirement = ">={}.{}".format(*OLDEST_TORCH)
     logic = PyTorchUtils.PyTorchUtilsLogic()
-    if logic.installTorch(askConfirmation=True, torchVersionRequirement=requirement) is None:
+    with panelsWaiting(_("Installing PyTorch. The download can take several minutes.")):
+        torch = logic.installTorch(askConfirmation=True, torchVersionRequirement=requirement)
+    if torch is None:
         raise InputError(_("This needs PyTorch, which was not installed."))
 
 

@@ -4,14 +4,17 @@ import numpy as np
 import slicer
 from numpy.typing import ArrayLike
 
+from neural_anatomy.scene.cases import scanOf
 from neural_anatomy.scene.nodes import FLIP, Node
 
 PATIENT_VIEWS = ("Red", "Green", "Yellow")
 PATIENT_VIEW_GROUP = 0
 
 
-def showInSlices(volumeNode: Node) -> None:
-    """Make a volume the one that the three slice views show, and fit those that change."""
+def showInSlices(node: Node) -> None:
+    """Show a volume, or a segmentation's own, in the three slice views. Fit those that change."""
+    if (volumeNode := scanOf(node)) is None:
+        return
     manager = slicer.app.layoutManager()
     isLabel = volumeNode.IsA("vtkMRMLLabelMapVolumeNode")
     for name in PATIENT_VIEWS:
@@ -21,6 +24,7 @@ def showInSlices(volumeNode: Node) -> None:
         if volumeNode.GetID() not in (layers.GetBackgroundVolumeID(), layers.GetLabelVolumeID()):
             layers.SetBackgroundVolumeID(None if isLabel else volumeNode.GetID())
             layers.SetLabelVolumeID(volumeNode.GetID() if isLabel else None)
+            layers.SetForegroundVolumeID(None)  # it was laid over another scan
             widget.sliceLogic().FitSliceToAll()
 
 
@@ -32,11 +36,15 @@ def jumpSlicesTo(lps: np.ndarray, centred: bool = False) -> None:
 
 
 def lookAt(points: ArrayLike, side: np.ndarray) -> None:
-    """Fit (n, 3) LPS points into the first 3D view, seen from an LPS direction, head up."""
+    """Fit (n, 3) LPS points into the 3D view on screen, seen from an LPS direction, head up."""
     manager = slicer.app.layoutManager()
     if manager is None or not manager.threeDViewCount:
         return
-    view = manager.threeDWidget(0).threeDView()
+    # Slicer numbers its views in no fixed order, and counts those of earlier layouts too.
+    view = min(
+        (manager.threeDWidget(index).threeDView() for index in range(manager.threeDViewCount)),
+        key=lambda v: (not v.mrmlViewNode().IsMappedInLayout(), v.mrmlViewNode().GetLayoutName()),
+    )
     viewNode, camera = view.mrmlViewNode(), view.cameraNode().GetCamera()
     low, high = np.min(points, 0) * FLIP, np.max(points, 0) * FLIP
     centre, radius = (low + high) / 2, np.linalg.norm(high - low) / 2

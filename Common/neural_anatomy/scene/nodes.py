@@ -1,6 +1,7 @@
 """Small helpers for MRML nodes. The scene is RAS, and everything below this layer is LPS."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,6 +12,7 @@ from vtk.util.numpy_support import numpy_to_vtk, vtk_to_numpy
 Node: TypeAlias = Any  # VTK's wrappers carry no types
 FLIP = np.array([-1.0, -1.0, 1.0])  # RAS to LPS, and back
 FLIP_MATRIX = np.diag([*FLIP, 1.0])
+HELPER_ITEM = "NeuralAnatomy.Helper"
 
 
 def isPresent(node: Node) -> bool:
@@ -37,10 +39,33 @@ def addHelper(className: str, name: str) -> Node:
     node.SetName(name)
     node.SetHideFromEditors(True)
     node.SetSaveWithScene(False)
-    slicer.mrmlScene.AddNode(node)
-    node.CreateDefaultDisplayNodes()
+    # Outside a batch, the Markups module would make a new markup the one that the user edits.
+    with batch() if node.IsA("vtkMRMLMarkupsNode") else nullcontext():
+        slicer.mrmlScene.AddNode(node)
+        node.CreateDefaultDisplayNodes()
     node.GetDisplayNode().SetSaveWithScene(False)
+    if node.IsA("vtkMRMLSegmentationNode"):  # with no item, Slicer logs an error at each change
+        slicer.mrmlScene.GetSubjectHierarchyNode().SetItemAttribute(itemOf(node), HELPER_ITEM, "1")
     return node
+
+
+@contextmanager
+def batch() -> Iterator[None]:
+    """Make several changes to the scene, which the application takes in together at the end."""
+    scene = slicer.mrmlScene
+    scene.StartState(scene.BatchProcessState)
+    try:
+        yield
+    finally:
+        scene.EndState(scene.BatchProcessState)
+
+
+def removeHelperItems() -> None:
+    """Remove the empty items that a loaded scene has for helpers, which were not saved."""
+    hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
+    for item in childItems(hierarchy.GetSceneItemID()):
+        if hierarchy.GetItemAttribute(item, HELPER_ITEM) and not hierarchy.GetItemDataNode(item):
+            hierarchy.RemoveItem(item)
 
 
 def referenced(node: Node, role: str) -> list[Node]:

@@ -1,26 +1,33 @@
 """A module's choices, kept in its parameter node so that they are saved with the scene."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import Field, fields, replace
 from typing import Any
 
 import slicer
 
 from neural_anatomy.errors import InputError
+from neural_anatomy.scene.cases import assignToCase, showCase
 from neural_anatomy.scene.nodes import Node, referenced, segmentIDs, setReferenced
 from neural_anatomy.settings import Settings, SomeSettings
+
+HAS_CASE = "hasCase"  # a note that outlasts the deletion of the case's node
 
 
 class Parameters:
     """The settings and the chosen nodes in a module's parameter node.
 
     Each setting is one parameter, under its field's name, as JSON. An absent one has its default.
-    Nodes are references, each under a role such as "Volume".
+    Nodes are references, each under a role. The one in `caseRole` is the patient's image, to which
+    all the other choices belong.
     """
 
-    def __init__(self, getNode: Callable[[], Node], kinds: Sequence[type[Settings]]) -> None:
-        self.getNode, self.kinds = getNode, kinds
+    def __init__(
+        self, getNode: Callable[[], Node], kinds: Sequence[type[Settings]], caseRole: str = "Volume"
+    ) -> None:
+        self.getNode, self.kinds, self.caseRole = getNode, kinds, caseRole
         self.fields: dict[str, Field] = {f.name: f for kind in kinds for f in fields(kind)}
 
     def __getitem__(self, name: str) -> Any:
@@ -72,6 +79,9 @@ class Parameters:
     def setNodes(self, role: str, nodes: list[Node]) -> None:
         """Choose several nodes for a role."""
         setReferenced(self.getNode(), role, nodes)
+        if case := self.node(self.caseRole):
+            for node in nodes:
+                assignToCase(node, case)
 
     def segmentID(self, role: str) -> str:
         """The chosen segment, if the node in this role is a segmentation that still has it."""
@@ -92,3 +102,65 @@ class Parameters:
             self.setNode(role, node)
             chosen = known[0] if len(known) == 1 else segmentID
             self.getNode().SetParameter(f"{role}SegmentID", chosen)
+
+    # One patient after another
+
+    def case(self) -> tuple[Node, str]:
+        """The patient's image: its node or None, and any segment's ID."""
+        return self.node(self.caseRole), self.segmentID(self.caseRole)
+
+    def chooseCase(self, node: Node, segmentID: str = "", keep: Collection[str] = ()) -> None:
+        """Choose the patient's image, or None, and hide all that belongs to any other.
+
+        Every node, setting and note that was chosen for the last image is dropped, except the
+        settings and notes named in `keep`. Choices that were made before any image stay.
+        """
+        own, (earlier, _segmentID) = self.getNode(), self.case()
+        chosen, isLeft = self._chosenNodes(), self.caseWasDeleted() or earlier not in (None, node)
+        with slicer.util.NodeModify(own):
+            self.setImage(self.caseRole, node, segmentID)
+            if isLeft:
+                for role in chosen.keys() - {self.caseRole}:
+                    self.setNodes(role, [])
+                for name in {*own.GetParameterNames()} - {*keep, f"{self.caseRole}SegmentID"}:
+                    own.UnsetParameter(name)
+            self[HAS_CASE] = node is not None
+        if isLeft and earlier is not None:  # some may have been chosen before it
+            for each in {each for nodes in chosen.values() for each in nodes} - {node}:
+                assignToCase(each, earlier)
+        if node is not None:
+            showCase(*self.case())
+
+    def caseWasDeleted(self) -> bool:
+        """Whether the choices are still those for an image that is no longer in the scene."""
+        return bool(self.note(HAS_CASE)) and self.node(self.caseRole) is None
+
+    def _chosenNodes(self) -> dict[str, list[Node]]:
+        own = self.getNode()
+        roles = map(own.GetNthNodeReferenceRole, range(own.GetNumberOfNodeReferenceRoles()))
+        return {role: self.nodes(role) for role in roles}
+
+    @contextmanager
+    def borrowed(self) -> Iterator[None]:
+        """Lend a self-test the defaults, and then put the user's choices back.
+
+        If the user had chosen no image, the test's own stays chosen.
+        """
+        own, (case, segmentID), chosen = self.getNode(), self.case(), self._chosenNodes()
+        texts = {name: own.GetParameter(name) for name in own.GetParameterNames()}
+        self.chooseCase(None)
+        for role in chosen:
+            self.setNodes(role, [])
+        self.reset()
+        try:
+            yield
+        finally:
+            with slicer.util.NodeModify(own):
+                if case is not None:
+                    self.chooseCase(case, segmentID)
+                    for role, nodes in chosen.items():
+                        self.setNodes(role, nodes)
+                self.reset()
+                for name, text in texts.items():
+                    if name != HAS_CASE:
+                        own.SetParameter(name, text)

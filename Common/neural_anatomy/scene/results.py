@@ -1,5 +1,6 @@
 """One input's result in the scene: its nodes, their folder, and what it was made from."""
 
+import base64
 import json
 import warnings
 import zlib
@@ -9,14 +10,18 @@ from typing import Any
 
 import numpy as np
 import slicer
+import vtk
 
 from neural_anatomy.errors import InputError
+from neural_anatomy.scene.cases import assignToCase
 from neural_anatomy.scene.nodes import Node, addNode, isPresent, itemOf
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # version 1 kept the stored form in a text node
+CELL_LETTERS = 4096
 OWNER = "NeuralAnatomy.ResultOf"  # on a record: the tool that made it
 CHECKSUM = "NeuralAnatomy.Checksum"  # on an output: its content as we wrote it
 FOLDER = "NeuralAnatomy.Folder"
+TABLE = "vtkMRMLTableNode"
 
 
 def isOutput(node: Node) -> bool:
@@ -43,12 +48,53 @@ def unreadableNotice(inputNodes: Iterable[Node]) -> str:
 
 def _recordsOf(inputNode: Node) -> dict[tuple[str, str], list[Node]]:
     """An input's records of any version, by tool and key."""
+    upgradeResults()
     found: dict[tuple[str, str], list[Node]] = {}
-    for record in slicer.util.getNodesByClass("vtkMRMLScriptedModuleNode"):
-        tool = record.GetAttribute(OWNER)
-        if tool and inputNode is not None and record.GetNodeReference("Input") is inputNode:
-            found.setdefault((tool, record.GetParameter("key")), []).append(record)
+    for record in _records():
+        if inputNode is not None and record.GetNodeReference("Input") is inputNode:
+            key = record.GetAttribute(OWNER), record.GetParameter("key")
+            found.setdefault(key, []).append(record)
     return found
+
+
+def _records() -> list[Node]:
+    nodes = slicer.util.getNodesByClass("vtkMRMLScriptedModuleNode")
+    return [node for node in nodes if node.GetAttribute(OWNER)]
+
+
+def upgradeResults() -> None:
+    """Bring the scene's results of version 1 up to this version."""
+    for result in (Result(each) for each in _records() if each.GetParameter("version") == "1"):
+        result.record.SetParameter("version", str(FORMAT_VERSION))
+        if case := result.node("Input"):
+            for node in result.outputs():
+                assignToCase(node, case, result.record.GetParameter("key"))
+        if text := result.node("Stored"):
+            name, hierarchy = text.GetName(), slicer.mrmlScene.GetSubjectHierarchyNode()
+            table = addNode(TABLE, name)
+            _writeText(table, text.GetText())
+            table.SetAttribute(CHECKSUM, _checksum(table))
+            hierarchy.SetItemParent(itemOf(table), hierarchy.GetItemParent(itemOf(text)))
+            result.record.SetNodeReferenceID("Stored", table.GetID())
+            slicer.mrmlScene.RemoveNode(text)
+            table.SetName(name)
+
+
+def _writeText(table: Node, text: str) -> None:
+    """Base64 in short cells, which a table's file keeps whatever the text holds."""
+    letters, column, cells = base64.b64encode(text.encode()), vtk.vtkStringArray(), vtk.vtkTable()
+    column.SetName("Stored")
+    for start in range(0, len(letters), CELL_LETTERS):
+        column.InsertNextValue(letters[start : start + CELL_LETTERS].decode())
+    cells.AddColumn(column)
+    with slicer.util.NodeModify(table):
+        table.SetAndObserveTable(cells)
+        table.SetLocked(True)
+
+
+def _readText(table: Node) -> str:
+    cells = (table.GetCellText(row, 0) for row in range(table.GetNumberOfRows()))
+    return base64.b64decode("".join(cells)).decode()
 
 
 def _isReadable(record: Node) -> bool:
@@ -113,6 +159,13 @@ class Result:
         """The output node in a role such as "Image", or None."""
         return self.record.GetNodeReference(role)
 
+    def outputs(self) -> list[Node]:
+        """The nodes that were written for this result."""
+        record = self.record
+        roles = map(record.GetNthNodeReferenceRole, range(record.GetNumberOfNodeReferenceRoles()))
+        nodes = (self.node(role) for role in roles if role != "Input")
+        return [node for node in nodes if node and isOutput(node)]
+
     def isEdited(self, role: str) -> bool:
         """Whether the user has changed the node in this role since it was written."""
         node = self.node(role)
@@ -134,6 +187,7 @@ class Result:
             node = addNode(className, f"{self.node('Input').GetName()} {name}")
             slicer.mrmlScene.GetSubjectHierarchyNode().SetItemParent(itemOf(node), self._folder())
             self.record.SetNodeReferenceID(role, node.GetID())
+            assignToCase(node, self.node("Input"), self.record.GetParameter("key"))
         yield node
         if isNew and style:
             style(node)
@@ -156,21 +210,22 @@ class Result:
             slicer.mrmlScene.RemoveNode(node)
 
     def store(self, name: str, text: str) -> None:
-        """Keep the result's stored form. Slicer saves no hidden node's data, so this one shows."""
-        with self.writing("Stored", "vtkMRMLTextNode", name) as node:
-            node.SetForceCreateStorageNode(node.CreateStorageNodeAlways)
-            node.SetText(text)
+        """Keep the result's stored form.
+
+        Slicer saves no hidden node's data, so this one shows. It is a table, since the Data module
+        would lay all of a text node out as a tooltip.
+        """
+        with self.writing("Stored", TABLE, name) as node:
+            _writeText(node, text)
         self["storedChecksum"] = zlib.crc32(text.encode())
 
     def _folder(self) -> int:
         """The folder of the other outputs, or a new one beside the input."""
         hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
-        for index in range(self.record.GetNumberOfNodeReferenceRoles()):
-            role = self.record.GetNthNodeReferenceRole(index)
-            if (node := self.node(role)) and node.GetAttribute(CHECKSUM) and role != "Input":
-                parent = hierarchy.GetItemParent(itemOf(node))
-                if hierarchy.GetItemAttribute(parent, FOLDER):
-                    return parent
+        for node in self.outputs():
+            parent = hierarchy.GetItemParent(itemOf(node))
+            if hierarchy.GetItemAttribute(parent, FOLDER):
+                return parent
         source, tool = self.node("Input"), self.record.GetAttribute(OWNER)
         beside = hierarchy.GetItemParent(itemOf(source))
         folder = hierarchy.CreateFolderItem(beside, f"{source.GetName()} {tool}")
@@ -199,7 +254,7 @@ class Stored:
         if self._key != (result, result["storedChecksum"]):
             node = result.node("Stored")
             try:
-                self.keep(result, self._parse(node.GetText()))
+                self.keep(result, self._parse(_readText(node)))
             except ValueError as error:
                 raise InputError(
                     f"'{node.GetName()}' cannot be read. If a later release saved it, update the "

@@ -21,10 +21,11 @@ from neural_anatomy.scene.nodes import Node
 from neural_anatomy.scene.observer import Observer
 from neural_unfolding.files.picture import LINE, TEXT, LegendRow, draw_dashes, draw_names
 from neural_unfolding.files.preview import draw_scale
+from neural_unfolding.panel.flat_pose import facesImage
 from neural_unfolding.panel.layout import flatWidget
 from neural_unfolding.reformat.name_placement import Box
 
-STILL_MS = 120  # placing names takes too long to follow a pan or a zoom
+STILL_MS = 120
 LETTER_SIZE, LETTER_ROOM = 16, 11
 SCALE_BAR = (600, 34)
 
@@ -40,8 +41,8 @@ class AnnotationContent:
     labels: LabelledLines = ()
 
 
-class _ViewOverlay:
-    """A transparent image over the whole view. `key` says what it was last drawn from."""
+class ViewOverlay:
+    """A transparent image over part of the view. `key` says what it was last drawn from."""
 
     def __init__(self) -> None:
         self.actor, self.key = vtk.vtkActor2D(), None
@@ -55,21 +56,49 @@ class _ViewOverlay:
         self.key = None
         self.actor.SetVisibility(False)
 
-    def show(self, picture: Image.Image, size: tuple[int, int], key: Any) -> None:
-        pixels, image = np.asarray(picture.resize(size))[::-1], vtk.vtkImageData()
+    def show(self, picture: Image.Image, key: Any = None, atTop: bool = True) -> None:
+        """Draw an RGBA picture in the flat view's top or bottom left corner."""
+        widget, density = flatWidget(), _density()
+        renderer = widget.sliceView().renderWindow().GetRenderers().GetFirstRenderer()
+        if not renderer.HasViewProp(self.actor):
+            renderer.AddViewProp(self.actor)
+        size = round(picture.width * density), round(picture.height * density)
+        pixels = np.asarray(picture.resize(size, Image.Resampling.BILINEAR))[::-1]
+        image = vtk.vtkImageData()
         image.SetDimensions(*size, 1)
         image.GetPointData().SetScalars(numpy_to_vtk(pixels.reshape(-1, 4), deep=True))
         self.actor.GetMapper().SetInputData(image)
+        self.actor.SetPosition(
+            0, widget.mrmlSliceNode().GetDimensions()[1] - size[1] if atTop else 0
+        )
         self.actor.SetVisibility(True)
         self.key = key
 
 
+def _density() -> float:
+    """The pixels to a point of the flat view, which are 2 on a high-resolution screen."""
+    widget = flatWidget()
+    return min(
+        max(widget.mrmlSliceNode().GetDimensions()[0] / max(widget.sliceView().width, 1), 1), 3
+    )
+
+
+def canvasSize() -> tuple[int, int]:
+    """The flat view's width and height in the points that its overlays are drawn in."""
+    width, height, _slices = flatWidget().mrmlSliceNode().GetDimensions()
+    return round(width / _density()), round(height / _density())
+
+
 class Annotations:
-    """Redraws the frame at each change of the view, and the names once the view is still."""
+    """Keeps the legend up at once, and draws what is tied to the image once the view is still.
+
+    A drawing of the whole view takes too long to follow a pan or a zoom.
+    """
 
     def __init__(self) -> None:
         self.content: AnnotationContent | None = None
-        self.frame, self.names = _ViewOverlay(), _ViewOverlay()
+        self.legend, self.labels = ViewOverlay(), ViewOverlay()
+        self._legendHeight = 0
         self._observer = Observer(self._update)
         self.timer = qt.QTimer()
         self.timer.setSingleShot(True)
@@ -87,43 +116,38 @@ class Annotations:
         layers = widget.mrmlSliceCompositeNode()
         for watched in (node, layers):
             self._observer.add(watched, vtk.vtkCommand.ModifiedEvent)
-        renderer = view.renderWindow().GetRenderers().GetFirstRenderer()
-        for overlay in (self.names, self.frame):
-            if not renderer.HasViewProp(overlay.actor):
-                renderer.AddViewProp(overlay.actor)
         toRAS, size = slicer.util.arrayFromVTKMatrix(node.GetXYToRAS()), node.GetDimensions()[:2]
+        view.scheduleRender()
         if not (
             content
             and content.image.GetID() == layers.GetBackgroundVolumeID()
             and content.image.GetScene()
-            and np.abs(toRAS[2, :2]).max() < 1e-6  # the view has not been turned off its image
+            and facesImage(node, content.image)
             and min(size) > 1
         ):
-            self.frame.clear()
-            self.names.clear()
-            view.scheduleRender()
+            self.legend.clear()
+            self.labels.clear()
             return
-        density = min(max(size[0] / max(view.width, 1), 1), 3)  # of a high-resolution screen
-        canvas = (round(size[0] / density), round(size[1] / density))
-        toXY = np.linalg.inv(toRAS)
+        density, canvas, toXY = _density(), canvasSize(), np.linalg.inv(toRAS)
 
         def toPixels(ras: np.ndarray) -> np.ndarray:
             x, y = (ras @ toXY[:2, :3].T + toXY[:2, 3]).T
             return np.c_[x, size[1] - 1 - y] / density
 
-        place = (toRAS.tobytes(), size)
-        key = repr((place, content.legend, content.letters, content.bridges))
-        if self.frame.key != key:
-            pixelMM = float(np.linalg.norm(toRAS[:3, 0])) * density
-            self.frame.show(_drawFrame(content, canvas, toPixels, pixelMM), size, key)
-        labels = (place, [(text, line.tobytes()) for text, line in content.labels])
-        if self.names.key != labels:
-            self.names.clear()
+        pixelMM = round(float(np.linalg.norm(toRAS[:3, 0])) * density, 6)
+        if self.legend.key != (key := repr((pixelMM, size, content.legend))):
+            strip = _drawLegend(content.legend, canvas[0], pixelMM)
+            self.legend.show(strip, key)
+            self._legendHeight = strip.height
+        lines = (*content.bridges, *(line for _text, line in content.labels), toRAS)
+        texts = [text for text, _line in content.labels]
+        key = repr((size, content.letters, texts, [line.tobytes() for line in lines]))
+        if self.labels.key != key:
+            self.labels.clear()
             if isStill:
-                self.names.show(_drawLabels(content, canvas, toPixels), size, labels)
-            elif content.labels:
+                self.labels.show(_drawLabels(content, canvas, toPixels, self._legendHeight), key)
+            elif content.labels or content.letters:
                 self.timer.start(STILL_MS)
-        view.scheduleRender()
 
 
 @cache
@@ -135,56 +159,70 @@ def annotations() -> Annotations:
 ToPixels = Callable[[np.ndarray], np.ndarray]
 
 
-def _letterPlaces(
+def letterPlaces(
     content: AnnotationContent, size: tuple[int, int], toPixels: ToPixels
 ) -> Iterator[tuple[str, float, float]]:
-    """Beside each sheet's edges, or at the view's own where the sheet runs past them."""
+    """Each letter beside its own edge of its sheet, however the view is flipped or turned.
+
+    Where a sheet runs past the view, its letters stand at the view's edges.
+    """
     for letters, corners in content.letters:
-        low, high = np.sort(toPixels(corners), 0) + np.array([[-LETTER_ROOM], [LETTER_ROOM]])
+        (left, top, depth), (right, bottom, _depth) = corners
+        x, y = (left + right) / 2, (top + bottom) / 2
+        edges = {"left": (left, y), "right": (right, y), "top": (x, top), "bottom": (x, bottom)}
+        centre, *middles = toPixels(
+            np.array([(*each, depth) for each in ((x, y), *edges.values())])
+        )
+        low, high = np.min(middles, 0), np.max(middles, 0)
         if (high > 0).all() and (low < size).all():
-            inside = LETTER_ROOM, np.subtract(size, LETTER_ROOM)
-            (left, top), (right, bottom) = np.clip([low, high], *inside)
-            x, y = (left + right) / 2, (top + bottom) / 2
-            yield from ((letters["left"], left, y), (letters["right"], right, y))
-            yield from ((letters["top"], x, top), (letters["bottom"], x, bottom))
+            inside = 2 * LETTER_ROOM, np.subtract(size, 2 * LETTER_ROOM)
+            low, high = np.clip([low, high], *inside)
+            for edge, middle in zip(edges, middles, strict=True):
+                outward = (middle - centre) / np.linalg.norm(middle - centre)
+                place = (low + high) / 2 + outward * ((high - low) / 2 + LETTER_ROOM)
+                yield letters[edge], *place
 
 
-def _drawFrame(
-    content: AnnotationContent, size: tuple[int, int], toPixels: ToPixels, pixelMM: float
-) -> Image.Image:
-    picture = Image.new("RGBA", size)
-    for line in content.bridges:
-        draw_dashes(picture, toPixels(line))
-    for letter, x, y in _letterPlaces(content, size, toPixels):
-        drawing.draw_text(picture, (x, y), letter, size=LETTER_SIZE, anchor="mm")
-    for row, key in enumerate(content.legend):
-        x = 8.0
-        for text, (red, green, blue) in key:
-            colour = red, green, blue
-            drawing.draw_text(picture, (x, 6 + row * LINE), text, size=TEXT, colour=colour)
-            x += drawing.font(TEXT).getlength(text) + 14
-    strip = Image.new("RGBA", SCALE_BAR)
-    draw_scale(strip, pixelMM)
-    picture.alpha_composite(strip, (0, len(content.legend) * LINE))
+def _drawLegend(legend: Sequence[LegendRow], width: int, pixelMM: float) -> Image.Image:
+    """The rows of the legend, wrapped to the view's width, and under them the scale bar."""
+    words, y = [], 6 - LINE
+    for row in legend:
+        x, y = 8.0, y + LINE
+        for text, (red, green, blue) in row:
+            length = drawing.font(TEXT).getlength(text)
+            if x > 8 and x + length > width:
+                x, y = 8.0, y + LINE
+            words.append(((x, y), text, (red, green, blue)))
+            x += length + 14
+    picture, bar = (
+        Image.new("RGBA", (width, y + LINE - 6 + SCALE_BAR[1])),
+        Image.new("RGBA", SCALE_BAR),
+    )
+    for place, text, colour in words:
+        drawing.draw_text(picture, place, text, size=TEXT, colour=colour)
+    draw_scale(bar, pixelMM)
+    picture.alpha_composite(bar, (0, picture.height - bar.height))
     return picture
 
 
 def _drawLabels(
-    content: AnnotationContent, size: tuple[int, int], toPixels: ToPixels
+    content: AnnotationContent, size: tuple[int, int], toPixels: ToPixels, legendHeight: int
 ) -> Image.Image:
     picture, lines, (width, height) = Image.new("RGBA", size), [], size
+    for line in content.bridges:
+        draw_dashes(picture, toPixels(line))
+    taken: list[Box] = [
+        (0, 0, width, legendHeight - SCALE_BAR[1] + 6),
+        (0, 0, SCALE_BAR[0] / 3, legendHeight),
+        (0.87 * width, 0.73 * height, width, height),  # the distortion's legend
+    ]
+    for letter, x, y in letterPlaces(content, size, toPixels):
+        drawing.draw_text(picture, (x, y), letter, size=LETTER_SIZE, anchor="mm")
+        taken.append((x - LETTER_ROOM, y - LETTER_ROOM, x + LETTER_ROOM, y + LETTER_ROOM))
     for text, ras in content.labels:
         line = toPixels(ras)
         if len(line := line[((line >= 0) & (line < size)).all(1)]):
             lines.append((text, line))
-    room, legend = LETTER_ROOM, len(content.legend) * LINE
-    taken: list[Box] = [
-        (0, 0, width, legend + 6),
-        (0, 0, SCALE_BAR[0] / 3, legend + SCALE_BAR[1]),
-        (0.87 * width, 0.73 * height, width, height),  # the distortion's legend
-    ]
-    for _letter, x, y in _letterPlaces(content, size, toPixels):
-        taken.append((x - room, y - room, x + room, y + room))
     if lines:
         draw_names(picture, lines, taken)
     return picture

@@ -3,7 +3,6 @@
 from functools import lru_cache
 
 import numpy as np
-import qt
 import slicer
 from slicer.i18n import tr as _
 
@@ -14,14 +13,14 @@ from neural_anatomy.scene.images import setGreys, writeVolume
 from neural_anatomy.scene.nodes import Node, addHelper, findHelper
 from neural_anatomy.scene.results import Result
 from neural_unfolding.panel.annotations import AnnotationContent, LabelledLines, annotations
-from neural_unfolding.panel.layout import FLAT_VIEW_GROUP, flatWidget, openLayout
+from neural_unfolding.panel.flat_pose import flatPose
+from neural_unfolding.panel.layout import flatWidget, openLayout
 from neural_unfolding.scene.colours import addLegend, styleDistortion
 from neural_unfolding.scene.mosaic import SheetMosaic
 from neural_unfolding.scene.outputs import SCALAR_VOLUME
 from neural_unfolding.scene.pictures import Draft
 from neural_unfolding.scene.viewing import FLAT_SEGMENTS, Viewing
 
-ROOM = 1.2
 OVERLAY_OPACITY, FUSION_OPACITY = 0.2, 0.5
 DRAFT_IMAGE, DRAFT_DISTORTION = "Unfolding draft", "Unfolding draft distortion"
 FROM_THE_FRONT = np.array([0.3, -1.0, 0.35])
@@ -34,9 +33,8 @@ def _showLayers(image: Node, overlay: Node, marks: Node) -> None:
         layers.SetDoPropagateVolumeSelection(False)
         layers.SetForegroundOpacity(OVERLAY_OPACITY)
         layers.SetLinkedControl(False)
-        view.SetViewGroup(FLAT_VIEW_GROUP)
         view.SetUseLabelOutline(True)
-        fitFlatView()
+        flatPose().fit()
     # The mouse must not change the overlay's scale, scroll off the image, or take the crosshair.
     mouse = widget.sliceView().interactorObserver()
     for action in (
@@ -49,20 +47,7 @@ def _showLayers(image: Node, overlay: Node, marks: Node) -> None:
         layers.SetBackgroundVolumeID(image and image.GetID())
         layers.SetForegroundVolumeID(overlay and overlay.GetID())
         layers.SetLabelVolumeID(marks and marks.GetID())
-
-
-def fitFlatView() -> None:
-    """Zoom the flat view to its whole image, with room for the legends."""
-
-    def fit() -> None:
-        if (widget := flatWidget()) and widget.mrmlSliceCompositeNode().GetBackgroundVolumeID():
-            view = widget.mrmlSliceNode()
-            view.SetOrientation("Axial")
-            widget.sliceLogic().FitSliceToAll()
-            width, height, depth = view.GetFieldOfView()
-            view.SetFieldOfView(ROOM * width, ROOM * height, depth)  # room for the legends
-
-    qt.QTimer.singleShot(0, fit)  # a new layout has no size until the event loop has run
+    flatPose().watch()
 
 
 def _showSegments(node: Node) -> None:
@@ -130,7 +115,7 @@ def showDraft(draft: Draft, result: Result | None) -> None:
             styleDistortion(distortion)
         writeVolume(distortion, draft.distortion)
         if flatWidget().mrmlSliceCompositeNode().GetBackgroundVolumeID() is None:
-            fitFlatView()
+            flatPose().fit()
         _showLayers(image, distortion, None)
         _showSegments(None)
         annotations().show(AnnotationContent(image, [[(_("Draft: not checked yet"), WARNING)]]))
@@ -146,5 +131,5 @@ def showEverything(viewing: Viewing) -> None:
     showResult(viewing)
     if isNewView and (distortion := workflow.existing().node("Distortion")):
         addLegend(distortion)  # a view draws only the legends that were added after it
-    fitFlatView()
+    flatPose().fit()
     lookAt(points, FROM_THE_FRONT)

@@ -13,16 +13,19 @@ from neural_anatomy.panel.controls import LogSlider, slider
 from neural_anatomy.panel.segments import SegmentBox
 from neural_anatomy.panel.torch_setup import requireTorch, torchIsInstalled
 from neural_anatomy.panel.views import showInSlices
+from neural_anatomy.scene.cases import assignToCase
 from neural_anatomy.scene.nodes import Node, addNode, changeEvents
 from neural_anatomy.scene.observer import Observer
 from neural_anatomy.scene.results import Result
 from neural_unfolding.panel import flat_view
 from neural_unfolding.panel.annotations import annotations
 from neural_unfolding.panel.curves import CurvesSection
+from neural_unfolding.panel.flat_pose import flatPose
 from neural_unfolding.panel.layout import flatWidget, openLayout, registerLayout
 from neural_unfolding.panel.pointer import Pointer
 from neural_unfolding.panel.proxy_markups import ProxyMarkups, describe, startPlacing
 from neural_unfolding.panel.scrolling import Scroller
+from neural_unfolding.panel.segment_editor import keepEditorOnScan
 from neural_unfolding.reading_settings import CenterlineSettings, ViewSettings
 from neural_unfolding.scene.exports import dicomFileOf, exportTask
 from neural_unfolding.scene.finder import TargetFinder
@@ -135,7 +138,8 @@ class UnfoldingPanel(Panel):
 
     @property
     def isIdle(self) -> bool:
-        return super().isIdle and not (self.scroller.runner.busy or self.annotations.timer.active)
+        timers = (self.annotations.timer, flatPose().timer)
+        return super().isIdle and not (self.scroller.runner.busy or any(t.active for t in timers))
 
     # Showing the scene
 
@@ -164,6 +168,7 @@ class UnfoldingPanel(Panel):
         ui.curveTable.setMRMLTableNode(result and result.node("Table"))
         self._refreshFlatView(result)
         self.curves.refresh()
+        keepEditorOnScan(self.follow, result)
 
     def _refreshFlatView(self, result: Result | None) -> None:
         ui, widget = self.ui, flatWidget()
@@ -182,7 +187,7 @@ class UnfoldingPanel(Panel):
         if result:
             shown = (result, len(self.workflow.mosaic().tiles), result["settings"]["view"])
             if self._shown and shown != self._shown:  # a loaded scene has its own zoom
-                flat_view.fitFlatView()
+                flatPose().fit()
             elif widget and not self._shown:
                 widget.mrmlSliceNode().Modified()  # or segments are drawn as before the loading
             self._shown = shown
@@ -237,8 +242,7 @@ class UnfoldingPanel(Panel):
 
     def onVolume(self, node: Node) -> None:
         self.workflow.switchTo(node)
-        if node is not None:
-            showInSlices(node)
+        showInSlices(node)
 
     def onImage(self, role: str, node: Node, segmentID: str = "") -> None:
         self.parameters.setImage(role, node, segmentID)
@@ -264,6 +268,7 @@ class UnfoldingPanel(Panel):
         node = addNode(f"vtkMRMLMarkups{kind}Node", name)
         node.GetDisplayNode().SetPropertiesLabelVisibility(False)  # it would measure the flat image
         node.SetAttribute(NO_TARGET, "1")
+        assignToCase(node, self.parameters.node("Volume"))
         startPlacing(node, False)
 
     def onApply(self) -> None:

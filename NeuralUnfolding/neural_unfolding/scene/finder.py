@@ -85,6 +85,8 @@ class TargetFinder:
     def tick(self, keys: list[str] | None) -> None:
         """Choose the source's segments by key. None takes the ribs, or else all."""
         self.parameters["SourceKeys"] = keys
+        if self.parameters.node("Source"):  # or Apply would take the curves of earlier segments
+            self.parameters.setNodes("Targets", [])
 
     def _segmentsOf(self, node: Node) -> tuple[Segments, Segmentation, list[str]]:
         segments = self.workflow.segments.get("Source", node)
@@ -198,7 +200,7 @@ class TargetFinder:
                 ribs.SetReferenceImageGeometryParameterFromVolumeNode(volumeNode)
                 writeSegments(ribs, sample[1])
                 ribs.GetDisplayNode().SetOpacity2DFill(0.1)
-                self.workflow.choose(volumeNode, [])
+                self.workflow.switchTo(volumeNode)
                 self.chooseSource(ribs)
             return volumeNode, ribs
 

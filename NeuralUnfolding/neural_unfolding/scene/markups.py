@@ -10,6 +10,7 @@ import numpy as np
 import slicer
 
 from neural_anatomy.errors import InputError
+from neural_anatomy.scene.cases import assignToCase
 from neural_anatomy.scene.nodes import FLIP, Node
 from neural_unfolding.scene.mosaic import SheetMosaic, isOnFlat
 from neural_unfolding.scene.targets import NOTES, placedIndices, placedPoints
@@ -75,6 +76,7 @@ class UserMarkups:
                 self._clicked[node, point.tobytes()] = self.viewing.toPatient(point)
         if isBeingDrawn(node):
             return
+        assignToCase(node, self.workflow.scan().node)
         with slicer.util.NodeModify(node):
             for index, point in onFlat.items():
                 if (place := self._clicked[node, point.tobytes()]) is None:

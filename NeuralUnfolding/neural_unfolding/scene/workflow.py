@@ -46,7 +46,7 @@ SETTINGS = (
     FilingSettings,
     PanelSettings,
 )
-# What goes with one scan, and must not be left chosen for another patient's.
+# The roles that a result remembers, beside its targets.
 COMPANIONS = ("Source", "Mask", "Bone", "Overlay", "Other")
 
 
@@ -105,16 +105,12 @@ class Workflow:
         self.parameters.setNodes("Targets", nodes)
 
     def chooseVolume(self, volumeNode: Node) -> None:
-        """Choose a volume. If it is another one, the COMPANIONS of the last are cleared."""
-        if self.parameters.node("Volume") not in (None, volumeNode):
-            for role in COMPANIONS:
-                self.parameters.setNode(role, None)
-            self.parameters["SourceKeys"] = None
-        self.parameters.setNode("Volume", volumeNode)
+        """Choose a volume for a script: the last one's nodes are dropped, and the settings stay."""
+        self.parameters.chooseCase(volumeNode, keep=self.parameters.fields)
 
     def switchTo(self, volumeNode: Node) -> None:
-        """Choose a volume. If it has a result, restore the inputs and settings of that result."""
-        self.chooseVolume(volumeNode)
+        """Choose a volume, with the inputs and settings of its result, or else with none."""
+        self.parameters.chooseCase(volumeNode, keep=["device"])
         if result := self.result():
             self.parameters.setNodes("Targets", referenced(result.record, "Targets"))
             for role in COMPANIONS:
