@@ -174,7 +174,7 @@ def find_ribs(volume: Volume) -> FoundRibs:
 
 def read_dicom_source(path: str | Path) -> Sequence[Any]:
     """The headers of the study to export DICOM into, from a file or a folder of the scan."""
-    from neural_unfolding.files.dicom import read_source  # pydicom is slow to load
+    from neural_unfolding.files.dicom_source import read_source  # pydicom is slow to load
 
     return read_source(path)
 
@@ -184,12 +184,15 @@ def dicom_source(volume: Volume, path: str | Path | None = None) -> Sequence[Any
 
     Args:
         volume: The unfolded scan. If `read_scan` read it from DICOM, it is its own source.
-        path: A file or folder of the scan's series. Another patient's ID is refused.
+        path: A file or folder of the scan's series. Another patient's is refused.
     """
+    from neural_unfolding.files.dicom_source import check_source
+
     own = volume.dicom if isinstance(volume, Scan) else ()
     if path is None and not own:
         raise InputError("The volume is not DICOM: name a file of its series, for the study.")
     source = own if path is None else read_dicom_source(path)
     if own and own[0].get("PatientID") != source[0].get("PatientID"):
         raise InputError(f"{path} has another patient's ID than the volume.")
+    check_source(source, volume)
     return source

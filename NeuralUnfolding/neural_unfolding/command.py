@@ -60,7 +60,11 @@ def make_parser() -> Parser:
         "medical device.",
     )
     parser.add_argument(
-        "volume", nargs="?", type=Path, metavar="VOLUME", help="a 3D image file, or a DICOM folder"
+        "volume",
+        nargs="?",
+        type=Path,
+        metavar="VOLUME",
+        help="a 3D image file, or a DICOM folder or zip",
     )
     parser.add_argument(
         "targets",
@@ -68,7 +72,7 @@ def make_parser() -> Parser:
         type=Path,
         metavar="TARGET",
         help="curves or points (.mrk.json, .fcsv, .csv, .tsv), a centerline model (.vtp, .vtk), "
-        "or segments (a labelmap or .seg.nrrd)",
+        "or segments (a labelmap, a .seg.nrrd or a folder of masks)",
     )
     parser.add_argument(
         "-o", "--output", type=Path, required=True, metavar="DIR", help="the result folder"
@@ -209,6 +213,7 @@ def read_companions(
     arguments: argparse.Namespace, volume: "Volume", view: ViewSettings, found: "FoundTargets"
 ) -> "Reading":
     """What is shown with the flat image: segments, other volumes, markups, and all notes."""
+    from neural_anatomy.core.hounsfield import shift_notes
     from neural_unfolding import api
     from neural_unfolding.jobs.targets import bridge_notes
     from neural_unfolding.targets.segments import choose_segments
@@ -218,7 +223,11 @@ def read_companions(
         overlay = api.read_segmentation(*arguments.overlay)
         overlay = choose_segments(overlay, arguments.overlay_segment or ["*"])[0]
     others = [api.read_scan(path) for path in arguments.other]
-    notes = [*(volume.notes if isinstance(volume, api.Scan) else ()), *found.notes]
+    notes = [
+        *(volume.notes if isinstance(volume, api.Scan) else ()),
+        *shift_notes(volume),
+        *found.notes,
+    ]
     notes += bridge_notes([target.name for target in found.targets if target.bridged.any()])
     notes += (f"Other volume {n}: {note}" for n, one in enumerate(others, 1) for note in one.notes)
     bone = arguments.bone and api.read_mask(arguments.bone, arguments.bone_label)
