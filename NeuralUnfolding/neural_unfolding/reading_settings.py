@@ -11,9 +11,10 @@ class CenterlineSettings(Settings):
 
     structure: str = setting(
         "auto",
-        "a vessel keeps its branches and gaps, and a bone is one curve with its breaks bridged; "
-        "auto takes ribs for bones and the rest for vessels",
-        choices=("auto", "vessel", "bone"),
+        "a vessel keeps its branches and gaps, a bone is one curve with its breaks bridged, and a "
+        "plate is laid flat through its middle; auto takes ribs for bones, flat shapes for plates "
+        "and the rest for vessels",
+        choices=("auto", "vessel", "bone", "plate"),
     )
     min_length: float = setting(
         0.0, "mm below which a loose piece or an end branch gets no curve", limits=(0, 1000)
@@ -62,6 +63,7 @@ class Preset:
 
 PRESETS = {
     "ribs": Preset(1500, 450, {"structure": "bone", "view": "front", "slab": 0.0}),
+    "skull": Preset(1800, 850, {"slab": 5.0, "projection": "mean"}),
     "cerebral": Preset(700, 250, {"structure": "vessel", "view": "feet", "slab": 4.0}),
     "hand": Preset(2000, 500, {"structure": "bone", "view": "fingers-up", "slab": 0.0}),
     "abdominal": Preset(600, 150, {"structure": "vessel", "view": "front", "slab": 6.0}),

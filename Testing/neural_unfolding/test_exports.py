@@ -18,7 +18,7 @@ from neural_unfolding import api
 from neural_unfolding.command import main
 from neural_unfolding.files.markups import write_markups
 from neural_unfolding.files.picture import BRIDGE, NAME
-from Testing.neural_anatomy.scanner import write_frames
+from Testing.neural_anatomy.scanner import write_frames, write_series
 
 from .shapes import RAMP, line, made_fit, ramp_volume
 from .tubes import arc, distances, paint, scan_of
@@ -26,28 +26,11 @@ from .tubes import arc, distances, paint, scan_of
 PATIENT, STUDY = "Müller^Zoë", "1.2.826.0.1.3680043.8.498.1"
 
 
-def save_source(path, corner=(-90, -90, 0), study=STUDY):
-    source = pydicom.Dataset()
-    source.update(
-        {
-            "SpecificCharacterSet": "ISO_IR 100",
-            "SOPClassUID": pydicom.uid.CTImageStorage,
-            "SOPInstanceUID": pydicom.uid.generate_uid(),
-            "Modality": "CT",
-            "PatientName": PATIENT,
-            "PatientID": "ID-4711",
-            "StudyInstanceUID": study,
-            "ImagePositionPatient": list(corner),
-            "ImageOrientationPatient": [1, 0, 0, 0, 1, 0],
-            "PixelSpacing": [1, 1],
-            "Rows": 180,
-            "Columns": 180,
-        }
-    )
-    source.preamble, source.file_meta = bytes(128), pydicom.dataset.FileMetaDataset()
-    source.file_meta.TransferSyntaxUID = pydicom.uid.ExplicitVRLittleEndian
-    source.save_as(path)
-    return path
+def save_source(folder, volume, study=STUDY):
+    """The volume as a series, and one of its files."""
+    ct = volume.with_voxels(volume.voxels.astype(np.int16))
+    identity = {"PatientName": PATIENT, "PatientID": "ID-4711", "StudyInstanceUID": study}
+    return write_series(ct, folder, SpecificCharacterSet="ISO_IR 100", **identity)[0]
 
 
 @pytest.fixture(scope="module")
@@ -61,8 +44,8 @@ def work(tmp_path_factory):
     write_volume(scan_of(labels, (-60, 700, 700)), folder / "ct.nrrd")
     write_volume(ramp_volume(), folder / "pet.nrrd")
     write_markups([api.Markup("spot", "Fiducial", [(0, 33, 2)])], folder / "spot.mrk.json")
-    save_source(folder / "source.dcm")
-    options = "--preset ribs --level 400 --window 1200 --stack 2 --mesh --dicom source.dcm "
+    save_source(folder / "source", api.read_scan(folder / "ct.nrrd"))
+    options = "--preset ribs --level 400 --window 1200 --stack 2 --mesh --dicom source "
     options += "--other pet.nrrd --overlay labels.nrrd --markups spot.mrk.json"
     assert run(folder, f"ct.nrrd labels.nrrd -o out {options}") == 0
     return folder
@@ -144,7 +127,7 @@ def test_dicom_has_the_values_window_and_study_and_no_geometry(work):
 def test_dicom_passes_dciodvfy(work):
     if not shutil.which("dciodvfy"):
         pytest.skip("needs dciodvfy, from dicom3tools")
-    assert run(work, "ct.nrrd --fit out/fit.json -o one --slab 4 --dicom source.dcm") == 0
+    assert run(work, "ct.nrrd --fit out/fit.json -o one --slab 4 --dicom source") == 0
     for folder in ("out", "one"):
         check = subprocess.run(["dciodvfy", work / folder / "unfolded.dcm"], capture_output=True)
         assert b"MultiframeGrayscaleWordSCImage" in check.stderr
@@ -159,7 +142,9 @@ def test_only_the_dicom_file_names_the_patient(work):
 
 def test_a_missed_curve_is_burnt_into_the_dicom(tmp_path):
     curve, volume = line("curve", (-20, 0, 0), (20, 0, 0)), ramp_volume()
-    exports = api.Filing(dicom_source=api.read_dicom_source(save_source(tmp_path / "a.dcm")))
+    source = api.read_dicom_source(save_source(tmp_path / "source", volume))
+    volume = api.Scan(volume.voxels, volume.ijk_to_lps, dicom=tuple(source))
+    exports = api.Filing(dicom_source=source)
 
     def ink(miss):
         fit = made_fit(lambda d, r: (r, miss + 0 * d, -d), [curve], [curve.points[:, [1, 0]]])
@@ -175,10 +160,11 @@ def test_a_missed_curve_is_burnt_into_the_dicom(tmp_path):
 
 
 def test_a_source_of_another_scan_or_of_two_studies_is_refused(work, tmp_path, capsys):
-    far = save_source(tmp_path / "far.dcm", (300, 300, 0), STUDY + "1")
-    assert run(work, f"ct.nrrd --fit out/fit.json -o far --dicom {far}") == 2
-    assert "does not cover" in capsys.readouterr().err and not (work / "far").exists()
-    save_source(tmp_path / "near.dcm")
+    ct = api.read_scan(work / "ct.nrrd")
+    other = save_source(tmp_path / "other", ct.with_voxels(ct.voxels[:, ::-1]), STUDY + "1")
+    assert run(work, f"ct.nrrd --fit out/fit.json -o other --dicom {other}") == 2
+    assert "another patient's" in capsys.readouterr().err and not (work / "other").exists()
+    save_source(tmp_path / "own", ct)
     with pytest.raises(api.InputError, match="several studies"):
         api.read_dicom_source(tmp_path)
 

@@ -104,6 +104,10 @@ def export_reading(
         The report's entry for each markup.
     """
     view, settings, entries, limits = reading.view, exports.settings, [], None
+    if exports.dicom_source:
+        from neural_unfolding.files.dicom_source import check_source  # pydicom is slow to load
+
+        check_source(exports.dicom_source, reading.volume)
     if exports.curves:
         write_targets(list(map(control_points, unfolding.fit.targets)), folder / "curves.mrk.json")
     for number, sheet in enumerate(unfolding.sheets, start=1):

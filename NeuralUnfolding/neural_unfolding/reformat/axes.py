@@ -4,7 +4,7 @@ A centerline follows a step or a kink, so a view along it would iron them out. T
 stiff to follow them, and keeps only the structure's own bends.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -74,6 +74,24 @@ class Axis:
         rows = interpolate(along, self.arc, values.reshape(len(values), -1))
         return rows.reshape(-1, *values.shape[1:])
 
+    def resampled(self, step: float) -> "Axis":
+        """The same axis with samples at most `step` mm apart."""
+        along = np.linspace(0, self.arc[-1], int(np.ceil(self.arc[-1] / step)) + 1)
+        names = ("centres", "points", "frames", "uv")
+        return replace(self, step=along[1], **{n: self.at(getattr(self, n), along) for n in names})
+
+    def through(self, centres: np.ndarray, stiffness: float) -> "Axis":
+        """An axis that follows other (n, 3) LPS centres, smoothed over `stiffness` mm."""
+        points = smooth(centres, stiffness / self.step)
+        frames = _frames(points, self.frames[:, 2], self.is_reversed)
+        return replace(self, centres=centres, points=points, frames=frames)
+
+
+def _frames(points: np.ndarray, away: np.ndarray, is_reversed: bool) -> np.ndarray:
+    along = unit_vectors(np.gradient(points, axis=0)) * (-1 if is_reversed else 1)
+    across = unit_vectors(np.cross(away, along))
+    return np.stack([along, across, np.cross(along, across)], 1)
+
 
 def curvatures(points: np.ndarray) -> np.ndarray:
     """(n, 3) vectors towards a polyline's centres of curvature, in 1/mm."""
@@ -95,12 +113,9 @@ def find_axes(fit: Fit) -> list[Axis]:
         radius = 1 / max(float(np.median(bends)), 1e-6)
         stiffness = np.interp(radius / unit, BEND_RADII_UNITS, STIFFNESS_UNITS) / SAMPLE_UNITS
         points = smooth(centres, stiffness)
-        along = unit_vectors(np.gradient(points, axis=0))
         down, right = uv[-1] - uv[0]
-        if is_reversed := bool((right if 2 * abs(right) > abs(down) else down) < 0):
-            along = -along
+        is_reversed = bool((right if 2 * abs(right) > abs(down) else down) < 0)
         away = -smooth(normals_of(fit.sheet.frames(uv)), stiffness)
-        across = unit_vectors(np.cross(away, along))
-        frames = np.stack([along, across, np.cross(along, across)], 1)
+        frames = _frames(points, away, is_reversed)
         axes.append(Axis(target, step, centres, points, frames, uv, radius, is_reversed))
     return axes

@@ -17,6 +17,7 @@ from neural_anatomy.errors import InputError
 from neural_anatomy.progress import Job, Progress
 from neural_unfolding.fit.image_loss import BONE_HU
 from neural_unfolding.fit.result import Fit
+from neural_unfolding.fit.sheet import layer_offset
 from neural_unfolding.reading_settings import ViewSettings
 from neural_unfolding.reformat.flat_image import FOLD_AREA, FlatImage, Raster
 from neural_unfolding.reformat.mapping import normals_from
@@ -95,6 +96,15 @@ class Layers:
         down, right = (self.fit.sheet.grid(*axes, d).astype(np.float32) for d in ((1, 0), (0, 1)))
         return normals_from(down, right)
 
+    @cached_property
+    def _thickness(self) -> np.ndarray | None:
+        uv = np.stack(np.meshgrid(*self.image.raster.axes, indexing="ij"), -1)
+        return self.fit.sheet.thickness_at(uv)
+
+    def _offsets(self, depth: float) -> np.ndarray:
+        """The mm along the normals to a layer: one number, or one a pixel if it follows a bone."""
+        return np.asarray(layer_offset(depth, self._thickness), np.float32)
+
     def _make_rays(self, volume: Volume) -> tuple[np.ndarray, np.ndarray]:
         """Each pixel's array indices in a volume, and how they change from layer to layer."""
         start = array_indices(volume, self.image.positions)
@@ -116,7 +126,7 @@ class Layers:
         if spin:
             return self._spokes_in(volume).points(spin, index * self.step)
         start, step = self._rays(volume)
-        return start + np.float32(index) * step
+        return start + self._offsets(index * self.step) / self.step * step
 
     def _with_strips(self, unspun: np.ndarray, strips: np.ndarray) -> np.ndarray:
         spun = unspun.copy()
@@ -137,7 +147,7 @@ class Layers:
 
     def positions(self, depth: float = 0.0, spin: float = 0.0) -> np.ndarray:
         """(rows, columns, 3) the LPS point that each pixel shows, at `depth` mm and a spin."""
-        points = self.image.positions + np.float32(depth) * self.normals
+        points = self.image.positions + self._offsets(depth)[..., None] * self.normals
         return self._with_strips(points, self._spokes[1].points(spin, depth).T) if spin else points
 
     @cached_property
@@ -166,7 +176,8 @@ class Layers:
         if not (nearest or farthest):
             return np.zeros(self.image.raster.shape, bool)
         least, most = self._curvatures
-        return np.minimum(least * max(farthest, 0), most * min(nearest, 0)) < FOLD_AREA - 1
+        near, far = self._offsets(min(nearest, 0)), self._offsets(max(farthest, 0))
+        return np.minimum(least * far, most * near) < FOLD_AREA - 1
 
     @cached_property
     def _bone_rule(self) -> tuple[float, np.ndarray]:

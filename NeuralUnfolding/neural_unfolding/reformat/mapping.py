@@ -13,7 +13,7 @@ from scipy.spatial import cKDTree
 
 from neural_anatomy.core.polylines import resample, step_lengths, unit_vectors
 from neural_anatomy.errors import InputError
-from neural_unfolding.fit.sheet import Sheet
+from neural_unfolding.fit.sheet import Sheet, layer_offset
 from neural_unfolding.reformat.flat_image import Raster
 from neural_unfolding.reformat.spin import Strips
 from neural_unfolding.targets.markups import Markup
@@ -49,7 +49,8 @@ class FlatMap:
         flat = np.reshape(flat, (-1, 3))
         uv = self.raster.origin + flat[:, 1::-1]
         frames = self.sheet.frames(uv)
-        points = frames[:, 0] + flat[:, 2:] * normals_from(frames[:, 1], frames[:, 2])
+        offsets = np.reshape(layer_offset(flat[:, 2], self.sheet.thickness_at(uv)), (-1, 1))
+        points = frames[:, 0] + offsets * normals_from(frames[:, 1], frames[:, 2])
         if self._spin:
             strips, degrees = self._spin
             held, spokes = strips.spokes(uv, frames[:, 0])

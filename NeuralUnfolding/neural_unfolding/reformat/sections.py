@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from neural_anatomy.core.lookup import sample
+from neural_anatomy.core.sampling import trilinear
 from neural_anatomy.core.polylines import unit_vectors
 from neural_anatomy.core.volume import Volume
 from neural_unfolding.reformat.axes import Axis
@@ -43,6 +44,29 @@ def nearest_on_axes(axes: Sequence[Axis], point: np.ndarray) -> tuple[int, float
     gaps = [np.linalg.norm(axis.centres - point, axis=1) for axis in axes]
     curve = int(np.argmin([each.min() for each in gaps]))
     return curve, axes[curve].step * int(gaps[curve].argmin()), float(gaps[curve].min())
+
+
+def section_values(
+    volume: Volume, centres: np.ndarray, frames: np.ndarray, offsets: np.ndarray
+) -> np.ndarray:
+    """Read many cross-sections at once. Beyond the scan, its edge goes on.
+
+    Args:
+        volume: The scan.
+        centres: (n, 3) LPS mm.
+        frames: (n, 3, 3) as in `Axis`, or scaled to make a section larger.
+        offsets: (..., 2) the points of one section: across in the sheet, and away from the viewer.
+
+    Returns:
+        (n, ...) float32 values.
+    """
+    to_indices = np.linalg.inv(volume.ijk_to_lps)[2::-1]
+    vectors = np.concatenate([frames[:, 1:], centres[:, None]], 1) @ to_indices[:, :3].T
+    vectors[:, 2] += to_indices[:, 3]
+    flat = offsets.reshape(-1, 2)
+    weights = np.c_[flat, np.ones(len(flat))].T.astype(np.float32)
+    kji = np.moveaxis(vectors, 2, 0).astype(np.float32, order="C") @ weights
+    return trilinear(volume.voxels, kji).reshape(len(centres), *offsets.shape[:-1])
 
 
 def _cut(volume: Volume, positions: np.ndarray, pixel: float, interpolation: str) -> Cut:

@@ -33,7 +33,7 @@ def turn_to(fit: Fit, view: str) -> Fit:
         fit: It is returned itself if it needs no turn.
         view: "auto", "fingers-up", or one of VIEWS.
     """
-    if view == "auto":
+    if view == "auto" or fit.vault_view:
         return fit
     if view == "fingers-up":
         tips = _towards_fingertips(fit)
