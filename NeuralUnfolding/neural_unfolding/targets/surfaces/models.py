@@ -10,7 +10,7 @@ from neural_anatomy.progress import drain
 from neural_unfolding.reading_settings import CenterlineSettings
 from neural_unfolding.targets.segments import centerlines_job
 from neural_unfolding.targets.surfaces.plates import (
-    SKULL_MM,
+    has_skull_size,
     is_plate,
     plate_targets,
     skull_targets,
@@ -46,9 +46,8 @@ def surface_model_targets(
     if not solid.is_closed:
         return plate_targets(name, solid)
     sides = np.ptp(mesh.vertices, axis=0)
-    if SKULL_MM[0] <= sides.min() and sides.max() <= SKULL_MM[1]:
-        if skull := skull_targets(name, solid.mask(SKULL_VOXEL_MM)):
-            return skull
+    if has_skull_size(sides) and (skull := skull_targets(name, solid.mask(SKULL_VOXEL_MM))):
+        return skull
     if is_plate(name, solid):
         return plate_targets(name, solid)
     points, normals = solid.samples(200)

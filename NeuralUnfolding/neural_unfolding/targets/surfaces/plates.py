@@ -87,10 +87,14 @@ def plate_targets(name: str, solid: Solid) -> tuple[list[Target], list[str]]:
     return targets, [note] if lost >= 0.005 else []
 
 
+def has_skull_size(sides: np.ndarray) -> bool:
+    """Whether a box with these (3,) sides in mm could be a skull's."""
+    return bool(SKULL_MM[0] <= sides.min() and sides.max() <= SKULL_MM[1])
+
+
 def skull_targets(name: str, mask: Volume) -> tuple[list[Target], list[str]] | None:
     """The standard views of a mask that closes around a brain's space, and a note. Else None."""
-    sides = mask.spacing * mask.voxels.shape[::-1]
-    if sides.min() < SKULL_MM[0] or sides.max() > SKULL_MM[1]:
+    if not has_skull_size(mask.spacing * mask.voxels.shape[::-1]):
         return None
     if np.count_nonzero(mask.voxels) * mask.voxel_mm3 < LEAST_SKULL_MM3:
         return None

@@ -185,3 +185,9 @@ def find_vault(scan: Volume) -> list[VaultView]:
             "holds most of the vault, and that its spacing is right."
         )
     return vault_views(scan, cavity)
+
+
+def shows_head(scan: Volume) -> bool:
+    """Whether `find_vault` would find a vault in a scan."""
+    cavity = find_cavity(scan) if is_ct(scan) else None
+    return cavity is not None and cavity.enclosure >= LEAST_ENCLOSURE
