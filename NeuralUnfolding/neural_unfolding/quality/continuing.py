@@ -13,21 +13,27 @@ from scipy.sparse.csgraph import dijkstra
 from scipy.spatial import cKDTree
 
 from neural_anatomy.core.hounsfield import is_ct
-from neural_anatomy.core.lookup import sample
+from neural_anatomy.core.lookup import is_inside, sample
 from neural_anatomy.core.polylines import unit_vectors
 from neural_anatomy.core.volume import Volume
 from neural_unfolding.fit.result import Fit
 from neural_unfolding.quality.marks import Trace
 from neural_unfolding.quality.signs import Sign
 from neural_unfolding.reformat.flat_image import PIXEL_MM, Raster
+from neural_unfolding.targets.centerlines.rings import rings_around
 from neural_unfolding.targets.centerlines.voxels import adjacency, neighbours, shortest_paths
 from neural_unfolding.targets.target import length_unit
 
 # A bone ends at a joint or in cartilage, which no reader takes for an occlusion.
-BONE_NAME = re.compile(r"(?<![a-z])(ribs?|spine|vertebrae?|bones?)(?![a-z])", re.IGNORECASE)
-MAX_PIXELS = 150_000  # a larger image is searched on a coarser grid
-MAX_TIPS = 400
-LUMEN_SHARE, BONE_SHARE = 0.45, 1.6  # of the contrast: a vessel's edge, and what is too dense
+BONE_NAME = re.compile(
+    r"(?<![a-z])(rib|spine|vertebrae?|bone|finger|thumb|mandible|pelvis)s?(?![a-z])", re.IGNORECASE
+)
+MAX_PIXELS = 60_000  # a larger image is searched on a coarser grid
+MAX_TIPS = 150
+# These are shares of the contrast of the curves' vessels.
+EDGE_SHARES = (0.25, 0.6)  # ends are looked for at two levels, for faint vessels and bright ones
+LEAST_SHARE = 0.35  # a fainter end does not catch the eye
+BONE_SHARE = 1.6
 LENGTH_UNITS = np.arange(2.0, 50.0)  # how far back from a tip a tube is looked for
 LEAST_SLENDERNESS = 1.1  # an end is this many times as long as it is wide,
 LOOSE_SLENDERNESS, LOOSE_UNITS = 5.0, 10.0  # or this, and this long, if no curve joins it
@@ -38,16 +44,21 @@ MOST_TUBE_SHARE = 0.12  # of that patch. What fills more is an organ or a plate 
 
 @dataclass(frozen=True)
 class Lumen:
-    """The values that the curves' vessels have."""
+    """What the curves' vessels look like. Values are times the polarity, so lumen is high."""
 
     polarity: int
-    edge: float  # times the polarity, as is `bone`
+    background: float
+    contrast: float
     bone: float
 
-    def holds(self, values: np.ndarray) -> np.ndarray:
-        """A mask of the values on a grid that are lumen. The blurred rim of bone is not."""
-        signed = self.polarity * values
-        return (signed > self.edge) & ~ndimage.binary_dilation(signed > self.bone, iterations=2)
+    def read(self, volume: Volume, points: np.ndarray) -> np.ndarray:
+        """The values (...) at LPS points (..., 3), which are the background's outside the scan."""
+        values, inside = sample(volume, points, "linear")
+        return np.where(inside, self.polarity * values, self.background)
+
+    def holds(self, values: np.ndarray, edge: float) -> np.ndarray:
+        """A mask of a grid's values above `edge`, but for bone and its blurred rim."""
+        return (values > edge) & ~ndimage.binary_dilation(values > self.bone, iterations=2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,21 +67,27 @@ class End:
 
     tip: np.ndarray
     head: np.ndarray  # the middle of its last stretch
-    heading: np.ndarray  # a unit vector out of the end
+    base: np.ndarray  # its middle a little farther back
     width: float
+
+    @property
+    def heading(self) -> np.ndarray:
+        """A unit vector out of the end."""
+        return unit_vectors(self.head - self.base)
 
 
 def _lumen(traces: Sequence[Trace], volume: Volume) -> Lumen | None:
-    seen = [t.appearance for t in traces if t.appearance and t.appearance.is_clear]
-    if not seen:
+    vessels = [trace for trace in traces if not BONE_NAME.search(trace.target.name)]
+    seen = [t.appearance for t in vessels if t.appearance and t.appearance.is_clear]
+    if not seen or len(vessels) < len(traces) / 2:
         return None
     polarity = 1 if sum(each.polarity * len(each.contrast) for each in seen) >= 0 else -1
     seen = [each for each in seen if each.polarity == polarity]
     background = polarity * np.concatenate([each.background for each in seen])
     contrast = np.concatenate([each.contrast for each in seen])
-    edge = np.percentile(background + LUMEN_SHARE * contrast, 40)
     bone = np.percentile(background + BONE_SHARE * contrast, 95)
-    return Lumen(polarity, edge, bone if polarity > 0 and is_ct(volume) else np.inf)
+    bone = bone if polarity > 0 and is_ct(volume) else np.inf
+    return Lumen(polarity, float(np.median(background)), float(np.median(contrast)), bone)
 
 
 def _tips(links: sparse.csr_matrix, starts: np.ndarray) -> np.ndarray:
@@ -115,11 +132,29 @@ def _ends(mask: np.ndarray, raster: Raster, curves: np.ndarray, unit: float) -> 
         if np.linalg.norm(base.std(0)) > width / 2:  # the mask runs on to both sides
             continue
         head = uv[near[along <= max(width, band)]].mean(0)
-        yield End(uv[tip], head, unit_vectors(base.mean(0) - head) * -1, width)
+        yield End(uv[tip], head, base.mean(0), width)
+
+
+def _edge_level(end: End, fit: Fit, volume: Volume, lumen: Lumen) -> float | None:
+    """The value at the wall of an end's vessel. It is None if the image shows no vessel ending.
+
+    A threshold alone also gives ends on the rims of organs, and where a vessel only dims.
+    """
+    unit = length_unit(fit.targets)
+    beyond = end.tip + unit * np.arange(4)[:, None] * end.heading
+    points = fit.sheet.points(np.r_[np.linspace(end.base, end.head, 4), beyond])
+    values = lumen.read(volume, points)
+    radius = np.array([end.width + unit + volume.spacing.max() / 2])
+    around = np.percentile(lumen.read(volume, rings_around(points[:4], radius)[:2]), 80)
+    own, edge = values[:4].max(), (values[:4].max() + around) / 2
+    is_clear = own - around > LEAST_SHARE * lumen.contrast
+    return float(edge) if is_clear and values[4:].min() < edge else None
 
 
 def _goes_on(end: End, fit: Fit, volume: Volume, lumen: Lumen, on_curve: bool) -> bool:
     """Whether the lumen runs on from an end in the scan, in any direction but backwards."""
+    if (edge := _edge_level(end, fit, volume, lumen)) is None:
+        return False
     point, *tangents = fit.sheet.frames(end.head[None])[0]
     ahead, normal = unit_vectors(np.array([end.heading @ tangents, np.cross(*tangents)]))
     reach = end.width + ONWARD_UNITS * length_unit(fit.targets) + volume.spacing.max() / 2
@@ -127,10 +162,10 @@ def _goes_on(end: End, fit: Fit, volume: Volume, lumen: Lumen, on_curve: bool) -
     across = slice(-PATCH_STEPS, PATCH_STEPS + 1)
     steps = np.moveaxis(np.mgrid[-behind : PATCH_STEPS + 1, across, across], 0, -1)
     axes = np.array([ahead, normal, np.cross(ahead, normal)]) * reach / PATCH_STEPS
-    values, inside = sample(volume, point + steps @ axes, "linear")
-    radii = np.linalg.norm(steps, axis=-1)
-    pieces = ndimage.label(lumen.holds(values) & inside & (radii <= PATCH_STEPS))[0]
-    own = pieces == (pieces[behind, PATCH_STEPS, PATCH_STEPS] or -1)
+    values, radii = lumen.read(volume, point + steps @ axes), np.linalg.norm(steps, axis=-1)
+    pieces = ndimage.label(lumen.holds(values, edge) & (radii <= PATCH_STEPS))[0]
+    at_head = pieces[behind][radii[behind] <= behind + 0.5]
+    own = np.isin(pieces, at_head[at_head > 0])
     onward = own & (radii > PATCH_STEPS - 1) & (steps[..., 0] >= 0)
     return bool(onward.any() and (on_curve or own.mean() < MOST_TUBE_SHARE))
 
@@ -149,25 +184,26 @@ def find_continuing(
     Returns:
         A sign beyond each such end, which points the way that the vessel was heading.
     """
-    if any(BONE_NAME.search(trace.target.name) for trace in traces):
-        return []
     if not (lumen := _lumen(traces, volume)):
         return []
     unit, size = length_unit(fit.targets), np.array(raster.shape) * raster.pixel
     pixel = max(min(PIXEL_MM * unit, raster.pixel), np.sqrt(size.prod() / MAX_PIXELS))
     rows, columns = np.maximum(size / pixel, 1).astype(int)
     grid = Raster(raster.origin, pixel, (rows, columns))
-    values, inside = sample(volume, fit.sheet.grid(*grid.axes), "linear")
-    at_edge = ~ndimage.binary_erosion(inside, iterations=3)  # where a reader sees why it ends
+    positions = fit.sheet.grid(*grid.axes)
+    values = lumen.read(volume, positions)
+    # At the edge of the image or of the scan, a reader sees why a vessel ends.
+    at_edge = ~ndimage.binary_erosion(is_inside(volume, positions), iterations=3)
     curves = np.concatenate([trace.uv for trace in traces])
     owners = [trace.target.name for trace in traces for _ in trace.uv]
     tree, signs = cKDTree(curves), []
-    for end in _ends(lumen.holds(values) & inside, grid, curves, unit):
+    masks = (lumen.holds(values, lumen.background + s * lumen.contrast) for s in EDGE_SHARES)
+    for end in (end for mask in masks for end in _ends(mask, grid, curves, unit)):
         gap, nearest = tree.query(end.head)
         uv = end.tip + 2 * unit * end.heading
         if (
             not at_edge[tuple(np.rint(grid.to_pixels(end.tip)).astype(int))]
-            and all(np.linalg.norm(sign.uv - uv) > end.width + 2 * unit for sign in signs)
+            and all(np.linalg.norm(sign.uv - uv) > end.width + 3 * unit for sign in signs)
             and _goes_on(end, fit, volume, lumen, on_curve=gap < end.width + 2 * unit)
         ):
             point = fit.sheet.points(end.tip[None])[0]
