@@ -12,8 +12,10 @@ from neural_unfolding.files.markups import write_markups
 from neural_unfolding.files.picture import describe_view, draw_picture
 from neural_unfolding.files.preview import grey_limits
 from neural_unfolding.files.targets import write_targets
+from neural_unfolding.files.vault_picture import PLACES, VAULT_PICTURE, draw_vault
 from neural_unfolding.jobs.reading import Reading, as_slab, flat_map, is_sheet_itself
 from neural_unfolding.jobs.unfolding import Unfolding
+from neural_unfolding.quality.registration import register_warning
 from neural_unfolding.reading_settings import FilingSettings, ViewSettings
 from neural_unfolding.reformat.layers import Layers
 from neural_unfolding.reformat.mapping import markup_in_patient, markup_on_sheet
@@ -50,6 +52,10 @@ def _caption(layers: Layers, view: ViewSettings) -> str:
     return describe_view(view, np.array(layers.indices(view.depth, view.slab)) * layers.step)
 
 
+def _seams(layers: Layers, view: ViewSettings) -> np.ndarray | None:
+    return layers.strips.seams if view.spin else None
+
+
 def _write_markups(
     sheet: Unfolding, reading: Reading, folder: Path, number: int, suffix: str
 ) -> tuple[list[tuple[str, Markup]], list[dict[str, Any]]]:
@@ -84,7 +90,14 @@ def _write_others(sheet: Unfolding, reading: Reading, folder: Path, suffix: str)
         other, name = as_slab(sheet, layers, view), f"other{number}{suffix}"
         write_volume(sheet.image.raster.volume(other.image.values), folder / f"{name}.nrrd")
         limits = grey_limits(other, ExportSettings())
-        picture = draw_picture(other, limits, _caption(layers, view), names=view.names)
+        picture = draw_picture(
+            other,
+            limits,
+            _caption(layers, view),
+            names=view.names,
+            seams=_seams(layers, view),
+            warning=register_warning(reading.volume, volume, sheet.fit.targets),
+        )
         picture.save(folder / f"{name}.png", compress_level=3)
 
 
@@ -108,8 +121,10 @@ def export_reading(
         from neural_unfolding.files.dicom_source import check_source  # pydicom is slow to load
 
         check_source(exports.dicom_source, reading.volume)
-    if exports.curves:
-        write_targets(list(map(control_points, unfolding.fit.targets)), folder / "curves.mrk.json")
+    curves = [target for target in unfolding.fit.targets if not target.is_surface]
+    if exports.curves and curves:
+        write_targets(list(map(control_points, curves)), folder / "curves.mrk.json")
+    vault = []
     for number, sheet in enumerate(unfolding.sheets, start=1):
         suffix, layers = f"-{number}" if number > 1 else "", reading.layers(sheet)
         raster, caption = sheet.image.raster, _caption(layers, view)
@@ -131,9 +146,19 @@ def export_reading(
         drawn, found = _write_markups(sheet, reading, folder, number, suffix)
         entries += [{"sheet": number} | entry for entry in found]
         picture = draw_picture(
-            displayed, limits, caption, names=view.names, overlay=overlay, markups=drawn
+            displayed,
+            limits,
+            caption,
+            names=view.names,
+            overlay=overlay,
+            markups=drawn,
+            seams=_seams(layers, view),
         )
         picture.save(folder / f"flat{suffix}.png", compress_level=3)
+        if sheet.fit.vault_view:
+            vault.append(displayed)
+            if len(vault) == len(PLACES):
+                draw_vault(vault, limits, caption).save(folder / VAULT_PICTURE, compress_level=3)
         _write_others(sheet, reading, folder, suffix)
         if settings.stack:
             write_volume(layers.stack(settings.stack, view.spin), folder / f"stack{suffix}.nrrd")
