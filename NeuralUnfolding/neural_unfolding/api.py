@@ -34,6 +34,7 @@ from neural_unfolding.targets.markups import Markup
 from neural_unfolding.targets.phantom import chest_phantom, chest_segments
 from neural_unfolding.targets.ribcage.finding import FoundRibs, find_ribs_job
 from neural_unfolding.targets.segments import Centerlines, centerlines_job
+from neural_unfolding.targets.surfaces.vault import find_vault
 from neural_unfolding.targets.target import Target, TargetKind
 
 __all__ = [
@@ -64,6 +65,7 @@ __all__ = [
     "dicom_source",
     "find_centerlines",
     "find_ribs",
+    "find_skull",
     "flat_map",
     "preset_settings",
     "read_dicom_source",
@@ -170,6 +172,19 @@ def find_ribs(volume: Volume) -> FoundRibs:
     """
     check_scan(volume, "The volume")
     return drain(find_ribs_job(volume))
+
+
+def find_skull(volume: Volume) -> list[Target]:
+    """Find the vault of the skull in a CT.
+
+    Args:
+        volume: A CT in Hounsfield units that holds most of the vault.
+
+    Returns:
+        A surface for each of five standard views. `unfold` gives each a sheet of its own.
+    """
+    check_scan(volume, "The volume")
+    return list(find_vault(volume))
 
 
 def read_dicom_source(path: str | Path) -> Sequence[Any]:

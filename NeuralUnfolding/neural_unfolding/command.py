@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from neural_unfolding.api import Reading, Unfolding, Volume
     from neural_unfolding.jobs.targets import FoundTargets
 
-FINDABLE = ("ribs",)  # the keys of jobs.targets.FINDERS, which is slow to import
+FINDABLE = ("ribs", "skull")  # the keys of jobs.targets.FINDERS, which is slow to import
 MASKS = {
     "mask": "the organ to show; it turns the mask loss on",
     "bone": "what the intensity loss and --hide-bone leave out; on CT, bone is found without it",
@@ -71,7 +71,7 @@ def make_parser() -> Parser:
         nargs="*",
         type=Path,
         metavar="TARGET",
-        help="curves or points (.mrk.json, .fcsv, .csv, .tsv), a centerline model (.vtp, .vtk), "
+        help="curves or points (.mrk.json, .fcsv, .csv, .tsv), a model (.vtp, .vtk, .stl), "
         "or segments (a labelmap, a .seg.nrrd or a folder of masks)",
     )
     parser.add_argument(
@@ -150,6 +150,8 @@ def unused_options(arguments: argparse.Namespace, fit: FitSettings) -> list[str]
 
 def unfold(arguments: argparse.Namespace) -> Outcome:
     """Run one case: read its files, run the pipeline, and write the result folder."""
+    if arguments.find == "skull":
+        arguments.preset = arguments.preset or "skull"
     preset = PRESETS[arguments.preset].settings if arguments.preset else None
     chosen = partial(settings_from, arguments, preset=preset)
     centerlines, fit = chosen(CenterlineSettings), chosen(FitSettings)
@@ -240,6 +242,7 @@ def announce(
 ) -> Outcome:
     """Print the notes and warnings, and return the case's row for a cohort's summary."""
     from neural_unfolding.files.results import PICTURE, PREVIEW
+    from neural_unfolding.files.vault_picture import VAULT_PICTURE
 
     for note in notes:
         print(note)
@@ -247,8 +250,9 @@ def announce(
         print(f"neural-unfold: warning: {warning}", file=sys.stderr)
     seconds = result.seconds.get("fit")
     done = "Applied the fit." if seconds is None else f"Fitted in {seconds:.1f} s."
-    print(f"{done} Look at {folder / PREVIEW} and {PICTURE} beside it.")
-    figures = {"targets": len(result.fit.targets), "not_whole": len(result.broken)}
+    overview = VAULT_PICTURE if (folder / VAULT_PICTURE).exists() else PREVIEW
+    print(f"{done} Look at {folder / overview} and {PICTURE} beside it.")
+    figures = {"targets": len(result.targets), "not_whole": len(result.broken)}
     measured = {name: round(float(value), 4) for name, value in result.review.figures.items()}
     return Outcome(not result.broken, [*warnings, *notes], figures | measured)
 

@@ -16,10 +16,12 @@ from neural_unfolding.files.preview import (
     LegendRow,
     draw_marks,
     draw_scale,
+    draw_title,
     grey_picture,
     marks_legend,
     to_picture,
 )
+from neural_unfolding.fit.sheet import TABLE_DEPTH_MM
 from neural_unfolding.jobs.unfolding import Unfolding
 from neural_unfolding.quality.signs import SIGNS
 from neural_unfolding.reading_settings import ViewSettings
@@ -89,6 +91,11 @@ def draw_bridges(picture: Image.Image, sheet: Unfolding) -> None:
 def notes_legend(sheet: Unfolding, outside: str = "Slate blue") -> LegendRow:
     """The legend of bridges, signs and pixels beyond the scan. `outside` says how those look."""
     entries: LegendRow = [("Dashed: a bridged gap", BRIDGE)] if bridge_uv(sheet) else []
+    if sheet.fit.sheet.thickness is not None:
+        tables = (
+            f"The outer table is at -{TABLE_DEPTH_MM:g} mm, the inner at +{TABLE_DEPTH_MM:g} mm"
+        )
+        entries.append((tables, drawing.WHITE))
     for kind in sheet.review.sign_kinds:
         entries.append((f"Arrowhead: {SIGNS[kind]}", SIGN_COLOURS[kind]))
     if not sheet.image.inside.all():
@@ -203,7 +210,10 @@ def draw_picture(
         picture.paste(SEAM, mask=Image.fromarray(np.uint8(128) * seams).resize(picture.size))
         notes.append(("Thin lines: edges of the spun strips", OUTSIDE_WORDS))
     # A curve that is astray would give its name to whatever lies under it.
-    named = [(t.target.name, t.uv) for t in sheet.review.traces if names and not t.is_astray]
+    traces = [t for t in sheet.review.traces if not (t.is_astray or t.target.is_surface)]
+    named = [(t.target.name, t.uv) for t in traces if names]
+    if names:
+        draw_title(picture, sheet, (8, 6))
     pen = ImageDraw.Draw(picture)
     for text, markup in markups:
         origin = sheet.image.raster.origin

@@ -8,7 +8,7 @@ from neural_anatomy.core.polylines import arc_lengths, unit_vectors
 from neural_anatomy.files import drawing
 from neural_anatomy.files.drawing import Colour
 from neural_unfolding.jobs.unfolding import Unfolding
-from neural_unfolding.quality.marks import FAULTS
+from neural_unfolding.quality.marks import FAULTS, SURFACE_WIDTH_PERCENT
 from neural_unfolding.quality.signs import SIGNS
 from neural_unfolding.reformat.flat_image import FlatImage
 from neural_unfolding.settings import ExportSettings
@@ -36,6 +36,9 @@ FAULT_COLOURS: dict[str, Colour] = {
 SIGN_COLOURS: dict[str, Colour] = {"continues": (90, 190, 255)}
 SIGN_PIXELS = 9
 NO_MARKS = "No target is torn, off the sheet or wrong in width. The rest is not checked."
+NO_SURFACE_MARKS = (
+    f"No part is torn, off the sheet or over {SURFACE_WIDTH_PERCENT:g}% wrong in width."
+)
 WINDOW_UNITS = 15.0  # the automatic window suits what lies this near the targets
 WINDOW_OFFSETS = np.indices((7, 7)).reshape(2, -1).T / 3 - 1  # a square grid, from -1 to 1
 MARK_PIXELS = 11  # marks outline a stretch from this far, and leave the anatomy in view
@@ -114,7 +117,7 @@ def _draw_targets(picture: Image.Image, unfolding: Unfolding) -> None:
             gaps = trace.bridged & (arc_lengths(np.array(line)) // DASH_PIXELS % 2 == 1)
             for (run,) in ndimage.find_objects(ndimage.label(~gaps)[0]):
                 pen.line(line[run], CURVE, 2)
-        else:
+        elif not trace.target.is_surface:
             for x, y in line:
                 pen.ellipse((x - 2, y - 2, x + 2, y + 2), CURVE)
 
@@ -142,6 +145,13 @@ def draw_scale(picture: Image.Image, pixel_mm: float) -> None:
     drawing.draw_text(picture, (left, picture.height - 13), "(approximate)", size=13, anchor="ld")
 
 
+def draw_title(picture: Image.Image, unfolding: Unfolding, at: tuple[int, int]) -> None:
+    """Write the name of a surface, which fills its sheet and leaves no room beside it."""
+    trace = unfolding.review.traces[0]
+    if trace.target.is_surface and not trace.is_astray:
+        drawing.draw_text(picture, at, " ".join(trace.target.name.split()))
+
+
 def marks_legend(unfolding: Unfolding) -> LegendRow:
     """The words that explain the outlines, each in its colour."""
     review = unfolding.review
@@ -154,7 +164,8 @@ def marks_legend(unfolding: Unfolding) -> LegendRow:
         entries.append(("fold", FOLD))
     if review.repeats.any():
         entries.append(("shown twice", REPEAT))
-    heading = "Outlined:" if entries else NO_MARKS
+    heading = NO_SURFACE_MARKS if unfolding.fit.targets[0].is_surface else NO_MARKS
+    heading = "Outlined:" if entries else heading
     return [(heading, drawing.WHITE), *entries]
 
 
@@ -210,6 +221,7 @@ def _draw_sheet(unfolding: Unfolding, limits: tuple[float, float], pixel_mm: flo
         drawing.draw_edge_letters(panel, **unfolding.review.letters, size=18)
         draw_scale(panel, pixel_mm)
         preview.paste(panel, (GAP_PIXELS + index * column + (column - GAP_PIXELS - width) // 2, 0))
+    draw_title(preview, unfolding, (GAP_PIXELS + 4, 26))
     _draw_footer(preview, unfolding, height)
     right = 2 * column - 40
     drawing.draw_legend(

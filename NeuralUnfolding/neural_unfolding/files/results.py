@@ -18,6 +18,7 @@ from neural_unfolding.jobs.reading import Reading
 from neural_unfolding.jobs.unfolding import Unfolding
 from neural_unfolding.quality.marks import FAULTS, Trace
 from neural_unfolding.quality.registration import register_warning
+from neural_unfolding.quality.surfaces import fault_patches
 from neural_unfolding.reformat.flat_image import Raster
 from neural_unfolding.settings import ExportSettings
 
@@ -25,12 +26,14 @@ PREVIEW, PICTURE = "preview.png", "flat.png"
 
 
 def _describe(trace: Trace, raster: Raster) -> dict[str, Any]:
-    error = trace.length_error
+    error, is_surface = trace.length_error, trace.target.is_surface
+    share = {"on_sheet_percent": 100 * (1 - trace.missed.mean())} if is_surface else {}
     return {
         "name": trace.target.name,
         "distance_mean_mm": trace.distances.mean(),
         "distance_max_mm": trace.distances.max(),
         "length_error_percent": None if error is None else 100 * error,
+        **share,
         "checked_against_scan": trace.appearance is not None,
         "marks": [
             {
@@ -39,7 +42,7 @@ def _describe(trace: Trace, raster: Raster) -> dict[str, Any]:
                 "ends_row_column": raster.to_pixels(trace.uv[run][[0, -1]]).round(1),
             }
             for fault in FAULTS
-            for run in trace.stretches(fault)
+            for run in (fault_patches(trace, fault) if is_surface else trace.stretches(fault))
         ],
     }
 
@@ -49,6 +52,7 @@ def _describe_sheet(sheet: Unfolding) -> dict[str, Any]:
     return {
         "pixel_mm": raster.pixel,
         "letters": review.letters,
+        **({"vault_view": sheet.fit.vault_view} if sheet.fit.vault_view else {}),
         "figures": review.figures,
         "targets": [_describe(trace, raster) for trace in review.traces],
         "signs": [

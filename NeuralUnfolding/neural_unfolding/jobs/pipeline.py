@@ -7,10 +7,13 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from neural_anatomy.errors import InputError
 from neural_anatomy.progress import Job, Progress, portion, relayed
 from neural_unfolding.fit.image_loss import Images, check_images
 from neural_unfolding.fit.result import Fit
+from neural_unfolding.fit.surfaces import surface_fits
 from neural_unfolding.jobs.unfolding import Unfolding, read_out_sheets, with_further_sheets
 from neural_unfolding.quality.coverage import check_coverage
 from neural_unfolding.settings import FitSettings, ReadoutSettings
@@ -49,6 +52,16 @@ class Request:
             object.__setattr__(self, "fit", replace(self.fit, image_loss=loss))
         check_images(self.images, self.fit.image_loss)
 
+    @property
+    def curves(self) -> list[Target]:
+        """The curves and point lists, which share the first sheet."""
+        return [target for target in self.targets if not target.is_surface]
+
+    @property
+    def surfaces(self) -> list[Target]:
+        """The surfaces, each of which gets its own sheet."""
+        return [target for target in self.targets if target.is_surface]
+
 
 class Pipeline:
     """One run from a request to its unfolding.
@@ -77,12 +90,12 @@ class Pipeline:
         """Run each stage. A progress report's `partial` is the first sheet so far, or None."""
         seconds, is_new = {}, not self.fits
         if is_new:
-            seconds["fit"] = yield from portion(self._fit_first_sheet(), 0.0, 0.8)
+            seconds["fit"] = yield from portion(self._fit_sheets(), 0.0, 0.8)
         yield Progress("Reading the scan out", 0.8, self.fits[0] if is_new else None)
         request = self.request
         volume, readout, view = request.images.volume, request.readout, request.view
         unfolding = read_out_sheets(self.fits, volume, readout, view)
-        if is_new and request.fit.second_sheet and unfolding.broken:
+        if is_new and request.fit.second_sheet and request.curves and not unfolding.review.whole:
             from neural_unfolding.jobs.sheets import further_sheets_job
 
             start = time.perf_counter()
@@ -92,22 +105,33 @@ class Pipeline:
             seconds["further_sheets"] = time.perf_counter() - start
         return replace(unfolding, seconds=unfolding.seconds | seconds)
 
+    def _fit_sheets(self) -> Job[float]:
+        """Fill `fits` with the curves' sheet and then each surface's. Returns the seconds taken."""
+        seconds, share = 0.0, 1 / (1 + len(self.request.surfaces)) if self.request.curves else 0.0
+        if self.request.curves:
+            seconds = yield from portion(self._fit_first_sheet(), 0.0, share)
+        start, request = time.perf_counter(), self.request
+        ends = np.linspace(share, 1.0, len(request.surfaces) + 1).tolist()
+        for surface, *span in zip(request.surfaces, ends, ends[1:], strict=False):
+            self.fits += yield from portion(surface_fits(surface, request.fit), *span)
+        return seconds + time.perf_counter() - start
+
     def _fit_first_sheet(self) -> Job[float]:
         """Put the first sheet into `fits`, and return the seconds that the solver took."""
         yield Progress("Loading torch", 0.0)
         from neural_unfolding.jobs.fitting import Fitting
 
         start, request = time.perf_counter(), self.request
-        fitting = Fitting(request.targets, request.fit, self._resume_from, request.images)
+        fitting = Fitting(request.curves, request.fit, self._resume_from, request.images)
 
         def take_newest(progress: Progress) -> Progress:
             # This runs on the job's own thread, so `request` is always what the solver was given.
-            if (newest := self._newest) is not self.request:
+            if (newest := self._newest) is not self.request and newest.curves:
                 self.request = newest
-                fitting.update(newest.targets, newest.fit, newest.images)
+                fitting.update(newest.curves, newest.fit, newest.images)
             return progress
 
         fit = yield from portion(relayed(fitting.run(), take_newest), 0.1, 1.0)
         # A target that was only renamed needed no new fit.
-        self.fits = [replace(fit, targets=tuple(self.request.targets))]
+        self.fits = [replace(fit, targets=tuple(self.request.curves))]
         return time.perf_counter() - start

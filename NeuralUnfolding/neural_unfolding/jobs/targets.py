@@ -19,6 +19,7 @@ from neural_unfolding.targets.centerlines.tracing import trace_clicks
 from neural_unfolding.targets.markups import Markup
 from neural_unfolding.targets.ribcage.finding import find_ribs_job
 from neural_unfolding.targets.segments import centerlines_job
+from neural_unfolding.targets.surfaces.vault import find_vault
 from neural_unfolding.targets.target import Target, check_targets
 
 
@@ -50,10 +51,13 @@ def from_segments(
 
 
 def from_model(model: Any, name: str, to_lps: np.ndarray) -> TargetSource:
-    """The merged centerlines of a vtkPolyData such as VMTK's. `to_lps` is each axis's sign."""
+    """The merged centerlines of a vtkPolyData, or its surface. `to_lps` is each axis's sign."""
     yield Progress("Reading the model", 0.0)
     from neural_unfolding.targets.models import model_targets  # VTK is slow to load
+    from neural_unfolding.targets.surfaces.models import is_surface_model, surface_model_targets
 
+    if is_surface_model(model):
+        return FoundTargets(*surface_model_targets(model, name, to_lps))
     return FoundTargets(model_targets(model, name, to_lps), derived=False)
 
 
@@ -72,8 +76,14 @@ def from_ribs(volume: Volume) -> TargetSource:
     return FoundTargets(ribs.targets, ribs.notes)
 
 
+def from_skull(volume: Volume) -> TargetSource:
+    """The vault of a bare CT, as a surface for each of its standard views."""
+    yield Progress("Finding the skull", 0.0)
+    return FoundTargets(list(find_vault(volume)))
+
+
 # What can be found in a scan with no other input, by the names that --find takes.
-FINDERS = {"ribs": from_ribs}
+FINDERS = {"ribs": from_ribs, "skull": from_skull}
 
 
 def targets_job(sources: Sequence[TargetSource]) -> Job[FoundTargets]:

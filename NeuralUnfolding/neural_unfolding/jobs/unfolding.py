@@ -3,12 +3,15 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from neural_anatomy.core.volume import Volume
 from neural_unfolding.fit.result import Fit
+from neural_unfolding.fit.surfaces import WHOLE_SHARE
 from neural_unfolding.quality.appearance import Appearance, survey
 from neural_unfolding.quality.coverage import check_coverage
 from neural_unfolding.quality.review import Review, review
+from neural_unfolding.quality.surfaces import shown_shares
 from neural_unfolding.reformat.flat_image import FlatImage, read_out
 from neural_unfolding.reformat.views import turn_to
 from neural_unfolding.settings import ReadoutSettings
@@ -24,7 +27,7 @@ class Unfolding:
     review: Review
     settings: ReadoutSettings
     seconds: dict[str, float]  # by stage
-    further: tuple["Unfolding", ...] = ()  # more sheets, for the targets that this one marks
+    further: tuple["Unfolding", ...] = ()  # more sheets: for surfaces, and for what this one marks
 
     @property
     def sheets(self) -> tuple["Unfolding", ...]:
@@ -36,7 +39,19 @@ class Unfolding:
         """The targets that no sheet shows whole, or that lie on no structure in the scan."""
         traces = [trace for sheet in self.sheets for trace in sheet.review.traces]
         whole = [trace.target for trace in traces if trace.whole]
-        return [t for t in self.fit.targets if not any(same_targets([t], [w]) for w in whole)]
+        curves = [target for target in self.fit.targets if not target.is_surface]
+        broken = [t for t in curves if not any(same_targets([t], [w]) for w in whole)]
+        return broken + [t for t, share in self.surface_shares.items() if share < WHOLE_SHARE]
+
+    @cached_property
+    def surface_shares(self) -> dict[Target, float]:
+        """For each surface, the share of it that the sheets show between them."""
+        return shown_shares([trace for sheet in self.sheets for trace in sheet.review.traces])
+
+    @property
+    def targets(self) -> list[Target]:
+        """The targets of all sheets, each once: the curves and points, and then the surfaces."""
+        return [*(t for t in self.fit.targets if not t.is_surface), *self.surface_shares]
 
     def appearances(self, targets: Sequence[Target]) -> list[Appearance | None]:
         """How the scan looks along some of this sheet's targets, or along copies of them."""
@@ -70,7 +85,9 @@ def read_out_sheets(
         view: The side that the sheets are seen from, as in `ViewSettings.view`.
     """
     first, *further = fits
-    check_coverage(volume, first.targets)
+    check_coverage(
+        volume, [*first.targets, *(t for f in further for t in f.targets if t.is_surface)]
+    )
     sheet = _read_out_sheet(turn_to(first, view), volume, settings, survey(volume, first.targets))
     return with_further_sheets(sheet, further, volume, view)
 
@@ -78,12 +95,12 @@ def read_out_sheets(
 def with_further_sheets(
     first: Unfolding, fits: Sequence[Fit], volume: Volume, view: str
 ) -> Unfolding:
-    """Add sheets that hold some of the `first` one's targets, read out as that was."""
+    """Add sheets to the `first` one and its further ones, read out as that was."""
     further = (
         _read_out_sheet(turn_to(fit, view), volume, first.settings, first.appearances(fit.targets))
         for fit in fits
     )
-    return replace(first, further=tuple(further))
+    return replace(first, further=(*first.further, *further))
 
 
 def _read_out_sheet(

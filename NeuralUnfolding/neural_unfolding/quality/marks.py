@@ -13,6 +13,7 @@ from neural_anatomy.core.volume import Volume
 from neural_unfolding.fit.graph import spanning_forest, transfer_uv
 from neural_unfolding.fit.result import Fit
 from neural_unfolding.fit.sheet import Sheet
+from neural_unfolding.fit.surfaces import WHOLE_SHARE, slack
 from neural_unfolding.quality.appearance import Appearance, bridged_samples
 from neural_unfolding.reformat.flat_image import FOLD_AREA, FlatImage, Raster, stretch_percent
 from neural_unfolding.targets.target import JUNCTION_UNITS, Target, find_junctions, length_unit
@@ -25,6 +26,7 @@ FADE_NOISES = 3.0  # if that is also this many times the noise
 TEAR_UNITS = 1.5  # this much more in the image than in the patient,
 TEAR_SAMPLES = 4  # within this many steps or across a junction
 WIDTH_PERCENT = 15.0
+SURFACE_WIDTH_PERCENT = 30.0  # no flat picture of a dome keeps to the limit for a vessel
 WIDTH_UNITS = 1.0  # widths are checked this far to each side
 FOLD_UNITS = 1.0  # a sheet that turns by a right angle, or more, across twice this is folded
 REPEAT_UNITS = 6.0  # a target that is also shown this far from its own uv is shown twice
@@ -76,8 +78,12 @@ class Trace:
 
     @property
     def whole(self) -> bool:
-        """Whether the target is on its anatomy, and no sample is torn or off the sheet."""
-        return not (self.is_astray or self.missed.any())
+        """Whether the target is on its anatomy, and torn or off the sheet nowhere.
+
+        A surface needs only WHOLE_SHARE of its samples on the sheet.
+        """
+        allowed = 1 - WHOLE_SHARE if self.target.is_surface else 0
+        return not (self.is_astray or self.missed.mean() > allowed)
 
     def stretches(self, fault: str) -> list[slice]:
         """The runs of samples with one of FAULTS. Off a curve, each point is a run of its own."""
@@ -104,11 +110,11 @@ def _tears(target: Target, points: np.ndarray, uv: np.ndarray, unit: float) -> n
     return ndimage.binary_closing(torn, iterations=2) | torn if target.is_curve else torn
 
 
-def _wrong_width(sheet: Sheet, uv: np.ndarray, unit: float) -> np.ndarray:
+def _wrong_width(sheet: Sheet, uv: np.ndarray, unit: float, percent: float) -> np.ndarray:
     sides = WIDTH_UNITS * unit * np.array([[0, 0], [1, 0], [-1, 0], [0, 1], [0, -1]])
     frames = sheet.frames((uv[:, None] + sides).reshape(-1, 2))
     stretch = stretch_percent(frames[:, 1], frames[:, 2]).reshape(len(uv), -1)
-    return np.abs(stretch).max(1) > WIDTH_PERCENT
+    return np.abs(stretch).max(1) > percent
 
 
 def _unlike_scan(trace: Trace, sheet: Sheet, volume: Volume, unit: float) -> np.ndarray:
@@ -150,10 +156,12 @@ def trace_targets(
         points = target.samples(spacing)
         uv = fit.sheet.project(points, transfer_uv(target, nodes, known, points))
         distances = np.linalg.norm(fit.sheet.points(uv) - points, axis=1)
+        is_off = distances > (slack(target) if target.is_surface else OFF_UNITS * unit)
+        percent = SURFACE_WIDTH_PERCENT if target.is_surface else WIDTH_PERCENT
         faults = {
             "torn": _tears(target, points, uv, unit),
-            "off": distances > OFF_UNITS * unit,
-            "width": _wrong_width(fit.sheet, uv, unit),
+            "off": is_off,
+            "width": _wrong_width(fit.sheet, uv, unit, percent),
             "outside": ~is_inside(volume, points),
             "astray": np.full(len(points), bool(seen and seen.astray)),
         }
