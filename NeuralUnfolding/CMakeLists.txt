@@ -40,6 +40,7 @@ set(MODULE_PYTHON_SCRIPTS
   neural_unfolding/fit/paper/losses.py
   neural_unfolding/fit/paper/sampling.py
   neural_unfolding/fit/paper/solver.py
+  neural_unfolding/fit/partings.py
   neural_unfolding/fit/plate.py
   neural_unfolding/fit/result.py
   neural_unfolding/fit/rib_cage.py

@@ -14,8 +14,7 @@ from neural_unfolding.fit.links import NO_LINKS, Links, find_links
 from neural_unfolding.fit.rib_cage import RibCage, find_rib_cage
 from neural_unfolding.targets.target import Target, find_junctions
 
-LAYOUT_NODES = (130, 2.5)  # how many, and their least spacing
-FIT_NODES = (900, 1.0)
+FIT_NODES = (900, 1.0)  # about how many the fast method uses, and their least spacing
 LINK_SITES = 300  # about the most nodes that are searched for links
 LONE_POINT_UNITS = 3.0  # a lone point counts as much as this length of curve
 TIGHT_RADIUS_UNITS = 10.0  # the radius of curvature of cerebral vessels
@@ -44,6 +43,11 @@ class Graph:
     def end_nodes(self) -> np.ndarray:
         """The index of the node at each free end."""
         return _end_nodes(self.ends, self.starts)
+
+    @property
+    def owners(self) -> np.ndarray:
+        """(n,) the index of each node's target."""
+        return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
 
     def split(self, values: np.ndarray) -> tuple[np.ndarray, ...]:
         """Split an array with a row for each node into one array for each target."""
@@ -127,12 +131,16 @@ def covered_length(target: Target, unit: float) -> float:
     return float(np.minimum(gaps, LONE_POINT_UNITS).sum())
 
 
-def build_graphs(targets: Sequence[Target], unit: float) -> tuple[Graph, Graph]:
-    """Sample the targets as a coarse graph for layouts, and as a fine one for the sheet.
+def build_graphs(
+    targets: Sequence[Target], unit: float, *sizes: tuple[int, float]
+) -> tuple[Graph, ...]:
+    """Sample the targets as graphs, at one or more resolutions.
 
     Args:
         targets: In mm.
         unit: Millimetres in the fit's unit.
+        *sizes: For each graph, a rough number of nodes and their least spacing in that unit. The
+            finest comes first, since the others take its links.
     """
     junctions = find_junctions(targets, unit)
     ends = free_ends(targets, junctions, unit)
@@ -163,12 +171,16 @@ def build_graphs(targets: Sequence[Target], unit: float) -> tuple[Graph, Graph]:
         pairs = np.array(sorted(edges), int).reshape(-1, 2)
         return Graph(points, np.repeat(lengths / counts, counts), pairs, starts, ends)
 
-    fine = _linked(build(*FIT_NODES), curves)
-    coarse = build(*LAYOUT_NODES)
-    owners = np.searchsorted(fine.starts, fine.links.pairs, "right") - 1
+    fine = _linked(build(*sizes[0]), curves)
+    return fine, *(_with_links_of(fine, build(*size)) for size in sizes[1:])
+
+
+def _with_links_of(fine: Graph, graph: Graph) -> Graph:
+    """A coarser graph of the same targets, with each link moved to its nearest nodes."""
+    owners = fine.owners[fine.links.pairs]
     shares = (fine.links.pairs - fine.starts[owners]) / (np.diff(fine.starts)[owners] - 1)
-    pairs = coarse.starts[owners] + np.rint(shares * (np.diff(coarse.starts)[owners] - 1))
-    return replace(coarse, links=replace(fine.links, pairs=pairs.astype(int))), fine
+    pairs = graph.starts[owners] + np.rint(shares * (np.diff(graph.starts)[owners] - 1))
+    return replace(graph, links=replace(fine.links, pairs=pairs.astype(int)))
 
 
 def _linked(graph: Graph, curves: np.ndarray) -> Graph:
@@ -180,4 +192,5 @@ def _linked(graph: Graph, curves: np.ndarray) -> Graph:
     firm = cage.head_pairs() if cage else graph.end_nodes[graph.ends.facing()]
     stride = 1 + sum(map(len, nodes)) // LINK_SITES
     sites = np.concatenate([np.r_[curve[:-1:stride], curve[-1]] for curve in nodes])
-    return replace(graph, links=find_links(graph.points, graph.edges, firm, sites), cage=cage)
+    links = find_links(graph.points, graph.edges, firm, sites)
+    return replace(graph, links=links, cage=cage)

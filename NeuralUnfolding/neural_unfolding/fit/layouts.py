@@ -22,10 +22,12 @@ from neural_unfolding.targets.target import JUNCTION_UNITS
 MAX_PAIRS = 600_000  # of nodes, over all layouts that are optimised at once
 FLATTEN_STEPS = 100
 MOVE_STEPS = 50
+SETTLE_STEPS = 60
 MOVE_ROUNDS = 3
 MOVED_BRANCHES = 4
 EDGE_WEIGHT = 20.0
-LINK_WEIGHT = 2.0
+SEARCH_LINK_WEIGHT = 1.0  # stiffer links would trap the search in more local minima
+SETTLE_LINK_WEIGHT = 12.0
 COHESION = 0.005  # how much a pair that is too far apart counts, beside one that is too close
 MOMENTUM = 0.85
 CROSSING_FACTOR = 1.0
@@ -60,7 +62,7 @@ def find_crossings(graph: Graph, uv: np.ndarray) -> np.ndarray:
 class StressMajorisation:
     """Stress majorisation with momentum, on many layouts at once."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, link_weight: float) -> None:
         self.graph = graph
         points = torch.tensor(graph.points, dtype=torch.float32)
         self.distances = torch.cdist(points, points)
@@ -69,18 +71,16 @@ class StressMajorisation:
         first, second = graph.edges.T
         linked[first, second] = linked[second, first] = 1
         self.scale = self.distances + spacing
-        stiffness, slack = 1 + EDGE_WEIGHT * linked, (1 - linked) / self.scale**2
-        links = graph.links
-        for pairs in (links.pairs.T, links.pairs.T[::-1].copy()):
-            stiffness[tuple(pairs)] = torch.tensor(
-                np.where(links.is_firm, EDGE_WEIGHT, LINK_WEIGHT)
-            ).float()
-            linked[tuple(pairs)] = 1
+        links, pulls = graph.links, torch.zeros_like(linked)
+        strengths = links.strengths * np.where(links.is_firm, EDGE_WEIGHT, link_weight)
+        pulls[tuple(links.pairs.T)] = torch.from_numpy(strengths).float()
+        pulls = torch.maximum(pulls, pulls.T)
+        stiffness = 1 + EDGE_WEIGHT * linked + pulls
         self.weights = (stiffness * (spacing / self.scale) ** 2).fill_diagonal_(0)
         laplacian = torch.diag(self.weights.sum(1) + 1e-6) - self.weights
         self.inverse = torch.linalg.inv(laplacian + self.weights.mean())
-        self.slack = slack  # a pair torn far apart stops pulling
-        self.cohesion = linked + (1 - linked) * COHESION
+        self.slack = (1 - linked) / self.scale**2  # a pair torn far apart stops pulling
+        self.cohesion = linked + (1 - linked) * (COHESION + pulls) / stiffness
 
     def flatten(self, starts: np.ndarray, steps: int) -> Generator[None, None, list[Layout]]:
         """Minimise the stress of several layouts, and yield at each of the `steps`.
@@ -163,7 +163,7 @@ def branch_moves(graph: Graph, layout: Layout) -> np.ndarray:
 
 def flat_layouts(graph: Graph, is_rib_cage: bool) -> Generator[None, None, list[Layout]]:
     """Find distinct flat layouts of a graph, best first. Yields between steps."""
-    optimiser = StressMajorisation(graph)
+    optimiser = StressMajorisation(graph, SEARCH_LINK_WEIGHT)
     # Every target needs nodes of its own, so hundreds of targets leave room for few starts.
     max_starts = max(1, MAX_PAIRS // len(graph.points) ** 2)
     starts = initial_projections(graph, is_rib_cage)[:max_starts]
@@ -176,3 +176,8 @@ def flat_layouts(graph: Graph, is_rib_cage: bool) -> Generator[None, None, list[
         if layouts[0] is best:
             break
     return layouts
+
+
+def settle(graph: Graph, starts: np.ndarray) -> Generator[None, None, list[Layout]]:
+    """Relax (layouts, n, 2) uv on a finer graph, and draw their links tight. Yields between steps."""
+    return StressMajorisation(graph, SETTLE_LINK_WEIGHT).flatten(starts, SETTLE_STEPS)

@@ -43,6 +43,7 @@ class DataTerm:
         self.lengths = np.r_[graph.lengths, graph.links.gaps]
         gaps = np.maximum(graph.links.gaps, SHORTEST_LINK_UNITS)
         shares = np.where(graph.links.is_firm, FIRM_LINK_SHARE, LOOSE_LINK_UNITS / gaps)
+        shares *= graph.links.strengths
         self.stiffness = np.r_[1 / np.maximum(graph.lengths, SHORTEST_EDGE_UNITS), shares / gaps]
         self.give = np.r_[np.full(len(graph.edges), np.inf), graph.links.give]
         count = len(graph.points)

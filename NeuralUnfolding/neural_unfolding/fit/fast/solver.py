@@ -1,4 +1,4 @@
-"""The schedule: try several layouts on a coarse grid, keep the best, and refine it."""
+"""The schedule: bend a coarse sheet to the best layout, and refine it."""
 
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
@@ -15,10 +15,10 @@ from neural_unfolding.fit.fast.attraction import (
 from neural_unfolding.fit.fast.data_term import DataTerm
 from neural_unfolding.fit.fast.level import Level
 from neural_unfolding.fit.fast.weights import Weights, energy_weights
-from neural_unfolding.fit.graph import Graph, build_graphs, radius_ratio, transfer_uv
+from neural_unfolding.fit.graph import FIT_NODES, Graph, build_graphs, radius_ratio, transfer_uv
 from neural_unfolding.fit.image_loss import ImageLossSamples
 from neural_unfolding.fit.initial_projections import nearest_plane
-from neural_unfolding.fit.layouts import find_crossings, flat_layouts
+from neural_unfolding.fit.layouts import flat_layouts, settle
 from neural_unfolding.fit.orientation import (
     upright_rotation,
 )
@@ -27,12 +27,13 @@ from neural_unfolding.fit.sheet import Sheet, grid_around
 from neural_unfolding.settings import FitSettings
 from neural_unfolding.targets.target import Target, length_unit, same_targets
 
+SEARCH_NODES = (130, 2.5)  # about how many, and their least spacing
+SETTLE_NODES = (320, 1.5)
 BORDER_UNITS = 14.0  # of sheet beyond the nodes
 SMALLEST_CELL_UNITS = 1.5
 INITIAL_BENDING = 30.0
-STARTS = 4  # layouts that get a coarse sheet
-CROSSING_PENALTY = 2.0
-SPREAD_PENALTY = 6.0
+RIVALS = 2  # other layouts that may get a coarse sheet
+RIVAL_SHARE = 0.55  # one wins if its stress times its energy is under this share of the best's
 START_CELLS = 200
 START_STRENGTHS = (0.03, 0.05, 0.05)
 # Cells in each grid, and the share of the target weight in each round on it: a sheet that is
@@ -74,7 +75,8 @@ class FastSolver:
         self.unit = length_unit(targets)
         self.centre = np.concatenate([target.points for target in targets]).mean(0)
         centred = [Target(t.name, t.points - self.centre, kind=t.kind) for t in targets]
-        self.coarse, self.graph = build_graphs(centred, self.unit)
+        sizes = FIT_NODES, SETTLE_NODES, SEARCH_NODES
+        self.graph, self.medium, self.coarse = build_graphs(centred, self.unit, *sizes)
         self.data_term = DataTerm(self.graph)
         self.radius_ratio = radius_ratio(self.graph)
         self.level: Level | None = None
@@ -119,19 +121,8 @@ class FastSolver:
         )
 
     def start(self) -> Iterator[None]:
-        """Fit a new sheet: try the best layouts, then refine the winner. Yields at each step."""
-        trials = []
-        for layout in (yield from flat_layouts(self.coarse, bool(self.graph.cage)))[:STARTS]:
-            level = self._initial_level(layout.uv)
-            for strength in START_STRENGTHS:
-                yield from level.descend(self._weights(strength), STEPS)
-            # A soft sheet pays little for a crossing, and nothing for scattering the anatomy.
-            uv = self._transfer(level.uv, self.graph, self.coarse)
-            crossings = len(find_crossings(self.coarse, uv))
-            spread = np.exp(SPREAD_PENALTY * layout.excess_distance)
-            trials.append((level.energy * ((1 + CROSSING_PENALTY * crossings) * spread), level))
-            self.fraction += 0.3 / STARTS
-        level = min(trials, key=lambda trial: trial[0])[1]
+        """Fit a new sheet: bend it to the best layout, and refine it. Yields at each step."""
+        level = yield from self._first_level()
         for cells, strengths in GRIDS:
             level = self._refine(level, cells)
             for strength in strengths:
@@ -168,6 +159,30 @@ class FastSolver:
         groups = old.split(old.points), old.split(uv), new.split(new.points)
         return np.concatenate(list(map(transfer_uv, self.targets, *groups)))
 
+    def _first_level(self) -> Generator[None, None, Level]:
+        """A coarse sheet on the layout of least stress, unless a rival is clearly better.
+
+        A layout does not know how the sheet must twist, so its rivals get a sheet too. A coarse
+        sheet's energy is noisy, and must not decide between layouts that are about as good.
+        """
+        best, *others = yield from flat_layouts(self.coarse, bool(self.graph.cage))
+        rivals = [
+            layout
+            for layout in others[:RIVALS]
+            if layout.stress < best.stress / RIVAL_SHARE
+            and len(layout.crossings) <= len(best.crossings)
+        ]
+        layouts, trials = [best, *rivals], []
+        starts = np.array([self._transfer(one.uv, self.coarse, self.medium) for one in layouts])
+        for layout, settled in zip(layouts, (yield from settle(self.medium, starts)), strict=True):
+            level = self._initial_level(settled.uv)
+            for strength in START_STRENGTHS:
+                yield from level.descend(self._weights(strength), STEPS)
+            cost = level.energy * layout.stress
+            trials.append((cost * RIVAL_SHARE if layout is best else cost, level))
+            self.fraction += 0.3 / (1 + len(rivals))
+        return min(trials, key=lambda trial: trial[0])[1]
+
     def _converge(self, level: Level, rounds: int) -> Iterator[None]:
         for _ in range(rounds):
             if (yield from self._descend(level, 1)) < CONVERGED:
@@ -199,7 +214,7 @@ class FastSolver:
 
     def _initial_level(self, layout: np.ndarray) -> Level:
         """A coarse sheet through the nodes, bent from the plane that best fits a layout."""
-        uv = self._transfer(layout, self.coarse, self.graph)
+        uv = self._transfer(layout, self.medium, self.graph)
         uv -= uv.mean(0)
         uv = uv @ np.linalg.eigh(uv.T @ uv)[1][:, ::-1]
         origin, cells, cell = grid_around(uv, cell_for(uv, START_CELLS), BORDER_UNITS)
@@ -219,4 +234,5 @@ class FastSolver:
         sheet = level.sheet.regrid(*grid_around(uv, cell_for(uv, cells), BORDER_UNITS), turn)
         reach = self.reach if cells > GRIDS[0][0] else np.inf
         self.level = Level(sheet, uv, self.data_term, self.device, reach)
+        self.level.rest_uv = level.rest_uv @ turn
         return self.level

@@ -12,6 +12,7 @@ TARGET_WEIGHT = 11.0
 FINEST_GRID_GAIN = 2.0  # targets that need the finest grid would be missed at the usual weight
 EDGE_WEIGHT = 1000.0
 TETHER_WEIGHT = 0.2  # holds the layout while the sheet is too soft to follow the curves
+LAYOUT_WEIGHT = 0.06
 REST_WEIGHT = 3.0  # the same, under a slider, so that moving it back brings the picture back
 BENDING_WEIGHT = 0.3
 
@@ -52,7 +53,11 @@ def energy_weights(
         is_held: Whether the nodes are held to the uv that they had before a setting changed.
     """
     target = TARGET_WEIGHT * settings.target_weight * strength
-    tether = REST_WEIGHT if is_held else TETHER_WEIGHT * (1 - strength) ** TETHER_FADE_POWER
+    tether = (
+        REST_WEIGHT
+        if is_held
+        else TETHER_WEIGHT * (1 - strength) ** TETHER_FADE_POWER + LAYOUT_WEIGHT
+    )
     edge = EDGE_WEIGHT * settings.distortion_weight * radius_ratio
     bending = BENDING_WEIGHT * settings.smoothness * radius_ratio**BENDING_RADIUS_POWER
     return Weights(
