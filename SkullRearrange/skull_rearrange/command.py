@@ -106,6 +106,9 @@ def _print_report(report: dict[str, Any], folder: Path) -> None:
             print(folder / other_print["file"])
     if report["passed"] and not report["implants"]:
         print("No defect was found.")
+    if report["to_remove_mm3"]:
+        volume_ml = report["to_remove_mm3"] / 1000
+        print(f"{folder / 'to-remove.nrrd'}: {volume_ml:.2f} ml of bone or metal must come out")
     for gap in report["small_gaps"]:
         number, place = gap["number"], ", ".join(f"{mm:.0f}" for mm in gap["centre"])
         print(
@@ -127,7 +130,7 @@ def _summary_figures(report: dict[str, Any]) -> dict[str, str | float]:
         "sides": "; ".join(implant["side"] for implant in implants),
         **{
             key: round(float(sum(implant[key] for implant in implants)), 1)
-            for key in ("defect_area_mm2", "part_volume_mm3")
+            for key in ("defect_area_mm2", "part_volume_mm3", "to_remove_mm3")
         },
         "small_gaps": len(report["small_gaps"]),
     }

@@ -18,7 +18,7 @@ from skull_rearrange.files.requests import read_request
 from skull_rearrange.files.stored import design_from_bytes, design_to_bytes
 from skull_rearrange.jobs.pipeline import Pipeline
 from skull_rearrange.part_settings import ShapeSettings
-from skull_rearrange.settings import CompleteSettings, RefineSettings
+from skull_rearrange.settings import BoneSettings, CompleteSettings, RefineSettings
 from Testing.skull_rearrange.parts import shells
 
 
@@ -55,6 +55,7 @@ def test_a_stage_runs_again_only_when_its_input_has_changed(repair, runs):
         ([RefineSettings("spline")], {"skull": skull}, ["refine"]),
         ([], {"skull": skull, "template": skull}, ["refine"]),
         ([], {"skull": moved}, ["bone", "complete", "refine"]),
+        ([BoneSettings(300)], {"skull": moved}, ["bone", "complete", "refine"]),
         ([CompleteSettings("cpu")], {"skull": moved}, ["bone", "complete", "refine"]),
     ):
         runs.clear()

@@ -74,7 +74,7 @@ def find_bone(
         else:
             advice = "Correct the header. If you know that it is right, use Trust header"
             failures += [f"{fault} {advice} (--trust-header)." for fault in faults]
-    slice_mm = round(float(scan.spacing.max()), 2)
+    slice_mm = round(scan.slice_mm, 2)
     if slice_mm > THICKEST_SLICE_MM:
         failures.append(f"Slices of {slice_mm:g} mm are too thick for a part: 3 mm is the limit.")
     elif slice_mm > STATED_SLICE_MM:

@@ -4,11 +4,12 @@ Directions are those of the rays from the head's centre, which cross the vault n
 """
 
 import numpy as np
-from scipy import sparse
+from scipy import ndimage, sparse
 from scipy.spatial import cKDTree
 
+from neural_anatomy.core import grids
 from neural_anatomy.core.sampling import array_indices, trilinear
-from neural_anatomy.core.volume import Volume, transform_points
+from neural_anatomy.core.volume import Volume, bounding_box, transform_points
 from skull_rearrange.bone.head_frame import is_vault
 from skull_rearrange.bone.morphology import dilate
 
@@ -16,13 +17,17 @@ from skull_rearrange.bone.morphology import dilate
 DENSEST_BONE_RATIO = 1.35
 DENSEST_BONE_HU = (1700, 2500)  # the least and the most that this estimate may be
 SURELY_METAL_RATIO = 1.2  # over the densest bone. Noise alone does not get there.
+INNER_EAR_MM, PETROUS_MM = (33, 8, -48), 22  # its place in the head, and the dense bone's reach
 PETROUS_METAL_HU = 2900
 FAINTEST_METAL_HU = 400
 SMALLEST_MESH_MM2 = 400.0
+LAP_MM = 12.0  # how far a mesh is followed over the bone
 LINK_MM = 2.5  # voxels of metal this near each other belong to one piece
 TISSUE_HU = 40
-HALF_PLATE_MM = 0.3
-SCREW_RING_MM = 2.2  # clears a screw and its glow
+MOST_GLOW_HU = 300  # where it is probed. More than this on the free side is bone.
+PLATE_TO_BONE_MM = 0.05  # from its middle, since the blur moves the threshold's crossing outward
+SCREW_REACH_MM = 2.2  # of its glow
+SCREW_RING_MM = 3.0  # clears a screw or a wire, and its glow
 SURFACE_HU_PER_MM = 800  # how steeply the CT rises into bone
 
 
@@ -45,23 +50,32 @@ def without_hardware(ct: Volume, lps_to_head: np.ndarray, threshold_hu: float) -
     if not is_metal.any():
         return np.empty((0, 3), np.float32)
     metal = ct.centres(is_metal)
-    middles = _plate_radii(rays, metal)
-    is_screw = middles - rays.radii(metal) > 2.5 * rays.blur_mm(metal)
+    faces = _plate_faces(rays, metal)
+    is_screw = faces[0] - rays.radii(metal) > 1.5 * rays.blur_mm(metal)
 
     reach_mm = 2.2 + ct.spacing.max()
     glowing = dilate(is_metal, np.ceil(reach_mm / ct.spacing[::-1]).astype(int))
     glowing &= ct.voxels >= threshold_hu
     points, seen = ct.centres(glowing), ct.voxels[glowing]
-    distances, nearest = cKDTree(metal).query(points, range(1, 5))
-    nearest = np.where(np.isfinite(distances), nearest, nearest[:, :1])
-    values = _without_plates(rays, points, np.median(middles[nearest], axis=1), threshold_hu)
-    by_screw = (is_screw[nearest] & (distances < SCREW_RING_MM)).any(1)
-    around = np.median(rays.around(points[by_screw], SCREW_RING_MM), axis=0)
+    distances, nearest = cKDTree(metal).query(points, range(1, min(len(metal), 4) + 1))
+    values = _without_plates(rays, points, np.median(faces[:, nearest], axis=2), threshold_hu)
+    by_screw = (is_screw[nearest] & (distances < SCREW_REACH_MM)).any(1)
+    around = _lowest_flanks(rays.around(points[by_screw], SCREW_RING_MM))
     values[by_screw] = np.minimum(values[by_screw], around)
     values = np.where(distances[:, 0] < reach_mm, np.minimum(values, seen), seen)
 
     ct.voxels[glowing] = np.floor(values)
-    return points[(values < threshold_hu) | is_metal[glowing]].astype(np.float32)
+    _clear_specks(ct, glowing, threshold_hu)
+    return points[(ct.voxels[glowing] < threshold_hu) | is_metal[glowing]].astype(np.float32)
+
+
+def _clear_specks(ct: Volume, glowing: np.ndarray, threshold_hu: float) -> None:
+    """What is left of the glow, and joins no bone beyond it, becomes soft tissue."""
+    box = bounding_box(glowing, 1)
+    labels, count = ndimage.label(ct.voxels[box] >= threshold_hu)
+    is_bone = np.bincount(labels[(labels > 0) & ~glowing[box]], minlength=count + 1) > 0
+    is_bone[0] = True
+    ct.voxels[box][~is_bone[labels]] = TISSUE_HU
 
 
 class Rays:
@@ -118,7 +132,7 @@ def _find_metal(rays: Rays, lps_to_head: np.ndarray, threshold_hu: float) -> np.
     in_head = transform_points(lps_to_head, points)
     left, back, up = in_head.T
     by_teeth = (np.abs(left) < 55) & (back < 10) & (up < -60)
-    in_petrous = (np.abs(left) < 60) & (np.abs(back) < 30) & (up < -20)
+    in_petrous = np.linalg.norm(np.c_[np.abs(left), back, up] - INNER_EAR_MM, axis=1) < PETROUS_MM
     is_dense = (values > np.where(in_petrous, PETROUS_METAL_HU, densest_hu)) & ~by_teeth
     is_bar = is_vault(in_head) & ~in_petrous & ~by_teeth
     is_bar[is_bar] = _is_bar(rays, points[is_bar], values[is_bar])
@@ -131,7 +145,25 @@ def _find_metal(rays: Rays, lps_to_head: np.ndarray, threshold_hu: float) -> np.
     is_mesh &= np.bincount(pieces, is_dense) < np.bincount(pieces, ~is_dense)
     is_metal = np.zeros(ct.voxels.shape, bool)
     is_metal.ravel()[indices[(is_sure | is_mesh)[pieces]]] = True
+    if is_mesh.any():
+        is_metal |= _lapping_bars(rays, points[is_mesh[pieces]])
     return is_metal
+
+
+def _lapping_bars(rays: Rays, mesh: np.ndarray) -> np.ndarray:
+    """Bool [k, j, i]: narrow ridges on the outer table, beside the LPS points of a faint mesh."""
+    ct = rays.ct
+    near = ct.crop(box := grids.box_around(ct, mesh, LAP_MM))
+    is_bar = (near.voxels > 1.5 * FAINTEST_METAL_HU) & dilate(near.voxels < FAINTEST_METAL_HU, 1)
+    points, values = near.centres(is_bar), near.voxels[is_bar]
+    is_ridge = rays.along(points, 2.5 * rays.blur_mm(points)) < 0.2 * values
+    is_ridge[is_ridge] = _is_narrow(rays, points[is_ridge], values[is_ridge], slants=(0,))
+    is_ridge[is_ridge] = (
+        cKDTree(mesh).query(points[is_ridge], distance_upper_bound=LAP_MM)[0] < LAP_MM
+    )
+    bars = np.zeros(ct.voxels.shape, bool)
+    bars[box][is_bar] = is_ridge
+    return bars
 
 
 def _is_thin(ct: Volume, indices: np.ndarray) -> np.ndarray:
@@ -149,17 +181,26 @@ def _is_bar(rays: Rays, points: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Whether each voxel lies free and is narrow, as a mesh's bars are. Thin bone is a sheet."""
     beside = np.array([[-3], [3]]) * rays.blur_mm(points)
     is_bar = rays.along(points, beside).max(0) < 0.3 * values
-    points, values = points[is_bar], values[is_bar]
-    is_narrow = np.zeros(len(points), bool)
-    for radius_mm in (1.3, 2.0, 2.8):
-        # A sheet that is aslant to the ray is met a little further in or out.
-        moved = (
-            points + mm * rays.directions(points) for mm in (-0.4 * radius_mm, 0, 0.4 * radius_mm)
-        )
-        ring = np.max([rays.around(centres, radius_mm) for centres in moved], axis=0)
-        is_narrow |= np.maximum(ring[:4], ring[4:]).min(0) < 0.65 * values
-    is_bar[is_bar] = is_narrow
+    # A sheet that is aslant to the ray is met a little further in or out.
+    is_bar[is_bar] = _is_narrow(rays, points[is_bar], values[is_bar], slants=(-0.4, 0, 0.4))
     return is_bar
+
+
+def _is_narrow(
+    rays: Rays, points: np.ndarray, values: np.ndarray, slants: tuple[float, ...]
+) -> np.ndarray:
+    """Whether the CT falls on two opposite sides of each point, at each slant across its ray."""
+    is_narrow, outward = np.zeros(len(points), bool), rays.directions(points)
+    for radius_mm in (1.3, 2.0, 2.8):
+        moved = (points + slant * radius_mm * outward for slant in slants)
+        ring = np.max([rays.around(centres, radius_mm) for centres in moved], axis=0)
+        is_narrow |= _lowest_flanks(ring) < 0.65 * values
+    return is_narrow
+
+
+def _lowest_flanks(ring: np.ndarray) -> np.ndarray:
+    """The least value (n,) that two opposite points of a ring (8, n) both keep under."""
+    return np.maximum(ring[:4], ring[4:]).min(0)
 
 
 def _pieces(points: np.ndarray, link_mm: float) -> np.ndarray:
@@ -171,33 +212,46 @@ def _pieces(points: np.ndarray, link_mm: float) -> np.ndarray:
     return sparse.csgraph.connected_components(links, directed=False)[1][owners.ravel()]
 
 
-def _plate_radii(rays: Rays, metal: np.ndarray) -> np.ndarray:
-    """The radius (n,) of the middle of the plate, or the screw's head, on each metal voxel's ray.
+def _plate_faces(rays: Rays, metal: np.ndarray) -> np.ndarray:
+    """The inner and outer radius (2, n) of the plate, or the screw's head, on each voxel's ray.
 
-    It is read off the outer flank: the peak itself is clipped, and shifted by the bone under it.
+    A plate that is thinner than the blur has one radius, which is read off its outer flank: its
+    peak is clipped, and its inner flank runs on into the bone.
     """
-    blur_mm, step_mm = rays.blur_mm(metal), 0.25
+    inner, outer = (rays.radii(metal) + way * _to_flank(rays, metal, way) for way in (-1, 1))
+    in_inner_half = metal + (inner - rays.radii(metal))[:, None] * rays.directions(metal)
+    is_thick = outer - inner > rays.blur_mm(metal)
+    is_thick &= np.median(rays.around(in_inner_half, SCREW_REACH_MM), axis=0) > DENSEST_BONE_HU[1]
+    return np.array([np.where(is_thick, inner, outer), outer])
+
+
+def _to_flank(rays: Rays, metal: np.ndarray, way: int) -> np.ndarray:
+    """Millimetres (n,) outward (`way` 1) or inward (-1) to the metal's edge, less the blur."""
+    step_mm = 0.25
     offsets = np.arange(-1.5, 6, step_mm)
-    profiles = rays.along(metal, offsets[:, None])
+    profiles = rays.along(metal, way * offsets[:, None])
     flank = 0.6 * profiles[offsets <= 1.5].max(0)  # a Gaussian's height at one deviation
     past_peak = np.arange(len(offsets))[:, None] > profiles[offsets <= 1.5].argmax(0)
     fallen = past_peak & (profiles < flank)
     first, columns = np.where(fallen.any(0), fallen.argmax(0), -1), np.arange(len(metal))
     before, after = profiles[first - 1, columns], profiles[first, columns]
     overshoot = ((flank - after) / (before - after).clip(1)).clip(0, 1)
-    return rays.radii(metal) + offsets[first] - step_mm * overshoot - blur_mm
+    return offsets[first] - step_mm * overshoot - rays.blur_mm(metal)
 
 
 def _without_plates(
-    rays: Rays, points: np.ndarray, middles: np.ndarray, threshold_hu: float
+    rays: Rays, points: np.ndarray, faces: np.ndarray, threshold_hu: float
 ) -> np.ndarray:
-    """Hounsfield units (n,) at points beside plates whose middles lie at the radii `middles`."""
-    height_mm = rays.radii(points) - middles
+    """Hounsfield units (n,) at points beside plates of these inner and outer radii (2, n)."""
+    middle, half_mm = faces.mean(0), np.ptp(faces, axis=0) / 2
+    height_mm = rays.radii(points) - middle
+    clear_mm = np.abs(height_mm) - half_mm
     # Close to the plate its glow is too steep to subtract, so look a little further away.
-    probe_mm = np.copysign(np.maximum(np.abs(height_mm), 2.3 * rays.blur_mm(points)), height_mm)
+    steep_mm = 2.3 * rays.blur_mm(points)
+    probe_mm = np.copysign(half_mm + np.maximum(clear_mm, steep_mm), height_mm)
     own, mirrored = rays.along(points, np.array([probe_mm, -probe_mm]) - height_mm)
-    # The plate's middle is uncertain, so twice the glow is taken off. Bone is far above that.
-    values = own - 2 * (mirrored - TISSUE_HU)
-    values = np.where((values < 2 * threshold_hu) & (probe_mm != height_mm), TISSUE_HU, values)
-    up_to_plate = threshold_hu + SURFACE_HU_PER_MM * (np.abs(height_mm) - HALF_PLATE_MM)
+    # The plate's place is uncertain, so twice the glow is taken off. Bone is far above that.
+    values = own - 2 * np.minimum(mirrored - TISSUE_HU, MOST_GLOW_HU)
+    values[(values < threshold_hu + MOST_GLOW_HU) & (clear_mm < steep_mm)] = TISSUE_HU
+    up_to_plate = threshold_hu + SURFACE_HU_PER_MM * (clear_mm - PLATE_TO_BONE_MM)
     return np.minimum(values, up_to_plate).clip(TISSUE_HU)

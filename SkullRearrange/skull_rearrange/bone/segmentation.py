@@ -5,13 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from neural_anatomy.core.hounsfield import is_ct
+from neural_anatomy.core.hounsfield import check_hounsfield, is_ct
 from neural_anatomy.core.sampling import downsampled, values_at
 from neural_anatomy.core.volume import Volume, bounding_box, transform_points
 from neural_anatomy.errors import InputError
 from skull_rearrange.bone.morphology import dilate
 from skull_rearrange.settings import BONE_HU
 
+NOT_IN_HU = "If it is a CT, its values may be shifted, scaled or windowed."
 PIECE_STEP_MM = 1.0
 ATTACHED_MM = 3  # a fragment this near the skull is taken as a part of it
 SMALLEST_FLAP_MM3 = 8000
@@ -19,11 +20,14 @@ SMALLEST_FLAP_MM3 = 8000
 
 def bone_of(scan: Volume, role: str = "image", threshold_hu: int = BONE_HU) -> Volume:
     """A CT's voxels that are as dense as bone, or a mask's filled voxels."""
+    check_hounsfield(scan, f"the {role}")
     voxels = scan.voxels
     if is_ct(scan):
         dense = voxels >= threshold_hu
         if not dense.any():
-            raise InputError(f"The {role} holds no skull: nothing in it reaches {threshold_hu} HU.")
+            raise InputError(
+                f"The {role} holds no skull: nothing in it reaches {threshold_hu} HU. {NOT_IN_HU}"
+            )
         return scan.with_voxels(dense)
     low, high = float(voxels.min()), float(voxels.max())
     if low == high:
@@ -33,7 +37,7 @@ def bone_of(scan: Volume, role: str = "image", threshold_hu: int = BONE_HU) -> V
     if not is_fraction and not all(((s == low) | (s == high)).all() for s in voxels):
         raise InputError(
             f"The {role} has several values from {low:g} to {high:g}, so it is neither a mask nor "
-            "a CT in Hounsfield units: choose the skull's segment."
+            "a CT in Hounsfield units: choose the skull's segment. " + NOT_IN_HU
         )
     return scan.with_voxels(filled)
 

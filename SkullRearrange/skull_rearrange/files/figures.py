@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from skull_rearrange.bone.head_pose import head_figures
 from skull_rearrange.checks.design import Design, Implant
 from skull_rearrange.completion.edits import open_gaps
 from skull_rearrange.completion.repair import Defect
+from skull_rearrange.files.removal import volume_mm3
 from skull_rearrange.implant.insertion import frame_around
 from skull_rearrange.implant.part import Part
 
@@ -49,6 +51,22 @@ def small_gaps_sentence(design: Design) -> str:
     return f"Small gaps that get no part: {listed}." if gaps else ""
 
 
+def head_sentence(design: Design) -> str:
+    """States the head's size and pose, so that a reader can tell a wrong header."""
+    return (
+        "The vault is about {width_mm:.0f} mm wide, {length_mm:.0f} long and {height_mm:.0f} high. "
+        "In the scan its pitch is {pitch_degrees:z.0f} degrees, its roll {roll_degrees:z.0f} and "
+        "its yaw {yaw_degrees:z.0f}."
+    ).format(**head_figures(design.repair.lps_to_head))
+
+
+def edits_sentence(design: Design) -> str:
+    """Lists what the user changed, or is empty."""
+    trims = [f"The parts were trimmed along {len(design.trims)} curve(s)."] if design.trims else []
+    edits = [*design.provenance.edits, *trims]
+    return f"The user's edits: {' '.join(edits)}" if edits else ""
+
+
 def implant_figures(design: Design, implant: Implant) -> dict[str, Any]:
     """An implant's entry in the report. A figure that was not measured is None."""
     part, measures = implant.part, implant.measures
@@ -70,6 +88,7 @@ def implant_figures(design: Design, implant: Implant) -> dict[str, Any]:
         "dimensions_mm": np.ptp(along, axis=0).tolist(),
         "part_volume_mm3": part.mesh.volume_mm3(),
         "undercut_mm3": part.undercut_mm3,
+        "to_remove_mm3": volume_mm3(part.to_remove, design.repair.bone),
         "holes": len(part.holes),
         "median_thickness_mm": percentile("thickness", 50),
         "thickened_percent": 100 * float(np.mean(measures.get("thickened", np.zeros(1)) > 0)),

@@ -8,10 +8,17 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from neural_anatomy.files.drawing import BACKGROUND, Colour, draw_legend, draw_text
+from skull_rearrange.bone.head_pose import head_axes
 from skull_rearrange.checks.design import Design, Implant
 from skull_rearrange.files.colour_maps import ColourMap, colour_maps
-from skull_rearrange.files.figures import face_on_direction, small_gaps_sentence
-from skull_rearrange.files.preview import BORDER, TILE, SharedPictures, head_axes
+from skull_rearrange.files.figures import (
+    edits_sentence,
+    face_on_direction,
+    head_sentence,
+    small_gaps_sentence,
+)
+from skull_rearrange.files.preview import BORDER, TILE, SharedPictures
+from skull_rearrange.files.removal import removal_sentence, set_aside_sentence
 from skull_rearrange.files.shading import PointCloud, mark_directions, shaded_view
 
 INK: Colour = (20, 20, 24)
@@ -140,14 +147,18 @@ def _notes(design: Design, report: dict[str, Any]) -> list[Line]:
     return [
         *((f"FAILED:  {text}", 18, BAD) for text in failures),
         *((f"Warning:  {text}", 18, CAUTION) for text in report["warnings"]),
+        (removal_sentence(design), 18, CAUTION),
+        (set_aside_sentence(design.repair), 18, INK),
+        (edits_sentence(design), 18, CAUTION),
         (small_gaps_sentence(design), 18, INK),
+        (head_sentence(design), 16, INK),
         (f"Settings: {settings.replace('_mm', ' (mm)').replace('_', ' ')}.", 16, INK),
         (FOOTNOTE, 16, INK),
     ]
 
 
 def _maps(design: Design, implant: Implant) -> Image.Image:
-    to_head, mesh = head_axes(design), implant.part.mesh
+    to_head, mesh = head_axes(design.repair.lps_to_head), implant.part.mesh
     points = mesh.vertices @ to_head.T
     points = (points - (points.min(0) + points.max(0)) / 2).astype(np.float32)
     normals = (mesh.vertex_normals() @ to_head.T).astype(np.float32)

@@ -2,16 +2,11 @@
 
 import textwrap
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from PIL import Image, ImageDraw
-from scipy import linalg, ndimage
 
-from neural_anatomy.core import grids
-from neural_anatomy.core.meshes import Mesh, contour
-from neural_anatomy.core.sampling import downsampled
-from neural_anatomy.core.volume import Volume, bounding_box
+from neural_anatomy.core.meshes import Mesh
 from neural_anatomy.files.drawing import (
     BACKGROUND,
     WARNING,
@@ -20,12 +15,20 @@ from neural_anatomy.files.drawing import (
     draw_scale_bar,
     draw_text,
 )
+from skull_rearrange.bone.head_pose import head_axes
 from skull_rearrange.checks.design import Design, Implant
 from skull_rearrange.completion.edits import open_gaps
 from skull_rearrange.files.colour_maps import verdict_rgb
-from skull_rearrange.files.figures import apex, centre_of, small_gaps_sentence
-from skull_rearrange.files.sections import BONE, UNDERCUT_COLOUR, section_picture
+from skull_rearrange.files.figures import apex, centre_of, edits_sentence, small_gaps_sentence
+from skull_rearrange.files.removal import (
+    SET_ASIDE_COLOUR,
+    TO_REMOVE_COLOUR,
+    removal_sentence,
+    set_aside_sentence,
+)
+from skull_rearrange.files.sections import BONE, UNDERCUT_COLOUR, Sections
 from skull_rearrange.files.shading import PointCloud, mark_directions, shaded_view
+from skull_rearrange.files.surfaces import marked_surfaces, scanned_bone, smooth_surface
 from skull_rearrange.implant.insertion import frame_around
 
 PASSED: Colour = (70, 160, 235)
@@ -40,6 +43,8 @@ RIM_PIXEL_MM = 0.1
 ARROW_MM = 25.0
 LEFT, BACK, UP = np.eye(3)
 
+Painted = tuple[Mesh, np.ndarray]  # with the RGB of each vertex
+
 
 @dataclass(frozen=True, eq=False)
 class SharedPictures:
@@ -51,14 +56,9 @@ class SharedPictures:
     @classmethod
     def of(cls, design: Design) -> "SharedPictures":
         """Draw a design's three views, and the cut through each implant."""
-        to_head = head_axes(design)
+        to_head = head_axes(design.repair.lps_to_head)
         cuts = (_joined(_cuts(design, implant, to_head), 1) for implant in design.implants)
-        return cls(_joined(_three_views(design, to_head), 1), tuple(cuts))
-
-
-def head_axes(design: Design) -> np.ndarray:
-    """The rotation (3, 3) from LPS to the head's frame, without its scaling."""
-    return linalg.polar(design.repair.lps_to_head[:3, :3])[0]
+        return cls(_views(design, to_head), tuple(cuts))
 
 
 def draw_preview(design: Design, pictures: SharedPictures, case_id: str = "") -> Image.Image:
@@ -84,7 +84,12 @@ def _caption(design: Design, case_id: str) -> Image.Image:
         passed = ", passed where checked." if implant.caution else ", checks passed."
         text += passed if design.passes(implant) else ", FAILED."
         notes.append((text, _colour(design, implant)))
-    notes.append((small_gaps_sentence(design), WHITE))
+    notes += [
+        (removal_sentence(design), TO_REMOVE_COLOUR),
+        (set_aside_sentence(design.repair), SET_ASIDE_COLOUR),
+        (edits_sentence(design), WHITE),
+        (small_gaps_sentence(design), WHITE),
+    ]
     notes += [(failure, WARNING) for failure in design.failures]
     notes += [(warning, NOTE) for warning in design.warnings]
     lines = [(line, colour) for text, colour in notes for line in textwrap.wrap(text, 150)]
@@ -94,19 +99,26 @@ def _caption(design: Design, case_id: str) -> Image.Image:
     return picture
 
 
-def _skull_mesh(bone: Volume) -> Mesh:
-    bone = downsampled(bone.crop(bounding_box(bone.voxels)), SKULL_STEP_MM)
-    axes = linalg.polar(bone.ijk_to_lps[:3, :3])[0].T
-    grid = grids.grid_around(grids.corners(bone), axes, SKULL_STEP_MM, 3 * SKULL_STEP_MM)
-    sigma = np.maximum(0.8, 0.5 * bone.spacing[::-1] / SKULL_STEP_MM)
-    smooth = ndimage.gaussian_filter(grids.resample(bone, grid).voxels, sigma, truncate=2.5)
-    return contour(grid.with_voxels(smooth), 0.45)
+def _views(design: Design, to_head: np.ndarray) -> Image.Image:
+    """The skull with its parts. If anything was set aside or must come out, also as scanned."""
+    repair = design.repair
+
+    def plain(mesh: Mesh, colour: Colour) -> Painted:
+        return mesh, np.full((len(mesh.vertices), 3), colour, np.uint8)
+
+    skull = plain(smooth_surface(scanned_bone(repair), SKULL_STEP_MM), BONE)
+    parts = [(one.part.mesh, verdict_rgb(one, _colour(design, one))) for one in design.implants]
+    rows = [_three_views(design, to_head, [skull, *parts], has_parts=True)]
+    marked = [plain(*pair) for pair in marked_surfaces(design).values()]
+    if marked:
+        rows.append(_three_views(design, to_head, [skull, *marked], has_parts=False))
+    return _joined([_joined(row, 1) for row in rows], 0)
 
 
-def _three_views(design: Design, to_head: np.ndarray) -> list[Image.Image]:
-    meshes = [_skull_mesh(design.repair.bone), *(implant.part.mesh for implant in design.implants)]
-    colours = [np.full((len(meshes[0].vertices), 3), BONE, np.uint8)]
-    colours += [verdict_rgb(implant, _colour(design, implant)) for implant in design.implants]
+def _three_views(
+    design: Design, to_head: np.ndarray, shown: list[Painted], has_parts: bool
+) -> list[Image.Image]:
+    meshes, colours = zip(*shown, strict=True)
     points = np.concatenate([mesh.vertices for mesh in meshes]) @ to_head.T
     normals = np.concatenate([mesh.vertex_normals() for mesh in meshes]) @ to_head.T
     low, high = np.array([(along.min(), along.max()) for along in points.T]).T
@@ -132,33 +144,46 @@ def _three_views(design: Design, to_head: np.ndarray) -> list[Image.Image]:
             if place @ eye > 0:
                 x, y = to_screen @ place + TILE / 2
                 draw_text(picture, (x + 10, y - 10), str(number), colour=NOTE, anchor="mm")
-        for implant in design.implants:
+        for implant in design.implants if has_parts else ():
             if (outward := to_head @ implant.part.outward) @ eye > 0:
                 tip = to_head @ apex(implant.part) - (low + high) / 2
                 ends = tip + ARROW_MM * outward, tip
                 _arrow(picture, *(to_screen @ end + TILE / 2 for end in ends))
+        title += "" if has_parts else ", as scanned"
         _annotate(picture, title, np.cross(up, eye), up, side_mm / TILE, 50)
         pictures.append(picture)
     return pictures
 
 
 def _cuts(design: Design, implant: Implant, to_head: np.ndarray) -> list[Image.Image]:
-    """The whole cut between close-ups of its two ends. The part comes out towards the top."""
+    """The whole cut between close-ups of its two ends. The part comes out towards the top.
+
+    A part that failed is cut through its first failure, which the first close-up then shows.
+    """
     mesh, outward = implant.part.mesh, implant.part.outward
+    middle = mesh.vertices.mean(0, dtype=float)
     axes = frame_around(outward, mesh.vertices)[[0, 2, 1]]
-    outline = mesh.section(mesh.vertices.mean(0, dtype=float), axes[2]).reshape(-1, 3) @ axes.T
+    places = [np.array(c.place) for c in implant.checks if not c.passed and c.place is not None]
+    if places:
+        normal = np.cross(middle - places[0] + 1e-3 * axes[0], outward)
+        normal /= np.linalg.norm(normal)
+        axes, middle = np.array([np.cross(outward, normal), outward, normal]), places[0]
+    outline = np.vstack([mesh.section(middle, axes[2]).reshape(-1, 3), *places[:1]]) @ axes.T
     low, high = outline.min(0), outline.max(0)
     ends = [outline[np.abs(outline[:, 0] - x) < 2].mean(0) for x in (low[0], high[0])]
     whole_pixel_mm = ((high - low + 40)[:2] / (TILE, CUT_HEIGHT - 30)).max()
-    bone, colour = design.repair.bone, _colour(design, implant)
-    draw_section = partial(section_picture, bone, mesh, implant.part.undercut, colour)
+    sections = Sections(design, implant.part, _colour(design, implant))
+    first = ("Where it fails", axes @ middle) if places else ("Rim", ends[0])
     pictures = []
     for title, centre, pixel_mm, bar_mm in (
-        ("Rim", ends[0], RIM_PIXEL_MM, 5),
+        (*first, RIM_PIXEL_MM, 5),
         (f"Cut through implant {implant.number}", (low + high) / 2, whole_pixel_mm, 20),
         ("Rim", ends[1], RIM_PIXEL_MM, 5),
     ):
-        picture = draw_section(centre @ axes, axes, pixel_mm, (TILE, CUT_HEIGHT))
+        picture = sections.picture(centre @ axes, axes, pixel_mm, (TILE, CUT_HEIGHT))
+        if places:
+            x, y = (axes @ middle - centre)[:2] * (1, -1) / pixel_mm + (TILE / 2, CUT_HEIGHT / 2)
+            ImageDraw.Draw(picture).ellipse((x - 18, y - 18, x + 18, y + 18), None, NOTE, 2)
         _annotate(picture, title, to_head @ axes[0], to_head @ axes[1], pixel_mm, bar_mm)
         pictures.append(picture)
     _arrow(pictures[1], np.array([TILE - 30, 12]), np.array([TILE - 30, 52]))

@@ -8,9 +8,11 @@ from typing import Any
 
 from neural_anatomy.files.folders import result_folder
 from neural_anatomy.files.volumes import write_union, write_volume
+from skull_rearrange.bone.head_pose import head_figures
 from skull_rearrange.checks.design import Design, Implant
 from skull_rearrange.checks.prints import Print, bone_print, mould
 from skull_rearrange.completion.edits import open_gaps
+from skull_rearrange.files import removal
 from skull_rearrange.files.figures import defect_figures, implant_figures
 from skull_rearrange.files.page import write_pages
 from skull_rearrange.files.preview import SharedPictures, draw_preview
@@ -43,16 +45,28 @@ def write_results(
     repair, provenance = design.repair, design.provenance
     settings = {**provenance.settings, **asdict(design.settings), "trim_curves": len(design.trims)}
     settings |= {name: "the user's" for name in OWN_INPUTS if name in provenance.fingerprints}
+    with_parts = {implant.number for implant in design.implants}
+    to_remove = removal.to_remove(design)
     report: dict[str, Any] = {
         "tool": "skull-rearrange",
         "case_id": export.case_id,
         "passed": False,
         "failures": design.failures,
         "warnings": design.warnings,
+        "head": head_figures(repair.lps_to_head),
+        "defects": [
+            {"number": number, "has_part": number in with_parts, **defect_figures(defect)}
+            for number, defect in enumerate(repair.defects, 1)
+        ],
         "implants": [],
         "small_gaps": [
             {"number": number, **defect_figures(gap)} for number, gap in open_gaps(repair).items()
         ],
+        "to_remove_mm3": removal.volume_mm3(to_remove, repair.bone),
+        "set_aside_mm3": {
+            kind: len(points) * repair.bone.voxel_mm3
+            for kind, points in removal.set_aside(repair).items()
+        },
         "settings": settings,
         "provenance": provenance.summary(),
         "device": repair.device,
@@ -61,6 +75,7 @@ def write_results(
     with result_folder(folder, report) as staging:
         write_volume(repair.missing_bone, staging / "missing-bone.nrrd")
         write_union([repair.bone, repair.missing_bone], staging / "completed-skull.nrrd")
+        write_volume(removal.mask_of(to_remove, repair.bone), staging / "to-remove.nrrd")
         for implant in design.implants:
             _write_implant(design, implant, export, staging, report)
         report["passed"] = not report["failures"]

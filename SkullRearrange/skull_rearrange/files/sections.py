@@ -1,55 +1,78 @@
-"""SharedPictures of a cut through a part and the bone around it."""
+"""Pictures of a cut through a part and the bone around it, over the CT if there is one."""
 
 import numpy as np
 from PIL import Image
+from scipy import ndimage
 
 from neural_anatomy.core import grids
 from neural_anatomy.core.meshes import Mesh
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.files.drawing import BACKGROUND, Colour
 from skull_rearrange.bone.solids import enclosed_voxels
+from skull_rearrange.checks.design import Design
+from skull_rearrange.files.removal import (
+    SET_ASIDE_COLOUR,
+    TO_REMOVE_COLOUR,
+    all_set_aside,
+    tight_mask_of,
+)
+from skull_rearrange.files.surfaces import full_value, scanned_bone
+from skull_rearrange.implant.part import Part
 
 BONE: Colour = (232, 222, 200)
 OVERLAP: Colour = (255, 0, 255)
 UNDERCUT_COLOUR: Colour = (240, 170, 40)
+TINT = 0.3  # of a region's colour over the CT. Its outline has the whole colour.
 
 
-def section_picture(
-    bone: Volume,
-    mesh: Mesh,
-    undercut: Mesh | None,
-    colour: Colour,
-    centre: np.ndarray,
-    axes: np.ndarray,
-    pixel_mm: float,
-    size: tuple[int, int],
-) -> Image.Image:
-    """Draw a plane through a part and the bone. Where they overlap it is magenta.
+class Sections:
+    """Draws planes through one part of a design. Where it overlaps bone that stays is magenta."""
 
-    Args:
-        bone: The patient's bone, as a mask.
-        mesh: The part.
-        undercut: What was taken off the part so that it goes in, if anything.
-        colour: The part's colour.
-        centre: The LPS point (3,) in the middle of the picture.
-        axes: LPS unit rows (3, 3): right, up and the plane's normal.
-        pixel_mm: The width of a pixel.
-        size: The picture's width and height in pixels.
-    """
-    width, height = 2 * np.array(size)  # drawn at twice the size, for smooth edges
-    to_lps = np.eye(4)
-    to_lps[:3, :3] = axes.T * (1, -1, 1) * pixel_mm / 2
-    to_lps[:3, 3] = centre - to_lps[:3, :2] @ (width / 2, height / 2)
-    plane = grids.empty_grid((1, height, width), to_lps)
-    in_bone = grids.resample(bone, plane).voxels[0] > 0.5
+    def __init__(self, design: Design, part: Part, colour: Colour) -> None:
+        repair = design.repair
+        self._part, self._colour, self._greys = part, colour, design.ct_greys
+        self._bone = scanned_bone(repair)
+        self._set_aside = tight_mask_of(all_set_aside(repair), repair.bone)
+        self._to_remove = tight_mask_of(part.to_remove, repair.bone)
 
-    def inside(solid: Mesh) -> np.ndarray:
-        model = Mesh(plane.to_ijk(solid.vertices), solid.triangles).to_polydata()
-        return enclosed_voxels(model, (0, width - 1, 0, height - 1, 0, 0))[0]
+    def picture(
+        self, centre: np.ndarray, axes: np.ndarray, pixel_mm: float, size: tuple[int, int]
+    ) -> Image.Image:
+        """Draw one plane.
 
-    shades = in_bone + 2 * inside(mesh).view(np.uint8)
-    if undercut:
-        shades[inside(undercut) & (shades == 0)] = 4
-    picture = Image.fromarray(shades)
-    picture.putpalette([*BACKGROUND, *BONE, *colour, *OVERLAP, *UNDERCUT_COLOUR])
-    return picture.convert("RGB").reduce(2)
+        Args:
+            centre: The LPS point (3,) in the middle of the picture.
+            axes: LPS unit rows (3, 3): right, up and the plane's normal.
+            pixel_mm: The width of a pixel.
+            size: The picture's width and height in pixels.
+        """
+        width, height = 2 * np.array(size)  # drawn at twice the size, for smooth edges
+        to_lps = np.eye(4)
+        to_lps[:3, :3] = axes.T * (1, -1, 1) * pixel_mm / 2
+        to_lps[:3, 3] = centre - to_lps[:3, :2] @ (width / 2, height / 2)
+        plane = grids.empty_grid((1, height, width), to_lps)
+
+        def inside(solid: Mesh | Volume | None) -> np.ndarray:
+            if solid is None:
+                return np.zeros((height, width), bool)
+            if isinstance(solid, Volume):
+                return grids.resample(solid, plane).voxels[0] > full_value(solid) / 2
+            model = Mesh(plane.to_ijk(solid.vertices), solid.triangles).to_polydata()
+            return enclosed_voxels(model, (0, width - 1, 0, height - 1, 0, 0))[0]
+
+        bone, part, to_remove = inside(self._bone), inside(self._part.mesh), inside(self._to_remove)
+        rgb, tint = np.full((height, width, 3), BACKGROUND, np.float32), 1.0
+        if self._greys:
+            rgb[:], tint = grids.resample(self._greys, plane).voxels[0, ..., None], TINT
+        for region, colour, opacity in (
+            (inside(self._part.undercut) & ~bone & ~part, UNDERCUT_COLOUR, tint),
+            (bone, BONE, tint),
+            (inside(self._set_aside) & ~to_remove, SET_ASIDE_COLOUR, tint),
+            (part, self._colour, max(tint, 0.6)),
+            (to_remove, TO_REMOVE_COLOUR, 0.5),
+            (part & bone & ~to_remove, OVERLAP, 1),
+        ):
+            if region.any():
+                rgb[region] += opacity * (np.float32(colour) - rgb[region])
+                rgb[region & ~ndimage.binary_erosion(region, iterations=2, border_value=1)] = colour
+        return Image.fromarray(rgb.astype(np.uint8)).reduce(2)

@@ -28,7 +28,7 @@ from skull_rearrange.completion.repair import Defect, EditedDefect, Repair
 from skull_rearrange.implant.part import Part
 from skull_rearrange.part_settings import ShapeSettings
 
-FORMAT, VERSION = "skull-rearrange-design", 2
+FORMAT, VERSION = "skull-rearrange-design", 3
 TAGS: dict[type, str] = {
     Check: "Check",
     Defect: "Defect",
@@ -103,6 +103,8 @@ def design_from_bytes(data: bytes) -> Design:
             header = json.loads(archive.read("design.json"))
             if header["format"] == FORMAT and 1 <= header["version"] <= VERSION:
                 design = _decode_records(header["records"], archive)
+                if header["version"] < 3:
+                    design = replace(design, checks_version=1)
                 return _from_version_1(design) if header["version"] == 1 else design
     except (zipfile.BadZipFile, zlib.error, LookupError, TypeError, ValueError) as error:
         raise InputError("The stored implant design is damaged.") from error

@@ -9,7 +9,7 @@ from neural_anatomy.core.hounsfield import is_ct
 from neural_anatomy.core.provenance import Provenance
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.progress import Job, Progress, portion
-from skull_rearrange.bone.soft_tissue import soft_tissue_of
+from skull_rearrange.bone.soft_tissue import greys_of, soft_tissue_of
 from skull_rearrange.checks.design import Design
 from skull_rearrange.completion.coarse_skull import CoarseSkull
 from skull_rearrange.completion.edits import with_missing_bone, with_small_gaps
@@ -74,20 +74,22 @@ class Pipeline:
 
         if request.missing_bone is not None:
             yield Progress("Reading the missing bone", start)
-            repair = with_missing_bone(repair, request.missing_bone)
-            edits += ("The missing bone was corrected.",)
+            before, repair = repair, with_missing_bone(repair, request.missing_bone)
+            edits += ("The missing bone was corrected.", *_describe_correction(before, repair))
         repair = with_small_gaps(repair, request.fill_gaps)
         edits += tuple(f"Small gap {number} was filled." for number in request.fill_gaps)
 
         if earlier and earlier.provenance.same_inputs(wanted, "ct"):
-            soft_tissue = earlier.soft_tissue
+            soft_tissue, greys = earlier.soft_tissue, earlier.ct_greys
         else:
             ct = request.ct or (request.skull if request.skull and is_ct(request.skull) else None)
             soft_tissue = soft_tissue_of(ct, repair.bone) if ct else None
+            greys = greys_of(ct, repair.bone) if ct else None
 
         job = design_parts(repair, wanted.settings_of(ShapeSettings), request.trims, soft_tissue)
         design = yield from portion(job, start, 1)
-        return replace(design, provenance=replace(wanted, edits=tuple(dict.fromkeys(edits))))
+        provenance = replace(wanted, edits=tuple(dict.fromkeys(edits)))
+        return replace(design, provenance=provenance, ct_greys=greys)
 
     def repair(self, request: Request) -> Job[Repair]:
         """Complete the skull at 2 mm, unless the last completion holds, and refine it."""
@@ -114,3 +116,15 @@ class Pipeline:
         refining = refine_skull(completed[1], settings, weights, request.template)
         repair = yield from portion(refining, COMPLETE_SHARE, 1)
         return replace(repair, warnings=(*request.notes, *repair.warnings))
+
+
+def _describe_correction(before: Repair, after: Repair) -> list[str]:
+    """A sentence for the missing bone that the user added, and one for what they erased."""
+    old, new = before.missing_bone, after.missing_bone
+    sentences = []
+    for verb, changed in (("added", new.voxels > old.voxels), ("erased", old.voxels > new.voxels)):
+        if len(points := new.centres(changed)):
+            place = ", ".join(f"{mm:.0f}" for mm in points.mean(0))
+            volume_ml = len(points) * new.voxel_mm3 / 1000
+            sentences.append(f"{volume_ml:.2f} ml of it was {verb}, around LPS ({place}).")
+    return sentences

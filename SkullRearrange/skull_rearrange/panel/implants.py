@@ -15,6 +15,7 @@ from neural_anatomy.panel.controls import slider
 from neural_anatomy.panel.segments import SegmentBox
 from neural_anatomy.panel.torch_setup import requireTorch
 from neural_anatomy.scene.nodes import Node, addNode, changeEvents
+from skull_rearrange.files.removal import removal_sentence, set_aside_sentence
 from skull_rearrange.jobs.stages import STAGES
 from skull_rearrange.panel import review, views
 from skull_rearrange.panel.controls import OptionalLength
@@ -77,6 +78,7 @@ class ImplantPanel(Panel):
         add(ui.exportBox, "mould", _("Two-part mould:"))
         add(ui.exportBox, "bone_print", _("Bone for a trial fit:"))
         add(ui.advancedBox, "min_wall_mm", _("Least wall (mm):"))
+        add(ui.advancedBox, "threshold_hu", _("Bone threshold (HU):"))
         self.form.addRest(ui.exportBox, ExportSettings)
         self.form.addRest(ui.advancedBox, *(stage.settings for stage in STAGES))
 
@@ -170,6 +172,7 @@ class ImplantPanel(Panel):
         if not self.workflow.design().repair.defects:
             lines.append(_("No defect was found."))
         lines += [_("FAILED: {reason}").format(reason=reason) for reason in design.failures]
+        lines += filter(None, (removal_sentence(design), set_aside_sentence(design.repair)))
         return "\n".join([*lines, *design.warnings]), bool(design.failures)
 
     # The user's actions

@@ -125,6 +125,7 @@ def viewTexts() -> dict[str, str]:
         display.ALONE: _("The implants alone"),
         display.UNDERCUT: _("The undercuts that were taken off, in orange"),
         display.COMPLETED: _("The completed skull"),
+        display.SCANNED: _("The skull as scanned, with what must come out or was set aside"),
     }
 
 

@@ -15,13 +15,15 @@ from skull_rearrange.checks.design import Design
 from skull_rearrange.files.colour_maps import ColourMap, colour_maps, verdict_rgb
 from skull_rearrange.scene.outputs import FAILED_COLOUR, MODEL, PASSED_COLOUR, implantRole
 
-ON_SKULL, ALONE, UNDERCUT, COMPLETED = VIEWS = ("skull", "alone", "undercut", "completed")
-# The models that each view shows beside the implants. The completed skull takes their place.
+VIEWS = ("skull", "alone", "undercut", "completed", "scanned")
+ON_SKULL, ALONE, UNDERCUT, COMPLETED, SCANNED = VIEWS
+# The models that each view shows beside the implants. The last two hide the implants.
 SHOWN_ROLES = {
-    ON_SKULL: ("Bone", "WayIn"),
+    ON_SKULL: ("Bone", "WayIn", "ToRemove"),
     ALONE: (),
     UNDERCUT: ("Undercut", "WayIn"),
     COMPLETED: ("CompletedModel",),
+    SCANNED: ("Bone", "ToRemove", "SetAside"),
 }
 COLOURS = "Colours"  # the name of an implant's RGB array
 TABLE = "SkullRearrange.Colours"
@@ -45,11 +47,11 @@ def showView(result: Result, view: str) -> None:
 
 
 def showImplants(result: Result) -> None:
-    """Show the implants that are not left out, unless the completed skull takes their place."""
+    """Show the implants that are not left out, unless the view is one without them."""
     for number in result["implants"]:
         if node := result.node(implantRole(number)):
             isKept = number not in result["leftOut"]
-            node.SetDisplayVisibility(isKept and currentView(result) != COMPLETED)
+            node.SetDisplayVisibility(isKept and currentView(result) not in (COMPLETED, SCANNED))
 
 
 def mapsOf(design: Design) -> dict[str, ColourMap]:

@@ -7,12 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 import slicer
 import vtk
-from scipy import ndimage
 
-from neural_anatomy.core import grids
-from neural_anatomy.core.meshes import Mesh, contour
-from neural_anatomy.core.sampling import downsampled
-from neural_anatomy.core.volume import Volume, bounding_box
+from neural_anatomy.core.meshes import Mesh
+from neural_anatomy.core.volume import Volume
 from neural_anatomy.progress import Job, Progress, portion
 from neural_anatomy.scene.images import writeVolume
 from neural_anatomy.scene.models import polyData, writeModel
@@ -22,8 +19,9 @@ from skull_rearrange.checks.design import Design
 from skull_rearrange.files.figures import apex
 from skull_rearrange.files.sections import UNDERCUT_COLOUR
 from skull_rearrange.files.stored import design_from_bytes, design_to_bytes
+from skull_rearrange.files.surfaces import marked_surfaces, scanned_bone, smooth_surface
 from skull_rearrange.implant.part import Part
-from skull_rearrange.scene.choice import keptNumbers
+from skull_rearrange.scene.choice import keptNumbers, withoutDefects
 
 MODEL = "vtkMRMLModelNode"
 PASSED_COLOUR, FAILED_COLOUR, BONE_COLOUR = (76, 153, 242), (230, 51, 43), (230, 219, 194)
@@ -45,13 +43,14 @@ def preparing(designing: Job[Design], withBone: bool) -> Job[PreparedDesign]:
     design = yield from portion(designing, 0, 0.9)
     yield Progress("Making the models", 0.9)
     text = base64.encodebytes(design_to_bytes(design)).decode()
-    return PreparedDesign(design, text, skullSurface(design.repair.bone) if withBone else None)
+    return PreparedDesign(
+        design, text, skullSurface(scanned_bone(design.repair)) if withBone else None
+    )
 
 
 def skullSurface(bone: Volume) -> Mesh:
-    """A smooth mesh of a mask at 1.5 mm, in LPS. It is only to look at."""
-    shares = grids.padded(downsampled(bone.crop(bounding_box(bone.voxels)), BONE_STEP_MM), 3)
-    return contour(shares.with_voxels(ndimage.gaussian_filter(shares.voxels, 0.6)), 0.4)
+    """A smooth mesh of a mask or a fraction at 1.5 mm, in LPS. It is only to look at."""
+    return smooth_surface(bone, BONE_STEP_MM, 0.4)
 
 
 def designFromText(text: str) -> Design:
@@ -111,6 +110,17 @@ def writeInsertion(result: Result, design: Design) -> None:
     _writeSurfaces(result, "WayIn", "way in", arrows, ARROW_COLOUR, inSlices=False)
     surfaces = [modelOf(part.undercut) for part in parts if part.undercut]
     _writeSurfaces(result, "Undercut", "undercuts", surfaces, UNDERCUT_COLOUR)
+
+
+def writeMarked(result: Result, design: Design) -> None:
+    """Write the models of what must come out for the implants, and of what was set aside."""
+    surfaces = marked_surfaces(withoutDefects(design, result["leftOut"]))
+    for role, name in (("ToRemove", "to remove"), ("SetAside", "set aside")):
+        if name in surfaces:
+            mesh, colour = surfaces[name]
+            _writeSurfaces(result, role, name, [modelOf(mesh)], colour)
+        else:
+            result.discard(role)
 
 
 def _arrow(part: Part) -> Node:

@@ -341,5 +341,6 @@ def _show(result: Result, design: Design, hasNewDefects: bool) -> None:
         result.discard("CompletedModel")
     outputs.labelImplants(result, design)
     outputs.writeInsertion(result, design)
+    outputs.writeMarked(result, design)
     display.paintImplants(result, design)
     display.showView(result, display.ON_SKULL if view == display.COMPLETED else view)

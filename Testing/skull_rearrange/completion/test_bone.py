@@ -49,12 +49,14 @@ def found(scan, **settings):
 
 
 @pytest.mark.parametrize("slices", [1, 2])
-@pytest.mark.parametrize("kind", ["strap", "mesh", "faint mesh"])
+@pytest.mark.parametrize("kind", ["strap", "mesh", "faint mesh", "thick plate", "wire"])
 def test_metal_goes_and_the_bone_under_it_stays(kind, slices):
     metal = {
         "strap": lambda: np.maximum(plate(0.6, 1.8 - np.abs(Z), 9 - np.abs(Y - 25)), SCREW),
         "mesh": lambda: plate(0.7, BARS, 33 - OFF_AXIS),
-        "faint mesh": lambda: plate(0.3, BARS, 22 - OFF_AXIS),
+        "faint mesh": lambda: plate(0.3, BARS, 30 - OFF_AXIS),
+        "thick plate": lambda: filled(RADIUS - 70, 72 - RADIUS, 32 - OFF_AXIS),
+        "wire": lambda: filled(0.6 - np.hypot(RADIUS - 70.6, Z), 35 - OFF_AXIS),
     }[kind]()
     ct, truth = scanned(BONE + 8000 * metal, slices), scanned(BONE, slices).voxels >= 200
     glow = (ct.voxels >= 200) & ~truth
