@@ -57,6 +57,7 @@ set(MODULE_PYTHON_SCRIPTS
   skull_rearrange/files/inputs.py
   skull_rearrange/files/page.py
   skull_rearrange/files/preview.py
+  skull_rearrange/files/removal.py
   skull_rearrange/files/requests.py
   skull_rearrange/files/results.py
   skull_rearrange/files/sections.py
@@ -64,6 +65,7 @@ set(MODULE_PYTHON_SCRIPTS
   skull_rearrange/files/skulls.py
   skull_rearrange/files/stl.py
   skull_rearrange/files/stored.py
+  skull_rearrange/files/surfaces.py
   skull_rearrange/files/training_run.py
   skull_rearrange/files/training_set.py
   skull_rearrange/implant/__init__.py

@@ -75,7 +75,7 @@ class SkullRearrangeLogic(ScriptedLoadableModuleLogic):
 
     def chooseSkull(self, skullNode: Any, segmentID: str = "") -> None:
         """A segmentation's segment, a labelmap or a CT. Choose it before its CT and its trims."""
-        self.workflow.switchTo(skullNode, segmentID)
+        self.workflow.switchTo(skullNode, segmentID, keepSettings=True)
 
     def setCT(self, volumeNode: Any) -> None:
         """The CT that a mask was made from, for the soft tissue's map, or None."""
@@ -148,7 +148,8 @@ class SkullRearrangeTest(ScriptedLoadableModuleTest):
     """Adds the sample to the scene. It needs no network, and deletes nothing."""
 
     def runTest(self, **_options: Any) -> None:
-        self.test_implantFillsTheSampleDefect()
+        with SkullRearrangeLogic().workflow.parameters.borrowed():
+            self.test_implantFillsTheSampleDefect()
 
     def test_implantFillsTheSampleDefect(self) -> None:
         import numpy as np
@@ -159,9 +160,7 @@ class SkullRearrangeTest(ScriptedLoadableModuleTest):
         from skull_rearrange.completion.sample import sample_skull, whole_sample_skull
 
         logic = SkullRearrangeLogic()
-        logic.workflow.parameters.reset()
         logic.setWeights("")
-        logic.setCT(None)
         result = logic.designImplants(logic.loadSample())
         logic.show()
         self.assertEqual([defect.side for defect in logic.design().repair.defects], ["left"])

@@ -48,7 +48,8 @@ def make_parser() -> Parser:
         nargs="?",
         type=Path,
         metavar="SKULL",
-        help="a mask, a segmentation, a closed STL, or a head CT as an image file or DICOM folder",
+        help="a mask, a segmentation, a folder of masks, a closed surface (STL, PLY or OBJ), or "
+        "a head CT as an image file, or as DICOM in a folder or a zip",
     )
     parser.add_argument("--sample", action="store_true", help="repair the built-in skull")
     add_series(parser)

@@ -15,6 +15,7 @@ from neural_anatomy.scene.images import localSegment, toOriented
 from neural_anatomy.scene.models import worldMesh
 from neural_anatomy.scene.nodes import FLIP_MATRIX
 from skull_rearrange.completion.sample import sample_skull, whole_sample_skull, without_flap
+from Testing.released.test_stored import FOLDER
 from Testing.slicer_modules import scenes
 
 
@@ -193,3 +194,15 @@ def test_stopping_a_run_leaves_nothing(host, skull, stop):
     host.settle(panel)
     assert not slicer.util.getNodesByClass("vtkMRMLTextNode")
     assert panel.ui.applyButton.enabled == (stop == "cancel")
+
+
+def test_nothing_of_one_patient_is_chosen_or_shown_for_the_next(host):
+    host.loadScene(FOLDER / "implants.mrb")
+    host.settle(panel := host.select("SkullRearrange").panel)
+    first, implant = panel.parameters.node("Skull"), panel.workflow.result().node("Implant1")
+    clearance = panel.parameters["clearance_mm"]
+    for node, isFirst in ((scenes.addRamp("Next"), False), (first, True)):
+        panel.ui.skullSelector.setCurrentNode(node)
+        host.settle(panel)
+        assert implant.GetDisplayVisibility() == isFirst
+        assert (panel.parameters["clearance_mm"] == clearance) == isFirst

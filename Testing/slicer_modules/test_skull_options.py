@@ -16,7 +16,7 @@ from neural_anatomy.scene.nodes import FLIP
 from skull_rearrange.completion import complete
 from skull_rearrange.completion.sample import whole_sample_skull, without_flap
 from skull_rearrange.completion.weights import shipped_weights
-from skull_rearrange.files.colour_maps import UNCHECKED, colour_maps
+from skull_rearrange.files.colour_maps import colour_maps
 from Testing.slicer_modules import scenes
 from Testing.slicer_modules.test_released_scenes import openScene
 from Testing.slicer_modules.test_skull import meshOf
@@ -154,14 +154,11 @@ def test_options_maps_and_views(host, tmp_path):
     assert ui.exportButton.enabled and ui.ctSelector.currentNode().GetName() == "CT"
 
 
-def test_unchecked_rim_and_the_advanced_choices(host, tmp_path, monkeypatch):
+def test_the_advanced_choices(host, tmp_path, monkeypatch):
     runs, real = [], complete.complete_skull
     monkeypatch.setattr(complete, "complete_skull", lambda *given: runs.append(1) or real(*given))
     panel, ui, logic = applyTo(host, coarse(((0.4, -0.9, -0.05), 20)))
-    result = logic.workflow.result()
-    assert "UNCHECKED" in ui.statusLabel.text and "UNCHECKED" in "".join(rows(ui.checkList))
     assert not rows(ui.defectList)[0].endswith("passed")
-    assert (coloursOf(result.node("Implant1")) == UNCHECKED).all(1).mean() > 0.05
 
     assert not ui.templateSelector.enabled
     learned = logic.design().repair.missing_bone.voxels
@@ -186,7 +183,6 @@ def test_unchecked_rim_and_the_advanced_choices(host, tmp_path, monkeypatch):
     logic.rebuild(clearance_mm=0.6)  # reshaping needs no weights
     report = logic.export(tmp_path / "out")
     assert report["settings"]["weights"] == "the user's" and "private" not in json.dumps(report)
-    assert "UNCHECKED" in report["warnings"][0]
     logic.setWeights("")
     with pytest.raises(InputError, match="out of date"):
         logic.rebuild(fillGaps=[1])

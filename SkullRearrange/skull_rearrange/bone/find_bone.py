@@ -14,7 +14,7 @@ from skull_rearrange.bone.alignment import POINTS, Aligner, Pose
 from skull_rearrange.bone.catheters import without_catheters
 from skull_rearrange.bone.hardware import without_hardware
 from skull_rearrange.bone.head_frame import COARSE_TO_HEAD
-from skull_rearrange.bone.head_pose import header_faults, slice_axis
+from skull_rearrange.bone.head_pose import ADVICE, header_faults, slice_axis
 from skull_rearrange.bone.head_search import head_boxes
 from skull_rearrange.bone.morphology import dilate
 from skull_rearrange.bone.scanned_bone import ScannedBone, SetAside, no_points
@@ -66,14 +66,12 @@ def find_bone(
     loose = take_out(head, strays.with_voxels(dilate(strays.voxels, 1)))
     fraction = bone_fraction(ct, head.voxels.copy(), threshold_hu) if from_ct else None
 
-    warnings: list[str] = []
-    failures: list[str] = []
-    if faults := header_faults(pose.lps_to_head, scan):
+    warnings, failures = [], []
+    for fault in header_faults(pose.lps_to_head, scan):
         if settings.trust_header:
-            warnings += [f"{fault} You have said that the header is right." for fault in faults]
+            warnings.append(f"{fault} You have said that the header is right.")
         else:
-            advice = "Correct the header. If you know that it is right, use Trust header"
-            failures += [f"{fault} {advice} (--trust-header)." for fault in faults]
+            failures.append(f"{fault} {ADVICE}")
     slice_mm = round(scan.slice_mm, 2)
     if slice_mm > THICKEST_SLICE_MM:
         failures.append(f"Slices of {slice_mm:g} mm are too thick for a part: 3 mm is the limit.")

@@ -9,12 +9,10 @@ from skull_rearrange.checks.design import Design, Implant
 from skull_rearrange.checks.fit import (
     MAX_EXTRA_GAP_MM,
     MAX_JAM_MM,
-    MAX_STANDOFF_MM,
     MAX_STEP_MM,
 )
 
 UNMEASURED: Colour = (135, 138, 145)
-UNCHECKED: Colour = (205, 95, 235)
 BLUE: Colour = (70, 140, 235)
 PALE: Colour = (235, 238, 240)
 YELLOW: Colour = (250, 215, 80)
@@ -34,25 +32,12 @@ class ColourMap:
     limits: tuple[float, float]
     colours: tuple[Colour, ...]  # spread evenly between the limits
     from_inside: bool = False  # whether the inner face shows it best
-    unchecked: np.ndarray | None = None  # the vertices where this check does not hold
 
     def rgb(self) -> np.ndarray:
         """The colour of each vertex, as uint8 of shape (vertices, 3)."""
         rgb = colourise(np.nan_to_num(self.values), self.limits, self.colours)
         rgb[np.isnan(self.values)] = UNMEASURED
-        if self.unchecked is not None:
-            rgb[self.unchecked] = UNCHECKED
         return rgb
-
-
-def unchecked_vertices(implant: Implant) -> np.ndarray:
-    """Whether each vertex lies on rim whose gap and step could not be measured."""
-    return implant.measures.get("unchecked", np.zeros(len(implant.part.mesh.vertices))) > 0
-
-
-def verdict_rgb(implant: Implant, colour: Colour) -> np.ndarray:
-    """uint8 (vertices, 3): the verdict's colour, and violet where the rim is unchecked."""
-    return np.where(unchecked_vertices(implant)[:, None], UNCHECKED, colour).astype(np.uint8)
 
 
 def colour_maps(design: Design, implant: Implant) -> dict[str, ColourMap]:
@@ -62,12 +47,11 @@ def colour_maps(design: Design, implant: Implant) -> dict[str, ColourMap]:
     lacks, such as the soft tissue's without a CT, is left out.
     """
     wall_mm, gap_mm = design.settings.min_wall_mm, design.settings.clearance_mm + MAX_EXTRA_GAP_MM
-    step_mm, unchecked = 2 * MAX_STEP_MM, unchecked_vertices(implant)
+    step_mm = 2 * MAX_STEP_MM
     scales = {
         "thickness": ("Thickness", (0, 4 * wall_mm), (RED, YELLOW, PALE, BLUE, (60, 50, 160))),
-        "gap": ("Gap at the rim", (gap_mm - 1, gap_mm + 1), RISING, False, unchecked),
-        "step": ("Step at the rim", (-step_mm, step_mm), TWO_SIDED, False, unchecked),
-        "standoff": ("Ledge on the unchecked rim", (0, 2 * MAX_STANDOFF_MM), RISING),
+        "gap": ("Gap at the rim", (gap_mm - 1, gap_mm + 1), RISING),
+        "step": ("Step at the rim", (-step_mm, step_mm), TWO_SIDED),
         "insertion": ("Cuts into bone going in", (0, 2 * MAX_JAM_MM), RISING, True),
         "opening": ("Distance to an opening", (0, 10), RISING[::-1]),
         "thickened": ("Thickened inward by", (0, design.settings.wall_mm), FROM_NONE, True),

@@ -97,9 +97,6 @@ def _heading(report: dict[str, Any], entry: dict[str, Any] | None) -> list[Line]
         verdict = "FAILED: do not use this part.", 28, BAD
     elif not report["passed"]:
         verdict = "FAILED: see the reasons below.", 28, BAD
-    elif entry and (percent := np.ceil(entry["unchecked_rim_percent"])):
-        text = f"Passed where checked. {percent:.0f}% of the rim (violet) is UNCHECKED."
-        verdict = text, 28, CAUTION
     else:
         verdict = "Every check passed." if entry else "No defect was found.", 28, GOOD
     case: list[Line] = [(f"Case {report['case_id']}", 28, INK)] if report["case_id"] else []

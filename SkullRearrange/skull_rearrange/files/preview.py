@@ -18,7 +18,6 @@ from neural_anatomy.files.drawing import (
 from skull_rearrange.bone.head_pose import head_axes
 from skull_rearrange.checks.design import Design, Implant
 from skull_rearrange.completion.edits import open_gaps
-from skull_rearrange.files.colour_maps import verdict_rgb
 from skull_rearrange.files.figures import apex, centre_of, edits_sentence, small_gaps_sentence
 from skull_rearrange.files.removal import (
     SET_ASIDE_COLOUR,
@@ -42,8 +41,6 @@ VIEW_PIXEL_MM = 0.75
 RIM_PIXEL_MM = 0.1
 ARROW_MM = 25.0
 LEFT, BACK, UP = np.eye(3)
-
-Painted = tuple[Mesh, np.ndarray]  # with the RGB of each vertex
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,8 +78,7 @@ def _caption(design: Design, case_id: str) -> Image.Image:
     for implant in design.implants:
         area, volume = implant.defect.area_mm2 / 100, implant.part.mesh.volume_mm3() / 1000
         text = f"Implant {implant.number}: {implant.defect.side}, {area:.1f} sq cm, {volume:.1f} ml"
-        passed = ", passed where checked." if implant.caution else ", checks passed."
-        text += passed if design.passes(implant) else ", FAILED."
+        text += ", checks passed." if design.passes(implant) else ", FAILED."
         notes.append((text, _colour(design, implant)))
     notes += [
         (removal_sentence(design), TO_REMOVE_COLOUR),
@@ -101,24 +97,19 @@ def _caption(design: Design, case_id: str) -> Image.Image:
 
 def _views(design: Design, to_head: np.ndarray) -> Image.Image:
     """The skull with its parts. If anything was set aside or must come out, also as scanned."""
-    repair = design.repair
-
-    def plain(mesh: Mesh, colour: Colour) -> Painted:
-        return mesh, np.full((len(mesh.vertices), 3), colour, np.uint8)
-
-    skull = plain(smooth_surface(scanned_bone(repair), SKULL_STEP_MM), BONE)
-    parts = [(one.part.mesh, verdict_rgb(one, _colour(design, one))) for one in design.implants]
+    skull = smooth_surface(scanned_bone(design.repair), SKULL_STEP_MM), BONE
+    parts = [(one.part.mesh, _colour(design, one)) for one in design.implants]
     rows = [_three_views(design, to_head, [skull, *parts], has_parts=True)]
-    marked = [plain(*pair) for pair in marked_surfaces(design).values()]
-    if marked:
+    if marked := marked_surfaces(design).values():
         rows.append(_three_views(design, to_head, [skull, *marked], has_parts=False))
     return _joined([_joined(row, 1) for row in rows], 0)
 
 
 def _three_views(
-    design: Design, to_head: np.ndarray, shown: list[Painted], has_parts: bool
+    design: Design, to_head: np.ndarray, shown: list[tuple[Mesh, Colour]], has_parts: bool
 ) -> list[Image.Image]:
-    meshes, colours = zip(*shown, strict=True)
+    meshes = [mesh for mesh, _ in shown]
+    colours = [np.full(mesh.vertices.shape, colour, np.uint8) for mesh, colour in shown]
     points = np.concatenate([mesh.vertices for mesh in meshes]) @ to_head.T
     normals = np.concatenate([mesh.vertex_normals() for mesh in meshes]) @ to_head.T
     low, high = np.array([(along.min(), along.max()) for along in points.T]).T

@@ -5,10 +5,9 @@ from PIL import Image
 from scipy import ndimage
 
 from neural_anatomy.core import grids
-from neural_anatomy.core.meshes import Mesh
+from neural_anatomy.core.meshes import Mesh, enclosed_voxels
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.files.drawing import BACKGROUND, Colour
-from skull_rearrange.bone.solids import enclosed_voxels
 from skull_rearrange.checks.design import Design
 from skull_rearrange.files.removal import (
     SET_ASIDE_COLOUR,

@@ -21,6 +21,7 @@ from neural_anatomy.core.meshes import Mesh
 from neural_anatomy.core.provenance import Provenance, curves_fingerprint
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.errors import InputError
+from skull_rearrange.bone.head_pose import ADVICE, header_faults
 from skull_rearrange.bone.scanned_bone import SetAside
 from skull_rearrange.checks.design import Design, Implant
 from skull_rearrange.checks.verdicts import Check
@@ -104,11 +105,19 @@ def design_from_bytes(data: bytes) -> Design:
             if header["format"] == FORMAT and 1 <= header["version"] <= VERSION:
                 design = _decode_records(header["records"], archive)
                 if header["version"] < 3:
-                    design = replace(design, checks_version=1)
+                    design = _from_version_2(design)
                 return _from_version_1(design) if header["version"] == 1 else design
     except (zipfile.BadZipFile, zlib.error, LookupError, TypeError, ValueError) as error:
         raise InputError("The stored implant design is damaged.") from error
     raise InputError("The implant design was stored by another version of SkullRearrange.")
+
+
+def _from_version_2(design: Design) -> Design:
+    """Before version 3 the checks were fewer, and the scan's header was never doubted."""
+    repair = design.repair
+    faults = (f"{fault} {ADVICE}" for fault in header_faults(repair.lps_to_head, repair.bone))
+    repair = replace(repair, failures=(*repair.failures, *faults))
+    return replace(design, repair=repair, checks_version=1)
 
 
 def _from_version_1(design: Design) -> Design:

@@ -11,9 +11,10 @@ from slicer.i18n import tr as _
 from neural_anatomy.errors import InputError
 from neural_anatomy.panel.base import Panel, deviceName
 from neural_anatomy.panel.checklist import CheckList, Row
-from neural_anatomy.panel.controls import slider
+from neural_anatomy.panel.controls import Slider
 from neural_anatomy.panel.segments import SegmentBox
 from neural_anatomy.panel.torch_setup import requireTorch
+from neural_anatomy.panel.views import showInSlices
 from neural_anatomy.scene.nodes import Node, addNode, changeEvents
 from skull_rearrange.files.removal import removal_sentence, set_aside_sentence
 from skull_rearrange.jobs.stages import STAGES
@@ -68,8 +69,8 @@ class ImplantPanel(Panel):
         ui, add = self.ui, self.form.add
         thickness = partial(OptionalLength, least=1.5, usual=4.0, offText=_("As the lost bone"))
         holes = partial(OptionalLength, least=SMALLEST_HOLE_MM, usual=2.0, offText=_("No holes"))
-        add(ui.shapeBox, "clearance_mm", _("Clearance (mm):"), slider)
-        add(ui.shapeBox, "contour_mm", _("Raise or flatten (mm):"), slider)
+        add(ui.shapeBox, "clearance_mm", _("Clearance (mm):"), Slider)
+        add(ui.shapeBox, "contour_mm", _("Raise or flatten (mm):"), Slider)
         add(ui.shapeBox, "thickness_mm", _("Uniform thickness (mm):"), thickness)
         add(ui.holesSection, "hole_mm", _("Holes, width (mm):"), holes)
         add(ui.holesSection, "hole_spacing_mm", _("Spacing (mm):"))
@@ -179,8 +180,7 @@ class ImplantPanel(Panel):
 
     def onSkull(self, node: Node) -> None:
         self.workflow.switchTo(node)
-        if node is not None:
-            views.showSkull(node)
+        showInSlices(node)
 
     def onSegment(self, segmentID: str) -> None:
         self.cancel()
@@ -227,7 +227,7 @@ class ImplantPanel(Panel):
         self.attempt(lambda: self.workflow.colourBy(name), quiet=True)
 
     def onSample(self) -> None:
-        self.start(self.workflow.sampleTask, views.showSkull)
+        self.start(self.workflow.sampleTask, showInSlices)
 
     def onApply(self) -> None:
         def show(result: Any) -> None:

@@ -13,12 +13,16 @@ from skull_rearrange.completion.edits import open_gaps
 from skull_rearrange.scene import display
 
 DEFECT, GAP = "defect", "gap"
-ALARM, UNCHECKED = "#d9342b", "#a83fd0"
+ALARM = "#d9342b"
 MAP_OF_CHECK = {
     "insertion_mm": "insertion",
     "rim_gap_mm": "gap",
     "rim_step_mm": "step",
-    "standoff_length_mm": "standoff",
+    "lap_edge_mm": "lap_edge",
+    "contour_mm": "contour",
+    "groove_mm": "groove",
+    "intrusion_mm": "intrusion",
+    "asymmetry_mm": "asymmetry",
     "wall_mm": "thickness",
     "edge_mm": "thickness",
     "opening_mm2": "opening",
@@ -69,26 +73,20 @@ class CheckListing:
 
 
 def _checkRows(design: Design, implant: Implant) -> list[tuple[str, str, str]]:
-    """What failed or is unchecked comes first."""
+    """What failed comes first."""
 
     def rows(passed: bool, text: str, colour: str) -> list[tuple[str, str, str]]:
         checks = (check for check in implant.checks if check.passed == passed)
         return [(text.format(text=c.message), colour, MAP_OF_CHECK.get(c.name, "")) for c in checks]
 
     failed, passed = rows(False, _("FAILED: {text}"), ALARM), rows(True, _("Passed: {text}"), "")
-    unchecked = [(implant.caution, UNCHECKED, "step")] if implant.caution else []
     heading = _verdict(design, implant)
     heading = f"— {heading[:1].upper()}{heading[1:]} —"
-    return [(heading, "" if design.passes(implant) else ALARM, ""), *failed, *unchecked, *passed]
+    return [(heading, "" if design.passes(implant) else ALARM, ""), *failed, *passed]
 
 
 def _verdict(design: Design, implant: Implant) -> str:
-    if not design.passes(implant):
-        text = _("implant {number} FAILED")
-    elif implant.caution:
-        text = _("implant {number} passed where checked")
-    else:
-        text = _("implant {number} passed")
+    text = _("implant {number} passed") if design.passes(implant) else _("implant {number} FAILED")
     return str(text.format(number=implant.number))
 
 

@@ -5,20 +5,11 @@ import slicer
 
 from neural_anatomy.panel.views import jumpSlicesTo, lookAt, showInSlices
 from neural_anatomy.scene.models import worldMesh
-from neural_anatomy.scene.nodes import Node
 from skull_rearrange.implant.insertion import frame_around
 from skull_rearrange.scene import missing_bone
 from skull_rearrange.scene.workflow import Workflow
 
 FROM_THE_FRONT = np.array([0.4, -1.0, 0.3])
-
-
-def showSkull(node: Node) -> None:
-    """Show a skull's volume in the slices, or for a segmentation its source volume."""
-    if node.IsA("vtkMRMLSegmentationNode"):
-        node = node.GetNodeReference(node.GetReferenceImageGeometryReferenceRole())
-    if node is not None:
-        showInSlices(node)
 
 
 def showResult(workflow: Workflow) -> None:
@@ -27,7 +18,7 @@ def showResult(workflow: Workflow) -> None:
     manager, layouts = slicer.app.layoutManager(), slicer.vtkMRMLLayoutNode
     if manager and manager.layout >= layouts.SlicerLayoutCustomView:
         manager.setLayout(layouts.SlicerLayoutFourUpView)
-    showSkull(result.node("Input"))
+    showInSlices(result.node("Input"))
     if bone := result.node("Bone"):
         side = FROM_THE_FRONT
         if implants:  # from a little aside, or the arrow of the way in would be a dot

@@ -12,7 +12,7 @@ from neural_anatomy.scene.colour_tables import colourTable
 from neural_anatomy.scene.models import polyData, writeModel
 from neural_anatomy.scene.results import Result
 from skull_rearrange.checks.design import Design
-from skull_rearrange.files.colour_maps import ColourMap, colour_maps, verdict_rgb
+from skull_rearrange.files.colour_maps import ColourMap, colour_maps
 from skull_rearrange.scene.outputs import FAILED_COLOUR, MODEL, PASSED_COLOUR, implantRole
 
 VIEWS = ("skull", "alone", "undercut", "completed", "scanned")
@@ -73,10 +73,9 @@ def paintImplants(result: Result, design: Design) -> None:
         colour = PASSED_COLOUR if design.passes(implant) else FAILED_COLOUR
         for index in range(node.GetNumberOfDisplayNodes()):
             node.GetNthDisplayNode(index).SetColor(*(share / 255 for share in colour))
-        if isPainted := bool(colourMap or implant.caution) and not result.isEdited(role):
-            array = numpy_to_vtk(
-                colourMap.rgb() if colourMap else verdict_rgb(implant, colour), deep=True
-            )
+        isPainted = colourMap is not None and not result.isEdited(role)
+        if colourMap and isPainted:
+            array = numpy_to_vtk(colourMap.rgb(), deep=True)
             array.SetName(COLOURS)
             node.GetPolyData().GetPointData().AddArray(array)
             node.GetPolyData().Modified()

@@ -53,7 +53,7 @@ class Workflow:
 
     def __init__(self, getParameterNode: Callable[[], Node]) -> None:
         kinds = [*(stage.settings for stage in STAGES), ExportSettings]
-        self.parameters = Parameters(getParameterNode, kinds)
+        self.parameters = Parameters(getParameterNode, kinds, caseRole="Skull")
         self._sources, self._stored = Sources(), Stored(outputs.designFromText)
         self._pipeline = Pipeline()
 
@@ -65,17 +65,18 @@ class Workflow:
 
     # Choosing
 
-    def switchTo(self, node: Node, segmentID: str = "") -> None:
-        """Choose a skull, with what made its result. A case ID, a CT and trims stay with a case."""
-        parameters = self.parameters
-        earlier = parameters.node("Skull"), parameters.segmentID("Skull")
-        parameters.setImage("Skull", node, segmentID)
-        if node is not None and earlier == (node, parameters.segmentID("Skull")):
+    def switchTo(self, node: Node, segmentID: str = "", keepSettings: bool = False) -> None:
+        """Choose a skull, with what made its result. Nothing of the last patient's stays chosen.
+
+        With `keepSettings`, as a script expects, the settings other than the case ID stay.
+        """
+        parameters, earlier = self.parameters, self.parameters.case()
+        kept = ("device", "weights", *(parameters.fields if keepSettings else ()))
+        parameters.chooseCase(node, segmentID, kept)
+        if node is not None and earlier == parameters.case():
             return
         parameters["case_id"] = ""
-        parameters.setNodes("Trims", [])
-        if earlier[0] not in (None, node):
-            parameters.setNode("CT", None)
+        parameters.setNodes("Trims", [])  # those of another segment of this node
         if result := self.result():
             madeFrom = self.design().provenance
             parameters.restore(by_name(madeFrom.settings_of(stage.settings) for stage in STAGES))

@@ -21,6 +21,7 @@ from skull_rearrange.files.stored import design_from_bytes, design_to_bytes
 from Testing.skull_rearrange.parts import shells
 
 ALWAYS = {"missing-bone.nrrd", "completed-skull.nrrd", "preview.png", "report.json", "report.pdf"}
+ALWAYS |= {"to-remove.nrrd"}
 
 
 def names(folder):
