@@ -45,6 +45,7 @@ set(MODULE_PYTHON_SCRIPTS
   neural_unfolding/fit/result.py
   neural_unfolding/fit/rib_cage.py
   neural_unfolding/fit/sheet.py
+  neural_unfolding/fit/soundness.py
   neural_unfolding/fit/surfaces.py
   neural_unfolding/jobs/__init__.py
   neural_unfolding/jobs/fitting.py

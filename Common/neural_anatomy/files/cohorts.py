@@ -9,11 +9,10 @@ from pathlib import Path
 
 from neural_anatomy.errors import InputError, check_is_file
 from neural_anatomy.files.folders import REPORT, result_folder
-from neural_anatomy.files.tables import find_header, table_rows
+from neural_anatomy.files.tables import find_header, table_rows, write_table
 
 SUMMARY = "summary.csv"
 CASE = "case"
-FORMULA_STARTS = ("=", "+", "-", "@")
 MAX_BYTES = 20 * 2**20
 MAX_NAME_BYTES = 200
 
@@ -84,16 +83,7 @@ def _table(path: Path) -> list[tuple[int, list[str]]]:
 
 
 def write_summary(rows: Sequence[Row], folder: Path) -> None:
-    """Text that a spreadsheet would run as a formula gets an apostrophe. report.json has none."""
+    """Write the cases as a table, and unchanged in report.json."""
     columns = list(dict.fromkeys(name for row in rows for name in row))
-    with (
-        result_folder(folder, {"cases": rows}) as new,
-        (new / SUMMARY).open("w", encoding="utf-8-sig", newline="") as file,
-    ):
-        writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
-        writer.writerow(columns)
-        writer.writerows([_as_cell(row.get(name, "")) for name in columns] for row in rows)
-
-
-def _as_cell(value: str | float) -> str | float:
-    return "'" + value if isinstance(value, str) and value.startswith(FORMULA_STARTS) else value
+    with result_folder(folder, {"cases": rows}) as new:
+        write_table(new / SUMMARY, columns, ([row.get(c, "") for c in columns] for row in rows))

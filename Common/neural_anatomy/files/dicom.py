@@ -24,7 +24,19 @@ CONTOURS = {  # by modality: the name, and the Slicer extension that imports it
     "SEG": ("a DICOM segmentation (SEG)", "QuantitativeReporting"),
     "RTSTRUCT": ("a DICOM structure set (RTSTRUCT)", "SlicerRT"),
 }
-DAMAGE = (ValueError, TypeError, EOFError, NotImplementedError, BytesLengthException, struct.error)
+DAMAGE = (
+    ValueError,
+    TypeError,
+    AttributeError,
+    LookupError,
+    OverflowError,
+    EOFError,
+    NotImplementedError,
+    BytesLengthException,
+    struct.error,
+    zlib.error,
+    OSError,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +77,7 @@ def parsing(name: Path | str) -> Iterator[None]:
             yield
     except InputError:
         raise
-    except (*DAMAGE, OSError, zlib.error) as error:
+    except DAMAGE as error:
         raise InputError(f"{name} is a damaged or unreadable DICOM file.") from error
 
 
@@ -98,7 +110,7 @@ def _read(path: Path) -> list[DicomFile]:
         stream.seek(0)
         try:
             header = pydicom.dcmread(stream, stop_before_pixels=True, force=True)
-        except (*DAMAGE, OSError):
+        except DAMAGE:
             if first.endswith(b"DICM"):
                 raise
             return []  # another kind of file, which happens to start like a tag

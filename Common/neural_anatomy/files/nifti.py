@@ -46,7 +46,9 @@ class Header:
 
     def forms(self) -> dict[str, np.ndarray]:
         """The stated "qform" and "sform", each a (3, 4) matrix from i, j, k to LPS millimetres."""
-        forms = {}
+        forms: dict[str, np.ndarray] = {}
+        if self.magic not in MAGICS:
+            return forms
         has_qform, has_sform = self.numbers("2h", 252) > 0
         if has_qform:
             axis, pixdim = self.numbers("3f", 256), self.numbers("4f", 76)

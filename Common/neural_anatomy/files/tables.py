@@ -2,7 +2,10 @@
 
 import csv
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+
+FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def table_rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
@@ -25,3 +28,15 @@ def find_header(
             if is_header(cells):
                 return delimiter, line, cells
     return None
+
+
+def write_table(path: Path, columns: Sequence[str], rows: Iterable[Sequence[str | float]]) -> None:
+    """Write a CSV file. Text that a spreadsheet would run as a formula gets an apostrophe."""
+    with path.open("w", encoding="utf-8-sig", newline="") as file:
+        writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
+        writer.writerow(columns)
+        writer.writerows(map(_as_cell, row) for row in rows)
+
+
+def _as_cell(value: str | float) -> str | float:
+    return "'" + value if isinstance(value, str) and value.startswith(FORMULA_STARTS) else value

@@ -87,22 +87,19 @@ def read_volume(path: str | Path) -> Scan:
         check_size((*reader.GetSize(), reader.GetNumberOfComponents()), path)
         image = reader.Execute()
         voxels = shared_array(image)
-        if is_nifti := reader.GetImageIO() == NIFTI:
-            damage.check_nifti(path, reader, voxels)
-        else:
+        ijk_to_lps = np.eye(4)
+        ijk_to_lps[:3, :3] = np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing()
+        ijk_to_lps[:3, 3] = image.GetOrigin()
+        check_grid(ijk_to_lps, path)
+        if reader.GetImageIO() != NIFTI:
             damage.check_text_format(path, voxels)
-    ijk_to_lps = np.eye(4)
-    ijk_to_lps[:3, :3] = np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing()
-    ijk_to_lps[:3, 3] = image.GetOrigin()
-    check_grid(ijk_to_lps, path)
-    if not is_nifti:
-        return Scan(voxels, ijk_to_lps, _text_notes(path))
-    header = nifti.Header(path)
-    forms = header.forms() if header.magic in nifti.MAGICS else {}
-    notes = nifti.placement_notes(header, ijk_to_lps) if forms else [UNORIENTED]
+            return Scan(voxels, ijk_to_lps, _text_notes(path))
+        damage.check_nifti(path, reader, voxels)
+        header = nifti.Header(path)
+        notes, forms = nifti.placement_notes(header, ijk_to_lps), header.forms()
     if "sform" in forms and nifti.is_sheared(forms["sform"]):  # ITK sets such a grid upright
         ijk_to_lps[:3] = forms["sform"]
-    return Scan(voxels, ijk_to_lps, tuple(notes))
+    return Scan(voxels, ijk_to_lps, tuple(notes) if forms else (*notes, UNORIENTED))
 
 
 def _text_notes(path: Path) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """The optional input files: trained weights, and closed curves for trimming."""
 
+import tokenize
 import zipfile
 import zlib
 from functools import lru_cache
@@ -23,7 +24,15 @@ def read_weights(path: str | Path) -> Weights:
             np.lib.npyio.NpzFile(file, allow_pickle=False) as stored,
         ):
             arrays = {name: np.asarray(values) for name, values in stored.items()}
-    except (ValueError, EOFError, OSError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+    except (
+        ValueError,
+        EOFError,
+        OSError,
+        RuntimeError,
+        zipfile.BadZipFile,
+        zlib.error,
+        tokenize.TokenError,
+    ) as error:
         raise InputError(f"{path} is damaged, or is not an .npz file of plain arrays.") from error
     try:
         weights = upgraded(arrays)
