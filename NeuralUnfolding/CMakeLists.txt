@@ -118,6 +118,7 @@ set(MODULE_PYTHON_SCRIPTS
   neural_unfolding/targets/ribcage/chest.py
   neural_unfolding/targets/ribcage/finding.py
   neural_unfolding/targets/ribcage/names.py
+  neural_unfolding/targets/ribcage/neighbours.py
   neural_unfolding/targets/ribcage/numbering.py
   neural_unfolding/targets/ribcage/spine.py
   neural_unfolding/targets/ribcage/tracking.py

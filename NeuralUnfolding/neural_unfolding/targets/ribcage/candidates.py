@@ -18,9 +18,9 @@ SEED_PLANES_MM = (36, 46, 60)  # beside the canal
 SEED_FRONT_MM = np.arange(-50, 31, 2.0)
 FIRST_COURSES = np.radians(list(itertools.product((-30, -5, 20, 45, 70), (-40, -15, 10))))
 FAINTEST_SHARE = 0.2  # of the ridge of a usual rib near the spine
-SHAFT_FROM_MM = 40  # beside the canal, beyond the transverse process
-HEAD_BESIDE_MM, HEAD_FRONT_MM = 17, 13
-NUDGES = np.array(list(itertools.product([0], (-8, -4, 0, 4), (-4, 0, 4))))  # of a neck's bend
+SHAFT_FROM_MM = 42  # beside the canal, beyond the transverse process
+HEAD_BESIDE_MM, HEAD_FRONT_MM = 18, 13
+NUDGES = np.array(list(itertools.product([0], (-8, -4, 0, 4, 8), (-4, 0, 4))))  # of a neck's bend
 NECK_POINTS = 12
 STERNUM_MM = 30  # in front, only cartilage comes this near to the midline
 CLAIM_MM = 6
@@ -36,12 +36,14 @@ class Rib:
         points: (n, 3) from the head to the tip.
         depth: Where its head lies, in mm down the spine.
         score: How much bone it follows, less its bends and gaps.
+        breaks: The points at which it was led across a displaced fracture.
     """
 
     side: int
     points: np.ndarray
     depth: int
     score: float
+    breaks: tuple[np.ndarray, ...] = ()
 
     @property
     def length(self) -> float:
@@ -97,24 +99,39 @@ def with_head(gains: Volume, spine: Spine, track: np.ndarray, side: int, depth: 
     shaft = track[on_shaft & ~np.logical_or.accumulate(in_front)]
     if len(shaft) < 3:
         return None
-    inward = unit_vectors(shaft[0] - shaft[min(4, len(shaft) - 1)])
-    # A rib that falls from the spine has its head higher up, by less than its slope would say.
-    start = spine.offsets(shaft[0], depth) * [side, 1, 1]
-    rise = 0.7 * (start[0] - HEAD_BESIDE_MM) * (inward @ spine.axes[depth, 2])
-    shifts = np.arange(-12, 13, 2)
-    depths = (round(depth - start[2] - rise) + shifts).clip(0, len(spine.points) - 1)
-    sites = [[side * HEAD_BESIDE_MM, HEAD_FRONT_MM + shift, 0] for shift in (-3, 2)]
+    # A rib that falls away to the side has its head higher up, by less than its slope would say.
+    near = spine.offsets(shaft[:12], depth) * [side, 1, 1]
+    start, spread = near[0], near - near.mean(0)
+    level = spread[:, :2]
+    slope = np.linalg.solve(level.T @ level + 100 * np.eye(2), level.T @ spread[:, 2])[0]
+    head = round(depth - start[2] + 0.7 * (start[0] - HEAD_BESIDE_MM) * slope)
+    neck, head, on_bone = best_neck(gains, spine, resample(shaft, 2.0), side, head, 12)
+    if on_bone < 0 and is_inside(gains, neck).all():
+        return None
+    return _scored(gains, side, resample(np.r_[neck, shaft], 2.0), head)
+
+
+def best_neck(
+    gains: Volume, spine: Spine, shaft: np.ndarray, side: int, depth: int, leeway: int
+) -> tuple[np.ndarray, int, float]:
+    """The arc from a vertebral body to the start of a shaft (n, 3) that lies most on bone.
+
+    Returns:
+        Its (m, 3) points, its head's depth within `leeway` mm of `depth`, and its mean gain.
+    """
+    inward = unit_vectors(shaft[0] - shaft[min(8, len(shaft) - 1)])
+    shifts = np.arange(-leeway, leeway + 1, 2)
+    depths = (depth + shifts).clip(0, len(spine.points) - 1)
+    sites = [[side * HEAD_BESIDE_MM, HEAD_FRONT_MM + shift, 0] for shift in (-3, 1)]
     heads = (spine.points[depths, None] + sites @ spine.axes[depths])[:, :, None, None]
     spans = np.linalg.norm(heads - shaft[0], axis=-1, keepdims=True)
-    bends = shaft[0] + 0.4 * spans * inward + (NUDGES @ spine.axes[depth])[:, None]
+    bends = shaft[0] + 0.4 * spans * inward + (NUDGES @ spine.axes[depths[0]])[:, None]
     share = np.linspace(0, 1, 12, endpoint=False)[:, None]
     arcs = (1 - share) ** 2 * heads + 2 * share * (1 - share) * bends + share**2 * shaft[0]
     on_bone = values_at(gains, arcs, NO_BONE).mean(-1)
     merit = on_bone - 0.004 * np.linalg.norm(NUDGES, axis=1) - (shifts[:, None, None] / 28) ** 2
     best = np.unravel_index(merit.argmax(), merit.shape)
-    if on_bone[best] < 0 and is_inside(gains, arcs[best]).all():
-        return None
-    return _scored(gains, side, resample(np.r_[arcs[best], shaft], 2.0), int(depths[best[0]]))
+    return arcs[best], int(depths[best[0]]), float(on_bone[best])
 
 
 def _scored(gains: Volume, side: int, points: np.ndarray, depth: int) -> Rib:

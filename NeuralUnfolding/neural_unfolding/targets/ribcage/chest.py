@@ -16,7 +16,8 @@ from neural_anatomy.errors import InputError
 
 SURVEY_MM, VOXEL_MM = 4.0, 2.0
 AIR_HU, AERATED_HU = -1000, -350
-SOFT_HU, DENSE_HU = 70, 600  # bone counts between these, so that metal is no brighter than cortex
+SOFT_HU, DENSE_HU = 70, 600  # bone counts between these
+METAL_HU, DIMMED_HU = 1600, 70
 ADULT_SECTION_MM2 = 48_000  # the cross-section of a slim adult's chest
 LEAST_LUNG_ML = 200  # in an adult. The sinuses and the pharynx hold less.
 ABOVE_LUNGS_MM, CAGE_HEIGHT_MM, AROUND_LUNGS_MM = 50, 440, 210
@@ -76,12 +77,25 @@ def find_chest(scan: Volume) -> Chest:
 
     # Averaging first quiets noise. Clipping next keeps a thin cortex from drowning in the lung.
     fine = downsampled(scan.crop(box_around(scan, corners(grid), 0)), 0.7 * VOXEL_MM)
-    bone = resample(fine.with_voxels(fine.voxels.clip(SOFT_HU, DENSE_HU) - SOFT_HU), grid)
+    bone = resample(fine.with_voxels(fine.voxels.clip(SOFT_HU) - SOFT_HU), grid)
+    _dim_metal(bone.voxels)
+    bone.voxels.clip(max=DENSE_HU - SOFT_HU, out=bone.voxels)
     rods = ndimage.gaussian_filter(bone.voxels, 2.2 / VOXEL_MM, truncate=2.5)
     ridges = rods - ndimage.uniform_filter(rods, 9)
     near = ndimage.gaussian_filter(lungs.voxels, 5 / lungs.spacing[0], output=np.float32)
     pleura = resample(lungs.with_voxels((near / 0.12).clip(0, 1)), grid)
     return Chest(scale, bone, bone.with_voxels(ridges), pleura, apex, middle, scan)
+
+
+def _dim_metal(bone: np.ndarray) -> None:
+    """Make leads, tubes and undiluted contrast, with their glare, as faint as the faintest bone.
+
+    They are not erased, so that a rib is still followed beneath a plate.
+    """
+    metal = np.argwhere(bone > METAL_HU)
+    for shift in np.argwhere(ndimage.iterate_structure(ndimage.generate_binary_structure(3, 1), 2)):
+        near = tuple((metal + shift - 2).clip(0, np.array(bone.shape) - 1).T)
+        bone[near] = bone[near].clip(max=DIMMED_HU)
 
 
 def _survey(scan: Volume) -> tuple[float, Volume, np.ndarray] | None:

@@ -21,12 +21,12 @@ LENGTHS = np.array([0.38, 0.67, 0.85, 0.94, 0.99, 1, 1, 0.96, 0.87, 0.73, 0.55, 
 LENGTH_SPREADS = np.array([0.12, *[0.08] * 9, 0.09, 0.11, 0.1])
 REACHES = np.array([0.48, 0.72, 0.85, 0.92, 0.95, 0.98, 1, 1, 1, 1, 0.9, 0.65, 0.5])
 REACH_SPREADS = np.array([0.06] * 9 + [0.08, 0.1, 0.14, 0.14])
-DEPTHS_MM = np.cumsum([0, 18, 21, 22, 22, 22, 23, 24, 25, 27, 30, 32, 33])
+DEPTHS_MM = np.cumsum([0, 18, 21, 22, 22, 22, 23, 24, 25, 27, 32, 34, 34])
 NUMBERS = np.arange(1, 14)
 STATURES = (0.8, 0.9, 1.0, 1.1, 1.2)  # of the spine, against the depths above
-APEX_MM, APEX_SPREAD_MM = 10, 9  # the first head lies this far above the top of the lungs
-PAIRED_MM = 14
-RIB_GAIN, UNPAIRED_COST, SKIPPED_COST = 4.0, 1.5, 4.0
+APEX_MM, APEX_SPREAD_MM = 8, 9  # the first head lies this far above the top of the lungs
+PAIRED_MM = 18
+UNPAIRED_COST, SKIPPED_COST = 1.5, 4.0
 LAST_COSTS = np.array([*[7.0] * 10, 2.0, 0.0, 2.5])  # one person in twenty has 11 or 13 pairs
 SURE_MARGIN = 4.0
 
@@ -47,20 +47,17 @@ class NumberedRib:
 
 def number_ribs(ribs: list[Rib], chest: Chest, spine: Spine) -> list[NumberedRib]:
     """Choose the true ribs among one or more candidates, and number them."""
+    places = np.array([_place(rib, spine) for rib in ribs])
     levels = [[index] for index in range(len(ribs))] + [
         [one, other]
         for one, other in itertools.combinations(range(len(ribs)), 2)
-        if ribs[one].side != ribs[other].side
-        and abs(ribs[one].depth - ribs[other].depth) <= PAIRED_MM
+        if ribs[one].side != ribs[other].side and abs(places[one] - places[other]) <= PAIRED_MM
     ]
-    levels.sort(key=lambda level: np.mean([ribs[index].depth for index in level]))
+    levels.sort(key=lambda level: places[level].mean())
     members = np.array([np.isin(range(len(ribs)), level) for level in levels])
-    depths = members @ [rib.depth for rib in ribs] / members.sum(1)
-    own = members @ _rib_costs(ribs, chest, spine)
-    own += UNPAIRED_COST * (members.sum(1, keepdims=True) == 1)
-    own += (
-        (members * np.abs([rib.depth for rib in ribs] - depths[:, None])).max(1)[:, None] / 6
-    ) ** 2
+    depths = np.array([places[level].mean() for level in levels])
+    pairing = [_misfit(np.ptp(places[pair]) / 5) if pair[1:] else UNPAIRED_COST for pair in levels]
+    own = members @ _rib_costs(ribs, chest, spine) + np.c_[pairing]
     may_follow = (depths - depths[:, None] > 6) & ~(members @ members.T)
 
     totals = np.min(
@@ -88,6 +85,11 @@ def longest(ribs: list[Rib]) -> float:
     return float(np.median(sorted(rib.length for rib in ribs)[-8:]))
 
 
+def _place(rib: Rib, spine: Spine) -> float:
+    """How many mm down the spine a rib lies. Its neck is steadier than its head alone."""
+    return rib.depth - float(spine.offsets(rib.points[4:20], rib.depth)[:, 2].mean())
+
+
 def _misfit(deviations: np.ndarray) -> np.ndarray:
     """The cost of values that lie so many spreads from the usual. Freaks are not rare."""
     return 2 * np.log1p(deviations**2 / 4)
@@ -109,7 +111,7 @@ def _rib_costs(ribs: list[Rib], chest: Chest, spine: Spine) -> np.ndarray:
         has_turned = beside[-1] < beside.max() - 4
         cost = np.minimum(_misfit(long), np.where(long < 0, shortfall, np.inf)) / 2
         cost += np.minimum(_misfit(wide), np.where((wide < 0) & ~has_turned, shortfall, np.inf))
-        costs.append(cost - min(0.6 * rib.score, RIB_GAIN))
+        costs.append(cost - min(0.6 * rib.score, 2.5 + 0.2 * rib.score))
     return np.array(costs)
 
 

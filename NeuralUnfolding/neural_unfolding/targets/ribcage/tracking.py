@@ -19,8 +19,11 @@ TURNS = np.radians([(turn, tilt) for turn in (-8, 0, 7, 17) for tilt in (-8, 0, 
 # A rib curls inwards, the first one tightly, so turning outwards costs more.
 BEND_COSTS = (TURNS[:, 0] / np.radians(np.where(TURNS[:, 0] > 0, 42, 20))) ** 2
 BEND_COSTS += (TURNS[:, 1] / np.radians(25)) ** 2
-HEADINGS, SLOPES = np.radians([-60, 175]), np.radians([-65, 40])
+HEADINGS, SLOPES = np.radians([-60, 175]), np.radians([-75, 40])
 NO_BONE = -0.5
+# How far to look in a rib's plane and across it. The first two ribs are broad and flat.
+HALF_WIDTHS_MM = ((14, 5), (11, 7), (8, 8))
+FIRST_MARROW_MM = 2.0  # outside the first rib's middle, since its inner edge is a thin blade
 GREATEST_LOSS = 2.0  # a track ends this far below its best score: about 16 mm without bone
 
 
@@ -36,17 +39,33 @@ def step_gains(chest: Chest, faintest: float) -> Volume:
     return chest.ridges.with_voxels(gains)
 
 
-def centred(ridges: Volume, points: np.ndarray) -> np.ndarray:
-    """A track (n, 3) moved across itself to the middle of its bone, and smoothed."""
-    across = np.mgrid[-4.5:5:1.5, -4.5:5:1.5].reshape(2, -1).T
-    across = across[np.linalg.norm(across, axis=1) < 5]
-    points = resample(points, 2.0)
-    for _ in range(2):
-        along = unit_vectors(np.gradient(smoothed(points, 2.0), axis=0))
-        level = unit_vectors(np.cross(along, [0, 0, 1]))
-        shifts = across @ np.stack([level, np.cross(along, level)], 1)
-        weights = values_at(ridges, points[:, None] + shifts).clip(0) ** 2 + 1
-        points = points + (weights[..., None] * shifts).sum(1) / weights.sum(1, keepdims=True)
+def centred(bone: Volume, points: np.ndarray, number: int) -> np.ndarray:
+    """The track (n, 3) of rib `number`, moved from its brightest cortex to its middle."""
+    steps = np.linspace(-1, 1, 9)
+    in_oval = np.hypot(steps, steps[:, None]) < 1.1
+    points = smoothed(resample(points, 2.0), 1.5)
+    along = unit_vectors(np.gradient(smoothed(points, 3.0), axis=0))
+    normal = np.linalg.svd(points - points.mean(0), full_matrices=False)[2][2]
+    outward = unit_vectors(np.cross(along, normal))
+    axes = np.stack([outward, np.cross(along, outward)], 1)
+    axes *= np.reshape(HALF_WIDTHS_MM[min(number, 3) - 1], (2, 1))
+    shifts = np.stack(np.meshgrid(steps, steps, indexing="ij"), -1) @ axes[:, None]
+    # The neck touches its vertebra, which would draw it off.
+    freedom = np.interp(np.arange(len(points)), [6, 16], [0, 1])[:, None]
+    for _ in range(3):
+        values = values_at(bone, points[:, None, None] + shifts) * in_oval
+        # The middle of a silhouette, unlike a centroid, is not drawn to the thicker edge.
+        outlines = np.stack([values.max(2), values.max(1)], 1)
+        weights = (outlines / (0.3 * outlines.max(2, keepdims=True) + 30)).clip(0, 1) ** 2 + 0.01
+        moves = np.einsum("na,nax->nx", weights @ steps / weights.sum(2), axes)
+        points = points + freedom * ndimage.gaussian_filter1d(moves, 2.0, axis=0)
+    if number == 1:
+        points += (
+            freedom
+            * FIRST_MARROW_MM
+            * outward
+            * np.sign((outward * (points - points.mean(0))).sum())
+        )
     return smoothed(points, 2.5)
 
 
@@ -58,9 +77,14 @@ def smoothed(points: np.ndarray, sigma: float) -> np.ndarray:
 
 
 def follow(
-    gains: Volume, front: np.ndarray, starts: np.ndarray, sides: np.ndarray, courses: np.ndarray
+    gains: Volume,
+    front: np.ndarray,
+    starts: np.ndarray,
+    sides: np.ndarray,
+    courses: np.ndarray,
+    way: int = 1,
 ) -> tuple[list[np.ndarray], np.ndarray]:
-    """Follow a rib from each start, away from the spine, to where its bone ends.
+    """Follow a rib from each start to where its bone ends.
 
     Args:
         gains: What a step earns at each place, from `step_gains`.
@@ -68,6 +92,7 @@ def follow(
         starts: (n, 3) points on ribs.
         sides: (n,) 1 on the patient's left, and -1 on the right.
         courses: (n, m, 2) the headings and slopes to try first, in radians.
+        way: 1 to go away from the spine, or -1 to go backwards along the same courses.
 
     Returns:
         The points of each track, and the (n,) scores.
@@ -83,12 +108,14 @@ def follow(
     for step in range(1, MOST_STEPS + 1):
         if not len(alive):
             break
-        courses = (courses[:, :, None] + TURNS).reshape(len(alive), -1, 2).astype(np.float32)
+        turns = way * np.broadcast_to(TURNS, (*scores.shape, *TURNS.shape))
+        turns[..., 0] /= np.cos(courses[..., 1:]).clip(0.4)  # a steep rib swings round sooner
+        courses = (courses[:, :, None] + turns).reshape(len(alive), -1, 2).astype(np.float32)
         heading, slope = np.moveaxis(courses, -1, 0)
         level = STEP_MM * np.cos(slope)
         outward = level * np.cos(heading) * sides[alive, None]
         moves = np.stack([outward, level * np.sin(heading), STEP_MM * np.sin(slope)], -1)
-        points = np.repeat(points, len(TURNS), 1) + moves @ np.array([left, front, [0, 0, 1]])
+        points = np.repeat(points, len(TURNS), 1) + way * moves @ np.array([left, front, [0, 0, 1]])
         scores = (scores[:, :, None] - BEND_COSTS).reshape(len(alive), -1)
         scores += values_at(gains, points, NO_BONE) - _course_cost(heading, slope)
 
@@ -111,6 +138,12 @@ def follow(
     return tracks, best
 
 
+def course_of(direction: np.ndarray, front: np.ndarray, side: int) -> np.ndarray:
+    """The heading and slope in radians of a unit direction (3,) along a rib."""
+    heading = np.arctan2(direction @ front, side * direction @ np.cross([0, 0, 1], front))
+    return np.array([(heading + np.pi / 2) % (2 * np.pi) - np.pi / 2, np.arcsin(direction[2])])
+
+
 def _course_cost(heading: np.ndarray, slope: np.ndarray) -> np.ndarray:
     """The cost of a course that no rib takes. In front, it is cartilage that climbs."""
     steepest = np.interp(heading, np.radians([20, 90]), [SLOPES[1], np.radians(5)])
@@ -121,7 +154,7 @@ def _course_cost(heading: np.ndarray, slope: np.ndarray) -> np.ndarray:
 
 
 def _best_distinct(points: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """The (n, BEAM) best of each row's candidates, best first, and one at most from a small cell."""
+    """The (n, BEAM) best of each row's candidates, best first, and at most one a cell."""
     rows = np.arange(len(scores))[:, None]
     cells = np.floor(points / 1.5) @ [1e3, 1e7, 1e11]
     order = np.argsort(cells - cells[:, :1] - scores, axis=1)
