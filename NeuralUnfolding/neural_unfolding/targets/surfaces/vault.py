@@ -26,7 +26,9 @@ VAULT_VIEWS = {
     "front": (-BACK + 0.3 * TOP, -TOP),
     "back": (BACK - 0.1 * TOP, -TOP),
 }
-OVERLAP_DEGREES = 26.0  # the width of the band that two neighbouring views share
+# A view holds what lies less than this much farther from its centre than from any other view's. The
+# flat sides and top can reach farther than the pointed ends before they distort.
+OVERLAP_DEGREES = {"left": 36.0, "right": 36.0, "top": 36.0, "front": 14.0, "back": 14.0}
 # The vault ends this far below the cavity's centre: at the front, at the sides and at the back.
 FLOOR_DEGREES = (23.0, 34.0, 50.0)
 LEAST_ENCLOSURE = 0.45
@@ -38,6 +40,8 @@ DEPTHS_MM = np.arange(-9.0, 21.0, DEPTH_STEP_MM)  # outward from the wall
 EDGE_SHARE, EDGE_HU = 0.4, (130.0, 450.0)  # a table's face is at this share of the bone's peak
 MARROW_MM = 5.0  # a gap shorter than this lies inside the bone
 STRAY_MM = 2.5  # a ray that differs this much from its neighbours met something else
+MOST_BEND = 0.45  # half the thickness over the radius of curvature. At 1, the layers would cross.
+IRONING_ROUNDS = 40
 USUAL_THICKNESS_MM = 5.0  # where there is no bone to measure
 
 
@@ -105,7 +109,7 @@ def _own_part(view: str, directions: np.ndarray) -> np.ndarray:
     }
     backness = unit_vectors(directions[..., :2])[..., 1]
     floor = np.radians(np.interp(backness, (-1, 0, 1), FLOOR_DEGREES))
-    is_near = angles[view] < np.min(list(angles.values()), 0) + OVERLAP_DEGREES
+    is_near = angles[view] < np.min(list(angles.values()), 0) + OVERLAP_DEGREES[view]
     return is_near & (directions[..., 2] > -np.sin(floor))
 
 
@@ -143,6 +147,22 @@ def _filled(values: np.ndarray, weights: np.ndarray, usual: float) -> np.ndarray
     return result
 
 
+def _ironed(middle: np.ndarray, thickness: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Smooth a grid only where it bends too sharply for layers, as it does in the skull's base."""
+    grid = np.dstack([middle, thickness])
+    for _ in range(IRONING_ROUNDS):
+        tangents = np.gradient(grid[..., :3], axis=(0, 1))
+        turns = np.gradient(unit_vectors(np.cross(*tangents)), axis=(0, 1))
+        curvature = np.hypot(*np.linalg.norm(turns, axis=-1) / np.linalg.norm(tangents, axis=-1))
+        is_sharp = curvature * np.maximum(grid[..., 3], USUAL_THICKNESS_MM) / 2 > MOST_BEND
+        if not is_sharp.any():
+            break
+        share = ndimage.gaussian_filter(ndimage.maximum_filter(is_sharp, 3) * 1.0, 1.0)
+        beyond = np.pad(grid, ((1, 1), (1, 1), (0, 0)), "reflect", reflect_type="odd")
+        grid += share[..., None] * (ndimage.uniform_filter(beyond, (3, 3, 1))[1:-1, 1:-1] - grid)
+    return grid[..., :3], grid[..., 3]
+
+
 def _between_tables(scan: Volume, wall: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The middle (rows, columns, 3) and thickness of the bone along a grid's outward normals."""
     normals = unit_vectors(np.cross(*np.gradient(wall, axis=(0, 1))))
@@ -157,14 +177,14 @@ def _between_tables(scan: Volume, wall: np.ndarray) -> tuple[np.ndarray, np.ndar
         weights = np.where(found, 1 - ((face - typical) / STRAY_MM) ** 2, 0).clip(0) ** 2
         smooth.append(_filled(face, weights, usual))
     inner, outer = smooth
-    return wall + normals * (inner + outer)[..., None] / 2, np.maximum(outer - inner, 1.0)
+    return _ironed(wall + normals * (inner + outer)[..., None] / 2, np.maximum(outer - inner, 1.0))
 
 
 def vault_views(scan: Volume, cavity: Cavity) -> list[VaultView]:
     """One target for each of VAULT_VIEWS, from a CT and its cranial cavity."""
     views = []
     for view in VAULT_VIEWS:
-        reach = 1.8 * cavity.wall.radius + BORDER_MM
+        reach = 2 * cavity.wall.radius + BORDER_MM
         directions = _polar_map(cavity.wall, view_axes(view) @ cavity.axes, reach)
         own = _own_part(view, directions @ cavity.axes.T)
         border = ndimage.maximum_filter(own, 2 * round(BORDER_MM / STEP_MM) + 1)
