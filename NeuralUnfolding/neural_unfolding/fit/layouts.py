@@ -179,5 +179,5 @@ def flat_layouts(graph: Graph, is_rib_cage: bool) -> Generator[None, None, list[
 
 
 def settle(graph: Graph, starts: np.ndarray) -> Generator[None, None, list[Layout]]:
-    """Relax (layouts, n, 2) uv on a finer graph, and draw their links tight. Yields between steps."""
+    """Relax (layouts, n, 2) uv on a finer graph, with tight links. Yields between steps."""
     return StressMajorisation(graph, SETTLE_LINK_WEIGHT).flatten(starts, SETTLE_STEPS)

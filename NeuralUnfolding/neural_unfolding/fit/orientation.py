@@ -29,7 +29,7 @@ def image_directions(sheet: Sheet, uv: np.ndarray, unit: float = 1.0) -> np.ndar
     return np.linalg.lstsq(around - around.mean(0), points - points.mean(0), rcond=None)[0]
 
 
-def upright_rotation(sheet: Sheet, uv: np.ndarray) -> np.ndarray:
+def upright_rotation(sheet: Sheet, uv: np.ndarray, axial_cosine: float = 0.0) -> np.ndarray:
     """The 2x2 rotation or reflection that takes uv to a radiologist's view.
 
     That is from the front with the head up, from the feet with the front up, or from the left.
@@ -37,10 +37,11 @@ def upright_rotation(sheet: Sheet, uv: np.ndarray) -> np.ndarray:
     Args:
         sheet: In the fit's unit.
         uv: (n, 2) of the targets.
+        axial_cosine: A sheet that faces the feet less than this is never seen from them.
     """
     directions = image_directions(sheet, uv)
     facing = np.abs(np.cross(*directions))
-    view = "feet" if facing[2] > facing[1] else "front"
+    view = "feet" if facing[2] > max(facing[1], axial_cosine * np.linalg.norm(facing)) else "front"
     if facing[0] > SAGITTAL_COSINE * np.linalg.norm(facing):
         view = "left"
     left, _, right = np.linalg.svd(directions @ np.transpose(VIEWS[view]))

@@ -14,6 +14,7 @@ from vtkmodules.vtkCommonDataModel import vtkPolyData
 from neural_anatomy.core.polylines import resample, step_lengths
 from neural_anatomy.core.volume import MAX_POINTS
 from neural_anatomy.errors import InputError
+from neural_unfolding.targets.surfaces.models import is_surface_model, surface_model_targets
 from neural_unfolding.targets.target import MAX_TARGETS, Target
 
 RADIUS_ARRAYS = ("MaximumInscribedSphereRadius", "Radius")  # VMTK's, and its Slicer module's
@@ -25,14 +26,14 @@ def model_targets(model: vtkPolyData, name: str, to_lps: np.ndarray) -> list[Tar
     """Take a model's merged centerlines, or its points if it has nothing else.
 
     Args:
-        model: Lines or points in mm. A surface raises InputError.
+        model: Lines, points or a surface in mm, for which see `surface_model_targets`.
         name: Of the targets.
         to_lps: (3,) the sign that takes each of the model's axes to LPS.
     """
     if not model.GetNumberOfPoints():
         return []
-    if not model.GetNumberOfLines() and model.GetNumberOfPolys() + model.GetNumberOfStrips():
-        raise InputError(f"'{name}' is a surface, not a centerline.")
+    if is_surface_model(model):
+        return surface_model_targets(model, name, to_lps)[0]
     cloud = Target(name, vtk_to_numpy(model.GetPoints().GetData()) * to_lps, ordered=False)
     if not model.GetNumberOfLines():
         return [cloud]

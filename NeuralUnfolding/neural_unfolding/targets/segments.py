@@ -92,6 +92,17 @@ def _large_pieces(voxels: VoxelGraph, min_length: float) -> tuple[list[VoxelGrap
     return kept, len(pieces) - len(kept)
 
 
+def _surfaces(name: str, mask: Volume, structure: str) -> tuple[list[Target], list[str]] | None:
+    """The targets of a mask that is a skull or a plate, and notes. None if it is a tube."""
+    if structure == "vessel":
+        return None
+    from neural_unfolding.targets.surfaces import plates  # VTK is slow to load
+
+    if skull := plates.skull_targets(name, mask):
+        return skull
+    return plates.mask_plate_targets(name, _fill_cavities(mask), always=structure == "plate")
+
+
 def _names(name: str, count: int) -> list[str]:
     return [f"{name} ({number})" if number > 1 else name for number in range(1, count + 1)]
 
@@ -101,7 +112,7 @@ def centerlines_job(
     terms: Sequence[str] = (),
     settings: CenterlineSettings | None = None,
 ) -> Job[Centerlines]:
-    """Find named centerlines in segments, with progress after each.
+    """Find the named centerlines of segments, or the middles of plates, with progress after each.
 
     Args:
         segmentation: All segments.
@@ -125,12 +136,16 @@ def centerlines_job(
         if mask is None:
             empty.append(segment.name)
             continue
+        bone = settings.structure == "bone" or (settings.structure == "auto" and is_rib(segment))
+        if not bone and (found := _surfaces(segment.name, mask, settings.structure)):
+            targets += found[0]
+            notes += found[1]
+            continue
         if (count := np.count_nonzero(mask.voxels)) > MAX_VOXELS:
             raise InputError(
                 f"'{segment.name}' has {count} voxels, over the limit of {MAX_VOXELS} for a "
                 "centerline: crop it, or choose a segment that is long and thin."
             )
-        bone = settings.structure == "bone" or (settings.structure == "auto" and is_rib(segment))
         is_cut = None if bone else partial(_is_cut, segmentation, segment)
         voxels = voxel_graph(_fill_cavities(mask), is_cut)
         pieces, dropped = _large_pieces(voxels, settings.min_length)
@@ -156,7 +171,7 @@ def centerlines_job(
     join_touching([voxels for _, voxels, _ in vessels], [curves for *_, curves in vessels])
     for name, _, curves in vessels:
         targets += map(Target, _names(name, len(curves)), curves)
-    targets = [target for target in targets if target.length > 0]
+    targets = [target for target in targets if target.length > 0 or target.is_surface]
     if not targets:
         names = ", ".join(f"'{segment.name}'" for segment in segmentation.segments)
         raise InputError(f"There is no centerline in {names}: it is empty, or a single voxel.")
