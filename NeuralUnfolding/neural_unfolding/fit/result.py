@@ -9,6 +9,7 @@ import numpy as np
 from neural_anatomy.errors import InputError
 from neural_unfolding.fit.orientation import image_directions
 from neural_unfolding.fit.sheet import Sheet
+from neural_unfolding.fit.soundness import check_sound
 from neural_unfolding.settings import FitSettings
 from neural_unfolding.targets.surfaces.vault import VAULT_VIEWS, view_axes
 from neural_unfolding.targets.target import Target, extent, length_unit
@@ -86,7 +87,7 @@ class Fit:
             thickness = thickness and np.array(thickness, float).reshape(rows, columns)
             if stored.get("vault_view") not in (None, *VAULT_VIEWS):
                 raise ValueError("its view of the vault is unknown")
-            return cls(
+            fit = cls(
                 Sheet(coefficients, origin, float(stored["cell"]), thickness),
                 tuple(
                     Target(
@@ -106,8 +107,11 @@ class Fit:
                 stored["homes"] and np.array(stored["homes"], float).reshape(nodes, 2),
                 stored.get("vault_view"),
             )
-        except (KeyError, TypeError, ValueError) as error:
-            raise InputError(f"This is not a saved fit that can be read: {error}.") from error
+            check_sound(fit.sheet, fit.targets, fit.nodes, fit.uv, fit.rest_uv)
+        except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
+            cause = str(error).removesuffix(".")
+            raise InputError(f"This is not a saved fit that can be read: {cause}.") from error
+        return fit
 
 
 def can_resume(earlier: Fit, targets: Sequence[Target], settings: FitSettings) -> bool:
