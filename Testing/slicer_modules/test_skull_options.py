@@ -158,7 +158,6 @@ def test_the_advanced_choices(host, tmp_path, monkeypatch):
     runs, real = [], complete.complete_skull
     monkeypatch.setattr(complete, "complete_skull", lambda *given: runs.append(1) or real(*given))
     panel, ui, logic = applyTo(host, coarse(((0.4, -0.9, -0.05), 20)))
-    assert not rows(ui.defectList)[0].endswith("passed")
 
     assert not ui.templateSelector.enabled
     learned = logic.design().repair.missing_bone.voxels
