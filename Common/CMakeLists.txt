@@ -26,6 +26,7 @@ set(MODULE_PYTHON_SCRIPTS
   neural_anatomy/files/formats.py
   neural_anatomy/files/markups.py
   neural_anatomy/files/nifti.py
+  neural_anatomy/files/ply.py
   neural_anatomy/files/polydata.py
   neural_anatomy/files/quiet.py
   neural_anatomy/files/scan.py

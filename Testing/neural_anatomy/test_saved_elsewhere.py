@@ -7,6 +7,7 @@ import struct
 import numpy as np
 import pydicom
 import pytest
+import SimpleITK as sitk
 
 from neural_anatomy.core.hounsfield import check_hounsfield, shift_notes
 from neural_anatomy.core.volume import Volume
@@ -103,6 +104,8 @@ def test_a_zipped_series_with_repeats_and_other_files_is_read(tmp_path):
     files = write_series(tilted(), folder := tmp_path / "export")
     write_series(tilted(), folder / "again", kept=range(3, 9))  # with new UIDs
     (folder / "copy").write_bytes(files[0].read_bytes()[:-100])
+    (other,) = write_series(tilted(), folder / "other", 8, kept=[0])
+    other.write_bytes(other.read_bytes()[: other.read_bytes().index(b"\xe0\x7f\x10\0")])
     (folder / "viewer.bin").write_bytes(b"\x08\0\5\0CS\x7f\0" + bytes(range(9)))
     assert_same_patient(read_scan(folder), tilted())
     archive = shutil.make_archive(folder, "zip", folder)
@@ -125,6 +128,14 @@ def test_a_series_without_preambles_is_read(tmp_path, form):
     assert b"DICM" not in files[0].read_bytes()[:200]
     for path in (tmp_path, files[0]):
         assert_same_patient(read_scan(path), tilted())
+
+
+@pytest.mark.parametrize(("bits", "signed"), [(12, 0), (12, 1), (16, 1)])
+def test_plain_slices_are_read_as_gdcm_reads_them(tmp_path, bits, signed):
+    stored = {"BitsStored": bits, "HighBit": bits - 1, "PixelRepresentation": signed}
+    files = write_series(tilted(), tmp_path, **stored)
+    expected = np.concatenate([sitk.GetArrayFromImage(sitk.ReadImage(file)) for file in files])
+    np.testing.assert_array_equal(read_scan(tmp_path).voxels, expected)
 
 
 def test_a_series_knows_its_thickest_slices(tmp_path):

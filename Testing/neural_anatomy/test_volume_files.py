@@ -152,8 +152,9 @@ def test_what_is_assumed_of_an_nrrds_space_is_noted(tmp_path, space, unit, notes
         "space directions: (1,0,0) (0,1,0) (0,0,1)\n"
         f'space units: "{unit}" "{unit}" "{unit}"\n\n12345678'.encode()
     )
-    found = read_scan(tmp_path / "a.nrrd").notes
-    assert all(part in note for part, note in zip(notes, found, strict=True))
+    found = read_scan(tmp_path / "a.nrrd")
+    assert all(part in note for part, note in zip(notes, found.notes, strict=True))
+    assert found.spacing.tolist() == [10 if unit == "cm" else 1] * 3
 
 
 def test_a_huge_image_is_refused_from_its_header(tmp_path):

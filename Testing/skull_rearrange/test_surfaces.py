@@ -78,6 +78,17 @@ def test_an_obj_from_slicer_keeps_its_side(tmp_path):
     assert_is_shell(read(mirrored, tmp_path / "a.obj", header="3D Slicer output. SPACE=RAS"))
 
 
+@pytest.mark.parametrize("suffix", [".obj", ".ply"])
+def test_colours_are_passed_over_and_a_cut_file_is_refused(tmp_path, suffix):
+    coloured = shell()
+    coloured.visual.vertex_colors = 200, 100, 0, 255
+    assert_is_shell(read(coloured, path := tmp_path / f"a{suffix}"))
+    for kept in (-30_000, 90):
+        path.write_bytes(path.read_bytes()[:kept])
+        with pytest.raises(InputError):
+            read_skull(path)
+
+
 def test_triangle_strips_are_read(tmp_path):
     strips, writer = vtkStripper(), vtkPolyDataWriter()
     strips.SetInputData(Mesh(np.array(shell().vertices), np.array(shell().faces)).to_polydata())

@@ -12,6 +12,7 @@ from vtkmodules.vtkIOXML import vtkXMLPolyDataReader
 
 from neural_anatomy.errors import InputError
 from neural_anatomy.files.formats import head
+from neural_anatomy.files.ply import is_whole_ply
 
 READERS = {
     ".vtk": vtkPolyDataReader,
@@ -29,7 +30,11 @@ def read_polydata(path: Path) -> tuple[vtkPolyData, str]:
         The model as it is stored, and its coordinate system, "LPS" or "RAS". As in Slicer, that
         is LPS unless the file says otherwise.
     """
-    reader: Any = READERS[path.suffix.lower()]()
+    suffix = path.suffix.lower()
+    refusal = InputError(f"it is damaged, or is not a {path.suffix} model.")
+    if suffix == ".ply" and not is_whole_ply(path):
+        raise refusal
+    reader: Any = READERS[suffix]()
     reader.SetFileName(str(path))
     # VTK reports a damaged file only in its log, and returns what it could read.
     log, window = vtkStringOutputWindow(), vtkOutputWindow.GetInstance()
@@ -41,9 +46,17 @@ def read_polydata(path: Path) -> tuple[vtkPolyData, str]:
     finally:
         vtkOutputWindow.SetInstance(window)
         vtkLogger.SetStderrVerbosity(verbosity)
-    if log.GetOutput():
-        raise InputError(f"it is damaged, or is not a {path.suffix} model.")
-    model = reader.GetOutput()
+    model, said = reader.GetOutput(), log.GetOutput()
+    # The OBJ reader warns of each colour that follows a point.
+    if (said and (suffix != ".obj" or "ERROR" in said)) or not _has_its_points(model):
+        raise refusal
     space = model.GetFieldData().GetAbstractArray("SPACE")
     ras = b"SPACE=RAS" in head(path)[0] or (space and space.GetVariantValue(0).ToString() == "RAS")
     return model, "RAS" if ras else "LPS"
+
+
+def _has_its_points(model: vtkPolyData) -> bool:
+    """Whether every cell's points exist. VTK's filters crash otherwise."""
+    cells = (model.GetVerts(), model.GetLines(), model.GetPolys(), model.GetStrips())
+    spans = [each.GetConnectivityArray().GetRange() for each in cells if each.GetNumberOfCells()]
+    return all(first >= 0 and last < model.GetNumberOfPoints() for first, last in spans)

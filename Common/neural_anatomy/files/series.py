@@ -1,8 +1,9 @@
-"""A DICOM series to a volume. pydicom reads the geometry, and SimpleITK decodes the pixels.
+"""A DICOM series to a volume. pydicom reads the geometry, and SimpleITK decodes all but plain CT.
 
 ITK's own series reader is not used: it puts tilted and uneven slices on an upright, even grid.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -35,6 +36,10 @@ MOST_STRAYS = 3  # reference pictures that scanners put across a series
 # Slices are missing where a step is this many times those around it, and they do not meet.
 MISSING_STEP_RATIO = 1.5
 NOT_SCANS = ("SEG", "RTDOSE", "RTIMAGE")
+PIXEL_DATA_STARTS = {  # its tag, and then its type where that is stated
+    pydicom.uid.ImplicitVRLittleEndian: b"\xe0\x7f\x10\0",
+    pydicom.uid.ExplicitVRLittleEndian: b"\xe0\x7f\x10\0OW\0\0",
+}
 END_OF_FRAGMENTS = b"\xfe\xff\xdd\xe0\0\0\0\0"
 
 
@@ -69,7 +74,7 @@ def read_series(path: Path, choice: str = "") -> Scan:
         with unzipped(path) as folder:
             return read_series(folder, choice)
     with parsing(f"One file in {path}"):
-        series = _choose(_find(path), choice, path)
+        series = _find(path, choice)
         slices, notes = _one_stack(_without_repeats(series), path)
     first, last = slices[0], slices[-1]
     depths = np.array([one.corner for one in slices]) @ first.normal
@@ -107,22 +112,35 @@ def series_files(path: Path) -> list[DicomFile]:
     return [file for file in dicom_files(path.parent, "*") if series_of(file.header) == own]
 
 
-def _find(path: Path) -> list[list[Slice]]:
-    """Each series of several slices. Of a file's copies the longest counts."""
-    files = series_files(path)
+def _find(path: Path, choice: str) -> list[Slice]:
+    """The chosen series. Of a file's copies the longest counts."""
+    files, damaged = series_files(path), []
     grouped: dict[tuple[str, ...], dict[tuple, Slice]] = defaultdict(dict)
     for file in sorted(files, key=lambda file: -file.pixel_bytes):
-        image = file.header.get("SOPInstanceUID") or file.path
-        for one in slices_of(file):
-            grouped[series_of(file.header)].setdefault((str(image), one.frame, *one.corner), one)
+        image, own = str(file.header.get("SOPInstanceUID") or file.path), series_of(file.header)
+        try:
+            for one in slices_of(file):
+                grouped[own].setdefault((image, one.frame, *one.corner), one)
+        except InputError as error:
+            if not file.header.get("SeriesInstanceUID"):
+                raise
+            damaged.append((own, error))
     found = [list(series.values()) for series in grouped.values() if len(series) > 1]
     if not found:
+        if damaged:
+            raise damaged[0][1]
         refuse_contours(files, path)
-        hint = "" if files else " For an image file within it, name that file, unpacked."
+        hint = "" if files else " Unpack any archive within it, or name one image file."
         raise InputError(
             f"{path} holds no DICOM series of several slices with their positions.{hint}"
         )
-    return sorted(found, key=lambda series: min(one.file for one in series))
+    found.sort(key=lambda series: min(one.file for one in series))
+    chosen = _choose(found, choice, path)
+    uid = series_of(chosen[0].header)[0]
+    for own, damage in damaged:  # in another series it does no harm, but a cut may end its UID
+        if uid.startswith(own[0]):
+            raise damage
+    return chosen
 
 
 def _without_repeats(series: Sequence[Slice]) -> list[Slice]:
@@ -280,6 +298,8 @@ def _frames(one: Slice) -> np.ndarray:
         whole = one.pixel_bytes >= expected or _is_deflated(header)
     if not whole:
         raise InputError(f"{one.file} is truncated.")
+    if frames == 1 and (plain := _plain_ct(one)) is not None:
+        return plain
     try:
         with held_stderr() as decoder_log:
             image = sitk.ReadImage(str(one.file), imageIO="GDCMImageIO")
@@ -291,6 +311,26 @@ def _frames(one: Slice) -> np.ndarray:
     if image.GetSize()[::-1] != (frames, *one.shape):
         raise InputError(f"The pixels of {one.file} do not have the size that its header gives.")
     return shared_array(image)
+
+
+def _plain_ct(one: Slice) -> np.ndarray | None:
+    """The usual uncompressed CT slice, in a third of GDCM's time. Any other gives None."""
+    header, (slope, intercept) = one.header, one.rescale
+    start = PIXEL_DATA_STARTS.get(header.file_meta.get("TransferSyntaxUID"))
+    spare_bits = 16 - header.get("BitsStored", 0)
+    stated = [header.get(key) for key in ("Modality", "BitsAllocated", "HighBit")]
+    if not start or stated != ["CT", 16, 15 - spare_bits] or slope != 1 or intercept % 1:
+        return None
+    count = math.prod(one.shape)
+    with one.file.open("rb") as stream:
+        stream.seek(-one.pixel_bytes, 2)
+        if stream.read(len(start) + 4) != start + (2 * count).to_bytes(4, "little"):
+            return None
+        stored = np.fromfile(stream, "<i2" if header.PixelRepresentation else "<u2", count)
+    stored = stored << spare_bits >> spare_bits  # those bits may hold an overlay
+    if not -(2**15) <= stored.min() + intercept <= stored.max() + intercept < 2**15:
+        return None
+    return (stored + np.int32(intercept)).astype(np.int16).reshape(1, *one.shape)
 
 
 def _interpolated(voxels: np.ndarray, indices: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Image files (NRRD, NIfTI, MetaImage) to volumes and back, and any scan to a volume."""
 
 import gzip
+import math
 import os
 import re
 import zlib
@@ -14,13 +15,22 @@ import SimpleITK as sitk
 from neural_anatomy.core.volume import Volume, check_grid, check_scan
 from neural_anatomy.errors import InputError, check_name
 from neural_anatomy.files import damage, formats, nifti
+from neural_anatomy.files.markups import TO_MM
 from neural_anatomy.files.quiet import held_stderr
 from neural_anatomy.files.scan import Scan, check_size
 
 NIFTI = "NiftiImageIO"
 READERS = (NIFTI, "NrrdImageIO", "MetaImageIO")  # ITK's others guess, or read a cut file as whole
 META_AXES = {"transformmatrix", "orientation", "rotation"}
+NRRD_TO_MM = TO_MM | {
+    "millimeters": 1.0,
+    "millimeter": 1.0,
+    "microns": 1e-3,
+    "micron": 1e-3,
+    "µm": 1e-3,
+}
 NRRD_PATIENT = re.compile(r"[lr][ap]s|.*superior", re.IGNORECASE)  # unlike scanner-xyz
+MOST_PACKING = 1100  # gzip cannot shrink data by more
 ALLOW_SHEAR = "ITK_NIFTI_SFORM_PERMISSIVE"
 UNORIENTED = "The file does not store its orientation: check left and right against the patient."
 
@@ -85,6 +95,8 @@ def read_volume(path: str | Path) -> Scan:
         if reader.GetDimension() != 3:
             raise InputError(f"{path} is a {reader.GetDimension()}D image, not a 3D volume.")
         check_size((*reader.GetSize(), reader.GetNumberOfComponents()), path)
+        if ".nii" in path.name and math.prod(reader.GetSize()) > MOST_PACKING * path.stat().st_size:
+            raise EOFError  # before ITK makes up gigabytes
         image = reader.Execute()
         voxels = shared_array(image)
         ijk_to_lps = np.eye(4)
@@ -93,7 +105,7 @@ def read_volume(path: str | Path) -> Scan:
         check_grid(ijk_to_lps, path)
         if reader.GetImageIO() != NIFTI:
             damage.check_text_format(path, voxels)
-            return Scan(voxels, ijk_to_lps, _text_notes(path))
+            return _in_millimetres(voxels, ijk_to_lps, path)
         damage.check_nifti(path, reader, voxels)
         header = nifti.Header(path)
         notes, forms = nifti.placement_notes(header, ijk_to_lps), header.forms()
@@ -102,14 +114,17 @@ def read_volume(path: str | Path) -> Scan:
     return Scan(voxels, ijk_to_lps, tuple(notes) if forms else (*notes, UNORIENTED))
 
 
-def _text_notes(path: Path) -> tuple[str, ...]:
-    """The sentences that tell the user what had to be assumed about NRRD or MetaImage."""
+def _in_millimetres(voxels: np.ndarray, ijk_to_lps: np.ndarray, path: Path) -> Scan:
+    """An NRRD or MetaImage scan, with notes on what was assumed. ITK ignores NRRD's units."""
     fields = damage.text_header(path)[0]
     placed = bool(NRRD_PATIENT.match(fields.get("space", "")) or META_AXES.intersection(fields))
     notes = [] if placed else [UNORIENTED]
-    if units := set(re.findall(r'"([^" ]+)"', fields.get("space units", ""))) - {"mm"}:
-        notes.append(f"The file's unit '{min(units)}' was read as a millimetre: check the sizes.")
-    return tuple(notes)
+    units = set(re.findall(r'"([^" ]+)"', fields.get("space units", "").lower())) or {"mm"}
+    if len(units) > 1 or (unit := units.pop()) not in NRRD_TO_MM:
+        raise InputError(f"{path} has the space units {fields['space units']}: save it in mm.")
+    if (to_mm := NRRD_TO_MM[unit]) != 1:
+        notes.append(f"The file's unit '{unit}' was converted to millimetres.")
+    return Scan(voxels, np.diag([to_mm, to_mm, to_mm, 1]) @ ijk_to_lps, tuple(notes))
 
 
 def _is_dicom(path: Path) -> bool:

@@ -48,10 +48,8 @@ def _surface(path: Path) -> Scan:
 
     model, system = read_polydata(path)
     mesh = triangles_of(model)
-    if not len(mesh.triangles) or not 0 <= mesh.triangles.min() <= mesh.triangles.max() < len(
-        mesh.vertices
-    ):
-        raise InputError("it is damaged, or holds no surface.")
+    if not len(mesh.triangles):
+        raise InputError("it holds no surface.")
     check_points(mesh.vertices, "it")
     check_span(mesh)
     mesh, notes = closed(Mesh(mesh.vertices * TO_LPS[system], mesh.triangles))
