@@ -20,6 +20,7 @@ set(MODULE_PYTHON_SCRIPTS
   neural_unfolding/files/vault_picture.py
   neural_unfolding/fit/__init__.py
   neural_unfolding/fit/ends.py
+  neural_unfolding/fit/extrusion.py
   neural_unfolding/fit/fast/__init__.py
   neural_unfolding/fit/fast/attraction.py
   neural_unfolding/fit/fast/banded.py
@@ -71,6 +72,7 @@ set(MODULE_PYTHON_SCRIPTS
   neural_unfolding/quality/continuing.py
   neural_unfolding/quality/coverage.py
   neural_unfolding/quality/marks.py
+  neural_unfolding/quality/parted.py
   neural_unfolding/quality/registration.py
   neural_unfolding/quality/review.py
   neural_unfolding/quality/signs.py
@@ -106,6 +108,7 @@ set(MODULE_PYTHON_SCRIPTS
   neural_unfolding/targets/centerlines/ribs.py
   neural_unfolding/targets/centerlines/rings.py
   neural_unfolding/targets/centerlines/skeleton.py
+  neural_unfolding/targets/centerlines/spine.py
   neural_unfolding/targets/centerlines/tracing.py
   neural_unfolding/targets/centerlines/vessels.py
   neural_unfolding/targets/centerlines/voxels.py

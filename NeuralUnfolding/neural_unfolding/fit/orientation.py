@@ -2,10 +2,12 @@
 
 import numpy as np
 
+from neural_anatomy.core.polylines import unit_vectors
 from neural_unfolding.fit.sheet import Sheet
 
 LEFT, BACK, HEAD = np.eye(3)
 SAGITTAL_COSINE = 0.85  # only a sheet that faces sideways this much gives up right-on-the-left
+VIEW_COSINE = 0.55  # a sheet that faces a view less than this is not seen from there
 DIRECTION_REACH_UNITS = 5.0  # this far beside the targets counts too, so a straight one has a plane
 # The patient's directions down and across the image, in each standard view.
 VIEWS = {"front": (-HEAD, LEFT), "feet": (BACK, LEFT), "left": (-HEAD, BACK)}
@@ -62,3 +64,15 @@ def edge_letters(directions: np.ndarray) -> dict[str, str]:
 
     down, right = directions
     return {"top": name(-down), "bottom": name(down), "left": name(-right), "right": name(right)}
+
+
+def unmet_view(directions: np.ndarray, view: str) -> str | None:
+    """A warning if a sheet with these (2, 3) `image_directions` does not face one of VIEWS."""
+    facing = np.abs(unit_vectors(np.cross(*directions)))
+    cosines = {name: facing @ np.abs(np.cross(*axes)) for name, axes in VIEWS.items()}
+    if view not in VIEWS or cosines[view] > VIEW_COSINE:
+        return None
+    return (
+        f"The sheet cannot be seen from the {view}, since it faces the "
+        f"{max(cosines, key=cosines.__getitem__)}: go by the letters at its edges."
+    )

@@ -12,7 +12,7 @@ from neural_unfolding.fit.sheet import Sheet
 from neural_unfolding.fit.soundness import check_sound
 from neural_unfolding.settings import FitSettings
 from neural_unfolding.targets.surfaces.vault import VAULT_VIEWS, view_axes
-from neural_unfolding.targets.target import Target, extent, length_unit
+from neural_unfolding.targets.target import SPINE_NAME, Target, extent, length_unit
 
 FORMAT = "neural-unfolding-fit"
 FORMAT_VERSION = 1
@@ -32,6 +32,12 @@ class Fit:
     # (all nodes, 2): the uv before any setting was changed, to which nodes return. None is `uv`.
     rest_uv: np.ndarray | None = None
     vault_view: str | None = None  # a key of VAULT_VIEWS. Such a sheet is never turned.
+    is_free_to_turn: bool = False  # about a lone upright curve, so that any side can be shown
+
+    @property
+    def is_lone_spine(self) -> bool:
+        """Whether the sheet follows a spine and nothing else."""
+        return self.is_free_to_turn and self.targets[0].name == SPINE_NAME
 
     @property
     def directions(self) -> np.ndarray:
@@ -52,6 +58,7 @@ class Fit:
             "settings": asdict(self.settings),
             "device": self.device,
             "homes": None if self.rest_uv is None else self.rest_uv.tolist(),
+            **({"free_to_turn": True} if self.is_free_to_turn else {}),
             "origin": self.sheet.origin.tolist(),
             "cell": float(self.sheet.cell),
             "coefficients": self.sheet.coefficients.tolist(),
@@ -106,6 +113,7 @@ class Fit:
                 stored["device"],
                 stored["homes"] and np.array(stored["homes"], float).reshape(nodes, 2),
                 stored.get("vault_view"),
+                stored.get("free_to_turn") is True,
             )
             check_sound(fit.sheet, fit.targets, fit.nodes, fit.uv, fit.rest_uv)
         except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:

@@ -15,11 +15,13 @@ from neural_anatomy.progress import Job, Progress
 from neural_unfolding.reading_settings import CenterlineSettings
 from neural_unfolding.targets.centerlines.bones import bone_curve, is_partly_missed, join_fragments
 from neural_unfolding.targets.centerlines.ribs import is_bulky, is_rib, name_ribs
+from neural_unfolding.targets.centerlines.spine import find_spine
 from neural_unfolding.targets.centerlines.vessels import join_touching, vessel_curves
 from neural_unfolding.targets.centerlines.voxels import VoxelGraph, voxel_graph
 from neural_unfolding.targets.target import MAX_TARGETS, Target
 
 RIBS_NAMED = "The ribs are named from their label values and from where they lie."
+SPINE_FOUND = "The vertebrae give one curve, through the centres of their bodies."
 MAX_VOXELS = 2_000_000  # about 3 GB
 SPECK_VOXELS = 5  # a loose piece shorter than this many voxels has no direction
 ONE_BONE_GAP_MM = 50.0
@@ -58,6 +60,8 @@ def choose_segments(
         notes.append("Only the ribs were taken: choose segments to take others.")
     if ribs or len(named.segments) == 1:
         return Segmentation(named.layers, ribs or named.segments), notes
+    if (spine := find_spine(named)) and len(spine[1]) == len(named.segments):
+        return named, notes
     has_organ = any(map(is_bulky, filter(None, map(named.cropped_mask, named.segments))))
     return Segmentation(named.layers, () if has_organ else named.segments), notes
 
@@ -130,8 +134,14 @@ def centerlines_job(
     targets: list[Target] = []
     vessels: list[tuple[str, VoxelGraph, list[np.ndarray]]] = []
     empty, specks = [], 0
+    vertebrae: list[Segment] = []
+    if settings.structure in ("auto", "bone") and (spine := find_spine(segmentation)):
+        targets, vertebrae = [spine[0]], spine[1]
+        notes.append(SPINE_FOUND)
     for index, segment in enumerate(segmentation.segments):
         yield Progress("Finding centerlines", index / len(segmentation.segments))
+        if segment in vertebrae:
+            continue
         mask = segmentation.cropped_mask(segment)
         if mask is None:
             empty.append(segment.name)

@@ -17,6 +17,7 @@ MAX_LENGTH_UNITS = 100_000
 MAX_EXTENT_MM = 2500.0
 MIN_EXTENT_MM = 0.1
 HUMAN_EXTENT_MM = 30.0  # lengths in the fit shrink with anatomy smaller than this
+SPINE_NAME = "Spine"
 JUNCTION_UNITS = 1.5  # a curve that ends this close to another branches from it
 
 

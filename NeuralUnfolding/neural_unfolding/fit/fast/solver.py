@@ -2,11 +2,13 @@
 
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 import torch
 
 from neural_anatomy.core.volume import Volume
+from neural_unfolding.fit.extrusion import extruded, is_lone_upright_curve
 from neural_unfolding.fit.fast.attraction import (
     end_attractions,
     image_attractions,
@@ -19,9 +21,7 @@ from neural_unfolding.fit.graph import FIT_NODES, Graph, build_graphs, radius_ra
 from neural_unfolding.fit.image_loss import ImageLossSamples
 from neural_unfolding.fit.initial_projections import nearest_plane
 from neural_unfolding.fit.layouts import flat_layouts, settle
-from neural_unfolding.fit.orientation import (
-    upright_rotation,
-)
+from neural_unfolding.fit.orientation import BACK, upright_rotation
 from neural_unfolding.fit.result import Fit
 from neural_unfolding.fit.sheet import Sheet, grid_around
 from neural_unfolding.settings import FitSettings
@@ -110,7 +110,7 @@ class FastSolver:
         """The sheet so far, in mm, or None while layouts are still being tried."""
         if self.level is None:
             return None
-        return Fit(
+        fit = Fit(
             self.level.sheet.scaled(self.unit, self.centre),
             self.targets,
             self.graph.split(self.graph.points * self.unit + self.centre),
@@ -119,6 +119,8 @@ class FastSolver:
             self.device.type,
             self.rest_uv,
         )
+        fit = replace(fit, is_free_to_turn=is_lone_upright_curve(fit))
+        return extruded(fit, BACK) if fit.is_lone_spine else fit
 
     def start(self) -> Iterator[None]:
         """Fit a new sheet: bend it to the best layout, and refine it. Yields at each step."""
