@@ -96,10 +96,12 @@ def with_further_sheets(
     first: Unfolding, fits: Sequence[Fit], volume: Volume, view: str
 ) -> Unfolding:
     """Add sheets to the `first` one and its further ones, read out as that was."""
-    further = (
-        _read_out_sheet(turn_to(fit, view), volume, first.settings, first.appearances(fit.targets))
-        for fit in fits
-    )
+    further = []
+    for fit in fits:
+        # Curves were judged all together on the first sheet, where a few alone could mislead.
+        is_surface = fit.targets[0].is_surface
+        seen = survey(volume, fit.targets) if is_surface else first.appearances(fit.targets)
+        further.append(_read_out_sheet(turn_to(fit, view), volume, first.settings, seen))
     return replace(first, further=(*first.further, *further))
 
 

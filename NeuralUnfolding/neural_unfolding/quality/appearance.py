@@ -4,12 +4,14 @@ A curve is on a structure where a ring around it is brighter, or darker, than a 
 in nearly all directions. That holds for vessels, ribs, airways and glands, in any modality.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage
+from scipy.spatial import cKDTree
 
+from neural_anatomy.core.hounsfield import is_ct
 from neural_anatomy.core.lookup import sample
 from neural_anatomy.core.polylines import arc_lengths
 from neural_anatomy.core.volume import Volume
@@ -26,12 +28,18 @@ SMOOTHING_UNITS = 15.0  # along the curve, so that noise and chance do not pass 
 # Enclosure, the share of directions in which a curve stands out, is 0.8 to 1 on anatomy. Beside
 # it, it is up to 0.7 in a scan and near 0 in a mask. One curve scatters more than all together.
 LEAST_ENCLOSURE, LEAST_OWN_ENCLOSURE = 0.74, 0.55
+LEAST_GAIN = 0.12  # curves are also astray if one of these shifts raises their enclosure so much
+SHIFT_UNITS, LEAST_SHIFT_UNITS = np.mgrid[-12:13:3, -12:13:3, -12:13:3].reshape(3, -1).T, 5.0
+NORMAL_POINTS = 12  # a surface's normal is that of so many neighbouring points
+PROFILE_UNITS = 16  # how far to each side of a surface its bone is looked for
+PLATE_HU = 200  # bone stands out from both ends of that profile by this much
+LEAST_PLATE_SHARE, LEAST_WITHIN = 0.5, 0.75  # shares of its points, and of those with bone
 JUDGED_UNITS = 10.0  # a shorter curve is not judged alone
 
 
 @dataclass(frozen=True, eq=False)
 class Appearance:
-    """The structure around one curve, at n evenly spaced sections along it."""
+    """The structure around one target, at n even sections of a curve or points of a plate."""
 
     polarity: int  # 1 if it is brighter than what is around it, and -1 if darker
     enclosure: np.ndarray  # (n,) 0 to 1, and NaN outside the scan or across a bridged gap
@@ -59,7 +67,9 @@ def is_featureless(volume: Volume) -> bool:
     return bool(max(bends) <= SMOOTH_SHARE * np.ptp(voxels))
 
 
-def _appearance(volume: Volume, curve: Target, spacing: float, unit: float) -> Appearance | None:
+def _curve_appearance(
+    volume: Volume, curve: Target, spacing: float, unit: float
+) -> Appearance | None:
     points = curve.samples(spacing)
     values, inside = sample(volume, rings_around(points, unit * RING_UNITS), "linear")
     values = np.where(inside, values, values[:, :1].mean(2, keepdims=True))
@@ -98,27 +108,81 @@ def _appearance(volume: Volume, curve: Target, spacing: float, unit: float) -> A
     return max(map(seen_with, (1, -1)), key=lambda each: np.nanmean(each.enclosure))
 
 
+def _plate_appearance(volume: Volume, surface: Target, unit: float) -> Appearance | None:
+    """Whether a surface runs through a plate of bone in a CT, or beside it. None if it has none.
+
+    Only points with bone near them along the normal count, since a surface may span a defect.
+    """
+    if len(surface.points) < NORMAL_POINTS or not is_ct(volume):
+        return None
+    points = surface.points[:: len(surface.points) // MAX_SECTIONS + 1]
+    around = surface.points[cKDTree(surface.points).query(points, NORMAL_POINTS)[1]]
+    normals = np.linalg.svd(around - around.mean(1, keepdims=True))[2][:, 2]
+    depths = unit * np.arange(-PROFILE_UNITS, PROFILE_UNITS + 1)
+    values = sample(volume, points[:, None] + depths[:, None] * normals[:, None], "linear")[0]
+    background = values[:, [0, -1]].max(1).clip(0)  # air beside the scalp must not count
+    rise = values - background[:, None]
+    sides = np.array([rise[:, depths <= unit].max(1), rise[:, depths >= -unit].max(1)])
+    has_bone = sides.max(0) > PLATE_HU
+    if has_bone.mean() < LEAST_PLATE_SHARE:
+        return None
+    within = np.where(has_bone, sides.min(0) > sides.max(0) / 4, np.nan)
+    return Appearance(1, within, background, sides.max(0), np.nanmean(within) < LEAST_WITHIN)
+
+
+def _enclosure(appearances: Iterable[Appearance | None]) -> float:
+    """The mean enclosure of several curves, by length."""
+    known = [each.enclosure for each in appearances if each]
+    return float(np.nanmean(np.concatenate(known))) if known else 0.0
+
+
+def _enclosure_nearby(volume: Volume, curves: list[Target], spacing: float, unit: float) -> float:
+    """The curves' enclosure when they are shifted to the brightest or the darkest place nearby."""
+    points = np.concatenate([curve.samples(2 * spacing) for curve in curves])
+    values = sample(volume, points + unit * SHIFT_UNITS[:, None], "linear")[0]
+    totals = values.clip(*np.percentile(values, (3, 97))).sum(1)
+    shifts = unit * SHIFT_UNITS[[totals.argmax(), totals.argmin()]]
+    moved = (
+        [Target(c.name, c.points + s, bridged=c.bridged) for c in curves]
+        for s in shifts
+        if np.linalg.norm(s) > LEAST_SHIFT_UNITS * unit
+    )
+    return max(
+        (_enclosure(_curve_appearance(volume, c, spacing, unit) for c in each) for each in moved),
+        default=0.0,
+    )
+
+
 def survey(volume: Volume, targets: Sequence[Target]) -> list[Appearance | None]:
     """Look at the scan around each curve, and decide which curves lie on no structure.
 
-    If the curves together stand out too little, as on a shifted scan or another patient's, all of
-    them are astray: one that meets a structure then does so by chance.
+    If the curves together stand out too little, or far better a little way off, the scan is shifted
+    or another patient's. All are then astray, since one that meets a structure does so by chance.
 
     Args:
         volume: The scan.
         targets: In LPS mm.
 
     Returns:
-        For each target its appearance, or None where the scan cannot tell: for points, surfaces,
-        curves outside it, and where it has no edge.
+        For each target its appearance, or None where the scan cannot tell: for points, curves
+        outside it or where it has no edge, and surfaces that are not bone in a CT.
     """
     unit = length_unit(targets)
     spacing = max(unit, sum(target.length for target in targets) / MAX_SECTIONS)
-    found = [_appearance(volume, t, spacing, unit) if t.is_curve else None for t in targets]
-    known = [(target, each) for target, each in zip(targets, found, strict=True) if each]
+    found = [
+        _curve_appearance(volume, target, spacing, unit)
+        if target.is_curve
+        else (_plate_appearance(volume, target, unit) if target.is_surface else None)
+        for target in targets
+    ]
+    known = [(t, each) for t, each in zip(targets, found, strict=True) if each and t.is_curve]
     if not known:
         return found
-    misplaced = np.nanmean(np.concatenate([each.enclosure for _, each in known])) < LEAST_ENCLOSURE
+    overall = _enclosure(each for _, each in known)
+    misplaced = overall < LEAST_ENCLOSURE or (
+        overall < 1 - LEAST_GAIN
+        and _enclosure_nearby(volume, [t for t, _ in known], spacing, unit) > overall + LEAST_GAIN
+    )
     astray = {
         each
         for target, each in known
@@ -130,4 +194,4 @@ def survey(volume: Volume, targets: Sequence[Target]) -> list[Appearance | None]
     }
     if astray and is_featureless(volume):
         return [None] * len(targets)
-    return [each and replace(each, astray=each in astray) for each in found]
+    return [each and (replace(each, astray=True) if each in astray else each) for each in found]

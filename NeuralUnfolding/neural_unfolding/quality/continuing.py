@@ -34,12 +34,13 @@ MAX_TIPS = 150
 EDGE_SHARES = (0.25, 0.6)  # ends are looked for at two levels, for faint vessels and bright ones
 LEAST_SHARE = 0.35  # a fainter end does not catch the eye
 BONE_SHARE = 1.6
+LEAST_TEXTURES = 5.0  # an end stands out by this many median deviations of what is around it
 LENGTH_UNITS = np.arange(2.0, 50.0)  # how far back from a tip a tube is looked for
 LEAST_SLENDERNESS = 1.1  # an end is this many times as long as it is wide,
 LOOSE_SLENDERNESS, LOOSE_UNITS = 5.0, 10.0  # or this, and this long, if no curve joins it
 ONWARD_UNITS = 4.0  # a vessel goes on if it reaches this far beyond its own width
-PATCH_STEPS = 14  # from the middle of the patch in which it is followed, to its edge
-MOST_TUBE_SHARE = 0.12  # of that patch. What fills more is an organ or a plate of bone.
+PATCH = np.moveaxis(np.mgrid[-10:14, -13:14, -13:14], 0, -1) / 13  # where it is followed
+MOST_TUBE_SHARE = 0.14  # of that patch. What fills more is an organ or a plate of bone.
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,8 @@ class End:
 
 
 def _lumen(traces: Sequence[Trace], volume: Volume) -> Lumen | None:
-    vessels = [trace for trace in traces if not BONE_NAME.search(trace.target.name)]
+    vessels = [trace for trace in traces if trace.target.is_curve]
+    vessels = [trace for trace in vessels if not BONE_NAME.search(trace.target.name)]
     seen = [t.appearance for t in vessels if t.appearance and t.appearance.is_clear]
     if not seen or len(vessels) < len(traces) / 2:
         return None
@@ -141,13 +143,14 @@ def _edge_level(end: End, fit: Fit, volume: Volume, lumen: Lumen) -> float | Non
     A threshold alone also gives ends on the rims of organs, and where a vessel only dims.
     """
     unit = length_unit(fit.targets)
-    beyond = end.tip + unit * np.arange(4)[:, None] * end.heading
+    beyond = end.tip + unit * np.arange(0, 3, 0.5)[:, None] * end.heading
     points = fit.sheet.points(np.r_[np.linspace(end.base, end.head, 4), beyond])
     values = lumen.read(volume, points)
     radius = np.array([end.width + unit + volume.spacing.max() / 2])
-    around = np.percentile(lumen.read(volume, rings_around(points[:4], radius)[:2]), 80)
-    own, edge = values[:4].max(), (values[:4].max() + around) / 2
-    is_clear = own - around > LEAST_SHARE * lumen.contrast
+    rings = lumen.read(volume, rings_around(points[:4], radius)[:2])
+    own, around = values[:4].max(), np.percentile(rings, 70)
+    edge, texture = around + (own - around) / 3, np.median(np.abs(rings - np.median(rings)))
+    is_clear = own - around > max(LEAST_SHARE * lumen.contrast, LEAST_TEXTURES * texture)
     return float(edge) if is_clear and values[4:].min() < edge else None
 
 
@@ -158,15 +161,20 @@ def _goes_on(end: End, fit: Fit, volume: Volume, lumen: Lumen, on_curve: bool) -
     point, *tangents = fit.sheet.frames(end.head[None])[0]
     ahead, normal = unit_vectors(np.array([end.heading @ tangents, np.cross(*tangents)]))
     reach = end.width + ONWARD_UNITS * length_unit(fit.targets) + volume.spacing.max() / 2
-    behind = round(PATCH_STEPS * end.width / 2 / reach)
-    across = slice(-PATCH_STEPS, PATCH_STEPS + 1)
-    steps = np.moveaxis(np.mgrid[-behind : PATCH_STEPS + 1, across, across], 0, -1)
-    axes = np.array([ahead, normal, np.cross(ahead, normal)]) * reach / PATCH_STEPS
-    values, radii = lumen.read(volume, point + steps @ axes), np.linalg.norm(steps, axis=-1)
-    pieces = ndimage.label(lumen.holds(values, edge) & (radii <= PATCH_STEPS))[0]
-    at_head = pieces[behind][radii[behind] <= behind + 0.5]
+    axes = np.array([ahead, normal, np.cross(ahead, normal)])
+    offsets = PATCH * reach
+    forward, deep, radii = (
+        offsets[..., 0],
+        np.abs(offsets[..., 1]),
+        np.linalg.norm(offsets, axis=-1),
+    )
+    # The vessel came along the sheet. A wedge about that is left out, and it may turn back beside.
+    is_open = (radii <= reach) & (-forward <= np.maximum(deep, end.width / 2))
+    values = lumen.read(volume, point + offsets @ axes)
+    pieces = ndimage.label(lumen.holds(values, edge) & is_open)[0]
+    at_head = pieces[radii <= max(end.width / 2, reach / 20)]
     own = np.isin(pieces, at_head[at_head > 0])
-    onward = own & (radii > PATCH_STEPS - 1) & (steps[..., 0] >= 0)
+    onward = own & (radii > 0.92 * reach) & (-forward <= deep)
     return bool(onward.any() and (on_curve or own.mean() < MOST_TUBE_SHARE))
 
 
@@ -200,7 +208,7 @@ def find_continuing(
     masks = (lumen.holds(values, lumen.background + s * lumen.contrast) for s in EDGE_SHARES)
     for end in (end for mask in masks for end in _ends(mask, grid, curves, unit)):
         gap, nearest = tree.query(end.head)
-        uv = end.tip + 2 * unit * end.heading
+        uv = end.tip + 2.5 * unit * end.heading
         if (
             not at_edge[tuple(np.rint(grid.to_pixels(end.tip)).astype(int))]
             and all(np.linalg.norm(sign.uv - uv) > end.width + 3 * unit for sign in signs)

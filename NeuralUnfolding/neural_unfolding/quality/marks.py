@@ -120,7 +120,7 @@ def _wrong_width(sheet: Sheet, uv: np.ndarray, unit: float, percent: float) -> n
 def _unlike_scan(trace: Trace, sheet: Sheet, volume: Volume, unit: float) -> np.ndarray:
     """Where the image shows something else along a curve than the scan holds on it."""
     seen, count = trace.appearance, len(trace.points)
-    if not seen or not seen.is_clear:
+    if not (trace.target.is_curve and seen and seen.is_clear):
         return np.zeros(count, bool)
     # A curve at its vessel's edge is well shown if the vessel is in the image just beside it.
     aside = SAMPLE_UNITS * unit * unit_vectors(np.gradient(trace.uv, axis=0))[:, ::-1] * (1, -1)

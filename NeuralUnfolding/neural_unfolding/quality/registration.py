@@ -18,7 +18,8 @@ DIRECTIONS = unit_vectors(np.array([way for way in product((-1, 0, 1), repeat=3)
 STEP_UNITS = (8, 4, 4, 2, 1)  # of the search for a better shift
 FAR_UNITS = 25.0  # two volumes this far out of register agree only by chance
 LEAST_SHIFT_UNITS = 2.5
-LEAST_GAIN = 1.1
+LEAST_GAIN = 1.1  # a shift must raise the mutual information by this factor,
+LEAST_PEAK = 1.3  # and the best place must beat chance by this one
 
 
 def _bins(values: np.ndarray, like: np.ndarray) -> np.ndarray:
@@ -68,9 +69,9 @@ def register_warning(scan: Volume, other: Volume, targets: Sequence[Target]) -> 
         tried = shift + step * unit * DIRECTIONS
         if (scores := agreement(tried)).max() > best:
             shift, best = tried[scores.argmax()], scores.max()
+    if best <= LEAST_PEAK * agreement(FAR_UNITS * unit * DIRECTIONS).max():
+        return "Out of register, or another patient's: it does not match the scan here."
     size = float(np.linalg.norm(shift))
     if size >= max(LEAST_SHIFT_UNITS * unit, other.spacing.min()) and best > LEAST_GAIN * here:
         return f"Out of register: it matches the scan better when moved by {size:.2g} mm."
-    if here <= agreement(FAR_UNITS * unit * DIRECTIONS).max():
-        return "Out of register, or another patient's: it does not match the scan here."
     return None
