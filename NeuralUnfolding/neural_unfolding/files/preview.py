@@ -33,7 +33,7 @@ FAULT_COLOURS: dict[str, Colour] = {
     "torn": (255, 40, 200),
     "astray": drawing.WARNING,
 }
-SIGN_COLOURS: dict[str, Colour] = {"continues": (90, 190, 255)}
+SIGN_COLOURS: dict[str, Colour] = {"continues": (90, 190, 255), "parted": (190, 150, 255)}
 SIGN_PIXELS = 9
 NO_MARKS = "No target is torn, off the sheet or wrong in width. The rest is not checked."
 NO_SURFACE_MARKS = (

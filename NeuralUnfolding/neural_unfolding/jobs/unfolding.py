@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from neural_anatomy.core.volume import Volume
+from neural_unfolding.fit.orientation import unmet_view
 from neural_unfolding.fit.result import Fit
 from neural_unfolding.fit.surfaces import WHOLE_SHARE
 from neural_unfolding.quality.appearance import Appearance, survey
@@ -28,6 +29,7 @@ class Unfolding:
     settings: ReadoutSettings
     seconds: dict[str, float]  # by stage
     further: tuple["Unfolding", ...] = ()  # more sheets: for surfaces, and for what this one marks
+    view: str = "auto"  # the side that was asked for
 
     @property
     def sheets(self) -> tuple["Unfolding", ...]:
@@ -64,9 +66,11 @@ class Unfolding:
     @property
     def warnings(self) -> list[str]:
         """The warnings of every sheet, numbered if there are several sheets."""
+        unmet = None if self.fit.vault_view else unmet_view(self.fit.directions, self.view)
+        warnings = [unmet] if unmet else []
         if not self.further:
-            return self.review.warnings
-        return [
+            return warnings + self.review.warnings
+        return warnings + [
             f"Sheet {number}: {warning}"
             for number, sheet in enumerate(self.sheets, start=1)
             for warning in sheet.review.warnings
@@ -89,7 +93,7 @@ def read_out_sheets(
         volume, [*first.targets, *(t for f in further for t in f.targets if t.is_surface)]
     )
     sheet = _read_out_sheet(turn_to(first, view), volume, settings, survey(volume, first.targets))
-    return with_further_sheets(sheet, further, volume, view)
+    return with_further_sheets(replace(sheet, view=view), further, volume, view)
 
 
 def with_further_sheets(

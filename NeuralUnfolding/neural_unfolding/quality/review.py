@@ -8,10 +8,12 @@ import numpy as np
 from neural_anatomy.core.lookup import is_inside
 from neural_anatomy.core.volume import Volume
 from neural_unfolding.fit.orientation import edge_letters
+from neural_unfolding.fit.partings import Parting, find_partings
 from neural_unfolding.fit.result import Fit
 from neural_unfolding.quality.appearance import Appearance
 from neural_unfolding.quality.continuing import find_continuing
 from neural_unfolding.quality.marks import FAULTS, Trace, find_folds, find_repeats, trace_targets
+from neural_unfolding.quality.parted import parted_signs
 from neural_unfolding.quality.signs import Sign
 from neural_unfolding.reformat.flat_image import PIXEL_MM, FlatImage
 from neural_unfolding.targets.target import Target, length_unit
@@ -44,6 +46,7 @@ class Review:
     repeats: np.ndarray  # a mask of the pixels that show a target a second time
     fits_swapped: bool = False  # whether swapping RAS and LPS would put the targets in the scan
     signs: tuple[Sign, ...] = ()
+    partings: tuple[Parting, ...] = ()
 
     @property
     def whole(self) -> bool:
@@ -72,6 +75,9 @@ class Review:
             warnings.append("The sheet folds where marked, and may show anatomy twice beside it.")
         if self.repeats.any():
             warnings.append("A target is shown a second time where marked.")
+        if self.partings:
+            gaps = [f"{' and '.join(p.names)} ({p.true_mm:.0f} mm)" for p in self.partings]
+            warnings.append(f"Shown apart, but near in the patient: {listed(gaps)}.")
         return warnings
 
 
@@ -130,6 +136,8 @@ def review(
     """
     unit, traces = length_unit(fit.targets), trace_targets(fit, volume, appearances)
     own, swapped = shares_inside(volume, fit.targets)
+    partings = find_partings(fit)
+    signs = [sign for parting in partings for sign in parted_signs(parting)]
     return Review(
         traces,
         folds=find_folds(fit, image.raster) & image.inside,
@@ -137,5 +145,6 @@ def review(
         figures=measure(traces, image, unit),
         repeats=find_repeats(traces, image, unit),
         fits_swapped=own < 0.95 < swapped,
-        signs=tuple(find_continuing(fit, traces, image.raster, volume)),
+        signs=(*find_continuing(fit, traces, image.raster, volume), *signs),
+        partings=tuple(partings),
     )

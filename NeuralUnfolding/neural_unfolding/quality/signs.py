@@ -7,6 +7,7 @@ import numpy as np
 # Each kind of sign, with its words in the legend.
 SIGNS = {
     "continues": "goes on outside the sheet",
+    "parted": "lies next to what it points at",
 }
 
 
