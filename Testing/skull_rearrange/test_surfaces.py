@@ -112,9 +112,15 @@ def test_a_few_missing_triangles_are_closed_with_a_note(tmp_path):
 
 def test_an_open_end_is_capped_as_a_ring(tmp_path):
     normal = np.array([0.0, 0.6, 0.8])
+    ring_mm2 = np.pi * (30**2 - 26**2)
     half = trimesh.intersections.slice_faces_plane(shell().vertices, shell().faces, normal, CENTRE)
     mask = read(trimesh.Trimesh(*half[:2]), tmp_path / "a.stl")
-    assert mask.voxels.sum() * mask.voxel_mm3 == pytest.approx(SHELL_MM3 / 2, rel=0.01)
+    assert mask.voxels.sum() * mask.voxel_mm3 == pytest.approx(
+        SHELL_MM3 / 2 - 1.5 * ring_mm2, rel=0.01
+    )
+    end = mask.crop(np.s_[:1, :, :])  # the grid stops where the scan did
+    assert end.voxels.sum() * 0.25 == pytest.approx(ring_mm2, rel=0.03)
+    assert (end.centres(end.voxels) - CENTRE) @ normal == pytest.approx(1.75, abs=0.3)
     assert "flat end" in mask.notes[-1]
 
 

@@ -13,6 +13,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from neural_anatomy.errors import InputError
+from neural_anatomy.files.nifti import header_and_data
 
 NIFTI_FLOATS = (16, 64)  # codes of the data type
 PIECE_BYTES = 2**15  # a mask unpacks to a thousand times as much
@@ -61,9 +62,7 @@ def check_nifti(path: Path, header: sitk.ImageFileReader, voxels: np.ndarray) ->
     )
     counts = [int(header.GetMetaData(f"dim[{axis}]")) for axis in range(8)]
     left = math.prod(counts[1 : counts[0] + 1]) * bits // 8
-    start = data = Path(header.GetFileName())
-    if pair := re.fullmatch(r"(.*)\.(hdr|img)(\.gz)?", data.name, re.IGNORECASE):
-        start, data = (_beside(path, pair[1], end) for end in (".hdr", ".img"))
+    start, data = header_and_data(Path(header.GetFileName()))
     packed = data.suffix.lower() == ".gz"
     if not packed and kind not in NIFTI_FLOATS:
         if data.stat().st_size < offset + left:
@@ -86,12 +85,6 @@ def check_nifti(path: Path, header: sitk.ImageFileReader, voxels: np.ndarray) ->
             ):
                 raise InputError(f"{path} holds NaN or infinite values.")
         file.seek(0, os.SEEK_END)  # where gzip checks its sum
-
-
-def _beside(given: Path, stem: str, ending: str) -> Path:
-    endings = (ending, ending.upper(), f"{ending}.gz", f"{ending}.gz".upper())
-    paths = [given.with_name(stem + each) for each in endings]
-    return given if given in paths else next(filter(Path.is_file, paths), given)
 
 
 def _unpacked(path: Path) -> BufferedIOBase:

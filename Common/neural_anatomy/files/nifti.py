@@ -23,15 +23,25 @@ SIZE_TOLERANCE, PLACE_TOLERANCE_MM = 0.01, 0.5
 RESAVE = "find out which is right, and save the file again with that alone"
 
 
+def header_and_data(path: Path) -> tuple[Path, Path]:
+    """The two files of an .hdr and .img pair, given either, or else the one file twice."""
+    if not (pair := re.fullmatch(r"(.*)\.(hdr|img)(\.gz)?", path.name, re.IGNORECASE)):
+        return path, path
+
+    def beside(ending: str) -> Path:
+        endings = (ending, ending.upper(), f"{ending}.gz", f"{ending}.gz".upper())
+        paths = [path.with_name(pair[1] + each) for each in endings]
+        return path if path in paths else next(filter(Path.is_file, paths), path)
+
+    return beside(".hdr"), beside(".img")
+
+
 class Header:
     """The fields of a NIfTI-1 header that place the image. Other files have none."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        if pair := re.fullmatch(r"(.*)\.img(\.gz)?", path.name):
-            beside = (path.with_name(pair[1] + ending) for ending in (".hdr", ".hdr.gz"))
-            path = next(filter(Path.is_file, beside), path)
-        self._bytes, self.is_packed = head(path, HEADER_BYTES)
+        self._bytes, self.is_packed = head(header_and_data(path)[0], HEADER_BYTES)
         self.magic = self._bytes[344:]
         self._order = "<" if any(self._bytes[:2]) else ">"  # it starts with its length
 

@@ -29,7 +29,8 @@ def read_segmentation(*paths: str | Path) -> Segmentation:
     """
     layers: list[Volume] = []
     segments: list[Segment] = []
-    files, notes = [file for path in paths for file in mask_files(Path(path))], []
+    notes: list[str] = []
+    files = [file for path in paths for file in mask_files(Path(path))]
     for path in files:
         volume = read_volume(path)
         notes += volume.notes

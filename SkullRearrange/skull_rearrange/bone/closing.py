@@ -1,5 +1,7 @@
 """Closing a skull's surface as other programs save it, where its inside is not in doubt."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy import sparse
 from vtkmodules.vtkCommonDataModel import vtkPolyData
@@ -14,6 +16,15 @@ MOST_GAP_EDGES = 0.1  # for each triangle
 FLAT_MM = 1.5  # smoothing leaves a cut end a little wavy
 
 
+@dataclass(frozen=True, eq=False)
+class ClosedSurface:
+    """A surface in LPS that has an inside, with notes on what was added to it."""
+
+    mesh: Mesh
+    cut_ends: tuple[np.ndarray, ...] = ()  # the outward unit normal of each, the largest first
+    notes: tuple[str, ...] = ()
+
+
 def triangles_of(model: vtkPolyData) -> Mesh:
     """A model's polygons and triangle strips as triangles, without its lines and points."""
     triangles = vtkTriangleFilter()
@@ -24,38 +35,36 @@ def triangles_of(model: vtkPolyData) -> Mesh:
     return Mesh.from_polydata(triangles.GetOutput())
 
 
-def closed(surface: Mesh) -> tuple[Mesh, list[str]]:
+def closed(surface: Mesh) -> ClosedSurface:
     """Join doubled points, turn all triangles one way, and cap small gaps and flat ends.
 
     Each cap is a fan. That encloses the right space even for a ring or a concave outline, where
     overlapping parts cancel, and vtkFillHolesFilter leaves outlines that touch open.
-
-    Returns:
-        The closed LPS surface, and notes on what was added.
     """
     if not (rims := _open_edges(surface)).nnz:
-        return surface, []
+        return ClosedSurface(surface)
     if (rims := _open_edges(surface := _joined(surface))).nnz and (rims.data % 2 == 0).any():
         rims = _open_edges(surface := _facing_outward(surface))
     starts, ends = rims.row.repeat(rims.data), rims.col.repeat(rims.data)
     if not len(starts):
-        return surface, []
+        return ClosedSurface(surface)
     outlines = sparse.csgraph.connected_components(rims, directed=False)[1][starts]
     _, outlines, counts = np.unique(outlines, return_inverse=True, return_counts=True)
     points = np.split(surface.vertices[starts[outlines.argsort()]], counts.cumsum()[:-1])
     is_small = np.array([len(p) <= SMALL_GAP_EDGES or _span(p) <= SMALL_GAP_MM for p in points])
     if counts[is_small].sum() > MOST_GAP_EDGES * len(surface.triangles):
         raise InputError("the surface is not closed, since its triangles do not meet: remesh it.")
-    for index in np.flatnonzero(~is_small):
-        _check_is_cut_end(points[index], surface)
+    large = sorted((points[index] for index in np.flatnonzero(~is_small)), key=_span, reverse=True)
+    cut_ends = tuple(_cut_end(outline, surface) for outline in large)
     notes = []
     if is_small.any():
         notes.append(f"Small gaps in the surface were closed: {is_small.sum()}.")
-    if not is_small.all():
+    if cut_ends:
         notes.append("The surface is open at a flat end, as where a scan stops, and was capped.")
     fans = np.column_stack([ends, starts, len(surface.vertices) + outlines])
     vertices = np.vstack([surface.vertices, [outline.mean(0) for outline in points]])
-    return Mesh(vertices, np.vstack([surface.triangles, fans])), notes
+    mesh = Mesh(vertices, np.vstack([surface.triangles, fans]))
+    return ClosedSurface(mesh, cut_ends, tuple(notes))
 
 
 def _open_edges(surface: Mesh) -> sparse.coo_matrix:
@@ -89,8 +98,8 @@ def _span(points: np.ndarray) -> float:
     return float(np.linalg.norm(np.ptp(points, axis=0)))
 
 
-def _check_is_cut_end(outline: np.ndarray, surface: Mesh) -> None:
-    """Refuse an opening unless it lies in a plane that has the whole surface on one side."""
+def _cut_end(outline: np.ndarray, surface: Mesh) -> np.ndarray:
+    """An opening's outward normal. It must lie in a plane with the whole surface on one side."""
     centre = outline.mean(0)
     normal = np.linalg.svd(outline - centre, full_matrices=False)[2][-1]
     heights = surface.vertices @ normal - centre @ normal
@@ -101,3 +110,4 @@ def _check_is_cut_end(outline: np.ndarray, surface: Mesh) -> None:
             f"the surface is not closed: it is open over {_span(outline):.0f} mm at LPS ({place}). "
             "Close it, as with Fill holes in Slicer's Surface Toolbox, or give the CT or mask."
         )
+    return normal if heights.max() < -heights.min() else -normal

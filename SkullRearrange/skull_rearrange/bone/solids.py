@@ -1,14 +1,17 @@
 """Voxelising a skull's closed surface."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from neural_anatomy.core import grids
 from neural_anatomy.core.meshes import Mesh
 from neural_anatomy.core.meshes import enclosed_voxels as enclosed_voxels
-from neural_anatomy.core.volume import Volume
+from neural_anatomy.core.volume import Volume, bounding_box
 from neural_anatomy.errors import InputError
+from skull_rearrange.bone.closing import FLAT_MM
 
 STEP_MM = 0.5
 MARGIN_MM = 40.0  # room for lost bone beyond what is left
@@ -27,14 +30,24 @@ def check_span(surface: Mesh) -> None:
         )
 
 
-def solid_mask(surface: Mesh) -> Volume:
+def solid_mask(surface: Mesh, cut_ends: Sequence[np.ndarray] = ()) -> Volume:
     """Voxelise a closed LPS surface into a bool mask of 0.5 mm, by its winding number.
 
     Cavities stay empty, and shells that overlap give their union. VTK's stencil, which counts
     crossings without their direction, would cut the overlap out.
+
+    Args:
+        surface: The closed surface.
+        cut_ends: Outward unit normals of the planes where the scan stopped. The grid stops there
+            too, so that what lies beyond is not taken for a defect.
     """
+    axes = np.eye(3)
+    if len(cut_ends):
+        nearest = np.abs(cut_ends[0]).argmax()
+        across = cut_ends[0] * np.sign(cut_ends[0][nearest])
+        axes = Rotation.align_vectors([across], [axes[nearest]])[0].as_matrix().T
     # The offset of 0.47 voxels keeps a surface made from voxels off the new voxel centres.
-    grid = grids.grid_around(surface.vertices, np.eye(3), STEP_MM, MARGIN_MM + 0.47 * STEP_MM)
+    grid = grids.grid_around(surface.vertices, axes, STEP_MM, MARGIN_MM + 0.47 * STEP_MM)
     voxels = np.zeros(grid.voxels.shape, bool)
     box = grids.box_around(grid, surface.vertices, 0)
     winding = _winding_numbers(grid.crop(box), surface)
@@ -42,7 +55,22 @@ def solid_mask(surface: Mesh) -> Volume:
     if doubled_mm3 and doubled_mm3 > THICKEST_OVERLAP_MM * _area_mm2(surface):
         winding &= 1  # that is no overlap, but the inner table as a shell that faces outward
     np.not_equal(winding, 0, out=voxels[box])
-    return grid.with_voxels(voxels)
+    return _cropped_at(grid.with_voxels(voxels), [axes @ normal for normal in cut_ends])
+
+
+def _cropped_at(mask: Volume, normals: Sequence[np.ndarray]) -> Volume:
+    """The mask without its margin on the sides that `normals`, along i, j and k, point to."""
+    if not normals or not mask.voxels.any():
+        return mask
+    filled, inward = bounding_box(mask.voxels), round(FLAT_MM / STEP_MM)
+    starts, stops = [0, 0, 0], list(mask.voxels.shape)
+    for normal in normals:
+        for axis in np.flatnonzero(normal[::-1] < -0.99):
+            starts[axis] = filled[axis].start + inward
+        for axis in np.flatnonzero(normal[::-1] > 0.99):
+            stops[axis] = filled[axis].stop - inward
+    part = mask.crop(tuple(map(slice, starts, stops)))
+    return part.with_voxels(np.ascontiguousarray(part.voxels))
 
 
 def _area_mm2(surface: Mesh) -> float:

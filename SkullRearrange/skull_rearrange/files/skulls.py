@@ -52,9 +52,9 @@ def _surface(path: Path) -> Scan:
         raise InputError("it holds no surface.")
     check_points(mesh.vertices, "it")
     check_span(mesh)
-    mesh, notes = closed(Mesh(mesh.vertices * TO_LPS[system], mesh.triangles))
-    mask = solid_mask(mesh)
-    return Scan(mask.voxels, mask.ijk_to_lps, tuple(notes))
+    surface = closed(Mesh(mesh.vertices * TO_LPS[system], mesh.triangles))
+    mask = solid_mask(surface.mesh, surface.cut_ends)
+    return Scan(mask.voxels, mask.ijk_to_lps, surface.notes)
 
 
 def _masks(folder: Path, terms: Sequence[str]) -> Scan:
