@@ -25,7 +25,7 @@ OUTSIDE: Colour = (34, 48, 72)
 CURVE: Colour = (0, 110, 60)
 FOLD: Colour = (0, 220, 220)
 REPEAT: Colour = (150, 255, 90)
-DASH_PIXELS = 4
+DASH_PIXELS, DOT_PIXELS = 4, 9
 FAULT_COLOURS: dict[str, Colour] = {
     "outside": (150, 170, 255),
     "width": (255, 230, 40),
@@ -60,33 +60,51 @@ def grey_limits(unfolding: Unfolding, settings: ExportSettings) -> tuple[float, 
     values = image.values[near][image.inside[near]] if image.inside[near].any() else image.values
     low, high = np.percentile(values, (2, 99.7))
     low, high = max(low - (high - low) / 5, values.min()), high + (high - low) / 10
+    # Nor must a stent, or lung, beside targets that are brighter than most of what is near.
+    on_targets = tuple(
+        np.rint(image.raster.to_pixels(uv)).astype(int).clip(0, np.array(image.raster.shape) - 1).T
+    )
+    middle = np.median(values)
+    contrast = np.percentile(image.values[on_targets], 90) - middle
+    if unfolding.fit.targets[0].is_curve and contrast > (high - low) / 20:
+        low = max(low, middle - 1.3 * contrast)
+        high = min(high, max(middle + 3 * contrast, np.percentile(values, 98.5)))
     return float(low), float(high if high > low else max(values.max(), low + 1))
+
+
+def _dot_around(picture: Image.Image, mask: np.ndarray, colour: Colour) -> None:
+    """Ring a mask of the flat image with dots, which keep clear of it and hide nothing."""
+    grown = ndimage.maximum_filter(np.array(Image.fromarray(mask).resize(picture.size)), 9)
+    edge = np.argwhere(grown & ~ndimage.minimum_filter(grown, 3))
+    pen = ImageDraw.Draw(picture)
+    for y, x in edge[np.unique(edge // DOT_PIXELS, axis=0, return_index=True)[1]].tolist():
+        pen.rectangle((x, y, x + 1, y + 1), colour)
 
 
 def draw_marks(picture: Image.Image, unfolding: Unfolding) -> None:
     """Outline folds, repeats and faulty stretches, on a picture of the whole image at any zoom."""
-    pixels = np.array(picture)
-    for mask, colour in ((unfolding.review.folds, FOLD), (unfolding.review.repeats, REPEAT)):
+    review = unfolding.review
+    for mask, colour in ((review.folds, FOLD), (review.repeats, REPEAT)):
         if mask.any():
-            mask = np.array(Image.fromarray(mask).resize(picture.size))
-            pixels[ndimage.binary_dilation(mask, iterations=2) & ~mask] = colour
+            _dot_around(picture, mask, colour)
     for rank, (fault, colour) in enumerate(FAULT_COLOURS.items()):
         radius = MARK_PIXELS + 3 * rank  # so that two faults in one place both show
-        outline = Image.new("1", picture.size)
-        pen = ImageDraw.Draw(outline)
         lines = [
             to_picture(picture, unfolding, trace.uv[run])
-            for trace in unfolding.review.traces
+            for trace in review.traces
             for run in trace.stretches(fault)
         ]
-        for reach, fill in ((radius, 1), (radius - 2, 0)):
+        if not lines:
+            continue
+        outline = Image.new("1", picture.size)
+        pen = ImageDraw.Draw(outline)
+        for reach, fill in ((radius, 1), (radius - 1, 0)):
             for line in lines:
                 pen.line(line, fill, 2 * reach)
                 for x, y in line:
                     pen.ellipse((x - reach, y - reach, x + reach, y + reach), fill)
-        pixels[np.array(outline)] = colour
-    picture.paste(Image.fromarray(pixels))
-    for sign in unfolding.review.signs:
+        picture.paste(colour, mask=outline)
+    for sign in review.signs:
         tip, ahead = np.array(to_picture(picture, unfolding, sign.uv + [[0], [1]] * sign.heading))
         draw_sign(picture, sign.kind, tip, ahead - tip)
 

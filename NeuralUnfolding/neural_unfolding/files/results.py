@@ -111,6 +111,7 @@ def write_result(
     warnings = [*unfolding.warnings, *(_register_warnings(unfolding, reading) if reading else ())]
     report: dict[str, Any] = {
         "settings": asdict(fit.settings) | asdict(unfolding.settings) | asdict(settings),
+        "provenance": unfolding.provenance.summary(),
         "device": fit.device,
         "seconds": unfolding.seconds,
         "whole": not unfolding.broken,

@@ -103,7 +103,7 @@ class Pipeline:
             self.fits += further
             unfolding = with_further_sheets(unfolding, further, volume, view)
             seconds["further_sheets"] = time.perf_counter() - start
-        return replace(unfolding, seconds=unfolding.seconds | seconds)
+        return replace(unfolding, seconds=unfolding.seconds | seconds, images=request.images)
 
     def _fit_sheets(self) -> Job[float]:
         """Fill `fits` with the curves' sheet and then each surface's. Returns the seconds taken."""

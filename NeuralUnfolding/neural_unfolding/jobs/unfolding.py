@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from neural_anatomy.core.provenance import Provenance, curves_fingerprint, image_fingerprint
 from neural_anatomy.core.volume import Volume
+from neural_unfolding.fit.image_loss import Images
 from neural_unfolding.fit.orientation import unmet_view
 from neural_unfolding.fit.result import Fit
 from neural_unfolding.fit.surfaces import WHOLE_SHARE
@@ -30,6 +32,7 @@ class Unfolding:
     seconds: dict[str, float]  # by stage
     further: tuple["Unfolding", ...] = ()  # more sheets: for surfaces, and for what this one marks
     view: str = "auto"  # the side that was asked for
+    images: Images | None = None  # what it was made from
 
     @property
     def sheets(self) -> tuple["Unfolding", ...]:
@@ -54,6 +57,15 @@ class Unfolding:
     def targets(self) -> list[Target]:
         """The targets of all sheets, each once: the curves and points, and then the surfaces."""
         return [*(t for t in self.fit.targets if not t.is_surface), *self.surface_shares]
+
+    @property
+    def provenance(self) -> Provenance:
+        """The release, and the fingerprints of the targets, the scan and any masks."""
+        images = self.images
+        named = {"scan": images.volume, "mask": images.mask, "bone": images.bone} if images else {}
+        fingerprints = {name: image_fingerprint(image) for name, image in named.items() if image}
+        fingerprints["targets"] = curves_fingerprint([target.points for target in self.targets])
+        return Provenance(fingerprints=fingerprints)
 
     def appearances(self, targets: Sequence[Target]) -> list[Appearance | None]:
         """How the scan looks along some of this sheet's targets, or along copies of them."""
@@ -93,7 +105,9 @@ def read_out_sheets(
         volume, [*first.targets, *(t for f in further for t in f.targets if t.is_surface)]
     )
     sheet = _read_out_sheet(turn_to(first, view), volume, settings, survey(volume, first.targets))
-    return with_further_sheets(replace(sheet, view=view), further, volume, view)
+    return with_further_sheets(
+        replace(sheet, view=view, images=Images(volume)), further, volume, view
+    )
 
 
 def with_further_sheets(

@@ -189,6 +189,26 @@ def find_folds(fit: Fit, raster: Raster) -> np.ndarray:
     return _upsample(folds, stride, raster)
 
 
+def showing_folds(
+    folds: np.ndarray, slab: np.ndarray, plain: np.ndarray, on_targets: tuple[np.ndarray, ...]
+) -> np.ndarray:
+    """Keep the folds of a layer or slab only where they add a structure, or take one away.
+
+    Elsewhere it shows what the sheet itself does, and an outline would only bury the anatomy.
+
+    Args:
+        folds: A mask (rows, columns) of where its layers fold over.
+        slab: Its values.
+        plain: The values on the sheet itself, which are NaN outside the scan.
+        on_targets: The rows and the columns of the targets, for their contrast.
+    """
+    if not folds.any():
+        return folds
+    known = np.where(np.isnan(plain), slab, plain)
+    contrast = abs(np.median(known[on_targets]) - np.median(known[::4, ::4]))
+    return folds & (np.abs(slab - known) > FADE_SHARE * contrast)
+
+
 def find_repeats(traces: tuple[Trace, ...], image: FlatImage, unit: float) -> np.ndarray:
     """Find the pixels that show a target again, where it would look like another vessel.
 
