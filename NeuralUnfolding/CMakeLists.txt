@@ -86,6 +86,7 @@ set(MODULE_PYTHON_SCRIPTS
   neural_unfolding/reformat/mesh.py
   neural_unfolding/reformat/name_placement.py
   neural_unfolding/reformat/sections.py
+  neural_unfolding/reformat/slice_rings.py
   neural_unfolding/reformat/spin.py
   neural_unfolding/reformat/views.py
   neural_unfolding/scene/__init__.py
@@ -129,10 +130,14 @@ set(MODULE_PYTHON_SCRIPTS
   neural_unfolding/targets/surfaces/__init__.py
   neural_unfolding/targets/surfaces/cavity.py
   neural_unfolding/targets/surfaces/clouds.py
+  neural_unfolding/targets/surfaces/head_pose.py
   neural_unfolding/targets/surfaces/models.py
   neural_unfolding/targets/surfaces/plates.py
   neural_unfolding/targets/surfaces/solids.py
+  neural_unfolding/targets/surfaces/tables.py
   neural_unfolding/targets/surfaces/vault.py
+  neural_unfolding/targets/surfaces/wall.py
+  neural_unfolding/targets/surfaces/wall_maps.py
   neural_unfolding/targets/target.py
   )
 

@@ -9,7 +9,8 @@ from neural_unfolding.fit.result import Fit
 from neural_unfolding.fit.sheet import Sheet
 from neural_unfolding.settings import FitSettings
 from neural_unfolding.targets.surfaces.clouds import LEAST_POINTS, neighbour_reach, patches
-from neural_unfolding.targets.surfaces.vault import STEP_MM, VaultView
+from neural_unfolding.targets.surfaces.vault import VaultView
+from neural_unfolding.targets.surfaces.wall_maps import STEP_MM
 from neural_unfolding.targets.target import Target, length_unit
 
 WHOLE_SHARE = 0.95  # a surface is whole if this much of it is on its sheets
