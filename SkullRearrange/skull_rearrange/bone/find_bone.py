@@ -1,6 +1,6 @@
 """The bone stage: find the skull in a scan, its pose, and what is not a part of it."""
 
-from contextlib import suppress
+from itertools import chain
 
 import numpy as np
 import torch
@@ -86,14 +86,20 @@ def find_bone(
 def _find_head(bone: Volume, aligner: Aligner) -> tuple[tuple[slice, ...], Pieces, int, Pose]:
     """The box that holds the head, the pieces of bone in it, the skull's label, and its pose."""
     whole = bounding_box(bone.voxels, 2)
-    if (bone.voxels[whole].shape * bone.spacing[::-1]).max() > LARGEST_HEAD_MM:
-        for box in head_boxes(bone):
-            with suppress(InputError):
-                if bone.voxels[box].any():
-                    pieces = Pieces.of(bone.crop(box))
-                    return box, pieces, *_find_skull(pieces, aligner, bone)
-    pieces = Pieces.of(bone)
-    return whole, pieces, *_find_skull(pieces, aligner, bone)
+    is_large = (bone.voxels[whole].shape * bone.spacing[::-1]).max() > LARGEST_HEAD_MM
+    refusals = []
+    # A small child's head, neck and shoulders span no more than an adult's head.
+    for box in head_boxes(bone) if is_large else chain([whole], head_boxes(bone)):
+        if bone.voxels[box].any():
+            pieces = Pieces.of(bone.crop(box))
+            try:
+                return box, pieces, *_find_skull(pieces, aligner, bone)
+            except InputError as refusal:
+                refusals.append(str(refusal))
+    if is_large:  # a skull whose voxels are far too large is refused for its size
+        pieces = Pieces.of(bone)
+        return whole, pieces, *_find_skull(pieces, aligner, bone)
+    raise InputError(refusals[0])
 
 
 def _find_skull(pieces: Pieces, aligner: Aligner, bone: Volume) -> tuple[int, Pose]:

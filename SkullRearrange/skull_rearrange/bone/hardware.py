@@ -10,17 +10,18 @@ from scipy.spatial import cKDTree
 from neural_anatomy.core import grids
 from neural_anatomy.core.sampling import array_indices, trilinear
 from neural_anatomy.core.volume import Volume, bounding_box, transform_points
-from skull_rearrange.bone.head_frame import is_vault
+from skull_rearrange.bone.head_frame import ORBIT_ROOF_MM, is_vault, within_vault
 from skull_rearrange.bone.morphology import dilate
 
-# In five real heads, no vault is denser than 1.35 times the 90th percentile of its skull's bone.
-DENSEST_BONE_RATIO = 1.35
+DENSEST_BONE_RATIO = 1.35  # over the vault's lower quartile of peaks. Real heads reach 1.29.
 DENSEST_BONE_HU = (1700, 2500)  # the least and the most that this estimate may be
 SURELY_METAL_RATIO = 1.2  # over the densest bone. Noise alone does not get there.
 INNER_EAR_MM, PETROUS_MM = (33, 8, -48), 22  # its place in the head, and the dense bone's reach
 PETROUS_METAL_HU = 2900
 FAINTEST_METAL_HU = 400
 SMALLEST_MESH_MM2 = 400.0
+MOST_SAMPLES = 200_000
+AIR_HU = -600
 LAP_MM = 12.0  # how far a mesh is followed over the bone
 LINK_MM = 2.5  # voxels of metal this near each other belong to one piece
 TISSUE_HU = 40
@@ -46,7 +47,7 @@ def without_hardware(ct: Volume, lps_to_head: np.ndarray, threshold_hu: float) -
         The LPS centres (n, 3) of the voxels of metal, and of those where glow passed for bone.
     """
     rays = Rays(ct, np.linalg.inv(lps_to_head)[:3, 3])
-    is_metal = _find_metal(rays, lps_to_head, threshold_hu)
+    is_metal = _find_metal(rays, lps_to_head)
     if not is_metal.any():
         return np.empty((0, 3), np.float32)
     metal = ct.centres(is_metal)
@@ -118,16 +119,14 @@ def rings(axes: np.ndarray, count: int) -> np.ndarray:
     return np.cos(angles) * first + np.sin(angles) * np.cross(axes, first)
 
 
-def _find_metal(rays: Rays, lps_to_head: np.ndarray, threshold_hu: float) -> np.ndarray:
+def _find_metal(rays: Rays, lps_to_head: np.ndarray) -> np.ndarray:
     """Bool [k, j, i]: the cores of pieces that are denser than bone somewhere, or are a mesh."""
     ct = rays.ct
-    indices = np.flatnonzero(ct.voxels >= min(threshold_hu, FAINTEST_METAL_HU))
-    values = ct.voxels.ravel()[indices]
-    densest_hu = np.clip(DENSEST_BONE_RATIO * np.percentile(values[::7], 90), *DENSEST_BONE_HU)
-    indices = indices[values >= FAINTEST_METAL_HU]
+    indices = np.flatnonzero(ct.voxels >= FAINTEST_METAL_HU)
+    densest_hu = _densest_bone_hu(ct, indices[:: 1 + len(indices) // MOST_SAMPLES], lps_to_head)
     indices = indices[(ct.voxels.ravel()[indices] > densest_hu) | _is_thin(ct, indices)]
     values = ct.voxels.ravel()[indices]
-    points = ct.to_lps(np.stack(np.unravel_index(indices, ct.voxels.shape)[::-1], 1))
+    points = _centres(ct, indices)
 
     in_head = transform_points(lps_to_head, points)
     left, back, up = in_head.T
@@ -141,13 +140,43 @@ def _find_metal(rays: Rays, lps_to_head: np.ndarray, threshold_hu: float) -> np.
     indices, values, points, is_dense = (one[kept] for one in (indices, values, points, is_dense))
     pieces = _pieces(points, max(LINK_MM, 1.2 * ct.spacing.max()))
     is_sure = np.bincount(pieces, is_dense & (values > SURELY_METAL_RATIO * densest_hu)) > 0
-    is_mesh = np.bincount(pieces) * ct.voxel_mm3 ** (2 / 3) > SMALLEST_MESH_MM2
+    is_mesh = (
+        np.bincount(pieces, _spans_defect(rays, points, lps_to_head)) * ct.voxel_mm3 ** (2 / 3)
+        > SMALLEST_MESH_MM2
+    )
     is_mesh &= np.bincount(pieces, is_dense) < np.bincount(pieces, ~is_dense)
     is_metal = np.zeros(ct.voxels.shape, bool)
     is_metal.ravel()[indices[(is_sure | is_mesh)[pieces]]] = True
     if is_mesh.any():
         is_metal |= _lapping_bars(rays, points[is_mesh[pieces]])
     return is_metal
+
+
+def _spans_defect(rays: Rays, points: np.ndarray, lps_to_head: np.ndarray) -> np.ndarray:
+    """Whether each point lies in the vault with no bone over or under it, as a mesh does."""
+    beyond_glow = 3 * rays.blur_mm(points) + np.arange(0, 10, 1.5)[:, None]
+    is_alone = rays.along(points, np.r_[-beyond_glow, beyond_glow]).max(0) < FAINTEST_METAL_HU
+    return is_alone & within_vault(transform_points(lps_to_head, points))
+
+
+def _centres(ct: Volume, indices: np.ndarray) -> np.ndarray:
+    """The LPS centres (n, 3) of voxels, from their flat indices."""
+    return ct.to_lps(np.stack(np.unravel_index(indices, ct.voxels.shape)[::-1], 1))
+
+
+def _densest_bone_hu(ct: Volume, indices: np.ndarray, lps_to_head: np.ndarray) -> float:
+    """How dense this scan's bone may be, from the peaks of patches of the vault, about 18 mm wide.
+
+    A sharp kernel raises the peaks everywhere, and metal only where it lies.
+    """
+    points = transform_points(lps_to_head, _centres(ct, indices))
+    radii = np.linalg.norm(points, axis=1)
+    in_vault = (points[:, 2] > ORBIT_ROOF_MM) & (radii > 50) & (radii < 100)
+    patches = np.rint(4 * points[in_vault] / radii[in_vault, None] + 4).astype(int) @ (1, 9, 81)
+    peaks = np.zeros(9**3)
+    np.maximum.at(peaks, patches, ct.voxels.ravel()[indices[in_vault]].astype(float))
+    usual_hu = np.percentile(peaks[peaks > 0], 25) if peaks.any() else 0
+    return float(np.clip(DENSEST_BONE_RATIO * usual_hu, *DENSEST_BONE_HU))
 
 
 def _lapping_bars(rays: Rays, mesh: np.ndarray) -> np.ndarray:
@@ -181,6 +210,9 @@ def _is_bar(rays: Rays, points: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Whether each voxel lies free and is narrow, as a mesh's bars are. Thin bone is a sheet."""
     beside = np.array([[-3], [3]]) * rays.blur_mm(points)
     is_bar = rays.along(points, beside).max(0) < 0.3 * values
+    # Neither a tube on the skin nor a sharp kernel's bright edge of the skin is a mesh.
+    outside = points + (beside[1] * rays.directions(points).T).T
+    is_bar &= trilinear(rays.ct.voxels, array_indices(rays.ct, outside)) > AIR_HU
     # A sheet that is aslant to the ray is met a little further in or out.
     is_bar[is_bar] = _is_narrow(rays, points[is_bar], values[is_bar], slants=(-0.4, 0, 0.4))
     return is_bar

@@ -8,7 +8,13 @@ COARSE_TO_HEAD = np.array(
     [[COARSE_MM, 0, 0, -79], [0, COARSE_MM, 0, -111], [0, 0, COARSE_MM, -79], [0, 0, 0, 1]]
 )
 FINE_MM = COARSE_MM / 3
+MEAN_VAULT_MM = np.array([136.0, 177.0, 132.0])  # the mean skull's width, length and height
 ORBIT_ROOF_MM = -15.0  # the vault is closed all round above this height
+
+
+def within_vault(points: np.ndarray) -> np.ndarray:
+    """Whether points (n, 3) of the head's frame lie within a large vault's outer face."""
+    return np.linalg.norm(points / (MEAN_VAULT_MM / 2), axis=1) < 1.15
 
 
 def is_vault(points: np.ndarray) -> np.ndarray:

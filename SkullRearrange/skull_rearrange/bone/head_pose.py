@@ -5,8 +5,8 @@ from scipy import linalg
 from scipy.spatial.transform import Rotation
 
 from neural_anatomy.core.volume import Volume
+from skull_rearrange.bone.head_frame import MEAN_VAULT_MM
 
-MEAN_VAULT_MM = np.array([136.0, 177.0, 132.0])  # the mean skull's width, length and height
 LARGEST_TURN_DEGREES = 120  # no neck bends so far
 ADVICE = "Correct the header. If you know that it is right, use Trust header (--trust-header)."
 STRETCHES = (0.87, 1.14)  # across the slices, against the other axes. Real heads: 0.93 to 1.07.

@@ -5,7 +5,7 @@ import numpy as np
 from neural_anatomy.core import grids
 from neural_anatomy.core.volume import Volume, transform_points
 from neural_anatomy.files.drawing import Colour
-from skull_rearrange.bone.head_pose import MEAN_VAULT_MM
+from skull_rearrange.bone.head_frame import within_vault
 from skull_rearrange.checks.design import Design
 from skull_rearrange.completion.repair import Repair
 
@@ -21,10 +21,7 @@ def to_remove(design: Design) -> np.ndarray:
 def set_aside(repair: Repair) -> dict[str, np.ndarray]:
     """LPS points (n, 3) by kind. Loose things outside the vault, such as a holder, are left out."""
     found = repair.set_aside
-    reach = np.linalg.norm(
-        transform_points(repair.lps_to_head, found.loose) / MEAN_VAULT_MM, axis=1
-    )
-    loose = found.loose[reach < 0.54]
+    loose = found.loose[within_vault(transform_points(repair.lps_to_head, found.loose))]
     return {"hardware": found.hardware, "catheters": found.catheters, "loose": loose}
 
 

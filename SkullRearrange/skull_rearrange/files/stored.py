@@ -11,7 +11,6 @@ a tag and keys, which are part of the format and outlast the names of classes an
 import io
 import json
 import zipfile
-import zlib
 from dataclasses import asdict, fields, is_dataclass, replace
 from typing import Any
 
@@ -107,7 +106,9 @@ def design_from_bytes(data: bytes) -> Design:
                 if header["version"] < 3:
                     design = _from_version_2(design)
                 return _from_version_1(design) if header["version"] == 1 else design
-    except (zipfile.BadZipFile, zlib.error, LookupError, TypeError, ValueError) as error:
+    except MemoryError:
+        raise
+    except Exception as error:  # zipfile, numpy and each record's class have their own kinds
         raise InputError("The stored implant design is damaged.") from error
     raise InputError("The implant design was stored by another version of SkullRearrange.")
 
@@ -156,4 +157,6 @@ def _decode_records(records: list[dict[str, Any]], archive: zipfile.ZipFile) -> 
         kind = kinds[record["kind"]]
         names = {key: name for name, key in stored_keys(kind).items()}
         decoded.append(kind(**{names[key]: decode(item) for key, item in record["fields"].items()}))
+    if not isinstance(decoded[-1], Design):
+        raise TypeError("The last record is no design.")
     return decoded[-1]

@@ -10,6 +10,7 @@ import vtk
 
 from neural_anatomy.core.meshes import Mesh
 from neural_anatomy.core.volume import Volume
+from neural_anatomy.errors import InputError
 from neural_anatomy.progress import Job, Progress, portion
 from neural_anatomy.scene.images import writeVolume
 from neural_anatomy.scene.models import polyData, writeModel
@@ -55,7 +56,11 @@ def skullSurface(bone: Volume) -> Mesh:
 
 def designFromText(text: str) -> Design:
     """The design in a result's text node, which holds its stored form in base64."""
-    return design_from_bytes(base64.b64decode(text))
+    try:
+        data = base64.b64decode(text)
+    except ValueError as error:
+        raise InputError("The stored implant design is damaged.") from error
+    return design_from_bytes(data)
 
 
 def implantRole(defectNumber: int) -> str:

@@ -74,6 +74,13 @@ def test_dense_or_thin_bone_is_no_metal(thickness_mm):
     assert not len(without_hardware(ct, TO_HEAD, 200))
 
 
+def test_a_sharp_kernels_bright_edges_are_no_metal():
+    soft = BONE - 1035 * filled(RADIUS - 75) + np.random.default_rng(0).normal(0, 15, RADIUS.shape)
+    ct = scanned(soft + 2 * (soft - ndimage.gaussian_filter(soft, 1.5)))
+    assert ct.voxels.max() > 2100
+    assert not len(without_hardware(ct, TO_HEAD, 200))
+
+
 def test_a_catheter_is_followed_out_and_a_calcification_is_left():
     tube = filled(1.4 - np.hypot(Y - (X - 20) ** 2 / 250, Z), X - 20, 76 - X)
     lump = filled(1.4 - np.hypot(X - 25, Z + 10), 7 - np.abs(Y))
@@ -143,7 +150,7 @@ def test_the_pose_is_told_in_the_patients_terms():
         assert (figures[f"{name}_degrees"], figures["width_mm"]) == (20 * sign, 68)
 
 
-@pytest.mark.parametrize("name", ["headneck", "visible-female", "invesalius-0051"])
+@pytest.mark.parametrize("name", ["headneck", "visible-female", "invesalius-0051", "cq500-005"])
 def test_a_real_head_is_found_and_loses_no_bone_as_metal(shared, name):
     bone = found(read_scan(shared / f"data/skulls/unscored/{name}-ct.nii.gz"))
     assert not (bone.failures or len(bone.set_aside.hardware) or len(bone.set_aside.catheters))
