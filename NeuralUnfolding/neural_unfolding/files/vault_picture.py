@@ -41,10 +41,12 @@ def draw_vault(
         tile = Image.new("RGB", (columns + 2 * BORDER, rows + 2 * BORDER), drawing.BACKGROUND)
         tile.paste(picture, (BORDER, BORDER))
         drawing.draw_edge_letters(tile, **sheet.review.letters, size=16)
+        error = sheet.review.figures["width_error_percent"]
+        title = f"{sheet.fit.targets[0].name}, with lengths within about {error:.0f}%"
         row, column = PLACES[str(sheet.fit.vault_view)]
         left, top = column * width + (width - tile.width) // 2, row * height
         page.paste(tile, (left, top + TITLE))
-        drawing.draw_text(page, (left + BORDER, top + 12), sheet.fit.targets[0].name, size=18)
+        drawing.draw_text(page, (left + BORDER, top + 12), title, size=18)
         legend |= notes_legend(sheet)
         legend |= {f"Outlined: {words}": colour for words, colour in marks_legend(sheet)[1:]}
     legend["Not for measurement. For research, not for diagnosis."] = drawing.WHITE

@@ -33,6 +33,7 @@ OVERLAP_DEGREES = {"left": 36.0, "right": 36.0, "top": 36.0, "front": 14.0, "bac
 # The vault ends this far below the cavity's centre: at the front, at the sides and at the back.
 FLOOR_DEGREES = (21.0, 34.0, 54.0)
 LEAST_ENCLOSURE = 0.4
+THIN_SLICE_MM = 1.3
 CONTRARY_COSINE = 0.5  # no patient turns their head by 120 degrees
 BORDER_MM = 14.0  # of bone that is followed beyond a view's own part of the vault
 
@@ -112,6 +113,13 @@ def find_vault(scan: Volume) -> list[VaultView]:
             "holds most of the vault, and that its spacing is right."
         )
     return vault_views(scan, cavity)
+
+
+def vault_notes(scan: Volume) -> list[str]:
+    """What a reader must know about the vault's pictures from this scan."""
+    thickest = scan.spacing.max()
+    note = f"The slices are {thickest:.2g} mm apart, so a thin fracture along them may not show."
+    return [note] if thickest > THIN_SLICE_MM else []
 
 
 def shows_head(scan: Volume) -> bool:

@@ -78,7 +78,7 @@ def relaxed(wall: Wall, directions: np.ndarray, wanted: np.ndarray) -> np.ndarra
     coarse = np.s_[::STRIDE, ::STRIDE]
     points = wall.points(directions[coarse])
     points += MIDDLE_MM * outward_normals(points)
-    layout = _rigid_layout(points, wanted[coarse]) / STEP_MM
+    layout = _rigid_layout(points, ndimage.maximum_filter(wanted, STRIDE + 1)[coarse]) / STEP_MM
     shifts = layout - STRIDE * np.indices(layout.shape[1:])
     source = nodes = np.indices(layout.shape[1:], float)
     for _ in range(20):  # find the old place of each new node
