@@ -11,17 +11,20 @@ from neural_anatomy.core.lookup import is_inside
 from neural_anatomy.core.polylines import arc_lengths, resample, unit_vectors
 from neural_anatomy.core.sampling import values_at
 from neural_anatomy.core.volume import Volume
+from neural_unfolding.targets.ribcage.chest import Chest
 from neural_unfolding.targets.ribcage.spine import Spine
-from neural_unfolding.targets.ribcage.tracking import NO_BONE, follow, smoothed
+from neural_unfolding.targets.ribcage.tracking import NO_BONE, follow, smoothed, step_gains
 
-SEED_PLANES_MM = (36, 46, 60)  # beside the canal
+SEED_PLANES_MM = (29, 37, 47, 60)  # beside the canal
 SEED_FRONT_MM = np.arange(-50, 31, 2.0)
 FIRST_COURSES = np.radians(list(itertools.product((-30, -5, 20, 45, 70), (-40, -15, 10))))
 FAINTEST_SHARE = 0.2  # of the ridge of a usual rib near the spine
+FAINTEST_HU = 5.0
 SHAFT_FROM_MM = 42  # beside the canal, beyond the transverse process
 HEAD_BESIDE_MM, HEAD_FRONT_MM = 18, 13
 NUDGES = np.array(list(itertools.product([0], (-8, -4, 0, 4, 8), (-4, 0, 4))))  # of a neck's bend
 NECK_POINTS = 12
+NECK_HU = 25  # above soft tissue
 STERNUM_MM = 30  # in front, only cartilage comes this near to the midline
 CLAIM_MM = 6
 SHORTEST_MM = 40
@@ -55,25 +58,27 @@ class Rib:
         return not is_inside(scan, self.points[-1] + 8 * np.r_[np.eye(3), -np.eye(3)]).all()
 
 
-def find_seeds(ridges: Volume, spine: Spine) -> tuple[np.ndarray, np.ndarray, float]:
-    """Peaks of the ridges in planes beside the spine.
+def find_seeds(chest: Chest, spine: Spine) -> tuple[Volume, np.ndarray, np.ndarray]:
+    """Find the peaks of the ridges in planes beside the spine, which show how bright ribs are.
 
     Returns:
-        The (n, 3) points, their (n,) sides, and the faintest ridge in HU that counts as bone.
+        The `step_gains` for ribs of that brightness, the (n, 3) peaks, and their (n,) sides.
     """
     beside = np.outer([1, -1], SEED_PLANES_MM).ravel()
     axes = spine.axes[::2, None]
     points = spine.points[::2, None] + SEED_FRONT_MM[:, None] * axes[:, :, 1]
     points = points + beside[:, None, None, None] * axes[:, :, 0]
-    values = values_at(ridges, points)
-    peaks = (values == ndimage.maximum_filter(values, (1, 5, 5))) & (values > 0)
-    strongest = np.sort(values[peaks])[-len(spine.points) // 5 :]
-    faintest = FAINTEST_SHARE * float(np.median(strongest)) if peaks.any() else np.inf
+    values = values_at(chest.ridges, points)
+    peaks = values == ndimage.maximum_filter(values, (1, 5, 5))
+    strongest = np.sort(values[peaks])[-len(spine.points) // 4 :]
+    faintest = max(FAINTEST_SHARE * float(np.median(strongest)), FAINTEST_HU)
     peaks &= values > 1.3 * faintest
-    return points[peaks], np.sign(beside)[np.nonzero(peaks)[0]], faintest
+    return step_gains(chest, faintest), points[peaks], np.sign(beside)[np.nonzero(peaks)[0]]
 
 
-def find_candidates(gains: Volume, spine: Spine, seeds: np.ndarray, sides: np.ndarray) -> list[Rib]:
+def find_candidates(
+    bone: Volume, gains: Volume, spine: Spine, seeds: np.ndarray, sides: np.ndarray
+) -> list[Rib]:
     """Follow each seed outwards and back to the spine, and keep the best track of each bone."""
     courses = np.broadcast_to(FIRST_COURSES, (len(seeds), *FIRST_COURSES.shape))
     tracks, _ = follow(gains, spine.front, seeds, sides, courses)
@@ -82,20 +87,28 @@ def find_candidates(gains: Volume, spine: Spine, seeds: np.ndarray, sides: np.nd
         for track, side, depth in zip(tracks, sides, spine.depth(seeds), strict=True)
     )
     kept: list[Rib] = []
-    for rib in sorted(filter(None, found), key=lambda rib: -rib.score):
+    joined = (rib for rib in found if rib and _has_neck(bone, rib))
+    for rib in sorted(joined, key=lambda rib: -rib.score):
         if (own := _unclaimed_part(gains, rib, kept)) and own.length > SHORTEST_MM:
             kept.append(own)
     return sorted(kept, key=lambda rib: rib.depth)
 
 
+def is_shaft(places: np.ndarray) -> np.ndarray:
+    """Which places (n, 3), outwards and forwards from the canal, lie beyond a rib's neck."""
+    return (places[:, 0] >= SHAFT_FROM_MM) | (places[:, 1] >= 2 * HEAD_FRONT_MM)
+
+
 def with_head(gains: Volume, spine: Spine, track: np.ndarray, side: int, depth: int) -> Rib | None:
     """Join a track that starts near `depth` to a vertebral body, by the arc that is most on bone.
 
-    None if it is no more than a transverse process, or no bone leads to the spine.
+    None if it is no more than a transverse process.
     """
     places = spine.offsets(track, depth) * [side, 1, 1]
-    in_front = np.logical_or.accumulate(places[:, 1] > 50) & (places[:, 0] < STERNUM_MM)
-    on_shaft = np.logical_or.accumulate(places[:, 0] >= SHAFT_FROM_MM)
+    in_front = np.logical_or.accumulate(places[:, 1] > 50) & (
+        places[:, 0] < min(STERNUM_MM, places[:, 0].max() / 2)
+    )
+    on_shaft = np.logical_or.accumulate(is_shaft(places))
     shaft = track[on_shaft & ~np.logical_or.accumulate(in_front)]
     if len(shaft) < 3:
         return None
@@ -105,19 +118,17 @@ def with_head(gains: Volume, spine: Spine, track: np.ndarray, side: int, depth: 
     level = spread[:, :2]
     slope = np.linalg.solve(level.T @ level + 100 * np.eye(2), level.T @ spread[:, 2])[0]
     head = round(depth - start[2] + 0.7 * (start[0] - HEAD_BESIDE_MM) * slope)
-    neck, head, on_bone = best_neck(gains, spine, resample(shaft, 2.0), side, head, 12)
-    if on_bone < 0 and is_inside(gains, neck).all():
-        return None
+    neck, head = best_neck(gains, spine, resample(shaft, 2.0), side, head, 12)
     return _scored(gains, side, resample(np.r_[neck, shaft], 2.0), head)
 
 
 def best_neck(
     gains: Volume, spine: Spine, shaft: np.ndarray, side: int, depth: int, leeway: int
-) -> tuple[np.ndarray, int, float]:
+) -> tuple[np.ndarray, int]:
     """The arc from a vertebral body to the start of a shaft (n, 3) that lies most on bone.
 
     Returns:
-        Its (m, 3) points, its head's depth within `leeway` mm of `depth`, and its mean gain.
+        Its (m, 3) points, and its head's depth, which is within `leeway` mm of `depth`.
     """
     inward = unit_vectors(shaft[0] - shaft[min(8, len(shaft) - 1)])
     shifts = np.arange(-leeway, leeway + 1, 2)
@@ -131,13 +142,24 @@ def best_neck(
     on_bone = values_at(gains, arcs, NO_BONE).mean(-1)
     merit = on_bone - 0.004 * np.linalg.norm(NUDGES, axis=1) - (shifts[:, None, None] / 28) ** 2
     best = np.unravel_index(merit.argmax(), merit.shape)
-    return arcs[best], int(depths[best[0]]), float(on_bone[best])
+    return arcs[best], int(depths[best[0]])
+
+
+def _has_neck(bone: Volume, rib: Rib) -> bool:
+    """Whether bone leads from the spine to a candidate, as far as the scan shows.
+
+    Ridges cannot tell, since the vertebra outshines the neck.
+    """
+    beside = rib.points[: NECK_POINTS + 8, None] + 2 * np.r_[np.eye(3), -np.eye(3)]
+    return bool((values_at(bone, beside, NECK_HU + 1).max(1) > NECK_HU).mean() > 0.75)
 
 
 def _scored(gains: Volume, side: int, points: np.ndarray, depth: int) -> Rib:
     """A rib, cut where its gains add up to most, with that sum less its bends as the score."""
     bends = np.linalg.norm(np.diff(smoothed(points, 2.0), 2, axis=0), axis=1) / 2
-    totals = np.cumsum(values_at(gains, points, NO_BONE)) / 2
+    earned = values_at(gains, points, NO_BONE)
+    earned[:NECK_POINTS] = earned[:NECK_POINTS].clip(0)
+    totals = np.cumsum(earned) / 2  # points are half a step apart
     end = max(int(totals.argmax()), 2)
     return Rib(side, points[: end + 1], depth, float(totals[end] - 3 * (bends[:end] ** 2).sum()))
 

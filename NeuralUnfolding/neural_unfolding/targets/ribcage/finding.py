@@ -1,5 +1,6 @@
 """From a bare CT to named curves along the spine and each rib."""
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,15 +23,23 @@ from neural_unfolding.targets.ribcage.neighbours import (
     with_even_heads,
     without_cartilage,
 )
-from neural_unfolding.targets.ribcage.numbering import number_ribs
+from neural_unfolding.targets.ribcage.numbering import DEPTHS_MM, LAST_TOLD_BY_SHAPE, number_ribs
 from neural_unfolding.targets.ribcage.spine import Spine, find_spine
-from neural_unfolding.targets.ribcage.tracking import centred, step_gains
+from neural_unfolding.targets.ribcage.tracking import centred
 from neural_unfolding.targets.target import Target
 
 FEWEST_RIBS = 4
 NO_RIBS = "No ribs were found: the scan shows lungs, but no row of ribs that leave a spine."
+UPSIDE_DOWN = (
+    "The ribs rise from the spine to the front, so the scan's header has the head and the feet "
+    "the wrong way round. Correct its orientation, since left and right may be swapped too."
+)
+STEEPEST_RISE = 0.08  # mm for each mm of rib. Even an infant's ribs are at most level.
 SPINE_BEYOND_MM = 10
 BRIDGE_MM = 6
+USUAL_PAIRS = 12
+EDGE_MM = 10  # a head needs this much scan above it, and its falling rib twice as much below
+MISSING, OUTSIDE = "Missing, or not found", "Outside the scan, or cut off by its edge"
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,18 +63,20 @@ def find_ribs_job(scan: Volume) -> Job[FoundRibs]:
     yield Progress("Finding the spine", 0.5)
     spine = find_spine(chest)
     yield Progress("Following the ribs", 0.6)
-    seeds, sides, faintest = find_seeds(chest.ridges, spine)
-    gains = step_gains(chest, faintest)
-    candidates = find_candidates(gains, spine, seeds, sides)
+    gains, seeds, sides = find_seeds(chest, spine)
+    candidates = find_candidates(chest.bone, gains, spine, seeds, sides)
     numbered = number_ribs(candidates, chest, spine) if candidates else []
     if len(numbered) < FEWEST_RIBS:
         raise InputError(NO_RIBS)
+    rises = [(e.rib.points[-1, 2] - e.rib.points[0, 2]) / e.rib.length for e in numbered]
+    if np.median(rises) > STEEPEST_RISE:
+        raise InputError(UPSIDE_DOWN)
     yield Progress("Finding the ends of the ribs", 0.9)
     numbered.sort(key=lambda each: (each.rib.side, each.number))
     ribs = {RibName(each.rib.side, each.number, each.sure): each.rib for each in numbered}
     ribs = without_cartilage(mended(with_even_heads(ribs, gains, spine), gains, spine), gains)
     targets = [rib_target(name, rib, chest) for name, rib in ribs.items()]
-    return FoundRibs([*targets, _spine_target(spine, ribs, chest)], _notes(list(ribs)))
+    return FoundRibs([*targets, _spine_target(spine, ribs, chest)], _notes(ribs, chest, spine))
 
 
 def rib_target(name: RibName, rib: Rib, chest: Chest) -> Target:
@@ -86,19 +97,22 @@ def _spine_target(spine: Spine, ribs: Ribs, chest: Chest) -> Target:
     return Target(SPINE, points[is_inside(chest.scan, points)] * chest.scale)
 
 
-def _notes(names: list[RibName]) -> list[str]:
+def _notes(ribs: Ribs, chest: Chest, spine: Spine) -> list[str]:
     """What a reader must know before relying on the numbers."""
-    numbers = [name.number for name in names]
-    found = {(name.side, name.number) for name in names}
-    missing = [
-        str(RibName(side, number))
-        for side in SIDES
-        for number in range(min(numbers), max(numbers) + 1)
-        if (side, number) not in found
-    ]
-    notes = [f"Found {len(names)} ribs, numbered {min(numbers)} to {max(numbers)}."]
-    if missing:
-        notes.append(f"Missing, or not found: {', '.join(missing)}.")
-    if not all(name.sure for name in names):
+    depths = {name.number: rib.depth for name, rib in ribs.items()}
+    first, last = min(depths), max(depths)
+    top, bottom = np.flatnonzero(is_inside(chest.scan, spine.points))[[0, -1]]
+    absent: dict[str, list[str]] = {MISSING: [], OUTSIDE: []}
+    for side, number in itertools.product(SIDES, range(1, max(last, USUAL_PAIRS) + 1)):
+        if not any(name[:2] == (side, number) for name in ribs):
+            nearest = min(depths, key=lambda found: abs(found - number))
+            depth = depths[nearest] + DEPTHS_MM[number - 1] - DEPTHS_MM[nearest - 1]
+            in_view = top + EDGE_MM < depth < bottom - 2 * EDGE_MM
+            absent[MISSING if in_view else OUTSIDE].append(str(RibName(side, number)))
+    notes = [f"Found {len(ribs)} ribs, numbered {first} to {last}."]
+    notes += [f"{why}: {', '.join(names)}." for why, names in absent.items() if names]
+    if first > LAST_TOLD_BY_SHAPE:
+        notes.append("The ribs were counted from below, as if there were twelve pairs.")
+    if not all(name.sure for name in ribs):
         notes.append("A number with a question mark is not sure: count that rib in the scan.")
     return notes

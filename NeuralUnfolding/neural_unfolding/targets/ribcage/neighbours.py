@@ -15,9 +15,9 @@ from neural_anatomy.core.volume import Volume
 from neural_unfolding.targets.ribcage.candidates import (
     CLAIM_MM,
     NECK_POINTS,
-    SHAFT_FROM_MM,
     Rib,
     best_neck,
+    is_shaft,
 )
 from neural_unfolding.targets.ribcage.names import RibName
 from neural_unfolding.targets.ribcage.numbering import DEPTHS_MM, LENGTHS, longest
@@ -64,9 +64,9 @@ def with_even_heads(ribs: Ribs, gains: Volume, spine: Spine) -> Ribs:
         for _ in range(3):
             fitted = np.linalg.lstsq(along * weights[:, None], depths * weights, rcond=None)[0]
             weights = weights / np.hypot(1, (along @ fitted - depths) / 5) ** 0.5
-        beside = rib.side * spine.offsets(rib.points, rib.depth)[:, 0]
-        shaft = rib.points[min(int(np.argmax(beside >= SHAFT_FROM_MM)) or 15, len(beside) - 3) :]
-        neck, depth, _ = best_neck(gains, spine, shaft, rib.side, round(fitted[0]), 2)
+        on_shaft = is_shaft(spine.offsets(rib.points, rib.depth) * [rib.side, 1, 1])
+        shaft = rib.points[np.r_[on_shaft[:-3], True].argmax() :]
+        neck, depth = best_neck(gains, spine, shaft, rib.side, round(fitted[0]), 2)
         moved[name] = replace(rib, points=resample(np.r_[neck, shaft], 2.0), depth=depth)
     return moved
 
@@ -133,7 +133,7 @@ def _leads(name: RibName, ribs: Ribs, gains: Volume) -> Iterator[Lead]:
 def _good_tracks(
     leads: list[Lead], ribs: Ribs, gains: Volume, spine: Spine
 ) -> list[tuple[Lead, np.ndarray]]:
-    """The leads that go on as their ribs went and add bone to them, with their tracks, best first."""
+    """The leads that go on as their ribs went and add bone, with their tracks, best first."""
     if not leads:
         return []
     starts, sides = np.array([lead.start for lead in leads]), [lead.name.side for lead in leads]

@@ -6,7 +6,7 @@ explains. A number is sure if every numbering that gives its rib another costs m
 """
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,18 +17,20 @@ from neural_unfolding.targets.ribcage.spine import Spine
 
 # An adult's ribs 1 to 13: the length and the reach to the side, as shares of the longest and the
 # widest, and how many millimetres down the spine from the first each head lies.
-LENGTHS = np.array([0.38, 0.67, 0.85, 0.94, 0.99, 1, 1, 0.96, 0.87, 0.73, 0.55, 0.33, 0.2])
+LENGTHS = np.array([0.39, 0.68, 0.86, 0.95, 0.99, 1, 1, 0.96, 0.87, 0.73, 0.55, 0.33, 0.2])
 LENGTH_SPREADS = np.array([0.12, *[0.08] * 9, 0.09, 0.11, 0.1])
 REACHES = np.array([0.48, 0.72, 0.85, 0.92, 0.95, 0.98, 1, 1, 1, 1, 0.9, 0.65, 0.5])
 REACH_SPREADS = np.array([0.06] * 9 + [0.08, 0.1, 0.14, 0.14])
-DEPTHS_MM = np.cumsum([0, 18, 21, 22, 22, 22, 23, 24, 25, 27, 32, 34, 34])
+DEPTHS_MM = np.cumsum([0, 15, 23, 22, 22, 23, 23, 24, 25, 27, 33, 36, 35])
 NUMBERS = np.arange(1, 14)
-STATURES = (0.8, 0.9, 1.0, 1.1, 1.2)  # of the spine, against the depths above
-APEX_MM, APEX_SPREAD_MM = 8, 9  # the first head lies this far above the top of the lungs
+STATURES = (0.8, 0.92, 1.05, 1.2)  # of the spine, against the depths above
+GIRTH_COSTS = {1.0: 0.0, 1.15: 2.0}  # a scan of the upper chest misses the largest ribs
+APEX_MM, APEX_SPREAD_MM = 14, 8  # the first head lies this far above the top of the lungs
 PAIRED_MM = 18
-UNPAIRED_COST, SKIPPED_COST = 1.5, 4.0
+UNPAIRED_COST, UNSEEN_COST, SKIPPED_COST = 1.5, 4.0, 6.0  # a rib, a top pair, a pair between others
 LAST_COSTS = np.array([*[7.0] * 10, 2.0, 0.0, 2.5])  # one person in twenty has 11 or 13 pairs
 SURE_MARGIN = 4.0
+LAST_TOLD_BY_SHAPE = 3  # without one of these top ribs, the count from below assumes twelve pairs
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,26 +59,25 @@ def number_ribs(ribs: list[Rib], chest: Chest, spine: Spine) -> list[NumberedRib
     members = np.array([np.isin(range(len(ribs)), level) for level in levels])
     depths = np.array([places[level].mean() for level in levels])
     pairing = [_misfit(np.ptp(places[pair]) / 5) if pair[1:] else UNPAIRED_COST for pair in levels]
-    own = members @ _rib_costs(ribs, chest, spine) + np.c_[pairing]
+    owns = [
+        members @ _rib_costs(ribs, chest, spine, girth) + np.c_[pairing] for girth in GIRTH_COSTS
+    ]
     may_follow = (depths - depths[:, None] > 6) & ~(members @ members.T)
 
-    totals = np.min(
-        [
-            _chain_totals(
-                own,
-                np.where(may_follow[:, None, :, None], _space_costs(depths, stature), np.inf),
-                *_end_costs(depths, stature, chest, spine),
-            )
-            for stature in STATURES
-        ],
-        axis=0,
-    )
+    totals = np.full(owns[0].shape, np.inf)
+    for stature in STATURES:
+        spaces = np.where(may_follow[:, None, :, None], _space_costs(depths, stature), np.inf)
+        first, last = _end_costs(depths, stature, chest, spine)
+        for own, cost in zip(owns, GIRTH_COSTS.values(), strict=True):
+            totals = np.minimum(totals, cost + _chain_totals(own, spaces, first, last))
     numbered = []
     for rib, holds in zip(ribs, members.T, strict=True):
         costs = totals[holds].min(0)
         best, second = np.sort(costs)[:2]
         if best < totals.min() + 1e-6:
             numbered.append(NumberedRib(rib, int(NUMBERS[costs.argmin()]), float(second - best)))
+    if min(each.number for each in numbered) > LAST_TOLD_BY_SHAPE:
+        return [replace(each, margin=min(each.margin, LAST_COSTS[10])) for each in numbered]
     return numbered
 
 
@@ -95,14 +96,14 @@ def _misfit(deviations: np.ndarray) -> np.ndarray:
     return 2 * np.log1p(deviations**2 / 4)
 
 
-def _rib_costs(ribs: list[Rib], chest: Chest, spine: Spine) -> np.ndarray:
+def _rib_costs(ribs: list[Rib], chest: Chest, spine: Spine, girth: float) -> np.ndarray:
     """The (ribs, 13) cost of each number for each rib, by its shape, less the gain for its bone."""
     left = np.cross([0, 0, 1], spine.front)
     outward = [rib.side * (rib.points - spine.points[rib.depth]) @ left for rib in ribs]
     # The two sides differ in scoliosis and after surgery, so each is measured against itself.
     reaches, sides = np.array([each.max() for each in outward]), np.array([r.side for r in ribs])
-    widest = {side: np.median(np.sort(reaches[sides == side])[-6:]) for side in set(sides)}
-    costs, full = [], longest(ribs)
+    widest = {side: girth * np.median(np.sort(reaches[sides == side])[-6:]) for side in set(sides)}
+    costs, full = [], girth * longest(ribs)
     for rib, beside in zip(ribs, outward, strict=True):
         long = (rib.length / full - LENGTHS) / LENGTH_SPREADS
         wide = (beside.max() / widest[rib.side] - REACHES) / REACH_SPREADS
@@ -132,7 +133,7 @@ def _end_costs(
     # [level, its number, another number]: where that other rib's head would be.
     others = depths[:, None, None] + stature * (DEPTHS_MM - DEPTHS_MM[:, None])
     in_view = (others > seen[0] + 8) & (others < seen[-1] - 20)
-    first = SKIPPED_COST * (in_view & (NUMBERS[:, None] > NUMBERS)).sum(2)
+    first = UNSEEN_COST * (in_view & (NUMBERS[:, None] > NUMBERS)).sum(2)
     # If the scan cuts the lungs off, their top is only known to be higher still.
     heights = np.interp(others[..., 0], np.arange(len(spine.points)), spine.points[:, 2])
     above = (heights - others[..., 0].clip(max=0) - chest.apex - APEX_MM) / APEX_SPREAD_MM

@@ -68,6 +68,9 @@ def _mirror_lines(bone: Volume, canal: np.ndarray, forward: np.ndarray) -> np.nd
     shifts = np.arange(-20, 21)
     best = shifts[ndimage.gaussian_filter1d(matches[:, shifts], 12, axis=0).argmax(1)]
     turns = ndimage.gaussian_filter1d(np.repeat(best / 2, 3)[: len(canal)], 20)
+    turns = (
+        turns + np.median(turns)
+    ) / 2  # the ribs follow a twisted vertebra only part of the way
     facing = angles[0] + turns * (angles[1] - angles[0])
     return np.c_[np.cos(facing), np.sin(facing), 0 * facing]
 

@@ -22,8 +22,8 @@ BEND_COSTS += (TURNS[:, 1] / np.radians(25)) ** 2
 HEADINGS, SLOPES = np.radians([-60, 175]), np.radians([-75, 40])
 NO_BONE = -0.5
 # How far to look in a rib's plane and across it. The first two ribs are broad and flat.
-HALF_WIDTHS_MM = ((14, 5), (11, 7), (8, 8))
-FIRST_MARROW_MM = 2.0  # outside the first rib's middle, since its inner edge is a thin blade
+HALF_WIDTHS_MM = ((10, 5), (10, 7), (8, 8))
+FIRST_MARROW_MM = 1.5  # outside the first rib's middle, since its inner edge is a thin blade
 GREATEST_LOSS = 2.0  # a track ends this far below its best score: about 16 mm without bone
 
 
