@@ -14,6 +14,7 @@ set(MODULE_PYTHON_SCRIPTS
   neural_unfolding/files/picture.py
   neural_unfolding/files/point_tables.py
   neural_unfolding/files/preview.py
+  neural_unfolding/files/profiles.py
   neural_unfolding/files/results.py
   neural_unfolding/files/sources.py
   neural_unfolding/files/targets.py
@@ -71,15 +72,20 @@ set(MODULE_PYTHON_SCRIPTS
   neural_unfolding/quality/appearance.py
   neural_unfolding/quality/continuing.py
   neural_unfolding/quality/coverage.py
+  neural_unfolding/quality/cues.py
   neural_unfolding/quality/marks.py
   neural_unfolding/quality/parted.py
+  neural_unfolding/quality/profiles.py
   neural_unfolding/quality/registration.py
   neural_unfolding/quality/review.py
+  neural_unfolding/quality/rib_cues.py
+  neural_unfolding/quality/running.py
   neural_unfolding/quality/signs.py
   neural_unfolding/quality/surfaces.py
   neural_unfolding/reading_settings.py
   neural_unfolding/reformat/__init__.py
   neural_unfolding/reformat/axes.py
+  neural_unfolding/reformat/comb.py
   neural_unfolding/reformat/flat_image.py
   neural_unfolding/reformat/layers.py
   neural_unfolding/reformat/mapping.py
@@ -88,6 +94,7 @@ set(MODULE_PYTHON_SCRIPTS
   neural_unfolding/reformat/sections.py
   neural_unfolding/reformat/slice_rings.py
   neural_unfolding/reformat/spin.py
+  neural_unfolding/reformat/structures.py
   neural_unfolding/reformat/views.py
   neural_unfolding/scene/__init__.py
   neural_unfolding/scene/colours.py

@@ -66,7 +66,7 @@ PRESETS = {
     "skull": Preset(1800, 850, {"slab": 5.0, "projection": "mean"}),
     "cerebral": Preset(700, 250, {"structure": "vessel", "view": "feet", "slab": 4.0}),
     "hand": Preset(2000, 500, {"structure": "bone", "view": "fingers-up", "slab": 0.0}),
-    "abdominal": Preset(600, 150, {"structure": "vessel", "view": "front", "slab": 6.0}),
+    "abdominal": Preset(900, 250, {"structure": "vessel", "view": "front", "slab": 6.0}),
     "airways": Preset(
         1500, -600, {"structure": "vessel", "view": "front", "slab": 6.0, "projection": "minimum"}
     ),

@@ -11,9 +11,16 @@ from neural_anatomy.files.volumes import write_volume
 from neural_unfolding.files.markups import write_markups
 from neural_unfolding.files.picture import describe_view, draw_picture
 from neural_unfolding.files.preview import grey_limits
+from neural_unfolding.files.profiles import write_profiles
 from neural_unfolding.files.targets import write_targets
 from neural_unfolding.files.vault_picture import PLACES, VAULT_PICTURE, draw_vault
-from neural_unfolding.jobs.reading import Reading, as_slab, flat_map, is_sheet_itself
+from neural_unfolding.jobs.reading import (
+    Reading,
+    as_slab,
+    flat_map,
+    is_sheet_itself,
+    vessel_profiles,
+)
 from neural_unfolding.jobs.unfolding import Unfolding
 from neural_unfolding.quality.registration import register_warning
 from neural_unfolding.reading_settings import FilingSettings, ViewSettings
@@ -125,6 +132,8 @@ def export_reading(
     if exports.curves and curves:
         write_targets(list(map(control_points, curves)), folder / "curves.mrk.json")
     vault = []
+    if profiles := vessel_profiles(unfolding, reading.volume):
+        write_profiles(profiles, folder)
     for number, sheet in enumerate(unfolding.sheets, start=1):
         suffix, layers = f"-{number}" if number > 1 else "", reading.layers(sheet)
         raster, caption = sheet.image.raster, _caption(layers, view)

@@ -4,16 +4,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
+import numpy as np
+
 from neural_anatomy.core.hounsfield import is_ct
 from neural_anatomy.core.lookup import is_inside
 from neural_anatomy.core.segmentation import Segmentation
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.errors import InputError
 from neural_unfolding.jobs.unfolding import Unfolding, read_out_sheets
+from neural_unfolding.quality.marks import showing_folds
+from neural_unfolding.quality.profiles import Profile, measure_lumen
 from neural_unfolding.reading_settings import PRESETS, CenterlineSettings, ViewSettings
 from neural_unfolding.reformat.layers import Layers
 from neural_unfolding.reformat.mapping import FlatMap
 from neural_unfolding.reformat.spin import Strips
+from neural_unfolding.reformat.structures import find_tubes
 from neural_unfolding.reformat.views import turn_to
 from neural_unfolding.settings import ExportSettings
 from neural_unfolding.targets.markups import Markup
@@ -70,8 +75,9 @@ def turned(unfolding: Unfolding, volume: Volume, view: str) -> Unfolding:
     """
     fits = [turn_to(sheet.fit, view) for sheet in unfolding.sheets]
     if fits == [sheet.fit for sheet in unfolding.sheets]:
-        return unfolding
-    return replace(read_out_sheets(fits, volume, unfolding.settings), seconds=unfolding.seconds)
+        return unfolding if view == "auto" else replace(unfolding, view=view)
+    again = read_out_sheets(fits, volume, unfolding.settings)
+    return replace(again, seconds=unfolding.seconds, view=view)
 
 
 def is_sheet_itself(view: ViewSettings) -> bool:
@@ -82,12 +88,22 @@ def is_sheet_itself(view: ViewSettings) -> bool:
 def as_slab(sheet: Unfolding, layers: Layers, view: ViewSettings) -> Unfolding:
     """One sheet, with the view's layer or slab as its image and that slab's folds marked."""
     slab = layers.slab(view)
+    on_targets = sheet.image.raster.nearest(np.concatenate(sheet.fit.uv))
+    folds = showing_folds(slab.folds, slab.values, layers.layer(0), on_targets)
+    # A spin moves the places where vessels leave the image.
+    signs = tuple(s for s in sheet.review.signs if not (view.spin and s.kind == "continues"))
     return replace(
         sheet,
         image=replace(sheet.image, values=slab.values, inside=slab.inside),
-        review=replace(sheet.review, folds=sheet.review.folds | slab.folds),
+        review=replace(sheet.review, folds=sheet.review.folds | folds, signs=signs),
         further=(),
     )
+
+
+def vessel_profiles(unfolding: Unfolding, volume: Volume) -> list[Profile]:
+    """The diameters and area along each curve that runs in a lumen of the scan, in their order."""
+    profiles = (measure_lumen(volume, tube) for tube in find_tubes(unfolding.fit, volume))
+    return [profile for profile in profiles if profile]
 
 
 def flat_map(sheet: Unfolding, spin: float = 0.0) -> FlatMap:

@@ -5,7 +5,7 @@ stiff to follow them, and keeps only the structure's own bends.
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy.linalg import solveh_banded
@@ -100,7 +100,8 @@ def curvatures(points: np.ndarray) -> np.ndarray:
     return turns / (np.linalg.norm(slopes, axis=1, keepdims=True) + 1e-9)
 
 
-def find_axes(fit: Fit) -> list[Axis]:
+@lru_cache(4)  # the comb, the cues, the profiles and the spin all ask
+def find_axes(fit: Fit) -> tuple[Axis, ...]:
     """The axis of each curve of a fit, in their order. Points and surfaces have none."""
     unit, axes = length_unit(fit.targets), []
     for target, nodes, known in zip(fit.targets, fit.nodes, fit.uv, strict=True):
@@ -118,4 +119,4 @@ def find_axes(fit: Fit) -> list[Axis]:
         away = -smooth(normals_of(fit.sheet.frames(uv)), stiffness)
         frames = _frames(points, away, is_reversed)
         axes.append(Axis(target, step, centres, points, frames, uv, radius, is_reversed))
-    return axes
+    return tuple(axes)

@@ -1,9 +1,11 @@
 """Reading a scan out along a fitted sheet."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from scipy import ndimage
 
 from neural_anatomy.core.lookup import sample
 from neural_anatomy.core.volume import Volume
@@ -15,6 +17,7 @@ from neural_unfolding.targets.target import length_unit
 
 PIXEL_MM = 0.5
 MARGIN_MM = 10.0
+SPINE_MARGIN_MM = 70.0  # from the centre of a vertebral body to the tip of its spinous process
 MICRO_VOXEL_MM = 0.15  # scans finer than this are not of people, and get finer pixels
 MAX_PIXELS = 20_000_000
 MAX_STRETCH_PERCENT = 1000.0
@@ -42,6 +45,22 @@ class Raster:
     def to_uv(self, pixels: np.ndarray) -> np.ndarray:
         """The uv in mm of fractional (row, column). Both are (..., 2)."""
         return self.origin + self.pixel * pixels
+
+    def nearest(self, uv: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The rows (n,) and the columns (n,) of the pixels nearest to (n, 2) uv mm."""
+        rows, columns = np.rint(self.to_pixels(uv)).clip(0, np.array(self.shape) - 1).astype(int).T
+        return rows, columns
+
+    def voronoi(self, uv: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each pixel: which of the (n, 2) uv is nearest, and the mm down and right from it."""
+        drawn = np.full(self.shape, -1, np.int32)
+        drawn[self.nearest(uv)] = np.arange(len(uv))
+        indices = drawn[tuple(ndimage.distance_transform_edt(drawn < 0, None, False, True))]
+        down, right = (
+            at.astype(np.float32) - own.astype(np.float32).take(indices)
+            for at, own in zip(np.ix_(*self.axes), uv.T, strict=True)
+        )
+        return indices, down, right
 
     def distances_to(self, uv: np.ndarray) -> np.ndarray:
         """(rows, columns) mm in the image from each pixel to the nearest of the (n, 2) uv."""
@@ -76,6 +95,8 @@ class FlatImage:
     inside: np.ndarray  # False where the sheet has left the scan
     positions: np.ndarray  # the LPS point that each pixel shows
     distortion: np.ndarray  # per cent in the worst direction, positive where the image magnifies
+    # The matrix of a scan whose thick slices left a comb, and the filter that took it out.
+    comb: tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]] | None = None
 
 
 def choose_raster(fit: Fit, volume: Volume, settings: ReadoutSettings) -> Raster:
@@ -91,7 +112,8 @@ def choose_raster(fit: Fit, volume: Volume, settings: ReadoutSettings) -> Raster
     if finest < MICRO_VOXEL_MM:
         scale = max(finest / PIXEL_MM, length_unit(fit.targets) * MICRO_VOXEL_MM / PIXEL_MM)
     pixel = settings.pixel or PIXEL_MM * scale
-    margin = (settings.margin or MARGIN_MM * scale) + pixel  # a curve bulges between its nodes
+    usual = SPINE_MARGIN_MM if fit.is_lone_spine else MARGIN_MM
+    margin = (settings.margin or usual * scale) + pixel  # a curve bulges between its nodes
     uv = np.concatenate(fit.uv)
     low, high = uv.min(0) - margin, uv.max(0) + margin
     rows, columns = np.ceil((high - low) / pixel) + 1

@@ -228,6 +228,13 @@ class Layers:
             self._spokes_in(self.volume)
             self.layer(0)
 
+    def _finished(self, values: np.ndarray) -> np.ndarray:
+        """A slab with its gaps filled. On the grid of the flat image's scan, it loses its comb."""
+        comb, values = self.image.comb, _filled(values)
+        return (
+            comb[1](values) if comb and np.array_equal(comb[0], self.volume.ijk_to_lps) else values
+        )
+
     def slab(self, view: ViewSettings) -> Slab:
         """Project the layers that the depth, slab and spin of `view` choose."""
         indices = self.indices(view.depth, view.slab)
@@ -248,7 +255,7 @@ class Layers:
             values = np.where(counts, values / np.maximum(counts, 1), np.float32("nan"))
         depths = np.array(indices) * self.step
         folds = self.folds(float(depths[0]), float(depths[-1]), view.spin)
-        return Slab(_filled(values), inside, folds & inside, depths)
+        return Slab(self._finished(values), inside, folds & inside, depths)
 
     def depth_at(self, row: int, column: int, view: ViewSettings) -> float:
         """The depth in mm of what the slab of `view` shows at a pixel, so a click lands on it."""
@@ -287,6 +294,8 @@ class Layers:
         """The layers up to `reach` mm to each side, in flat coordinates."""
         indices = self.indices(0, 2 * reach)
         values = _filled(np.array([self.layer(index, spin) for index in indices]))
+        for layer in values:
+            layer[:] = self._finished(layer)
         return self.image.raster.stack(values, indices[0] * self.step, self.step)
 
     def segments(

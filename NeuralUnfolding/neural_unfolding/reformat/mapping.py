@@ -111,7 +111,7 @@ class FlatMap:
         if not self._spin:
             return False
         strips, uv = self._spin[0], self.raster.origin + self._close_points(flat)[:, 1::-1]
-        return bool(np.ptp(strips.labels[strips.pixels_at(uv)]))
+        return bool(np.ptp(strips.labels[self.raster.nearest(uv)]))
 
     def measure(self, flat: Markup) -> dict[str, float]:
         """Measure in the patient a markup that is given in flat coordinates.

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from neural_anatomy.core.lookup import sample
-from neural_anatomy.core.sampling import trilinear
 from neural_anatomy.core.polylines import unit_vectors
+from neural_anatomy.core.sampling import trilinear
 from neural_anatomy.core.volume import Volume
 from neural_unfolding.reformat.axes import Axis
 

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import ndimage
 
 from neural_anatomy.errors import InputError
 from neural_unfolding.fit.result import Fit
@@ -86,16 +85,7 @@ class Strips:
     def _samples(self) -> np.ndarray:
         """(rows, columns) the sample nearest to each pixel of a strip, and -1 elsewhere."""
         curve_of, raster, unit = self._curve_of, self.raster, length_unit(self.fit.targets)
-        uv = np.concatenate([axis.uv for axis in self.axes])
-        pixels = np.rint(raster.to_pixels(uv)).clip(0, np.array(raster.shape) - 1).astype(int)
-        drawn = np.full(raster.shape, -1, np.int32)
-        drawn[tuple(pixels.T)] = np.arange(len(uv))
-        nearest = ndimage.distance_transform_edt(drawn < 0, None, False, True)
-        samples = drawn[tuple(nearest)]
-        down, right = (
-            at.astype(np.float32) - own.astype(np.float32).take(samples)
-            for at, own in zip(np.ix_(*raster.axes), uv.T, strict=True)
-        )
+        samples, down, right = raster.voronoi(np.concatenate([axis.uv for axis in self.axes]))
         radii = np.array([axis.bend_radius for axis in self.axes])
         reach = np.clip(REACH_RADII * radii, *np.multiply(REACH_UNITS, unit))[curve_of]
         slopes = np.concatenate([np.gradient(axis.uv, axis=0) / axis.step for axis in self.axes])
@@ -109,12 +99,6 @@ class Strips:
     def labels(self) -> np.ndarray:
         """(rows, columns) the index in `axes` of each pixel's strip, and -1 where it has none."""
         return np.r_[self._curve_of, -1].astype(np.int16).take(self._samples)
-
-    def pixels_at(self, uv: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The rows (n,) and the columns (n,) of the pixels nearest to (n, 2) uv mm."""
-        pixels = np.rint(self.raster.to_pixels(uv)).clip(0, np.array(self.raster.shape) - 1)
-        rows, columns = pixels.astype(np.intp).T
-        return rows, columns
 
     @cached_property
     def _tables(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -142,7 +126,7 @@ class Strips:
         Returns:
             The indices (m,) of those that lie in a strip, and their spokes.
         """
-        samples = self._samples[self.pixels_at(uv)]
+        samples = self._samples[self.raster.nearest(uv)]
         held = np.flatnonzero(samples >= 0)
         flat, spatial, ends = self._tables
         uv, points = (each.take(held, 0).T.astype(np.float32, "C") for each in (uv, points))

@@ -5,6 +5,7 @@ from itertools import product
 
 import numpy as np
 
+from neural_unfolding.fit.extrusion import extruded
 from neural_unfolding.fit.orientation import (
     VIEWS,
 )
@@ -29,12 +30,16 @@ def _towards_fingertips(fit: Fit) -> np.ndarray:
 def turn_to(fit: Fit, view: str) -> Fit:
     """The same fit, as near to a view as quarter turns and turning it over bring it.
 
+    A sheet that is free to turn about its curve is laid anew, to face the front or the side.
+
     Args:
         fit: It is returned itself if it needs no turn.
         view: "auto", "fingers-up", or one of VIEWS.
     """
     if view == "auto" or fit.vault_view:
         return fit
+    if fit.is_free_to_turn and view in ("front", "left"):
+        return extruded(fit, VIEWS[view][1])
     if view == "fingers-up":
         tips = _towards_fingertips(fit)
         turn = min((t for t in TURNS if np.linalg.det(t) > 0), key=lambda t: (tips @ t)[0])

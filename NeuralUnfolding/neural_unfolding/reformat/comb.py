@@ -1,0 +1,102 @@
+"""Taking out the comb that thick slices leave on a bone's cortex.
+
+A thin cortex that crosses the slices at a slant is bright in each slice and faint between two. The
+pattern repeats along the bone once a slice. Only what repeats with that period on both sides of a
+pixel is taken out, so a fracture, which does not repeat, is left as sharp as it was.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from neural_anatomy.core.hounsfield import is_ct
+from neural_anatomy.core.volume import Volume
+from neural_unfolding.fit.result import Fit
+from neural_unfolding.reformat.axes import Axis
+from neural_unfolding.reformat.flat_image import FlatImage
+from neural_unfolding.reformat.structures import find_tubes
+
+COARSE_MM = 0.95  # finer voxels sample a cortex well enough
+REACH_MM = 9.0  # to each side of a bone's curve
+LONGEST_PERIOD_MM = 24.0  # a bone that runs nearly along the slices has no comb
+SHORTEST_PERIOD_PIXELS = 3
+PERIODS = np.array([-1, -0.5, 0.5, 1])
+
+
+def _bilinear(shape: tuple[int, int], rows: np.ndarray, columns: np.ndarray) -> sparse.csr_array:
+    """The matrix that reads a flattened image at (n,) fractional rows and columns."""
+    rows, columns = rows.clip(0, shape[0] - 1.01), columns.clip(0, shape[1] - 1.01)
+    row, column = np.floor(rows), np.floor(columns)
+    down, right = rows - row, columns - column
+    up, left = 1 - down, 1 - right
+    weights = np.stack([up * left, up * right, down * left, down * right], 1)
+    first = row.astype(np.int32) * shape[1] + column.astype(np.int32)
+    indices = first[:, None] + np.array([0, 1, shape[1], shape[1] + 1], np.int32)
+    starts = np.arange(0, weights.size + 1, 4, dtype=np.int32)
+    return sparse.csr_array((weights.ravel(), indices.ravel(), starts), (len(row), np.prod(shape)))
+
+
+@dataclass(frozen=True, eq=False)
+class _Notch:
+    """The filter for one of the scan's axes. It suits every layer and spin of one flat image."""
+
+    pixels: np.ndarray  # (n,) indices into the flattened image
+    readers: list[sparse.csr_array]  # each reads the image at one of PERIODS along from those
+
+    def apply(self, flat: np.ndarray) -> None:
+        """Take the comb out of a flattened float32 image, in place."""
+        before, half_before, half_after, after = self.readers
+        own = flat[self.pixels]
+        ripple = own / 2 - (half_before @ flat + half_after @ flat) / 4
+        ripples = np.zeros_like(flat)
+        ripples[self.pixels] = ripple
+        one, other = before @ ripples, after @ ripples
+        lowest, highest = (
+            np.minimum(np.minimum(one, other), 0),
+            np.maximum(np.maximum(one, other), 0),
+        )
+        flat[self.pixels] = own - np.clip(ripple, lowest, highest)
+
+
+def _shifts(axis: Axis, across_slices: np.ndarray, pixel: float) -> np.ndarray:
+    """(n, PERIODS, 2) the rows and columns from each sample along the axis, or 0 if no comb."""
+    periods = 1 / np.maximum(np.abs(axis.frames[:, 0] @ across_slices), 1e-9)
+    periods[(periods > LONGEST_PERIOD_MM) | (periods < SHORTEST_PERIOD_PIXELS * pixel)] = 0
+    along = axis.arc[:, None] + periods[:, None] * PERIODS
+    uv = axis.at(axis.uv, along.ravel()).reshape(-1, len(PERIODS), 2)
+    return np.where(periods[:, None, None] > 0, uv - axis.uv[:, None], 0) / pixel
+
+
+def without_comb(image: FlatImage, fit: Fit, volume: Volume) -> FlatImage:
+    """Filter the bones in a linearly interpolated image of a CT with thick slices.
+
+    Coarse rows and columns leave a finer comb, which goes too. Any other image is returned itself.
+    """
+    coarse = [axis for axis in np.argsort(-volume.spacing) if volume.spacing[axis] >= COARSE_MM]
+    if not coarse or not is_ct(volume):
+        return image
+    bones = [tube.axis for tube in find_tubes(fit, volume) if tube.kind in ("rib", "bone")]
+    if not bones:
+        return image
+    raster, to_voxels = image.raster, np.linalg.inv(volume.ijk_to_lps)[:3, :3]
+    samples, down, right = raster.voronoi(np.concatenate([axis.uv for axis in bones]))
+    near = np.flatnonzero(down**2 + right**2 < REACH_MM**2)
+    samples, notches = samples.take(near), []
+    for across_slices in to_voxels[coarse]:
+        shifts = np.concatenate([_shifts(axis, across_slices, raster.pixel) for axis in bones])
+        combed = shifts.any((1, 2)).take(samples)
+        rows, columns = np.array(np.divmod(near[combed], raster.shape[1]), np.float32)
+        readers = [
+            _bilinear(raster.shape, rows + shift[0], columns + shift[1])
+            for shift in np.moveaxis(shifts, 0, -1).astype(np.float32).take(samples[combed], -1)
+        ]
+        notches.append(_Notch(near[combed], readers))
+
+    def comb_filter(values: np.ndarray) -> np.ndarray:
+        flat = values.flatten()
+        for notch in notches:
+            notch.apply(flat)
+        return flat.reshape(values.shape)
+
+    return replace(image, values=comb_filter(image.values), comb=(volume.ijk_to_lps, comb_filter))
