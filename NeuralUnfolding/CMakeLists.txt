@@ -62,9 +62,11 @@ set(MODULE_PYTHON_SCRIPTS
   neural_unfolding/panel/flat_pose.py
   neural_unfolding/panel/flat_view.py
   neural_unfolding/panel/layout.py
+  neural_unfolding/panel/overlay.py
   neural_unfolding/panel/pointer.py
   neural_unfolding/panel/proxy_markups.py
   neural_unfolding/panel/scrolling.py
+  neural_unfolding/panel/sections.py
   neural_unfolding/panel/segment_editor.py
   neural_unfolding/panel/target_list.py
   neural_unfolding/panel/unfolding.py
@@ -103,8 +105,10 @@ set(MODULE_PYTHON_SCRIPTS
   neural_unfolding/scene/markups.py
   neural_unfolding/scene/mosaic.py
   neural_unfolding/scene/outputs.py
+  neural_unfolding/scene/panel_settings.py
   neural_unfolding/scene/pictures.py
   neural_unfolding/scene/request.py
+  neural_unfolding/scene/surfaces.py
   neural_unfolding/scene/targets.py
   neural_unfolding/scene/viewing.py
   neural_unfolding/scene/workflow.py

@@ -27,10 +27,11 @@ class NeuralUnfolding(ScriptedLoadableModule):
         # The module finder searches this text.
         parent.helpText = _(
             "<p>Fits one sheet through curves in a scan, and shows the scan on it as a flat image "
-            "with a map of its distortion. Choose a volume and its segmented ribs or vessels, or "
-            "trace them from clicks, and click Apply. Then scroll, measure and export.</p>"
+            "with a map of its distortion. Choose a CT of the chest or the head and click Apply, "
+            "or give segments, curves or clicks. Then spin, scroll, measure and export.</p>"
             "<p>This is research software, not a medical device.</p>"
-            "<p>Keywords: flatten, reformat, unfold, straighten, ribs, vessels, centerline.</p>"
+            "<p>Keywords: flatten, reformat, unfold, straighten, ribs, skull, vessels, "
+            "centerline.</p>"
         )
         parent.acknowledgementText = _(
             "The method follows Rist, Stephan, Maul, Vorberg, Ditt, Sühling, Maier, Egger and "
@@ -84,10 +85,30 @@ class NeuralUnfoldingLogic(ScriptedLoadableModuleLogic):
         """Add and choose a generated chest CT and its ribs' segmentation, and return both."""
         return self.finder.sampleTask().run()
 
+    def apply(
+        self, volumeNode: Any, sourceNode: Any = None, segments: Sequence[str] = (), **settings: Any
+    ) -> Any:
+        """Find what to unfold and unfold it, as Apply does when nothing is ticked.
+
+        Args:
+            volumeNode: The scan. With no source it is a CT, whose ribs or skull are found.
+            sourceNode: A segmentation, a labelmap or a model, of ribs, vessels or plates.
+            segments: Its names, patterns or values, as for `findCurves`.
+            settings: As for `unfold`. `find` is "ribs" or "skull", for a CT that holds both.
+
+        Returns:
+            The result, as `unfold` does.
+        """
+        self.workflow.chooseVolume(volumeNode)
+        self.workflow.update(**settings)
+        self.finder.chooseSource(sourceNode, segments)
+        self.finder.findTask().run()
+        return self.unfold(volumeNode, None, **settings)
+
     def findCurves(self, node: Any, segments: Sequence[str] = (), **settings: Any) -> list[Any]:
         """Named, editable curves from a segmentation, a labelmap or a centerline model.
 
-        `segments` are names, patterns or values. Without them: the ribs, or else all.
+        `segments` are names, patterns or values. Without them: the ribs, or else all but organs.
         """
         self.workflow.update(**settings)
         self.finder.chooseSource(node, segments)
@@ -101,7 +122,7 @@ class NeuralUnfoldingLogic(ScriptedLoadableModuleLogic):
     def unfold(
         self,
         volumeNode: Any,
-        targets: Sequence[Any] | int,
+        targets: Sequence[Any] | int | None,
         maskNode: Any = None,
         maskSegmentID: str = "",
         boneNode: Any = None,
@@ -113,6 +134,7 @@ class NeuralUnfoldingLogic(ScriptedLoadableModuleLogic):
         Args:
             volumeNode: The scan.
             targets: Markups nodes, or the item of a subject hierarchy folder that holds them.
+                None keeps those that are chosen.
             maskNode: A segmentation or labelmap of an organ to show. It turns the mask loss on.
             maskSegmentID: The organ's segment, in a segmentation.
             boneNode: A segmentation or labelmap of what the intensity loss leaves out.
@@ -129,7 +151,9 @@ class NeuralUnfoldingLogic(ScriptedLoadableModuleLogic):
         if maskNode is not None:
             settings["image_loss"] = loss_with_mask(settings.get("image_loss", "none"))
         self.workflow.update(**settings)
-        self.workflow.choose(volumeNode, targets)
+        self.workflow.chooseVolume(volumeNode)
+        if targets is not None:
+            self.workflow.choose(volumeNode, targets)
         if maskNode is not None:
             self.workflow.parameters.setImage("Mask", maskNode, maskSegmentID)
         if boneNode is not None:

@@ -101,7 +101,7 @@ def test_a_saved_fit_is_applied_to_another_scan(host, logic, tmp_path):
     assert logic.flatToPatient(logic.patientToFlat(point)) == pytest.approx(point, abs=0.3)
 
     count = len(scenes.savedNodes())
-    for name, cause in (("report.json", "fit"), ("absent.json", "exist"), ("flat.png", "fit")):
+    for name, cause in (("report.json", "fit"), ("absent.json", "exist"), ("flat.png", "picture")):
         with pytest.raises(InputError, match=f"{name}.*{cause}"):
             logic.applyFit(later, str(tmp_path / "out" / name))
     later.SetOrigin(900, 0, 0)
@@ -128,6 +128,6 @@ def test_curves_that_no_sheet_holds_are_marked_and_get_a_second(logic):
     assert len(mosaic.tiles) > 1
     matrix = mosaic.volume([np.zeros(tile.raster.shape) for tile in mosaic.tiles])
     rows, columns = mosaic.tiles[1].raster.shape
-    flat = matrix.to_lps(np.array([mosaic.starts[1] + columns // 2, rows // 2, 0])) * scenes.FLIP
+    flat = matrix.to_lps(np.array([mosaic.starts[1, 1] + columns // 2, rows // 2, 0])) * scenes.FLIP
     value = scenes.valueAt(result.node("Image"), flat)
     assert logic.flatToPatient(flat) @ scenes.SLOPE == pytest.approx(value, abs=0.1)

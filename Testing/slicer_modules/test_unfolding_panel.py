@@ -50,7 +50,7 @@ def test_apply_says_what_is_missing_and_curves_are_ticked_singly_or_by_folder(ho
     assert says("Choose a volume") and not ui.cancelButton.isVisibleTo(panel.widget)
     ui.volumeSelector.setCurrentNode(scenes.addRamp())
     arcs, others = scenes.addArcs(), scenes.addArcs("Others")
-    assert says("Tick") and ui.targetList.count == 9
+    assert says("tick curves") and ui.targetList.count == 9
     ui.targetList.item(1).setCheckState(Qt.Checked)
     ui.targetList.item(7).setCheckState(Qt.Checked)
     host.settle(panel)
@@ -81,7 +81,7 @@ def test_from_the_sample_to_a_fracture_in_the_scan(host, tmp_path):
     darkest = np.argmin([scenes.valueAt(result.node("Image"), point) for point in points])
     assert darkest / len(points) == pytest.approx(0.55, abs=0.04)
     assert flat.pixelOf(points[darkest])[0] < 320, "the patient's right is on the screen's left"
-    ui.opacitySlider.value = 0
+    panel.form.controls["distortion"].input.checked, ui.opacitySlider.value = True, 0
     host.settle(panel)
     picture = flat.picture()[::-1].astype(int)
     x, y = flat.pixelOf(points[20])
@@ -112,7 +112,9 @@ def test_from_the_sample_to_a_fracture_in_the_scan(host, tmp_path):
 
 def test_the_overlay_is_signed_on_a_fixed_scale(host, applied):
     distortion, flat = applied.result.node("Distortion"), host.view(FLAT)
+    applied.panel.form.controls["distortion"].input.checked = True
     applied.ui.opacitySlider.value = 1
+    host.settle(applied.panel)
     for percent, colour in ((25, (220, 55, 40)), (0, (235, 235, 235)), (-40, (40, 100, 225))):
         slicer.util.arrayFromVolume(distortion)[:] = percent
         slicer.util.arrayFromVolumeModified(distortion)

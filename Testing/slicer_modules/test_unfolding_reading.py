@@ -12,7 +12,7 @@ from PyQt5.QtCore import Qt
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.errors import InputError
 from neural_anatomy.files.volumes import read_volume
-from neural_anatomy.scene.images import localSegment
+from neural_anatomy.scene.images import localSegment, localVolume
 from neural_anatomy.scene.nodes import FLIP, addNode, segmentIDs
 from neural_unfolding import api
 from neural_unfolding.scene.targets import addTargets, targetsFrom
@@ -222,7 +222,6 @@ def test_segments_and_other_volumes_follow_the_layer(host, applied, tmp_path):
     for key, colour in zip(keys, ((1, 0, 0), (0, 0, 1)), strict=True):
         node.GetSegmentation().GetSegment(key).SetColor(colour)
     ui.overlaySelector.setCurrentNode(node)
-    ui.opacitySlider.value = 0
     at = logic.patientToFlat(FRONT)
     x, y = flat.pixelOf(np.add(at, (2, 2, 0)))
     for depth, sign in ((0.0, 1), (6.0, -1), (0.0, 1)):
@@ -241,7 +240,7 @@ def test_segments_and_other_volumes_follow_the_layer(host, applied, tmp_path):
     host.settle(applied.panel)
     host.saveAndReload(tmp_path / "scene.mrb")
     host.settle(applied.panel)
-    overlaid = flat.logic.GetForegroundLayer().GetVolumeNode()
+    overlaid = flat.logic.GetNthLayerVolumeNode(3)
     assert scenes.pixels(overlaid) == pytest.approx(-2 * scenes.pixels(shownImage(host)), abs=0.01)
     red, _green, blue = flat.picture()[::-1][y, x].astype(int)
     assert blue - red > 30 and not slicer.util.getNodes("*edited*")
@@ -325,9 +324,17 @@ def test_every_export_is_written_and_the_fit_applies_again(host, applied, tmp_pa
     with pytest.raises(InputError, match="DICOM needs"):
         logic.export(out, dicom=True)
     logic.readOther(scenes.addRamp("Phase"))
-    save_source(tmp_path / "slice.dcm")
+    noise = np.random.default_rng(0).integers(0, 200, (2, 51, 51, 51))
+    slicer.util.arrayFromVolume(applied.scan)[:] += noise[0]
+    slicer.util.arrayFromVolumeModified(applied.scan)
+    logic.adjust()
+    scan = localVolume(applied.scan)
+    stranger = save_source(tmp_path / "other", scan.with_voxels(scan.voxels - noise[0] + noise[1]))
+    with pytest.raises(InputError, match="another patient"):
+        logic.export(out, stranger)
+    source, voxels = save_source(tmp_path / "source", scan), scan.voxels.copy()
     panel.parameters.update(stack=6.0, mesh=True, slab=6.0)
-    host.fileToChoose, host.folderToChoose = str(tmp_path / "slice.dcm"), str(out)
+    host.fileToChoose, host.folderToChoose = str(source), str(out)
     host.settle(panel)
     host.click(applied.ui.exportButton)
     host.settle(panel)
@@ -338,8 +345,9 @@ def test_every_export_is_written_and_the_fit_applies_again(host, applied, tmp_pa
     assert np.array_equal(read_volume(out / "slab.nrrd").voxels[0], before)
 
     host.scene.Clear(0)
-    applied.ui.volumeSelector.setCurrentNode(scenes.addRamp())
+    applied.ui.volumeSelector.setCurrentNode(scenes.addVolume(scan.with_voxels(voxels)))
     panel.parameters.update(slab=6.0)
+    host.settle(panel)
     host.fileToChoose = str(out / "fit.json")
     host.click(applied.ui.applyFitButton)
     host.settle(panel)

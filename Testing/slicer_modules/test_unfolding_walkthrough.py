@@ -83,7 +83,7 @@ def test_from_labels_to_a_filed_fracture(host, request, tmp_path, case):
     flat, result = host.view(FLAT), logic.workflow.result()
     names = {node.GetName() for node in panel.parameters.nodes("Targets")}
     assert len(names) == count and {name, "Right rib 1"} <= names
-    assert name in ui.notesLabel.text and "TotalSegmentator" in ui.notesLabel.text
+    assert name in ui.notesLabel.text and "label values" in ui.notesLabel.text
     assert result.node("Image").GetDisplayNode().GetLevel() == 450
     assert (np.abs(flat.picture().astype(int) - NAME).max(2) < 40).sum() > 30 * count
 
@@ -127,9 +127,10 @@ def test_from_labels_to_a_filed_fracture(host, request, tmp_path, case):
     assert length == pytest.approx(np.ptp(arc_lengths(line)[clicks]), rel=0.02)
     assert f"{length:.1f} mm along" in ui.measureLabel.text
 
-    save_source(tmp_path / "slice.dcm", (*(line[cut, :2] - 90), 0))
+    k = round(scan.to_ijk(line[cut])[2])
+    source = save_source(tmp_path / "source", scan.crop(np.s_[k - 1 : k + 2, :, :]))
     scanNode.SetAttribute("DICOM.instanceUIDs", "1.2.3 1.2.4")
-    host.dicomFiles["1.2.3"] = str(tmp_path / "slice.dcm")
+    host.dicomFiles["1.2.3"] = str(source)
     panel.form.controls["dicom"].input.checked = True
     host.folderToChoose = str(out := tmp_path / "out")
     stress(ui.exportButton)

@@ -36,6 +36,16 @@ class SettingsForm:
         box.layout().addRow(caption, control.widget)
         control.input.connect(control.signal, lambda: self._edited(name))
 
+    def addSwitch(self, box: Any, name: str, label: str) -> None:
+        """Add a setting's check box, which bears its own label, to a widget with a box layout."""
+        field = self._parameters.fields[name]
+        control = self.controls[name] = plainControl(field)
+        control.input.text = label
+        control.input.toolTip = _sentenceCase(field.metadata["description"])
+        self._labels[name] = control.input
+        box.layout().addWidget(control.input)
+        control.input.connect(control.signal, lambda: self._edited(name))
+
     def addRest(self, box: Any, *kinds: type[Settings], without: Collection[str] = ()) -> None:
         """Add each setting of these stages that has no row yet, so that none is forgotten."""
         for name in (field.name for kind in kinds for field in fields(kind)):

@@ -11,7 +11,7 @@ from neural_anatomy.scene.nodes import Node, addNode
 def colourTable(
     attribute: str, name: str, colours: np.ndarray, labels: Sequence[str] | None = None
 ) -> Node:
-    """Find the scene's table of this name, or add it.
+    """Find the scene's table of this name and length, or add it.
 
     Args:
         attribute: The node attribute by which the module knows its own tables.
@@ -20,7 +20,7 @@ def colourTable(
         labels: A name for each colour. The default is its index.
     """
     for node in slicer.util.getNodesByClass("vtkMRMLColorTableNode"):
-        if node.GetAttribute(attribute) == name:
+        if node.GetAttribute(attribute) == name and node.GetNumberOfColors() == len(colours):
             return node
     node = addNode("vtkMRMLColorTableNode", name)
     with slicer.util.NodeModify(node):

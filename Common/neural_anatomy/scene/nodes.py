@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -83,6 +84,12 @@ def setReferenced(node: Node, role: str, others: list[Node]) -> None:
                 node.AddNodeReferenceID(role, other.GetID())
 
 
+def fileOf(node: Node) -> Path:
+    """The file that a node was read from or last saved to. It may not exist."""
+    storage = node.GetStorageNode()
+    return Path((storage and storage.GetFileName()) or "")
+
+
 def segmentIDs(node: Node) -> list[str]:
     """The IDs of a segmentation's segments. Any other node, or None, has none."""
     isSegmentation = node is not None and node.IsA("vtkMRMLSegmentationNode")
@@ -100,6 +107,8 @@ def changeEvents(node: Node) -> list[tuple[Node, int]]:
         kind = slicer.vtkSegmentation
         own = [kind.SourceRepresentationModified, kind.SegmentModified]
         own += [kind.SegmentAdded, kind.SegmentRemoved]
+    elif node.IsA("vtkMRMLModelNode"):
+        own = [node.MeshModifiedEvent]
     else:
         own = [node.ImageDataModifiedEvent, vtk.vtkCommand.ModifiedEvent]
     return [(node, event) for event in (*own, node.TransformModifiedEvent)]

@@ -56,6 +56,12 @@ class Parameters:
         """Take the settings that a result was made with."""
         self.update(**{name: value for name, value in stored.items() if name in self.fields})
 
+    def fillIn(self, stored: dict[str, Any]) -> None:
+        """Give a result's values to the settings that were never chosen: defaults can change."""
+        for name in stored.keys() & self.fields.keys():
+            if stored[name] != self[name] and not self.getNode().GetParameter(name):
+                self[name] = stored[name]
+
     def reset(self) -> None:
         """Return every setting to its default."""
         self.update(**{name: declared.default for name, declared in self.fields.items()})

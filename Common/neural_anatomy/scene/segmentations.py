@@ -1,5 +1,6 @@
 """All the segments of a segmentation or labelmap node, as a `Segmentation`."""
 
+import re
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -10,9 +11,10 @@ import slicer
 from neural_anatomy.core.segmentation import Segment, Segmentation
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.errors import InputError
-from neural_anatomy.files.segmentations import numbered_segments
+from neural_anatomy.files.nifti import check_as_loaded
+from neural_anatomy.files.segmentations import numbered_segments, stored_names
 from neural_anatomy.scene.images import fromOriented, inWorld, localVolume, toOriented, withRoom
-from neural_anatomy.scene.nodes import Node, segmentIDs
+from neural_anatomy.scene.nodes import Node, fileOf, segmentIDs
 from neural_anatomy.scene.sources import stampOf
 
 SEGMENTATION = "vtkMRMLSegmentationNode"
@@ -29,6 +31,16 @@ def _rgb(fractions: Any) -> tuple[int, int, int]:
     return red, green, blue
 
 
+def _withStoredNames(found: Segmentation, names: dict[int, str]) -> Segmentation:
+    """Slicer calls value 92 "Segment_92", even where a NIfTI file carries its name."""
+
+    def named(segment: Segment) -> Segment:
+        number = re.fullmatch(r"(?:Segment_|Label )(\d+)", segment.name)
+        return replace(segment, name=names.get(int(number[1]), segment.name)) if number else segment
+
+    return replace(found, segments=tuple(map(named, found.segments)))
+
+
 class Segments:
     """A node's segments as they are now. `keys` holds each one's ID, or its value in a labelmap."""
 
@@ -36,7 +48,8 @@ class Segments:
         self.node, self.keys = node, segmentIDs(node)
         self._images: list[Node] = []
         # Views of the node's own voxels, before its parent transforms.
-        self.local = self._ofSegmentation() if node.IsA(SEGMENTATION) else self._ofLabelmap()
+        found = self._ofSegmentation() if node.IsA(SEGMENTATION) else self._ofLabelmap()
+        self.local = _withStoredNames(found, stored_names(fileOf(node)))
 
     def _ofSegmentation(self) -> Segmentation:
         if self.keys and not self.node.CreateBinaryLabelmapRepresentation():
@@ -73,6 +86,7 @@ class Segments:
     @cached_property
     def world(self) -> Segmentation:
         """A copy in world coordinates, which a job may read on another thread."""
+        check_as_loaded(fileOf(self.node))
         layers = list(self.local.layers)
         for index, image in enumerate(self._images):
             if layers[index].voxels.any():
@@ -91,7 +105,8 @@ class Segments:
         return replace(segmentation, segments=tuple(each for key, each in pairs if key in keys))
 
 
-def _stamp(node: Node) -> list[Any]:
+def contentStamp(node: Node) -> list[Any]:
+    """A cheap value that differs after any change of a segmentation, a volume or a model."""
     if not node.IsA(SEGMENTATION):
         return [stampOf(node, ""), node.GetName()]
     segments = map(node.GetSegmentation().GetSegment, keys := segmentIDs(node))
@@ -103,14 +118,14 @@ def _stamp(node: Node) -> list[Any]:
 
 
 class SegmentSources:
-    """Keeps the newest Segments in each role. Roles that hold one node fraction them."""
+    """Keeps the newest Segments in each role. Roles that hold one node share them."""
 
     def __init__(self) -> None:
         self._kept: dict[str, tuple[list[Any], Segments]] = {}
 
     def get(self, role: str, node: Node) -> Segments:
         """The node's segments, which are read again only if it has changed."""
-        stamp = _stamp(node)
+        stamp = contentStamp(node)
         known = next((kept for kept in self._kept.values() if kept[0] == stamp), None)
         self._kept[role] = known or (stamp, Segments(node))
         return self._kept[role][1]

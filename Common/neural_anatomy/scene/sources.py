@@ -6,6 +6,7 @@ from typing import Any
 from neural_anatomy.core.provenance import image_fingerprint, same_fingerprint
 from neural_anatomy.core.volume import Volume, check_scan
 from neural_anatomy.errors import InputError
+from neural_anatomy.files.nifti import check_as_loaded
 from neural_anatomy.scene.images import (
     inWorld,
     localSegment,
@@ -13,7 +14,7 @@ from neural_anatomy.scene.images import (
     lpsMatrix,
     referenceGeometry,
 )
-from neural_anatomy.scene.nodes import Node, toWorld
+from neural_anatomy.scene.nodes import Node, fileOf, toWorld
 
 
 class Source:
@@ -33,6 +34,7 @@ class Source:
     @cached_property
     def volume(self) -> Volume:
         """A copy in world coordinates, which a job may read on another thread."""
+        check_as_loaded(fileOf(self.node))
         local = self._local()
         if local is None:
             raise InputError(f"The segment in '{self.node.GetName()}' is empty.")
@@ -59,6 +61,8 @@ def stampOf(node: Node, segmentID: str) -> tuple[Any, ...]:
         segmentation = node.GetSegmentation()
         segment = segmentation.GetSegment(segmentID)
         data = segment and segment.GetRepresentation(segmentation.GetSourceRepresentationName())
+    elif node.IsA("vtkMRMLModelNode"):
+        data, place = node.GetMesh(), None
     else:
         data, place = node.GetImageData(), lpsMatrix(node.GetIJKToRASMatrix).tolist()
     parents, parent = [], node.GetParentTransformNode()

@@ -14,15 +14,15 @@ import qt
 import slicer
 import vtk
 from PIL import Image
-from vtk.util.numpy_support import numpy_to_vtk
 
 from neural_anatomy.files import drawing
 from neural_anatomy.scene.nodes import Node
 from neural_anatomy.scene.observer import Observer
-from neural_unfolding.files.picture import LINE, TEXT, LegendRow, draw_dashes, draw_names
-from neural_unfolding.files.preview import draw_scale
+from neural_unfolding.files.picture import LINE, NAME, TEXT, LegendRow, draw_dashes, draw_names
+from neural_unfolding.files.preview import draw_scale, draw_sign
 from neural_unfolding.panel.flat_pose import facesImage
 from neural_unfolding.panel.layout import flatWidget
+from neural_unfolding.panel.overlay import ViewOverlay, canvasSize, density
 from neural_unfolding.reformat.name_placement import Box
 
 STILL_MS = 120
@@ -39,54 +39,8 @@ class AnnotationContent:
     letters: Sequence[tuple[dict[str, str], np.ndarray]] = ()  # by edge, with two RAS corners
     bridges: Sequence[np.ndarray] = ()
     labels: LabelledLines = ()
-
-
-class ViewOverlay:
-    """A transparent image over part of the view. `key` says what it was last drawn from."""
-
-    def __init__(self) -> None:
-        self.actor, self.key = vtk.vtkActor2D(), None
-        self.actor.SetMapper(vtk.vtkImageMapper())
-        self.actor.GetMapper().SetColorWindow(255)
-        self.actor.GetMapper().SetColorLevel(127.5)
-        self.actor.SetPickable(False)
-        self.clear()
-
-    def clear(self) -> None:
-        self.key = None
-        self.actor.SetVisibility(False)
-
-    def show(self, picture: Image.Image, key: Any = None, atTop: bool = True) -> None:
-        """Draw an RGBA picture in the flat view's top or bottom left corner."""
-        widget, density = flatWidget(), _density()
-        renderer = widget.sliceView().renderWindow().GetRenderers().GetFirstRenderer()
-        if not renderer.HasViewProp(self.actor):
-            renderer.AddViewProp(self.actor)
-        size = round(picture.width * density), round(picture.height * density)
-        pixels = np.asarray(picture.resize(size, Image.Resampling.BILINEAR))[::-1]
-        image = vtk.vtkImageData()
-        image.SetDimensions(*size, 1)
-        image.GetPointData().SetScalars(numpy_to_vtk(pixels.reshape(-1, 4), deep=True))
-        self.actor.GetMapper().SetInputData(image)
-        self.actor.SetPosition(
-            0, widget.mrmlSliceNode().GetDimensions()[1] - size[1] if atTop else 0
-        )
-        self.actor.SetVisibility(True)
-        self.key = key
-
-
-def _density() -> float:
-    """The pixels to a point of the flat view, which are 2 on a high-resolution screen."""
-    widget = flatWidget()
-    return min(
-        max(widget.mrmlSliceNode().GetDimensions()[0] / max(widget.sliceView().width, 1), 1), 3
-    )
-
-
-def canvasSize() -> tuple[int, int]:
-    """The flat view's width and height in the points that its overlays are drawn in."""
-    width, height, _slices = flatWidget().mrmlSliceNode().GetDimensions()
-    return round(width / _density()), round(height / _density())
+    titles: LabelledLines = ()  # each surface's name, with its sheet's top left corner
+    signs: LabelledLines = ()  # each kind, with its tip and a point ahead of that
 
 
 class Annotations:
@@ -128,24 +82,30 @@ class Annotations:
             self.legend.clear()
             self.labels.clear()
             return
-        density, canvas, toXY = _density(), canvasSize(), np.linalg.inv(toRAS)
+        scale, canvas, toXY = density(widget), canvasSize(widget), np.linalg.inv(toRAS)
 
         def toPixels(ras: np.ndarray) -> np.ndarray:
             x, y = (ras @ toXY[:2, :3].T + toXY[:2, 3]).T
-            return np.c_[x, size[1] - 1 - y] / density
+            return np.c_[x, size[1] - 1 - y] / scale
 
-        pixelMM = round(float(np.linalg.norm(toRAS[:3, 0])) * density, 6)
+        pixelMM = round(float(np.linalg.norm(toRAS[:3, 0])) * scale, 6)
         if self.legend.key != (key := repr((pixelMM, size, content.legend))):
             strip = _drawLegend(content.legend, canvas[0], pixelMM)
-            self.legend.show(strip, key)
+            self.legend.show(widget, strip, key)
             self._legendHeight = strip.height
-        lines = (*content.bridges, *(line for _text, line in content.labels), toRAS)
-        texts = [text for text, _line in content.labels]
+        lines = (
+            *content.bridges,
+            *(line for _text, line in (*content.labels, *content.signs)),
+            toRAS,
+        )
+        texts = [text for text, _line in (*content.labels, *content.titles)]
         key = repr((size, content.letters, texts, [line.tobytes() for line in lines]))
         if self.labels.key != key:
             self.labels.clear()
             if isStill:
-                self.labels.show(_drawLabels(content, canvas, toPixels, self._legendHeight), key)
+                self.labels.show(
+                    widget, _drawLabels(content, canvas, toPixels, self._legendHeight), key
+                )
             elif content.labels or content.letters:
                 self.timer.start(STILL_MS)
 
@@ -164,8 +124,10 @@ def letterPlaces(
 ) -> Iterator[tuple[str, float, float]]:
     """Each letter beside its own edge of its sheet, however the view is flipped or turned.
 
-    Where a sheet runs past the view, its letters stand at the view's edges.
+    Where a sheet runs past the view, its letters stand at the view's edges. Those of several sheets
+    stand inside their own, or they would be taken for a neighbour's.
     """
+    room = LETTER_ROOM if len(content.letters) == 1 else -LETTER_ROOM
     for letters, corners in content.letters:
         (left, top, depth), (right, bottom, _depth) = corners
         x, y = (left + right) / 2, (top + bottom) / 2
@@ -179,7 +141,7 @@ def letterPlaces(
             low, high = np.clip([low, high], *inside)
             for edge, middle in zip(edges, middles, strict=True):
                 outward = (middle - centre) / np.linalg.norm(middle - centre)
-                place = (low + high) / 2 + outward * ((high - low) / 2 + LETTER_ROOM)
+                place = (low + high) / 2 + outward * ((high - low) / 2 + room)
                 yield letters[edge], *place
 
 
@@ -211,6 +173,9 @@ def _drawLabels(
     picture, lines, (width, height) = Image.new("RGBA", size), [], size
     for line in content.bridges:
         draw_dashes(picture, toPixels(line))
+    for kind, ras in content.signs:
+        tip, ahead = toPixels(ras)
+        draw_sign(picture, kind, tip, ahead - tip)
     taken: list[Box] = [
         (0, 0, width, legendHeight - SCALE_BAR[1] + 6),
         (0, 0, SCALE_BAR[0] / 3, legendHeight),
@@ -219,6 +184,10 @@ def _drawLabels(
     for letter, x, y in letterPlaces(content, size, toPixels):
         drawing.draw_text(picture, (x, y), letter, size=LETTER_SIZE, anchor="mm")
         taken.append((x - LETTER_ROOM, y - LETTER_ROOM, x + LETTER_ROOM, y + LETTER_ROOM))
+    for text, corner in content.titles:
+        drawing.draw_text(
+            picture, tuple(toPixels(corner)[0] - (0, LINE - 2)), text, size=TEXT, colour=NAME
+        )
     for text, ras in content.labels:
         line = toPixels(ras)
         if len(line := line[((line >= 0) & (line < size)).all(1)]):

@@ -1,12 +1,12 @@
-"""The layout with the flat view. This is imported at start-up, so it stays light."""
+"""The layouts with the flat view. This is imported at start-up, so it stays light."""
 
 from typing import Any
 
 import slicer
 
-LAYOUT_ID = 7341
-FLAT_VIEW = "NeuralUnfoldingFlat"
-FLAT_VIEW_GROUP = 7341  # linked views and jumps stay within a group
+LAYOUT_ID, SECTIONS_LAYOUT_ID = 7341, 7342
+FLAT_VIEW, SECTIONS_VIEW = "NeuralUnfoldingFlat", "NeuralUnfoldingSections"
+FLAT_VIEW_GROUP, SECTIONS_VIEW_GROUP = 7341, 7342  # linked views and jumps stay within a group
 
 
 def _sliceView(tag: str, orientation: str, label: str, colour: str, group: int = 0) -> str:
@@ -18,38 +18,54 @@ def _sliceView(tag: str, orientation: str, label: str, colour: str, group: int =
     return f'<view class="vtkMRMLSliceNode" singletontag="{tag}">{"".join(lines)}</view>'
 
 
-LAYOUT = f"""
-<layout type="vertical" split="true">
-  <item splitSize="650">{_sliceView(FLAT_VIEW, "Axial", "U", "#7fa8d9", FLAT_VIEW_GROUP)}</item>
-  <item splitSize="350">
-    <layout type="horizontal">
-      <item>{_sliceView("Red", "Axial", "R", "#F34A33")}</item>
-      <item>{_sliceView("Green", "Coronal", "G", "#6EB04B")}</item>
-      <item>{_sliceView("Yellow", "Sagittal", "Y", "#EDD54C")}</item>
-      <item>
-        <view class="vtkMRMLViewNode" singletontag="1">
-          <property name="viewlabel" action="default">1</property>
-        </view>
-      </item>
-    </layout>
+def _split(direction: str, first: str, share: int, second: str) -> str:
+    """Two parts of a layout, of which the first gets `share` thousandths."""
+    return (
+        f'<layout type="{direction}" split="true"><item splitSize="{share}">{first}</item>'
+        f'<item splitSize="{1000 - share}">{second}</item></layout>'
+    )
+
+
+FLAT = _sliceView(FLAT_VIEW, "Axial", "U", "#7fa8d9", FLAT_VIEW_GROUP)
+SECTIONS = _sliceView(SECTIONS_VIEW, "Axial", "X", "#7fa8d9", SECTIONS_VIEW_GROUP)
+PATIENT = f"""
+<layout type="horizontal">
+  <item>{_sliceView("Red", "Axial", "R", "#F34A33")}</item>
+  <item>{_sliceView("Green", "Coronal", "G", "#6EB04B")}</item>
+  <item>{_sliceView("Yellow", "Sagittal", "Y", "#EDD54C")}</item>
+  <item>
+    <view class="vtkMRMLViewNode" singletontag="1">
+      <property name="viewlabel" action="default">1</property>
+    </view>
   </item>
 </layout>
 """
+LAYOUTS = {
+    LAYOUT_ID: _split("vertical", FLAT, 650, PATIENT),
+    SECTIONS_LAYOUT_ID: _split("vertical", FLAT, 650, _split("horizontal", SECTIONS, 360, PATIENT)),
+}
 
 
 def registerLayout() -> None:
-    """Make the layout known to Slicer, once."""
+    """Make the layouts known to Slicer, once."""
     if manager := slicer.app.layoutManager():  # there is none without a main window
         node = manager.layoutLogic().GetLayoutNode()
-        if not node.IsLayoutDescription(LAYOUT_ID):
-            node.AddLayoutDescription(LAYOUT_ID, LAYOUT)
+        for number, description in LAYOUTS.items():
+            if not node.IsLayoutDescription(number):
+                node.AddLayoutDescription(number, description)
 
 
-def openLayout() -> None:
-    """Switch to the layout with the flat view."""
+def openLayout(withSections: bool) -> None:
+    """Switch to a layout with the flat view."""
     registerLayout()
     if manager := slicer.app.layoutManager():
-        manager.setLayout(LAYOUT_ID)
+        manager.setLayout(SECTIONS_LAYOUT_ID if withSections else LAYOUT_ID)
+
+
+def sectionsWidget() -> Any:
+    """The sections view's slice widget, or None before its layout has been opened."""
+    manager = slicer.app.layoutManager()
+    return manager.sliceWidget(SECTIONS_VIEW) if manager else None
 
 
 def flatWidget() -> Any:

@@ -7,7 +7,8 @@ import slicer
 
 from neural_anatomy.panel.views import jumpSlicesTo
 from neural_anatomy.scene.nodes import FLIP, addHelper, findHelper
-from neural_unfolding.panel.layout import FLAT_VIEW, flatWidget
+from neural_unfolding.panel.layout import FLAT_VIEW, SECTIONS_VIEW, flatWidget
+from neural_unfolding.panel.sections import SectionsView
 from neural_unfolding.scene.mosaic import SheetMosaic
 from neural_unfolding.scene.viewing import Viewing
 
@@ -43,24 +44,37 @@ class Pointer:
 
     def __init__(self, viewing: Viewing) -> None:
         self.crosshair = slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLCrosshairNode")
-        self.viewing = viewing
+        self.viewing, self.sections = viewing, SectionsView(viewing)
         self.mosaic: SheetMosaic | None = None
 
     def follow(self, mosaic: SheetMosaic | None) -> None:
         if mosaic is not self.mosaic:
             self.mosaic = mosaic
             _showCross(None)
+            self.sections.pointAt(None)
+        else:
+            self.sections.redraw()
 
     def onMoved(self, *_event: Any) -> None:
         ras, crosshair = [0.0, 0.0, 0.0], self.crosshair
         if self.mosaic is None or not crosshair.GetCursorPositionRAS(ras):
             return
         view = crosshair.GetCursorPositionXYZ([0.0, 0.0, 0.0])
-        if view is None or view.GetLayoutName() != FLAT_VIEW:
-            _showCross(self.viewing.toFlat(ras))
+        if (name := view and view.GetLayoutName()) == SECTIONS_VIEW:
+            return
+        if name != FLAT_VIEW:
+            _showCross(flat := self.viewing.toFlat(ras))
+            if flat is not None:  # or the way to the panel's sliders would clear the sections
+                self.sections.pointAt(np.array(ras))
         elif (point := self.viewing.toPatient(ras)) is not None:
             _showCross(None)
-            if crosshair.GetCrosshairMode() == crosshair.NoCrosshair:
-                crosshair.SetCrosshairMode(crosshair.ShowBasic)
-            crosshair.SetCrosshairRAS(*point)
-            jumpSlicesTo(point * FLIP, centred=True)
+            self.goTo(point)
+
+    def goTo(self, ras: np.ndarray) -> None:
+        """Move the crosshair, the slices and the sections to a RAS point of the patient."""
+        crosshair = self.crosshair
+        if crosshair.GetCrosshairMode() == crosshair.NoCrosshair:
+            crosshair.SetCrosshairMode(crosshair.ShowBasic)
+        crosshair.SetCrosshairRAS(*ras)
+        jumpSlicesTo(ras * FLIP, centred=True)
+        self.sections.pointAt(ras)

@@ -36,10 +36,8 @@ def describe(found: MarkupOnSheet) -> str:
     figures = found.figures
     if "angle_degrees" in figures:
         return _("{angle_degrees:.1f} degrees").format(**figures)
-    if "distance_mm" in figures:
-        words = _("{length_mm:.1f} mm along the sheet, {distance_mm:.1f} mm straight")
-        return words.format(**figures)
-    return _("{length_mm:.1f} mm along the sheet").format(**figures) if figures else ""
+    words = {"length_mm": _("{:.1f} mm along the sheet"), "distance_mm": _("{:.1f} mm straight")}
+    return ", ".join(text.format(figures[key]) for key, text in words.items() if key in figures)
 
 
 class ProxyMarkups:

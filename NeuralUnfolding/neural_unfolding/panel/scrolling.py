@@ -55,7 +55,7 @@ class Scroller:
         if task:
             with slicer.util.RenderBlocker():
                 task.commit(images)
-            self._onDone()
+        self._onDone()
 
     def _onError(self, error: BaseException) -> None:
         self._task, self.error = None, error

@@ -1,5 +1,6 @@
 """The Neural Unfolding panel."""
 
+from functools import partial
 from typing import Any
 
 import qt
@@ -9,7 +10,7 @@ from slicer.i18n import tr as _
 
 from neural_anatomy.errors import InputError
 from neural_anatomy.panel.base import Panel, deviceName
-from neural_anatomy.panel.controls import LogSlider, slider
+from neural_anatomy.panel.controls import LogSlider, Slider, number
 from neural_anatomy.panel.segments import SegmentBox
 from neural_anatomy.panel.torch_setup import requireTorch, torchIsInstalled
 from neural_anatomy.panel.views import showInSlices
@@ -60,7 +61,7 @@ class UnfoldingPanel(Panel):
         self.curves = CurvesSection(self, self.finder)
         self.bindSelector(ui.volumeSelector, "Volume", self.onVolume)
         self.bindSelector(ui.overlaySelector, "Overlay", lambda n: self.onImage("Overlay", n))
-        self.bindSelector(ui.otherSelector, "Other", self.onOther)
+        self.bindSelector(ui.otherSelector, "Other", lambda node: self.onImage("Other", node))
         self.maskSegments = self._bindSegment("Mask")
         self.boneSegments = self._bindSegment("Bone")
 
@@ -76,26 +77,39 @@ class UnfoldingPanel(Panel):
 
     def _setUpSettings(self) -> None:
         ui, add = self.ui, self.form.add
-        add(ui.presetBox, "preset", _("Preset:"))
+        add(ui.inputBox, "find", _("Find:"))
+        add(ui.layerBox, "preset", _("Preset:"))
+        add(ui.layerBox, "spin", _("Spin (degrees):"), partial(Slider, step=5))
+        add(ui.layerBox, "depth", _("Depth (mm):"), Slider)
+        add(ui.layerBox, "slab", _("Slab (mm):"), partial(Slider, zeroText=_("None")))
+        add(ui.layerBox, "projection", _("Slab shows:"))
+        add(ui.layerBox, "hide_bone", _("Leave bone out:"))
+        self.form.addSwitch(ui.switchBox, "marks", _("Marks"))
+        self.form.addSwitch(ui.switchBox, "names", _("Names"))
+        self.form.addSwitch(ui.switchBox, "sections", _("Sections"))
+        self.form.addSwitch(ui.distortionBox, "distortion", _("Distortion:"))
+        add(ui.overlayBox, "other_opacity", _("Its opacity:"), Slider)
+        add(ui.exportBox, "dicom", _("DICOM series:"))
+        add(
+            ui.exportBox,
+            "stack",
+            _("Layers to each side (mm):"),
+            partial(number, zeroText=_("None")),
+        )
+        add(ui.exportBox, "mesh", _("Sheet as a mesh:"))
         add(ui.weightsBox, "target_weight", _("Follow curves:"), LogSlider)
         add(ui.weightsBox, "distortion_weight", _("Keep lengths:"), LogSlider)
         add(ui.weightsBox, "smoothness", _("Smoothness:"), LogSlider)
         add(ui.weightsBox, "image_weight", _("Image weight:"), LogSlider)
         add(ui.weightsBox, "image_loss", _("Image loss:"))
-        add(ui.layerBox, "depth", _("Depth (mm):"), slider)
-        add(ui.layerBox, "slab", _("Slab (mm):"), slider)
-        add(ui.layerBox, "projection", _("Slab shows:"))
-        add(ui.layerBox, "hide_bone", _("Leave bone out:"))
-        add(ui.weightsBox, "second_sheet", _("Second sheet:"))
-        add(ui.exportBox, "dicom", _("DICOM series:"))
-        add(ui.exportBox, "stack", _("Layers to each side (mm):"))
-        add(ui.exportBox, "mesh", _("Sheet as a mesh:"))
+        add(ui.weightsBox, "second_sheet", _("Further sheets:"))
         add(ui.advancedBox, "view", _("Seen from:"))
-        add(ui.advancedBox, "names", _("Curve names:"))
         kinds = (CenterlineSettings, FitSettings, ReadoutSettings, ViewSettings)
         self.form.addRest(ui.advancedBox, *kinds, without=ABLATIONS)
         # Only a choice by the user brings the preset's settings, and not a loaded scene.
         self.form.afterEdit["preset"] = lambda name: self.workflow.update(preset=name)
+        self.form.afterEdit["find"] = lambda _name: self.finder.untick()
+        self.form.afterEdit["sections"] = openLayout
 
     def _setUpButtons(self) -> None:
         ui = self.ui
@@ -128,9 +142,11 @@ class UnfoldingPanel(Panel):
         self.scroller.runner.close()
         self._wheel.keep(lambda _node, _event: False)
         self.proxies.clear()
+        self.pointer.sections.close()
 
     def forget(self) -> None:
         self.pointer.mosaic = self._shown = None
+        self.pointer.sections.pointAt(None)
         self.ui.curveTable.setMRMLTableNode(None)
         self.scroller.stop()
         for part in (self.workflow, self.finder, self.viewing, self.proxies.markups):
@@ -151,24 +167,42 @@ class UnfoldingPanel(Panel):
             for _node, event in (*changeEvents(node), (node, node.DisplayModifiedEvent)):
                 self.follow(node, event)
 
-        isPaper, loss = parameters["method"] == "paper", parameters["image_loss"]
-        self.form.setEnabled("image_weight", loss != "none")
-        self.form.setEnabled("smoothness", not isPaper)
-        for name in PAPER_ONLY:
-            self.form.setEnabled(name, isPaper)
-        self.form.setEnabled("projection", parameters["slab"] > 0)
-        ui.maskBox.visible = loss == "mask"
-        self.maskSegments.refresh()
-        self.boneSegments.refresh()
-
-        ui.readSection.enabled = ui.checkSection.enabled = result is not None
-        ui.exportSection.enabled = result is not None
-        for button in (ui.sampleButton, ui.exportButton, ui.applyFitButton):
-            button.enabled = not self.runner.busy
+        self._refreshControls(result)
         ui.curveTable.setMRMLTableNode(result and result.node("Table"))
         self._refreshFlatView(result)
         self.curves.refresh()
         keepEditorOnScan(self.follow, result)
+
+    def _refreshControls(self, result: Result | None) -> None:
+        """A control shows once it has something to act on."""
+        ui, form, parameters = self.ui, self.form, self.parameters
+        tiles = self.workflow.mosaic().tiles if result else ()
+        hasVolume = parameters.node("Volume") is not None
+        isVault = bool(tiles) and all(tile.fitted.vault_view for tile in tiles)
+        for section in (ui.readSection, ui.checkSection, ui.exportSection):
+            section.visible = result is not None
+        ui.profileSection.visible = False
+        ui.fitSection.visible, ui.advancedSection.visible = hasVolume and not isVault, hasVolume
+        for name in ("spin", "sections"):
+            form.setVisible(name, any(tile.hasCurves for tile in tiles))
+        form.setVisible("projection", parameters["slab"] > 0)
+        form.setVisible(
+            "hide_bone", parameters["hide_bone"] or (parameters["slab"] > 0 and not isVault)
+        )
+        form.setVisible("other_opacity", parameters.node("Other") is not None)
+        form.setEnabled("distortion", not parameters["spin"])
+        ui.opacitySlider.enabled = parameters["distortion"] and not parameters["spin"]
+
+        isPaper, loss = parameters["method"] == "paper", parameters["image_loss"]
+        form.setEnabled("image_weight", loss != "none")
+        form.setEnabled("smoothness", not isPaper)
+        for name in PAPER_ONLY:
+            form.setVisible(name, isPaper)
+        ui.maskBox.visible = loss == "mask"
+        self.maskSegments.refresh()
+        self.boneSegments.refresh()
+        for button in (ui.sampleButton, ui.exportButton, ui.applyFitButton):
+            button.enabled = not self.runner.busy
 
     def _refreshFlatView(self, result: Result | None) -> None:
         ui, widget = self.ui, flatWidget()
@@ -190,15 +224,14 @@ class UnfoldingPanel(Panel):
                 flatPose().fit()
             elif widget and not self._shown:
                 widget.mrmlSliceNode().Modified()  # or segments are drawn as before the loading
+            if not self._shown or result != self._shown[0]:
+                ui.curvesSection.collapsed = True  # from now on the user reads
             self._shown = shown
         isLinked = showsScan and ui.pointerCheckBox.checked
         self.pointer.follow(self.workflow.mosaic() if isLinked else None)
         measured = {node: describe(found) for node, found in self.proxies.shown.items()}
         ui.measureLabel.text = "\n".join(f"{n.GetName()}: {t}" for n, t in measured.items() if t)
         ui.measureLabel.visible = bool(ui.measureLabel.text)
-        ui.opacityLabel.text = (
-            _("Its opacity:") if self.parameters.node("Other") else _("Distortion:")
-        )
         if widget:
             layers = widget.mrmlSliceCompositeNode()
             self.follow(layers, vtk.vtkCommand.ModifiedEvent)
@@ -206,37 +239,49 @@ class UnfoldingPanel(Panel):
             for event in WHEEL:
                 self._wheel.add(widget.sliceView().interactor(), event)
 
-    def showPartial(self, partial: Draft) -> None:
+    def showPartial(self, draft: Draft) -> None:
         if not self._showsDraft:
             self.proxies.clear()
         self._showsDraft = True
         self.pointer.follow(None)
-        flat_view.showDraft(partial, self.workflow.result())
-
-    def _findsCurvesFirst(self) -> bool:
-        return not self.parameters.nodes("Targets") and self.parameters.node("Source") is not None
+        flat_view.showDraft(draft, self.workflow.result(), self.parameters["distortion"])
 
     def missing(self) -> str:
         try:
-            if self._findsCurvesFirst():
-                self.workflow.scan()
+            self.workflow.scan()
+            if self.workflow.needsTargets():
                 return self.finder.missing()
             self.workflow.choices()
         except InputError as error:
             return str(error)
         return ""
 
+    def plan(self) -> str:
+        workflow = self.workflow
+        if workflow.needsTargets():
+            plan = self.curves.plan()
+        elif workflow.isCurrent():
+            return ""
+        else:
+            names = [node.GetName() for node in self.parameters.nodes("Targets")]
+            names += note["names"] if (note := workflow.surfaces.note()) else []
+            what = (
+                names[0] if len(names) == 1 else _("the {count} targets").format(count=len(names))
+            )
+            plan = _("Apply will unfold {what}.").format(what=what)
+        return f"{_('The flat image is out of date.')} {plan}" if workflow.result() else plan
+
     def summary(self) -> tuple[str, bool]:
         if (result := self.workflow.result()) is None:
             return "", False
-        lines = [_("Fitted on {device}.").format(device=deviceName(result["device"]))]
-        if missing := self.missing():
-            lines.insert(0, missing)
-        elif self._findsCurvesFirst() or not self.workflow.isCurrent():
-            lines.insert(0, _("The flat image is out of date: click Apply."))
-        if error := self.scroller.error:
-            lines.insert(0, str(error))
-        return "\n".join(lines + result["warnings"]), bool(error) or not result["isWhole"]
+        error, fitted = self.scroller.error, _("Fitted on {device}.")
+        lines = [
+            self.missing(),
+            error and str(error),
+            fitted.format(device=deviceName(result["device"])),
+        ]
+        lines += [*result["warnings"], result["otherWarning"]]
+        return "\n".join(filter(None, lines)), bool(error) or not result["isWhole"]
 
     # The user's actions
 
@@ -247,10 +292,6 @@ class UnfoldingPanel(Panel):
     def onImage(self, role: str, node: Node, segmentID: str = "") -> None:
         self.parameters.setImage(role, node, segmentID)
         self.onEdited()
-
-    def onOther(self, node: Node) -> None:
-        self.onImage("Other", node)
-        self.onOpacity(flat_view.FUSION_OPACITY if node else flat_view.OVERLAY_OPACITY)
 
     def onOpacity(self, opacity: float) -> None:
         if widget := flatWidget():
@@ -272,7 +313,7 @@ class UnfoldingPanel(Panel):
         startPlacing(node, False)
 
     def onApply(self) -> None:
-        if self._findsCurvesFirst():
+        if self.workflow.needsTargets():
             self.start(self.finder.findTask, lambda _nodes: self.onApply())
             return
         self.start(
@@ -280,12 +321,12 @@ class UnfoldingPanel(Panel):
             lambda _result: self._showEverything(),
         )
         if self.runner.busy:
-            openLayout()
+            openLayout(self.parameters["sections"] and bool(self.parameters.nodes("Targets")))
 
     def followEdit(self) -> None:
         """Go on from the last fit, where that is quick and needs nothing installed."""
         workflow = self.workflow
-        if not self.ui.liveCheckBox.checked or self._findsCurvesFirst():
+        if not self.ui.liveCheckBox.checked or workflow.needsTargets():
             return
         if not workflow.result() or workflow.isCurrent():
             return

@@ -6,14 +6,15 @@ from pathlib import Path
 import slicer
 
 from neural_anatomy.errors import InputError
+from neural_anatomy.files.scan import Scan
 from neural_anatomy.progress import Job, Progress
+from neural_anatomy.scene.images import localVolume
 from neural_anatomy.scene.nodes import Node, referenced
 from neural_anatomy.scene.tasks import Task
 from neural_unfolding.files.exports import Filing
 from neural_unfolding.files.results import write_result
 from neural_unfolding.reading_settings import FilingSettings
 from neural_unfolding.scene.markups import UserMarkups
-from neural_unfolding.scene.targets import notesOn
 from neural_unfolding.settings import ExportSettings
 
 
@@ -49,16 +50,20 @@ def exportTask(markups: UserMarkups, folder: str | Path, dicomSource: str | Path
         view=replace(choices.view, view=result["settings"]["view"], names=parameters["names"]),
         markups=[each.markup for each in shown if each not in measured],
         flat_markups=[each.flat for each in measured],
-        notes=notesOn(referenced(result.record, "Targets")),
+        notes=workflow.notes(referenced(result.record, "Targets")),
     )
+    # The series shows the scan where it was loaded, before any transform.
+    asLoaded = localVolume(result.node("Input"))
 
     def job() -> Job[None]:
         yield Progress("Writing", 0.1)
-        exports = Filing(settings, curves=True)
+        exports, scan = Filing(settings, curves=True), reading.volume
         if dicomSource:
-            from neural_unfolding.files.dicom import read_source  # pydicom is slow to load
+            from neural_unfolding.files import dicom_source  # pydicom is slow to load
 
-            exports = replace(exports, dicom_source=read_source(dicomSource))
-        write_result(getPicture().unfolding, folder, window, reading, exports)
+            exports = replace(exports, dicom_source=tuple(dicom_source.read_source(dicomSource)))
+            dicom_source.check_source(exports.dicom_source, asLoaded)
+            scan = Scan(scan.voxels, scan.ijk_to_lps, dicom=tuple(exports.dicom_source))
+        write_result(getPicture().unfolding, folder, window, replace(reading, volume=scan), exports)
 
     return Task(job())

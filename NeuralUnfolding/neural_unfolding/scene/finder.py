@@ -1,14 +1,16 @@
-"""Getting curves into the scene: from segments, centerline models, clicks, or the sample."""
+"""Getting targets into the scene: from the scan itself, segments, models, clicks or the sample."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import slicer
 import vtk
 
+from neural_anatomy.core.hounsfield import shift_notes
 from neural_anatomy.core.segmentation import Segmentation
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.errors import InputError
@@ -16,8 +18,10 @@ from neural_anatomy.progress import Job, Progress, portion
 from neural_anatomy.scene.images import setGreys, writeVolume
 from neural_anatomy.scene.nodes import FLIP, Node, addNode, itemOf, transformToWorld
 from neural_anatomy.scene.segmentations import SEGMENTATION, Segments, writeSegments
+from neural_anatomy.scene.sources import Source
 from neural_anatomy.scene.tasks import Task, oneStep
 from neural_unfolding.jobs.targets import (
+    FINDERS,
     FoundTargets,
     TargetSource,
     from_clicks,
@@ -33,10 +37,17 @@ from neural_unfolding.targets.centerlines.ribs import name_ribs
 from neural_unfolding.targets.curves import control_points
 from neural_unfolding.targets.markups import Markup
 from neural_unfolding.targets.phantom import chest_phantom, chest_segments
+from neural_unfolding.targets.ribcage.chest import is_chest_ct
 from neural_unfolding.targets.segments import RIBS_NAMED, choose_segments
+from neural_unfolding.targets.surfaces.vault import VaultView, shows_head
 
 MODEL = "vtkMRMLModelNode"
 SAMPLE_GREY_RANGE = (-500.0, 1000.0)
+NOTHING_TO_FIND = (
+    "This is not a CT of the chest or the head. Choose its segments, tick curves, or trace them "
+    "from clicks."
+)
+HEAD_AND_NECK_MM = 420.0  # a longer scan with both a skull and lungs is taken for its chest
 
 
 def _withRibNames(segments: Segments) -> tuple[Segmentation, list[str]]:
@@ -63,10 +74,22 @@ class TargetFinder:
 
     def __init__(self, workflow: Workflow) -> None:
         self.workflow, self.parameters = workflow, workflow.parameters
-        self._listed: tuple[Segments, Segmentation, list[str]] | None = None
+        self.forget()
 
     def forget(self) -> None:
-        self._listed = None
+        self._listed: tuple[Segments, Segmentation, list[str], list[str]] | None = None
+        self._survey = lru_cache(1)(_survey)
+
+    # The scan itself
+
+    def anatomy(self) -> str:
+        """What is found in the scan when there is no source: "ribs", "skull" or nothing."""
+        chosen = self.parameters["find"]
+        return self._survey(self.workflow.scan())[0] if chosen == "auto" else chosen
+
+    def scanNotes(self) -> tuple[str, ...]:
+        """What the user should know about the chosen scan's values."""
+        return self._survey(self.workflow.scan())[1]
 
     # Segments and models
 
@@ -76,22 +99,30 @@ class TargetFinder:
             raise InputError(f"'{node.GetName()}' is not a segmentation, a labelmap or a model.")
         keys = None
         if terms:
-            segments, named, _notes = self._segmentsOf(node)
+            segments, named, *_rest = self._segmentsOf(node)
             keys = self._keysOf(segments, named, named.choose(terms))
         with slicer.util.NodeModify(self.parameters.getNode()):
             self.parameters.setNode("Source", node)
             self.tick(keys)
 
     def tick(self, keys: list[str] | None) -> None:
-        """Choose the source's segments by key. None takes the ribs, or else all."""
+        """Choose the source's segments by key. None takes the ribs, or else all but organs."""
         self.parameters["SourceKeys"] = keys
         if self.parameters.node("Source"):  # or Apply would take the curves of earlier segments
-            self.parameters.setNodes("Targets", [])
+            self.untick()
 
-    def _segmentsOf(self, node: Node) -> tuple[Segments, Segmentation, list[str]]:
+    def untick(self) -> None:
+        """Choose no curve and no surface, so that Apply finds them anew."""
+        self.parameters.setNodes("Targets", [])
+        self.workflow.surfaces.drop()
+
+    def _segmentsOf(self, node: Node) -> tuple[Segments, Segmentation, list[str], list[str]]:
+        """The node's segments, the same with ribs named, notes on that, and the default keys."""
         segments = self.workflow.segments.get("Source", node)
         if self._listed is None or self._listed[0] is not segments:
-            self._listed = (segments, *_withRibNames(segments))
+            named, notes = _withRibNames(segments)
+            usual = self._keysOf(segments, named, choose_segments(named)[0])
+            self._listed = segments, named, notes, usual
         return self._listed
 
     @staticmethod
@@ -104,39 +135,50 @@ class TargetFinder:
         node = self.parameters.node("Source")
         if node is None or node.IsA(MODEL):
             return {}, []
-        segments, named, _notes = self._segmentsOf(node)
+        segments, named, _notes, usual = self._segmentsOf(node)
         names = dict(zip(segments.keys, (each.name for each in named.segments), strict=True))
         ticked = self.parameters.note("SourceKeys")
-        if ticked is None:
-            ticked = self._keysOf(segments, named, choose_segments(named)[0])
-        return names, [key for key in names if key in ticked]
+        return names, [key for key in names if key in (usual if ticked is None else ticked)]
 
     def missing(self) -> str:
-        """What the user must do before curves can be found, or nothing."""
-        if (node := self.parameters.node("Source")) is None:
-            return "Choose a segmentation, a labelmap or a centerline model."
+        """What the user must do before targets can be found, or nothing."""
         try:
+            if (node := self.parameters.node("Source")) is None:
+                return "" if self.anatomy() else NOTHING_TO_FIND
             return "" if node.IsA(MODEL) or self.listed()[1] else "Tick at least one segment."
         except InputError as error:
             return str(error)
 
     def findTask(self) -> Task:
-        """Find curves in the source, and tick them in place of the others, which stay."""
+        """Find targets in the source, or else in the scan, and choose them in place of the others.
+
+        Earlier curves stay in the scene. The task returns the new curves' nodes.
+        """
         if missing := self.missing():
             raise InputError(missing)
-        node = self.parameters.node("Source")
-        source = self._modelSource(node) if node.IsA(MODEL) else self._segmentsSource(node)
+        node, anatomy = self.parameters.node("Source"), ""
+        if node is None:
+            scan, anatomy = self.workflow.scan(), self.anatomy()
+            node, source = scan.node, FINDERS[anatomy](scan.volume)
+        else:
+            source = self._modelSource(node) if node.IsA(MODEL) else self._segmentsSource(node)
 
         def commit(found: FoundTargets) -> list[Node]:
             checkStillPresent("The input", node)
-            nodes = addTargets(found.targets, _folderBeside(node, "curves"), found.notes)
+            surfaces, nodes = [each for each in found.targets if each.is_surface], []
+            if curves := [each for each in found.targets if not each.is_surface]:
+                nodes = addTargets(curves, _folderBeside(node, anatomy or "curves"), found.notes)
             self.parameters.setNodes("Targets", nodes)
+            self.workflow.surfaces.keep(surfaces, node, list(found.notes))
+            preset = "skull" if any(isinstance(each, VaultView) for each in surfaces) else anatomy
+            if preset and self.parameters["preset"] in ("none", *FINDERS):
+                self.workflow.update(preset=preset)
             return nodes
 
         return Task(_editableCurves(source), commit)
 
     def _segmentsSource(self, node: Node) -> TargetSource:
-        segments, named, notes = self._segmentsOf(node)
+        segments, named, notes, _usual = self._segmentsOf(node)
         chosen = segments.only(replace(named, layers=segments.world.layers), self.listed()[1])
         return from_segments(chosen, ["*"], self.parameters.settings(CenterlineSettings), notes)
 
@@ -144,7 +186,7 @@ class TargetFinder:
     def _modelSource(node: Node) -> TargetSource:
         name, placed = node.GetName(), vtk.vtkTransformFilter()
         if node.GetPolyData() is None or not node.GetPolyData().GetNumberOfPoints():
-            raise InputError(f"'{name}' holds no centerline.")
+            raise InputError(f"'{name}' is empty.")
         placed.SetInputData(node.GetPolyData())
         placed.SetTransform(transformToWorld(node))
         placed.Update()
@@ -212,7 +254,21 @@ def _editableCurves(source: TargetSource) -> Job[FoundTargets]:
     """A source's targets, each with few enough control points to edit by hand."""
     found = yield from portion(targets_job([source]), 0, 0.9)
     yield Progress("Placing control points", 0.9)
-    return replace(found, targets=list(map(control_points, found.targets)))
+    return replace(found, targets=[t if t.is_surface else control_points(t) for t in found.targets])
+
+
+def _survey(scan: Source) -> tuple[str, tuple[str, ...]]:
+    """Which of FINDERS suits a scan, if any, and notes on its values."""
+    if scan.isLabel:
+        return "", ()
+    volume = scan.volume
+    if notes := shift_notes(volume):
+        return "", notes
+    isChest = is_chest_ct(volume)
+    length = np.abs(volume.ijk_to_lps[2, :3]) @ volume.voxels.shape[::-1]
+    if (not isChest or length < HEAD_AND_NECK_MM) and shows_head(volume):
+        return "skull", ()
+    return "ribs" if isChest else "", ()
 
 
 def _folderBeside(node: Node, name: str) -> int:

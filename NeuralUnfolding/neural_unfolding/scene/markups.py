@@ -87,12 +87,12 @@ class UserMarkups:
 
     def onSheet(self, node: Node, reach: float = REACH_MM) -> MarkupOnSheet | None:
         """A markup's points within `reach` mm of the layers shown, or None if it has none there."""
-        mosaic, depths = self.workflow.mosaic(), self.workflow.existing()["depths"]
-        points = placedPoints(node)
-        key = (mosaic, depths, reach, node.GetName(), points.tobytes())
+        result, points = self.workflow.existing(), placedPoints(node)
+        shown = self.workflow.mosaic(), result["depths"], result["spin"] or 0, reach
+        key = (shown, node.GetName(), points.tobytes())
         if node not in self._found or self._found[node][0] != key:
             isPlaced = len(points) and not isOnFlat(points.max(0))
-            self._found[node] = key, _onSheet(node, mosaic, depths, reach) if isPlaced else None
+            self._found[node] = key, _onSheet(node, *shown) if isPlaced else None
         return self._found[node][1]
 
     def shown(self) -> dict[Node, MarkupOnSheet]:
@@ -117,12 +117,12 @@ class UserMarkups:
 
 
 def _onSheet(
-    node: Node, mosaic: SheetMosaic, depths: list[float], reach: float
+    node: Node, mosaic: SheetMosaic, depths: list[float], spin: float, reach: float
 ) -> MarkupOnSheet | None:
     markup = Markup(node.GetName(), node.GetMarkupType(), placedPoints(node) * FLIP)
-    tile, points, found = mosaic.find(markup.points, depths, reach)
+    tile, points, found = mosaic.find(markup.points, depths, spin, reach)
     if not found.any():
         return None
     flat = Markup(markup.name, markup.kind if found.all() else "Fiducial", points[found])
     indices = np.array(placedIndices(node))[found].tolist()
-    return MarkupOnSheet(markup, tile, flat, indices, mosaic.tiles[tile].mapping.measure(flat))
+    return MarkupOnSheet(markup, tile, flat, indices, mosaic.tiles[tile].spun(spin).measure(flat))

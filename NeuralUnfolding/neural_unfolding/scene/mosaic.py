@@ -1,11 +1,12 @@
 """Where the flat image lies in the scene, and the way between it and the patient.
 
-Sheets stand side by side in one axial slice, far from any patient, so that the flat view shows
+Sheets stand in rows in one axial slice, far from any patient, so that the flat view shows
 none of the patient's curves, segments or crosshair. The first sheet's uv coordinates keep their
 position from one fit to the next, so the picture does not jump when its bounds change.
 """
 
 import json
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,11 +19,13 @@ from neural_anatomy.scene.nodes import FLIP
 from neural_unfolding.fit.result import Fit
 from neural_unfolding.reformat.flat_image import Raster
 from neural_unfolding.reformat.mapping import FlatMap
+from neural_unfolding.reformat.spin import Strips
 from neural_unfolding.reformat.views import turn_to
 from neural_unfolding.targets.target import length_unit
 
 FLAT_ORIGIN_LPS = np.array([5000.0, 5000.0, 5000.0])
-GAP_PIXELS = 20
+GAP_PIXELS, ROW_GAP_PIXELS = 20, 50  # the latter has room for titles
+MOST_IN_ONE_ROW = 4  # saved scenes depend on it
 NEAR_UNITS = 3.0  # a point farther from the shown layers than this is not on the flat image
 
 
@@ -47,6 +50,31 @@ class MosaicTile:
     def mapping(self) -> FlatMap:
         return FlatMap(self.fit.sheet, self.raster)
 
+    @cached_property
+    def strips(self) -> Strips:
+        return Strips(self.fit, self.raster)
+
+    @property
+    def hasCurves(self) -> bool:
+        """Whether there is anything on this sheet to spin."""
+        return any(target.is_curve for target in self.fitted.targets)
+
+    def spun(self, degrees: float) -> FlatMap:
+        """The mapping of the image that a spin shows."""
+        return self.mapping.spun(self.strips, degrees if self.hasCurves else 0)
+
+
+def _packed(shapes: np.ndarray) -> np.ndarray:
+    """The (n, 2) first pixels of images of these shapes. Many are put in rows, to fill a screen."""
+    count = len(shapes)
+    across = count if count <= MOST_IN_ONE_ROW else math.ceil(math.sqrt(1.5 * count))
+    starts, top = [], 0
+    for first in range(0, count, across):
+        heights, widths = np.add(shapes[first : first + across], (ROW_GAP_PIXELS, GAP_PIXELS)).T
+        starts += [(top, left) for left in np.cumsum(widths) - widths]
+        top += heights.max()
+    return np.array(starts)
+
 
 class SheetMosaic:
     """The sheets of one result, side by side in one slice. It is what a saved scene stores."""
@@ -54,11 +82,12 @@ class SheetMosaic:
     def __init__(self, tiles: Sequence[MosaicTile]) -> None:
         self.tiles, first = tuple(tiles), tiles[0].raster
         self.fits = [tile.fitted for tile in tiles]
-        self.starts = np.cumsum([0, *(tile.raster.shape[1] + GAP_PIXELS for tile in tiles)])
-        self.shape = max(tile.raster.shape[0] for tile in tiles), self.starts[-1] - GAP_PIXELS
+        shapes = np.array([tile.raster.shape for tile in tiles])
+        self.starts = _packed(shapes)  # the row and column of each tile's first pixel
+        self.shape = tuple((self.starts + shapes).max(0).tolist())
         corner = FLAT_ORIGIN_LPS + np.r_[first.origin[::-1], 0]
         # The LPS point of each tile's first pixel.
-        self.corners = corner + np.outer(self.starts[:-1], [first.pixel, 0, 0])
+        self.corners = corner + first.pixel * np.c_[self.starts[:, ::-1], np.zeros(len(tiles))]
 
     @cached_property
     def near(self) -> float:
@@ -68,8 +97,8 @@ class SheetMosaic:
     def volume(self, layers: Sequence[np.ndarray], between: float = 0) -> Volume:
         """One slice, from an array [row, column] for each tile, with `between` in the gaps."""
         canvas = np.full(self.shape, between, layers[0].dtype)
-        for layer, start in zip(layers, self.starts, strict=False):
-            canvas[: layer.shape[0], start : start + layer.shape[1]] = layer
+        for layer, (top, left) in zip(layers, self.starts, strict=True):
+            canvas[top : top + layer.shape[0], left : left + layer.shape[1]] = layer
         matrix = np.diag([self.tiles[0].raster.pixel] * 3 + [1.0])
         matrix[:3, 3] = self.corners[0]
         return Volume(canvas[None], matrix)
@@ -92,13 +121,14 @@ class SheetMosaic:
         return None
 
     def find(
-        self, lps: np.ndarray, depths: Sequence[float], reach: float
+        self, lps: np.ndarray, depths: Sequence[float], spin: float, reach: float
     ) -> tuple[int, np.ndarray, np.ndarray]:
         """Find the tile that shows the most of some patient points.
 
         Args:
             lps: (n, 3) points in mm.
             depths: The mm of the nearest and the farthest layer shown.
+            spin: The degrees by which the image is spun.
             reach: How many mm beyond those layers a point still counts as shown.
 
         Returns:
@@ -106,7 +136,7 @@ class SheetMosaic:
         """
         candidates = []
         for index, tile in enumerate(self.tiles):
-            flat, found = tile.mapping.to_flat(lps)
+            flat, found = tile.spun(spin).to_flat(lps)
             apart = np.abs(flat[:, 2] - flat[:, 2].clip(depths[0], depths[1]))
             found &= apart <= reach
             candidates.append(((-found.sum(), apart[found].sum()), (index, flat, found)))

@@ -26,9 +26,10 @@ def writeLayer(result: Result, picture: Picture, layer: Layer) -> None:
 
     with result.writing("Image", SCALAR_VOLUME, "unfolded", styleImage) as node:
         writeVolume(node, layer.image)
-    with result.writing("Marks", "vtkMRMLLabelMapVolumeNode", "marks", styleMarks) as node:
+    with result.writing("Marks", "vtkMRMLLabelMapVolumeNode", "marks") as node:
         writeVolume(node, layer.marks)
-    result["depths"], result["legend"] = layer.depths, layer.legend
+        styleMarks(node)  # each time, since the table in a saved scene may lack newer marks
+    result["depths"], result["spin"], result["legend"] = layer.depths, layer.spin, layer.legend
 
 
 def writePicture(result: Result, picture: Picture) -> None:
@@ -54,7 +55,13 @@ def writePicture(result: Result, picture: Picture) -> None:
         _writeTable(node, picture.unfolding)
     result.store("fit", picture.stored)
     result["letters"] = [sheet.review.letters for sheet in picture.unfolding.sheets]
-    result["bridges"] = picture.bridges
+    result["bridges"], result["signs"] = picture.bridges, picture.signs
+    result["astray"] = [
+        [number, index]
+        for number, sheet in enumerate(picture.unfolding.sheets)
+        for index, trace in enumerate(sheet.review.traces)
+        if trace.is_astray
+    ]
     result["warnings"] = picture.unfolding.warnings
     result["isWhole"] = not picture.unfolding.broken
     result["device"] = picture.unfolding.fit.device

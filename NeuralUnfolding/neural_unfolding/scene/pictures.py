@@ -10,6 +10,7 @@ from scipy import ndimage
 from neural_anatomy.core.volume import Volume
 from neural_unfolding.files.picture import (
     OUTSIDE_WORDS,
+    SEAM,
     LegendRow,
     bridge_uv,
     describe_view,
@@ -36,6 +37,7 @@ MARK_COLOURS = {
     "fold": FOLD,
     "shown twice": REPEAT,
     **FAULT_COLOURS,
+    "edge of a spun strip": SEAM,
 }
 LABELS = {name: np.uint8(value) for value, name in enumerate(MARK_COLOURS, 1)}
 
@@ -55,6 +57,7 @@ class Layer:
     image: Volume
     marks: Volume
     depths: tuple[float, float]  # of its nearest and its farthest layer
+    spin: float
     legend: list[LegendRow]
 
 
@@ -70,6 +73,9 @@ class Picture:
     distortion: Volume
     greyRange: tuple[float, float]
     bridges: list[list[list[float]]]  # RAS lines on the flat image
+    signs: list[
+        tuple[str, list[list[float]]]
+    ]  # each kind, with the RAS tip and a point ahead of it
 
 
 def draft(fitted: Fit, volume: Volume, settings: ReadoutSettings, view: str) -> Draft:
@@ -101,6 +107,11 @@ def picture(unfolding: Unfolding, fitted: Sequence[Fit], view: str) -> Picture:
             mosaic.uvToView(tile, uv).round(2).tolist()
             for tile, sheet in enumerate(sheets)
             for uv in bridge_uv(sheet)
+        ],
+        [
+            (sign.kind, mosaic.uvToView(tile, np.array([sign.uv, sign.uv + sign.heading])).tolist())
+            for tile, sheet in enumerate(sheets)
+            for sign in sheet.review.signs
         ],
     )
 
@@ -134,10 +145,14 @@ def layer(
         depths: The layers' mm from the sheet, nearest first.
     """
     marks = []
-    for sheet, own in zip(sheets, faults, strict=True):
+    for tile, sheet, own in zip(mosaic.tiles, sheets, faults, strict=True):
         labels = (~sheet.image.inside & _hatching(own.shape)) * LABELS["beyond the scan"]
+        if view.spin and tile.hasCurves:
+            labels[tile.strips.seams] = LABELS["edge of a spun strip"]
         marks.append(np.maximum(np.maximum(labels, sheet.review.folds * LABELS["fold"]), own))
     notes = [each for sheet in sheets for each in notes_legend(sheet, "Hatched")]
+    if view.spin:
+        notes.append(("Thin lines: edges of the spun strips", OUTSIDE_WORDS))
     legendRows = sorted(map(marks_legend, sheets), key=len, reverse=True)
     outlined = [legendRows[0][0], *(each for row in legendRows for each in row[1:])]
     heading = [(describe_view(view, depths), legendRows[0][0][1]), *notes]
@@ -145,6 +160,7 @@ def layer(
         sideBySide(mosaic, [sheet.image.values for sheet in sheets]),
         mosaic.volume(marks),
         (float(depths[0]), float(depths[-1])),
+        view.spin,
         [list(dict.fromkeys(row)) for row in (heading, outlined)],
     )
 

@@ -24,10 +24,12 @@ class FitChoices:
     mask: Source | None
     bone: Source | None
     nodes: list[Node]
-    targets: list[Target]
+    targets: list[Target]  # of those nodes
     fit: FitSettings
     readout: ReadoutSettings
     view: str
+    surfaces: Sequence[Target] = ()
+    surfacesNote: dict | None = None  # which names their finding
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -37,7 +39,7 @@ class FitChoices:
         """Copies for the worker thread. Call this on the main thread."""
         mask, bone = (source.volume if source else None for source in (self.mask, self.bone))
         images = Images(self.scan.volume, mask, bone)
-        return Request(images, self.targets, self.fit, self.readout, self.view)
+        return Request(images, [*self.targets, *self.surfaces], self.fit, self.readout, self.view)
 
 
 class SceneRun:
@@ -73,8 +75,8 @@ class SceneRun:
 
 def _renamed(fits: Sequence[Fit], targets: list[Target]) -> list[Fit]:
     """The fits, with the names and bridges that the same targets have now."""
-    if not fits:
-        return []
+    if not (fits and targets):
+        return list(fits)
     pairs = zip(fits[0].targets, targets, strict=True)
     now = {old.points.tobytes(): new for old, new in pairs}
     return [

@@ -23,6 +23,7 @@ CURVE, POINT_LIST = "vtkMRMLMarkupsCurveNode", "vtkMRMLMarkupsFiducialNode"
 KINDS = (CURVE, "vtkMRMLMarkupsLineNode", POINT_LIST)
 NOTES = "NeuralUnfolding.Notes"  # on every curve that this module made
 NO_TARGET = "NeuralUnfolding.NoTarget"  # on the panel's measurements and clicks
+CURVE_COLOUR = (1.0, 0.8, 0.3)  # not Slicer's red, which here means a failure
 
 
 def isTarget(node: Node) -> bool:
@@ -107,6 +108,7 @@ def addTargets(
         display.SetPropertiesLabelVisibility(False)
         display.SetPointLabelsVisibility(False)
         display.SetGlyphScale(1.0)
+        display.SetSelectedColor(*CURVE_COLOUR)
         with slicer.util.NodeModify(node):
             node.SetName(markup.name)  # a second "Right rib 5" is still the fifth
             node.SetAttribute(NOTES, json.dumps(list(notes)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -18,8 +19,10 @@ from neural_anatomy.scene.tasks import Task
 from neural_unfolding.files.picture import SEGMENT_OPACITY
 from neural_unfolding.files.preview import grey_limits
 from neural_unfolding.jobs.reading import Reading, as_slab, is_sheet_itself, preset_settings
+from neural_unfolding.quality.registration import register_warning
 from neural_unfolding.reading_settings import PRESETS, ViewSettings
 from neural_unfolding.reformat.layers import Layers, layer_step
+from neural_unfolding.reformat.sections import Sections
 from neural_unfolding.scene.outputs import SCALAR_VOLUME, writeLayer
 from neural_unfolding.scene.pictures import Layer, Picture, layer, sideBySide, withOutside
 from neural_unfolding.scene.workflow import Workflow
@@ -61,6 +64,7 @@ class DisplayImages:
     layer: Layer
     other: Volume | None
     segments: Segmentation | None
+    warning: str | None  # about the other volume's register
 
 
 class LayerCache:
@@ -69,22 +73,30 @@ class LayerCache:
     def __init__(self, getPicture: Callable[[], Picture]) -> None:
         self.getPicture = getPicture
         self._layers: dict[tuple[Volume | None, Volume | None], list[Layers]] = {}
+        self._registerWarning = lru_cache(1)(self._checkRegister)
+        self.prepared: list[Layers] = []  # the scan's, once they can be cut with no wait
 
     def layers(self, reading: Reading, other: Volume | None = None) -> list[Layers]:
         """Each sheet's layers of the scan or of `other`. Volumes not in `reading` are dropped."""
         keys = [(each, reading.bone) for each in (None, *reading.others)]
         kept = {key: layers for key, layers in self._layers.items() if key in keys}
         if (other, reading.bone) not in kept:
-            sheets = self.getPicture().unfolding.sheets
-            kept[other, reading.bone] = [reading.layers(sheet, other) for sheet in sheets]
+            picture = self.getPicture()
+            made = [reading.layers(sheet, other) for sheet in picture.unfolding.sheets]
+            for layers, tile in zip(made, picture.mosaic.tiles, strict=True):
+                layers.strips = tile.strips  # found once, for every volume and for the pointer
+            kept[other, reading.bone] = made
         self._layers = kept
         return kept[other, reading.bone]
+
+    def _checkRegister(self, scan: Volume, other: Volume) -> str | None:
+        return register_warning(scan, other, self.getPicture().unfolding.fit.targets)
 
     def displayImages(self, reading: Reading) -> DisplayImages:
         """Compute the images that a reading shows."""
         picture, view, own = self.getPicture(), reading.view, self.layers(reading)
         mosaic, shownLayer, other, segments = picture.mosaic, picture.layer, None, None
-        sheets = picture.unfolding.sheets
+        sheets, warning = picture.unfolding.sheets, None
         if not is_sheet_itself(view):
             sheets = tuple(as_slab(s, layers, view) for s, layers in zip(sheets, own, strict=True))
             depths = np.array(own[0].indices(view.depth, view.slab)) * own[0].step
@@ -95,10 +107,14 @@ class LayerCache:
             other = sideBySide(mosaic, [slab.values for slab in slabs])
             beyond = [s.image.inside & ~slab.inside for s, slab in zip(sheets, slabs, strict=True)]
             shownLayer = withOutside(shownLayer, mosaic, beyond)
+            warning = self._registerWarning(reading.volume, volume)
         if reading.overlay:
-            labels = zip(*(each.segments(reading.overlay, view.depth) for each in own), strict=True)
+            labels = zip(
+                *(each.segments(reading.overlay, view.depth, view.spin) for each in own),
+                strict=True,
+            )
             segments = replace(reading.overlay, layers=tuple(map(mosaic.volume, labels)))
-        return DisplayImages(shownLayer, other, segments)
+        return DisplayImages(shownLayer, other, segments, warning)
 
     def readAhead(self, reading: Reading) -> Job[None]:
         """Read the layers to each side of those shown, so that scrolling need not wait."""
@@ -106,6 +122,9 @@ class LayerCache:
         for layers in self.layers(reading):
             view = reading.view
             yield from layers.prepare(READ_AHEAD_LAYERS * layers.step + view.slab / 2, view.depth)
+            yield Progress("Finding the strips", 1)
+            layers.prepare_spin()
+        self.prepared = self.layers(reading)
 
 
 class Viewing:
@@ -181,6 +200,7 @@ class Viewing:
             _writeOther(result, choices.other and choices.other.node, images.other)
             if images.segments:
                 writeSegments(findHelper(FLAT_SEGMENTS) or _addFlatSegments(), images.segments)
+            result["otherWarning"] = images.warning
             workflow.recordCompanions(result)
             result["look"], result["isPlain"] = _storedForm(choices), choices.isPlain
             self._shown = mosaic, choices
@@ -217,13 +237,26 @@ class Viewing:
             pixel = np.rint(flat[1::-1] / raster.pixel).clip(0, np.array(raster.shape) - 1)
             row, column = pixel.astype(int)
             flat[2] = self.layerCache().layers(reading)[tile].depth_at(row, column, view)
-        return mosaic.tiles[tile].mapping.to_patient(flat)[0] * FLIP
+        return mosaic.tiles[tile].spun(result["spin"] or 0).to_patient(flat)[0] * FLIP
 
     def toFlat(self, ras: Sequence[float]) -> np.ndarray | None:
         """Where the flat image shows a patient's RAS point, or None if far from the layers."""
-        mosaic, depths = self.workflow.mosaic(), self.workflow.existing()["depths"]
-        tile, flat, found = mosaic.find(np.array([ras]) * FLIP, depths, mosaic.near)
+        mosaic, result = self.workflow.mosaic(), self.workflow.existing()
+        lps, spin = np.array([ras]) * FLIP, result["spin"] or 0
+        tile, flat, found = mosaic.find(lps, result["depths"], spin, mosaic.near)
         return mosaic.toView(tile, flat[0]) if found[0] else None
+
+    def sectionsAt(self, ras: np.ndarray) -> Sections | None:
+        """The sections of the curve nearest to a patient's RAS point, once the layers are read."""
+        if not self.isPrepared():
+            return None
+        layers = self.layerCache().prepared[0]  # the first sheet holds every curve
+        return layers.sections(ras * FLIP, self.workflow.existing()["spin"] or 0)
+
+    def isPrepared(self) -> bool:
+        """Whether the read-ahead has ended for the result of an unchanged scan."""
+        workflow = self.workflow
+        return workflow.scanMatches(workflow.existing()) and bool(self.layerCache().prepared)
 
 
 def _storedForm(choices: DisplayChoices) -> dict[str, object]:

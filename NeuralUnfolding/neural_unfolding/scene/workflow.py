@@ -28,12 +28,15 @@ from neural_unfolding.reading_settings import (
 )
 from neural_unfolding.scene.mosaic import SheetMosaic
 from neural_unfolding.scene.outputs import writePicture
+from neural_unfolding.scene.panel_settings import PREFERENCES, FindSettings, OverlaySettings
 from neural_unfolding.scene.pictures import Picture, readOutPicture
 from neural_unfolding.scene.request import FitChoices, SceneRun
-from neural_unfolding.scene.targets import addTargets, areAlike, isTarget, targetsFrom
+from neural_unfolding.scene.surfaces import NOTE, FoundSurfaces
+from neural_unfolding.scene.targets import addTargets, areAlike, isTarget, notesOn, targetsFrom
 from neural_unfolding.settings import FitSettings, ReadoutSettings
 from neural_unfolding.targets.curves import control_points
 from neural_unfolding.targets.markups import markup_of
+from neural_unfolding.targets.surfaces.vault import VaultView
 from neural_unfolding.targets.target import Target
 
 TOOL = "unfolding"
@@ -45,6 +48,8 @@ SETTINGS = (
     ViewSettings,
     FilingSettings,
     PanelSettings,
+    FindSettings,
+    OverlaySettings,
 )
 # The roles that a result remembers, beside its targets.
 COMPANIONS = ("Source", "Mask", "Bone", "Overlay", "Other")
@@ -76,6 +81,7 @@ class Workflow:
     def __init__(self, getParameterNode: Callable[[], Node]) -> None:
         self.parameters = Parameters(getParameterNode, SETTINGS)
         self.sources, self.segments = Sources(), SegmentSources()
+        self.surfaces = FoundSurfaces(self.parameters)
         self._stored, self._pictures = Stored(SheetMosaic.fromText), _NewestPicture()
 
     def forget(self) -> None:
@@ -83,6 +89,7 @@ class Workflow:
         for kept in (self.sources, self.segments, self._stored):
             kept.clear()
         self._pictures = _NewestPicture()
+        self.surfaces.forget()
 
     # Choosing
 
@@ -103,6 +110,7 @@ class Workflow:
                 raise InputError(f"'{node.GetName()}' is not a curve, a line or a point list.")
         self.chooseVolume(volumeNode)
         self.parameters.setNodes("Targets", nodes)
+        self.surfaces.drop()
 
     def chooseVolume(self, volumeNode: Node) -> None:
         """Choose a volume for a script: the last one's nodes are dropped, and the settings stay."""
@@ -110,9 +118,13 @@ class Workflow:
 
     def switchTo(self, volumeNode: Node) -> None:
         """Choose a volume, with the inputs and settings of its result, or else with none."""
-        self.parameters.chooseCase(volumeNode, keep=["device"])
+        self.parameters.chooseCase(volumeNode, keep=PREFERENCES)
         if result := self.result():
             self.parameters.setNodes("Targets", referenced(result.record, "Targets"))
+            self.parameters[NOTE], self.parameters["SourceKeys"] = (
+                result[NOTE],
+                result["SourceKeys"],
+            )
             for role in COMPANIONS:
                 with suppress(InputError):  # its segment may be gone
                     segmentID = result[f"{role}SegmentID"] or ""
@@ -152,15 +164,32 @@ class Workflow:
     def choices(self) -> FitChoices:
         """All that a fit depends on. Raises InputError with the first thing that is missing."""
         scan, nodes = self.scan(), self.parameters.nodes("Targets")
-        if not (targets := targetsFrom(nodes)):
+        if result := self.result():
+            self.parameters.fillIn(result["settings"])
+        targets, surfaces, note = targetsFrom(nodes), self.surfaces.targets(), self.surfaces.note()
+        if surfaces is None:  # those of a loaded scene serve only to read its own sheets out
+            stored = self.mosaic().fits if result else []
+            surfaces = [target for fit in stored for target in fit.targets if target.is_surface]
+        if not (targets or surfaces):
             raise InputError("Tick a curve or point list, or choose segments to find curves in.")
         fit, mask, bone = self.parameters.settings(FitSettings), None, None
         if fit.image_loss == "mask":
             mask = self._image("Mask", "Choose the segment that the mask loss is to show.")
         if fit.image_loss == "intensity":
             bone = self.bone()
-        view = self.parameters["view"]
-        return FitChoices(scan, mask, bone, nodes, targets, fit, self._readout(scan), view)
+        readout, view = self._readout(scan), self.parameters["view"]
+        return FitChoices(scan, mask, bone, nodes, targets, fit, readout, view, surfaces, note)
+
+    def needsTargets(self) -> bool:
+        """Whether Apply must first find what to unfold."""
+        if self.surfaces.targets() is None:
+            return not (self.result() and self.fitMatches(self.choices()))
+        return not (self.parameters.nodes("Targets") or self.surfaces.note())
+
+    def notes(self, nodes: Sequence[Node]) -> list[str]:
+        """What was assumed or left out in finding these curves, and the chosen surfaces."""
+        ofSurfaces = note["notes"] if (note := self.surfaces.note()) else []
+        return list(dict.fromkeys([*notesOn(nodes), *ofSurfaces]))
 
     # The result
 
@@ -200,10 +229,12 @@ class Workflow:
         if (result := self.result()) is None:
             return False
         fit = self.mosaic().fits[0]
+        usesScan = choices.fit.image_loss == "intensity" or bool(choices.surfaces)
         return (
             fit.settings == choices.fit
-            and areAlike(fit.targets, choices.targets)
-            and (choices.fit.image_loss != "intensity" or self.scanMatches(result))
+            and areAlike([each for each in fit.targets if not each.is_surface], choices.targets)
+            and result[NOTE] == choices.surfacesNote
+            and (not usesScan or self.scanMatches(result))
             and same_fingerprint(choices.mask.fingerprint if choices.mask else None, result["mask"])
             and same_fingerprint(choices.bone.fingerprint if choices.bone else None, result["bone"])
         )
@@ -213,7 +244,7 @@ class Workflow:
         choices, result = self.choices(), self.result()
         return (
             result is not None
-            and result["settings"] == choices.settings
+            and all(choices.settings[name] == value for name, value in result["settings"].items())
             and result["names"] == [target.name for target in choices.targets]
             and self.fitMatches(choices)
             and self.scanMatches(result)
@@ -235,13 +266,18 @@ class Workflow:
         keepsFit = self.fitMatches(choices) and (resume or not isResumed)
         if keepsFit:
             run = SceneRun(choices, fits)
+        elif self.surfaces.targets() is None:
+            raise InputError("The surfaces of a loaded scene must be found again: click Apply.")
         else:
-            isResumed = resume and bool(fits)
+            isResumed = resume and bool(fits and choices.targets and result and result["names"])
             run = SceneRun(choices, resumeFrom=fits[0] if isResumed else None)
-            requireTorch()
+            if choices.targets or not all(isinstance(s, VaultView) for s in choices.surfaces):
+                requireTorch()
 
         def steer() -> None:
-            if (newest := self.choices()).scan.node is choices.scan.node:
+            if self.needsTargets() or (newest := self.choices()).scan.node is not choices.scan.node:
+                return
+            if newest.surfacesNote == choices.surfacesNote:
                 run.steer(newest)
 
         def commit(outcome: tuple[FitChoices, Picture]) -> Result:
@@ -258,7 +294,11 @@ class Workflow:
         self.recordCompanions(result)
         result["mask"], result["bone"] = (s and s.fingerprint for s in (choices.mask, choices.bone))
         result.discard("Other")  # it was read out on the earlier sheet
-        result["isPlain"] = True
+        result["isPlain"], result["otherWarning"] = True, None
+        result[NOTE], result["SourceKeys"] = (
+            choices.surfacesNote,
+            self.parameters.note("SourceKeys"),
+        )
         result["scan"], result["settings"] = choices.scan.fingerprint, choices.settings
         result["names"] = [target.name for target in choices.targets]
         result["isResumed"] = isResumed
