@@ -3,8 +3,10 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -167,6 +169,9 @@ def unfold(arguments: argparse.Namespace) -> Outcome:
     from neural_unfolding.fit.image_loss import Images
     from neural_unfolding.jobs.pipeline import Pipeline, Request
 
+    if not arguments.fit and arguments.find != "skull":
+        # Torch loads while the files are read. If it cannot, the fit's own import says why.
+        ThreadPoolExecutor(1).submit(import_module, "neural_unfolding.jobs.fitting")
     saved = arguments.fit and api.read_fit(arguments.fit)
     volume, found = read_scan_and_targets(arguments, centerlines)
     reading = read_companions(arguments, volume, view, found)

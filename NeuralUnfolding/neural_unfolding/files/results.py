@@ -1,6 +1,7 @@
 """The result folder, and the saved fit in it."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -111,7 +112,6 @@ def write_result(
     warnings = [*unfolding.warnings, *(_register_warnings(unfolding, reading) if reading else ())]
     report: dict[str, Any] = {
         "settings": asdict(fit.settings) | asdict(unfolding.settings) | asdict(settings),
-        "provenance": unfolding.provenance.summary(),
         "device": fit.device,
         "seconds": unfolding.seconds,
         "whole": not unfolding.broken,
@@ -119,15 +119,21 @@ def write_result(
         **_describe_sheet(unfolding),
         "further_sheets": [_describe_sheet(sheet) for sheet in unfolding.further],
     }
-    with result_folder(folder, report) as new:
+
+    def write_sheets() -> None:
         for number, sheet in enumerate(unfolding.sheets, start=1):
             _write_sheet(sheet, new, f"-{number}" if number > 1 else "")
-        draw_preview(unfolding, settings).save(new / PREVIEW, compress_level=3)
+        draw_preview(unfolding, settings).save(new / PREVIEW, compress_level=1)
+        report["provenance"] = unfolding.provenance.summary()
+
+    with result_folder(folder, report) as new, ThreadPoolExecutor(1) as beside:
+        written = beside.submit(write_sheets)
         if reading:
             filing = filing or Filing()
             report["settings"] |= asdict(reading.view) | asdict(filing.settings)
             report["notes"] = list(reading.notes)
             report["markups"] = export_reading(unfolding, reading, filing, settings, new)
+        written.result()
     return warnings
 
 

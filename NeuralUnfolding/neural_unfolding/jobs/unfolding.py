@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -13,6 +14,7 @@ from neural_unfolding.fit.result import Fit
 from neural_unfolding.fit.surfaces import WHOLE_SHARE
 from neural_unfolding.quality.appearance import Appearance, survey
 from neural_unfolding.quality.coverage import check_coverage
+from neural_unfolding.quality.marks import trace_targets
 from neural_unfolding.quality.review import Review, review
 from neural_unfolding.quality.surfaces import shown_shares
 from neural_unfolding.reformat.flat_image import FlatImage, read_out
@@ -127,8 +129,10 @@ def _read_out_sheet(
     fit: Fit, volume: Volume, settings: ReadoutSettings, appearances: Sequence[Appearance | None]
 ) -> Unfolding:
     start = time.perf_counter()
-    image = read_out(fit, volume, settings)
+    with ThreadPoolExecutor(1) as beside:
+        traces = beside.submit(trace_targets, fit, volume, appearances)
+        image = read_out(fit, volume, settings)
     read = time.perf_counter()
-    reviewed = review(fit, image, volume, appearances)
+    reviewed = review(fit, image, volume, traces.result())
     seconds = {"readout": read - start, "review": time.perf_counter() - read}
     return Unfolding(fit, image, reviewed, settings, seconds)

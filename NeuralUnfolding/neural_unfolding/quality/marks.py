@@ -20,6 +20,7 @@ from neural_unfolding.targets.target import JUNCTION_UNITS, Target, find_junctio
 
 SAMPLE_UNITS = 0.5
 MAX_SAMPLES = 100_000
+PROJECTION_STEPS = 4  # each sample starts from its neighbouring nodes, which the fit has projected
 OFF_UNITS = 1.0  # a sample farther than this from the sheet is off it
 FADE_SHARE = 0.4  # and so is one where the image misses this much of its structure's contrast,
 FADE_NOISES = 3.0  # if that is also this many times the noise
@@ -87,7 +88,7 @@ class Trace:
 
     def stretches(self, fault: str) -> list[slice]:
         """The runs of samples with one of FAULTS. Off a curve, each point is a run of its own."""
-        if not self.target.is_curve:
+        if not self.target.is_curve or not self.faults[fault].any():
             return [slice(index, index + 1) for index in np.flatnonzero(self.faults[fault])]
         return [run for (run,) in ndimage.find_objects(ndimage.label(self.faults[fault])[0])]
 
@@ -154,7 +155,7 @@ def trace_targets(
     spacing = max(SAMPLE_UNITS * unit, length / MAX_SAMPLES)
     for target, nodes, known, seen in zip(fit.targets, fit.nodes, fit.uv, appearances, strict=True):
         points = target.samples(spacing)
-        uv = fit.sheet.project(points, transfer_uv(target, nodes, known, points))
+        uv = fit.sheet.project(points, transfer_uv(target, nodes, known, points), PROJECTION_STEPS)
         distances = np.linalg.norm(fit.sheet.points(uv) - points, axis=1)
         is_off = distances > (slack(target) if target.is_surface else OFF_UNITS * unit)
         percent = SURFACE_WIDTH_PERCENT if target.is_surface else WIDTH_PERCENT

@@ -10,9 +10,8 @@ from neural_anatomy.core.volume import Volume
 from neural_unfolding.fit.orientation import edge_letters
 from neural_unfolding.fit.partings import Parting, find_partings
 from neural_unfolding.fit.result import Fit
-from neural_unfolding.quality.appearance import Appearance
 from neural_unfolding.quality.continuing import find_continuing
-from neural_unfolding.quality.marks import FAULTS, Trace, find_folds, find_repeats, trace_targets
+from neural_unfolding.quality.marks import FAULTS, Trace, find_folds, find_repeats
 from neural_unfolding.quality.parted import parted_signs
 from neural_unfolding.quality.signs import Sign
 from neural_unfolding.reformat.flat_image import PIXEL_MM, FlatImage
@@ -100,8 +99,8 @@ def measure(traces: tuple[Trace, ...], image: FlatImage, unit: float) -> dict[st
     zone = apart <= max(ZONE_UNITS * unit, raster.pixel)
     errors = []
     for points, near in ((image.positions, zone), (image.positions.swapaxes(0, 1), zone.T)):
-        both = near[1:] & near[:-1]
-        edges = np.linalg.norm(points[1:][both] - points[:-1][both], axis=-1)
+        steps = points[1:] - points[:-1]
+        edges = np.sqrt(np.einsum("ijc,ijc->ij", steps, steps)[near[1:] & near[:-1]])
         errors.append(np.abs(edges / raster.pixel - 1) * PIXEL_MM)
     distortion = np.concatenate(errors)
     distances = np.concatenate([trace.distances for trace in traces])
@@ -123,18 +122,16 @@ def shares_inside(volume: Volume, targets: Sequence[Target]) -> tuple[float, flo
     return float(own), float(swapped)
 
 
-def review(
-    fit: Fit, image: FlatImage, volume: Volume, appearances: Sequence[Appearance | None]
-) -> Review:
+def review(fit: Fit, image: FlatImage, volume: Volume, traces: tuple[Trace, ...]) -> Review:
     """Mark and measure a flat image.
 
     Args:
         fit: The sheet and its targets.
         image: Read out of `volume` along `fit`.
         volume: The scan.
-        appearances: For each target, from `survey`.
+        traces: From `trace_targets`.
     """
-    unit, traces = length_unit(fit.targets), trace_targets(fit, volume, appearances)
+    unit = length_unit(fit.targets)
     own, swapped = shares_inside(volume, fit.targets)
     partings = find_partings(fit)
     signs = [sign for parting in partings for sign in parted_signs(parting)]
