@@ -79,8 +79,11 @@ def _drift(bone: np.ndarray) -> np.ndarray:
     return np.linalg.solve(normal + damping, weighted @ changes)[..., 0]
 
 
-def _steps(drift: np.ndarray) -> np.ndarray:
+def _steps(axis: Axis, drift: np.ndarray) -> np.ndarray:
     """(n,) how far the drift jumps. A bend changes it too, but for longer."""
+    # The axis has itself swerved towards a step, which would hide it among false bends.
+    swerve = np.gradient(axis.points - smooth(axis.points, 14.0), axis=0)
+    drift = drift + 4 * np.einsum("nkc,nc->nk", axis.frames[:, 1:], swerve)
     from_usual = np.abs(drift - running_quantile(drift, 9, 9))
     jumps = np.minimum(from_usual, np.abs(drift - np.mean(_sides(_mean_over(drift, 3), 7), 0)))
     variation = running_quantile(from_usual, NEARBY_MM, NEARBY_MM, 0.6) + 0.08
@@ -140,7 +143,7 @@ def rib_measures(volume: Volume, axis: Axis) -> tuple[Axis, dict[str, np.ndarray
     values = section_values(volume, axis.points, axis.frames, SECTION)
     bone = (values - SOFT_HU).clip(0)
     drift, (breaks, buckles) = _drift(bone), _breaks_and_buckles(bone)
-    steps = _steps(drift)
+    steps = _steps(axis, drift)
     # A vein or a transverse process beside the rib stands out too, but does not shift its cortex.
     buckles = np.minimum(buckles / BUCKLE_LIMIT, ndimage.maximum_filter1d(steps, 9) / SHIFT_LIMIT)
     measures = {
