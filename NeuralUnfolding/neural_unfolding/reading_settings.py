@@ -64,6 +64,7 @@ class Preset:
 PRESETS = {
     "ribs": Preset(1500, 450, {"structure": "bone", "view": "front", "slab": 0.0}),
     "skull": Preset(1800, 850, {"slab": 5.0, "projection": "mean"}),
+    "haematoma": Preset(120, 55, {"depth": 5.5, "slab": 2.0, "projection": "mean"}),
     "cerebral": Preset(700, 250, {"structure": "vessel", "view": "feet", "slab": 4.0}),
     "hand": Preset(2000, 500, {"structure": "bone", "view": "fingers-up", "slab": 0.0}),
     "abdominal": Preset(900, 250, {"structure": "vessel", "view": "front", "slab": 6.0}),

@@ -28,6 +28,7 @@ from neural_unfolding.reformat.sections import (
     nearest_on_axes,
     straightened,
 )
+from neural_unfolding.reformat.slice_rings import without_slice_rings
 from neural_unfolding.reformat.spin import Spokes, Strips
 from neural_unfolding.targets.target import length_unit
 
@@ -253,6 +254,9 @@ class Layers:
                 (np.fmax if view.projection == "maximum" else np.fmin)(values, layer, out=values)
         if view.projection == "mean":
             values = np.where(counts, values / np.maximum(counts, 1), np.float32("nan"))
+            if self.fit.vault_view and self.interpolation == "linear":
+                middles, pixel = self.positions(view.depth), self.image.raster.pixel
+                values = without_slice_rings(values, middles, pixel, self.volume)
         depths = np.array(indices) * self.step
         folds = self.folds(float(depths[0]), float(depths[-1]), view.spin)
         return Slab(self._finished(values), inside, folds & inside, depths)
