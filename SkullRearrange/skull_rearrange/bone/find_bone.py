@@ -86,7 +86,7 @@ def find_bone(
 def _find_head(bone: Volume, aligner: Aligner) -> tuple[tuple[slice, ...], Pieces, int, Pose]:
     """The box that holds the head, the pieces of bone in it, the skull's label, and its pose."""
     whole = bounding_box(bone.voxels, 2)
-    is_large = (bone.voxels[whole].shape * bone.spacing[::-1]).max() > LARGEST_HEAD_MM
+    is_large = max(bone.spacing[::-1] * bone.voxels[whole].shape) > LARGEST_HEAD_MM
     refusals = []
     # A small child's head, neck and shoulders span no more than an adult's head.
     for box in head_boxes(bone) if is_large else chain([whole], head_boxes(bone)):

@@ -53,11 +53,12 @@ def small_gaps_sentence(design: Design) -> str:
 
 def head_sentence(design: Design) -> str:
     """States the head's size and pose, so that a reader can tell a wrong header."""
+    figures = head_figures(design.repair.lps_to_head)
     return (
-        "The vault is about {width_mm:.0f} mm wide, {length_mm:.0f} long and {height_mm:.0f} high. "
-        "In the scan its pitch is {pitch_degrees:z.0f} degrees, its roll {roll_degrees:z.0f} and "
-        "its yaw {yaw_degrees:z.0f}."
-    ).format(**head_figures(design.repair.lps_to_head))
+        "The vault is about {width_mm} mm wide, {length_mm} long and {height_mm} high. "
+        "In the scan its pitch is {pitch_degrees} degrees, its roll {roll_degrees} and "
+        "its yaw {yaw_degrees}."
+    ).format(**{name: round(value) for name, value in figures.items()})
 
 
 def edits_sentence(design: Design) -> str:

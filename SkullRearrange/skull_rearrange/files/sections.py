@@ -72,6 +72,6 @@ class Sections:
             (part & bone & ~to_remove, OVERLAP, 1),
         ):
             if region.any():
-                rgb[region] += opacity * (np.float32(colour) - rgb[region])
+                rgb[region] += opacity * (np.array(colour) - rgb[region])
                 rgb[region & ~ndimage.binary_erosion(region, iterations=2, border_value=1)] = colour
         return Image.fromarray(rgb.astype(np.uint8)).reduce(2)

@@ -48,7 +48,7 @@ def marked_surfaces(design: Design) -> dict[str, tuple[Mesh, Colour]]:
     grid, taken, aside = design.repair.bone, to_remove(design), all_set_aside(design.repair)
     if taken_mask := tight_mask_of(taken, grid):
         aside = aside[values_at(taken_mask, aside) < 0.5]
-    surfaces = {}
+    surfaces: dict[str, tuple[Mesh, Colour]] = {}
     for name, mask, colour in (
         ("to remove", taken_mask, TO_REMOVE_COLOUR),
         ("set aside", tight_mask_of(aside, grid), SET_ASIDE_COLOUR),
