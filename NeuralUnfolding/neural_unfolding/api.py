@@ -24,7 +24,13 @@ from neural_unfolding.files.targets import read_markups, read_targets, write_tar
 from neural_unfolding.fit.image_loss import Images
 from neural_unfolding.fit.result import Fit
 from neural_unfolding.jobs.pipeline import Pipeline, Request
-from neural_unfolding.jobs.reading import Reading, flat_map, preset_settings, turned
+from neural_unfolding.jobs.reading import (
+    Reading,
+    flat_map,
+    preset_settings,
+    turned,
+    vessel_profiles,
+)
 from neural_unfolding.jobs.unfolding import Unfolding, read_out_sheets
 from neural_unfolding.reading_settings import CenterlineSettings, FilingSettings, ViewSettings
 from neural_unfolding.settings import ExportSettings, FitSettings, ReadoutSettings
@@ -78,6 +84,7 @@ __all__ = [
     "trace_clicks",
     "turned",
     "unfold",
+    "vessel_profiles",
     "write_result",
     "write_targets",
 ]

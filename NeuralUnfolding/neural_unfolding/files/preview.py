@@ -33,7 +33,12 @@ FAULT_COLOURS: dict[str, Colour] = {
     "torn": (255, 40, 200),
     "astray": drawing.WARNING,
 }
-SIGN_COLOURS: dict[str, Colour] = {"continues": (90, 190, 255), "parted": (190, 150, 255)}
+SIGN_COLOURS: dict[str, Colour] = {
+    "continues": (90, 190, 255),
+    "parted": (190, 150, 255),
+    "rib_cue": (255, 80, 60),
+    "lumen_cue": (255, 80, 60),
+}
 SIGN_PIXELS = 9
 NO_MARKS = "No target is torn, off the sheet or wrong in width. The rest is not checked."
 NO_SURFACE_MARKS = (

@@ -14,9 +14,11 @@ from neural_unfolding.fit.result import Fit
 from neural_unfolding.fit.surfaces import WHOLE_SHARE
 from neural_unfolding.quality.appearance import Appearance, survey
 from neural_unfolding.quality.coverage import check_coverage
+from neural_unfolding.quality.cues import find_cues
 from neural_unfolding.quality.marks import trace_targets
 from neural_unfolding.quality.review import Review, review
 from neural_unfolding.quality.surfaces import shown_shares
+from neural_unfolding.reformat.comb import without_comb
 from neural_unfolding.reformat.flat_image import FlatImage, read_out
 from neural_unfolding.reformat.views import turn_to
 from neural_unfolding.settings import ReadoutSettings
@@ -129,10 +131,15 @@ def _read_out_sheet(
     fit: Fit, volume: Volume, settings: ReadoutSettings, appearances: Sequence[Appearance | None]
 ) -> Unfolding:
     start = time.perf_counter()
-    with ThreadPoolExecutor(1) as beside:
+    with ThreadPoolExecutor(1) as beside:  # these two need no image
         traces = beside.submit(trace_targets, fit, volume, appearances)
+        cues = beside.submit(find_cues, fit, volume)
         image = read_out(fit, volume, settings)
-    read = time.perf_counter()
-    reviewed = review(fit, image, volume, traces.result())
+        if settings.interpolation == "linear":
+            image = without_comb(image, fit, volume)
+        read = time.perf_counter()
+        reviewed = review(fit, image, volume, traces.result())
+    astray = {trace.target.name for trace in reviewed.traces if trace.is_astray}
+    signs = (*reviewed.signs, *(cue for cue in cues.result() if cue.name not in astray))
     seconds = {"readout": read - start, "review": time.perf_counter() - read}
-    return Unfolding(fit, image, reviewed, settings, seconds)
+    return Unfolding(fit, image, replace(reviewed, signs=signs), settings, seconds)

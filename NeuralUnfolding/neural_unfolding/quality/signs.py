@@ -8,6 +8,8 @@ import numpy as np
 SIGNS = {
     "continues": "goes on outside the sheet",
     "parted": "lies next to what it points at",
+    "rib_cue": "a rib may step, kink or break here: spin it",
+    "lumen_cue": "a lumen may be flattened here: spin it",
 }
 
 
