@@ -15,6 +15,7 @@ from neural_unfolding.settings import ExportSettings
 from neural_unfolding.targets.target import length_unit
 
 PANEL_PIXELS = 900
+MOST_PIXELS_DOWN = 2700  # of all sheets together
 NARROWEST_PANEL = 420
 FOOTER_PIXELS, LINE_PIXELS = 104, 22
 GAP_PIXELS = 10
@@ -60,17 +61,13 @@ def grey_limits(unfolding: Unfolding, settings: ExportSettings) -> tuple[float, 
     uv = np.concatenate([trace.uv for trace in unfolding.review.traces])
     reach = WINDOW_UNITS * length_unit(unfolding.fit.targets)
     around = uv[:: len(uv) // 4000 + 1, None] + reach * WINDOW_OFFSETS
-    pixels = np.rint(image.raster.to_pixels(around)).astype(int).reshape(-1, 2)
-    near = tuple(pixels.clip(0, np.array(image.raster.shape) - 1).T)
+    near = image.raster.nearest(around.reshape(-1, 2))
     values = image.values[near][image.inside[near]] if image.inside[near].any() else image.values
     low, high = np.percentile(values, (2, 99.7))
     low, high = max(low - (high - low) / 5, values.min()), high + (high - low) / 10
     # Nor must a stent, or lung, beside targets that are brighter than most of what is near.
-    on_targets = tuple(
-        np.rint(image.raster.to_pixels(uv)).astype(int).clip(0, np.array(image.raster.shape) - 1).T
-    )
     middle = np.median(values)
-    contrast = np.percentile(image.values[on_targets], 90) - middle
+    contrast = np.percentile(image.values[image.raster.nearest(uv)], 90) - middle
     if unfolding.fit.targets[0].is_curve and contrast > (high - low) / 20:
         low = max(low, middle - 1.3 * contrast)
         high = min(high, max(middle + 3 * contrast, np.percentile(values, 98.5)))
@@ -156,7 +153,8 @@ def grey_picture(
     """The flat image as RGB of `size` (width, height), from black to white between `limits`."""
     shares = (_resized(image.values, size) - limits[0]) / (limits[1] - limits[0])
     picture = Image.fromarray(np.rint(255 * shares.clip(0, 1)).astype(np.uint8)).convert("RGB")
-    picture.paste(OUTSIDE, mask=Image.fromarray(_resized(image.inside, size) < 0.9))
+    if not image.inside.all():
+        picture.paste(OUTSIDE, mask=Image.fromarray(_resized(image.inside, size) < 0.9))
     return picture
 
 
@@ -189,6 +187,10 @@ def marks_legend(unfolding: Unfolding) -> LegendRow:
         entries.append(("shown twice", REPEAT))
     heading = NO_SURFACE_MARKS if unfolding.fit.targets[0].is_surface else NO_MARKS
     heading = "Outlined:" if entries else heading
+    if unfolding.fit.vault_view:
+        error = review.figures["width_error_percent"]
+        heading = f"Lengths are within {error:.0f}% on 95% of the vault shown."
+        heading += " Outlined:" if entries else ""
     return [(heading, drawing.WHITE), *entries]
 
 
@@ -213,7 +215,8 @@ def draw_preview(unfolding: Unfolding, settings: ExportSettings | None = None) -
     """Draw preview.png: a row for each sheet, all at one scale and in one window."""
     limits = grey_limits(unfolding, settings or ExportSettings())
     longest = max(max(s.image.raster.shape) * s.image.raster.pixel for s in unfolding.sheets)
-    rows = [_draw_sheet(sheet, limits, longest / PANEL_PIXELS) for sheet in unfolding.sheets]
+    pixel_mm = longest / min(PANEL_PIXELS, MOST_PIXELS_DOWN / len(unfolding.sheets))
+    rows = [_draw_sheet(sheet, limits, pixel_mm) for sheet in unfolding.sheets]
     size = max(row.width for row in rows), sum(row.height for row in rows)
     preview, top = Image.new("RGB", size, drawing.BACKGROUND), 0
     for number, row in enumerate(rows, start=1):
@@ -231,9 +234,10 @@ def _draw_sheet(unfolding: Unfolding, limits: tuple[float, float], pixel_mm: flo
     width, height = max(round(columns * zoom), 1), max(round(rows * zoom), 1)
 
     plain = grey_picture(image, limits, (width, height))
-    scale = (-DISTORTION_PERCENT, DISTORTION_PERCENT)
-    tint = drawing.colourise(_resized(image.distortion, plain.size), scale, DISTORTION_COLOURS)
-    overlay = Image.blend(plain, Image.fromarray(tint), OVERLAY_OPACITY)
+    shares = _resized(image.distortion, plain.size) / (2 * DISTORTION_PERCENT) + 0.5
+    tint = Image.fromarray(np.rint(255 * shares.clip(0, 1)).astype(np.uint8))
+    tint.putpalette(drawing.colourise(np.arange(256), (0, 255), DISTORTION_COLOURS).tobytes())
+    overlay = Image.blend(plain, tint.convert("RGB"), OVERLAY_OPACITY)
     _draw_targets(overlay, unfolding)
 
     column = max(width, NARROWEST_PANEL) + GAP_PIXELS

@@ -19,7 +19,7 @@ from neural_unfolding.targets.centerlines.tracing import trace_clicks
 from neural_unfolding.targets.markups import Markup
 from neural_unfolding.targets.ribcage.finding import find_ribs_job
 from neural_unfolding.targets.segments import centerlines_job
-from neural_unfolding.targets.surfaces.vault import find_vault
+from neural_unfolding.targets.surfaces.vault import find_vault, vault_notes
 from neural_unfolding.targets.target import Target, check_targets
 
 
@@ -79,7 +79,7 @@ def from_ribs(volume: Volume) -> TargetSource:
 def from_skull(volume: Volume) -> TargetSource:
     """The vault of a bare CT, as a surface for each of its standard views."""
     yield Progress("Finding the skull", 0.0)
-    return FoundTargets(list(find_vault(volume)))
+    return FoundTargets(list(find_vault(volume)), vault_notes(volume))
 
 
 # What can be found in a scan with no other input, by the names that --find takes.

@@ -104,8 +104,7 @@ def _tips(links: sparse.csr_matrix, starts: np.ndarray) -> np.ndarray:
 def _ends(mask: np.ndarray, raster: Raster, curves: np.ndarray, unit: float) -> Iterator[End]:
     """The ends of the tubes in a mask of the raster's pixels. `curves` are (n, 2) uv mm."""
     pieces = ndimage.label(mask, np.ones((3, 3)))[0]
-    on_curves = np.rint(raster.to_pixels(curves)).astype(int).clip(0, np.array(mask.shape) - 1)
-    joined, areas = np.unique(pieces[tuple(on_curves.T)]), np.bincount(pieces.ravel())
+    joined, areas = np.unique(pieces[raster.nearest(curves)]), np.bincount(pieces.ravel())
     mask = mask & (areas * raster.pixel**2 > LOOSE_UNITS * unit**2 / 2)[pieces]
     if not mask.any():
         return
@@ -210,7 +209,7 @@ def find_continuing(
         gap, nearest = tree.query(end.head)
         uv = end.tip + 2.5 * unit * end.heading
         if (
-            not at_edge[tuple(np.rint(grid.to_pixels(end.tip)).astype(int))]
+            not at_edge[grid.nearest(end.tip)]
             and all(np.linalg.norm(sign.uv - uv) > end.width + 3 * unit for sign in signs)
             and _goes_on(end, fit, volume, lumen, on_curve=gap < end.width + 2 * unit)
         ):

@@ -159,6 +159,8 @@ def trace_targets(
         distances = np.linalg.norm(fit.sheet.points(uv) - points, axis=1)
         is_off = distances > (slack(target) if target.is_surface else OFF_UNITS * unit)
         percent = SURFACE_WIDTH_PERCENT if target.is_surface else WIDTH_PERCENT
+        if fit.vault_view:  # its rim is stretched in every patient, and its legend says by how much
+            percent = np.inf
         faults = {
             "torn": _tears(target, points, uv, unit),
             "off": is_off,
