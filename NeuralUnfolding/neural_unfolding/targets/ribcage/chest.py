@@ -9,7 +9,7 @@ import numpy as np
 from scipy import ndimage
 
 from neural_anatomy.core.grids import box_around, corners, grid_around, padded, resample
-from neural_anatomy.core.hounsfield import is_ct
+from neural_anatomy.core.hounsfield import check_hounsfield, is_ct
 from neural_anatomy.core.sampling import block_sizes, downsampled
 from neural_anatomy.core.volume import Volume, bounding_box
 from neural_anatomy.errors import InputError
@@ -55,6 +55,7 @@ def is_chest_ct(scan: Volume) -> bool:
 
 def find_chest(scan: Volume) -> Chest:
     """Cut the chest out of a CT. Raises InputError if it is no CT, or shows no lungs."""
+    check_hounsfield(scan, "the scan")
     if not is_ct(scan):
         raise InputError(
             "Ribs are found only in a CT in Hounsfield units, and this volume has no values "
