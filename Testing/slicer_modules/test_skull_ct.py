@@ -16,4 +16,4 @@ def test_a_cts_metal_is_shown_on_the_skull_as_scanned(host):
     logic.setView("scanned")
     assert result.node("SetAside").GetDisplayVisibility()
     assert not result.node("Implant1").GetDisplayVisibility()
-    assert np.mean(result.node("SetAside").GetPolyData().GetBounds()[:2]) > 68  # in RAS
+    assert 73 < result.node("SetAside").GetPolyData().GetBounds()[1] < 76  # in RAS
