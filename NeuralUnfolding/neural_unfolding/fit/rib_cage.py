@@ -9,6 +9,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from neural_anatomy.core.polylines import step_lengths, unit_vectors
+from neural_unfolding.fit.orientation import BACK
 
 FEWEST_RIBS = 3
 RIB_UNITS = 100.0  # shorter curves may be ribs too, but do not show that there is a rib cage
@@ -17,9 +18,12 @@ LEVEL_SHARE = 0.6  # seen from the feet, a rib keeps more than this share of its
 HEAD_REACH = 0.4  # of a rib's chord: heads lie this near the midline
 HEAD_DEPTH = 0.75  # and this near the back, since the spine curves forwards at both ends
 WALL_UNITS = 2.0  # the pleura bulges between ribs, so the sheet keeps this far outside their chord
-MAX_RISE_UNITS = 12.0
+MAX_RISE_UNITS = 20.0
+SLACK_SHARE = 0.8  # under 1, or slack would gather in one space
+WIDEST_SPACE = 2.5  # of the usual gap between two ribs
+ARCH_SHARES = np.array([0.25, 0.5, 0.75])  # how far across a gap the springs are
 SPINE_RISE = 0.2  # of the gap between two heads. A higher arch would make that gap too wide.
-SPINE_SPRINGS = 5
+NECK_RISE = 0.2  # of the gap from a head to the spine
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,8 +37,7 @@ class RibCage:
     def head_pairs(self) -> np.ndarray:
         """(m, 2) nodes: a rigid ladder of the heads, and of any spine."""
         along = [(upper[0], lower[0]) for side in self.sides for upper, lower in pairwise(side)]
-        heads = np.array([rib[0] for side in self.sides for rib in side])
-        pairs = np.r_[along, self._across(2), self._nearest(heads, self.spine, 1)]
+        pairs = np.r_[along, self._across(2), self._nearest(self._heads, self.spine, 1)]
         return np.unique(np.sort(pairs), axis=0)
 
     def wall(self, uv: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -50,28 +53,32 @@ class RibCage:
         middles, spans = self.points[pairs].mean(1), np.subtract(*self.points[pairs.T])
         gaps = np.linalg.norm(spans, axis=1)
         slack = np.maximum(np.linalg.norm(np.subtract(*uv[pairs.T]), axis=1) - gaps, 0)
-        rise = np.sqrt(3 / 8 * gaps * slack)  # of a parabola that takes up the slack
+        rises = SLACK_SHARE * np.sqrt(3 / 8 * gaps * slack)  # a parabola this high takes it up
         outwards = unit_vectors(np.cross(np.cross(spans, middles - self.points.mean(0)), spans))
-        goals = middles + outwards * (WALL_UNITS + np.minimum(rise / 2, MAX_RISE_UNITS))[:, None]
-        if not len(self.spine):
-            heads = self._across(1)
-            widths = np.linalg.norm(np.subtract(*self.points[heads.T]), axis=1)
-            vertebrae = self.points[heads].mean(1) - np.outer(SPINE_RISE * widths, (0, 1, 0))
-            pairs = np.r_[pairs, heads.repeat(SPINE_SPRINGS, 0)]
-            goals = np.r_[goals, vertebrae.repeat(SPINE_SPRINGS, 0)]
-        return uv[pairs].mean(1), goals
+        apexes = outwards * (WALL_UNITS + np.minimum(rises, MAX_RISE_UNITS))[:, None]
+        if len(self.spine):  # round the back of the lung, as the neck of a rib runs
+            necks, rise = self._nearest(self._heads, self.spine, 1), NECK_RISE
+        else:
+            necks, rise = self._across(1), -SPINE_RISE
+        widths = np.linalg.norm(np.subtract(*self.points[necks.T]), axis=1)
+        pairs, apexes = np.r_[pairs, necks], np.r_[apexes, np.outer(rise * widths, BACK)]
+        shares = np.c_[ARCH_SHARES, 1 - ARCH_SHARES]
+        goals = shares @ self.points[pairs] + 4 * shares.prod(1, keepdims=True) * apexes[:, None]
+        return (shares @ uv[pairs]).reshape(-1, 2), goals.reshape(-1, 3)
+
+    @property
+    def _heads(self) -> np.ndarray:
+        return np.array([rib[0] for side in self.sides for rib in side])
 
     @cached_property
     def _intercostal_pairs(self) -> np.ndarray:
         """(m, 2) nodes that face each other from neighbouring ribs."""
-        pairs = []
-        for side in self.sides:
-            for upper, lower in pairwise(side):
-                gaps = cdist(self.points[upper], self.points[lower])
-                below = gaps.argmin(1)
-                is_mutual = np.abs(gaps.argmin(0)[below] - np.arange(len(upper))) <= 3
-                pairs.append(np.c_[upper, lower[below]][is_mutual])
-        return np.concatenate(pairs)
+        ribs = [sorted(pair, key=len) for side in self.sides for pair in pairwise(side)]
+        pairs = np.concatenate(
+            [self._nearest(longer[::-2], shorter, 1) for shorter, longer in ribs]
+        )
+        gaps = np.linalg.norm(np.subtract(*self.points[pairs.T]), axis=1)
+        return pairs[gaps < WIDEST_SPACE * np.median(gaps)]
 
     def _across(self, count: int) -> np.ndarray:
         """(m, 2) nodes: each head with its `count` nearest on the other side."""

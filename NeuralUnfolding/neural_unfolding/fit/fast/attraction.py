@@ -75,10 +75,10 @@ def end_attractions(sheet: Sheet, graph: Graph, uv: np.ndarray, weight: float) -
     return at, goals, weights / (1 + (residuals / EXTENSION_RELEASE_UNITS) ** 2)
 
 
-def wall_attractions(cage: RibCage, uv: np.ndarray, weight: float) -> Attractions:
-    """Springs that keep the sheet in the chest wall, from the nodes' (n, 2) uv and a stiffness."""
+def wall_attractions(cage: RibCage, uv: np.ndarray) -> Attractions:
+    """Springs that keep the sheet in the chest wall, from the nodes' (n, 2) uv."""
     at, goals = cage.wall(uv)
-    return at, goals, np.full(len(at), weight * WALL_WEIGHT)
+    return at, goals, np.full(len(at), WALL_WEIGHT)
 
 
 def image_attractions(

@@ -16,10 +16,11 @@ from neural_unfolding.fit.graph import Graph
 from neural_unfolding.fit.sheet import Sheet
 
 HUBER_UNITS = 5.0  # beyond this distance a node pulls no harder, so one miss spoils little else
+GRIP_UNITS = 0.9  # about this far off the sheet, where a miss begins to show, a node pulls harder
 SHORTEST_EDGE_UNITS = 0.5
 SHORTEST_LINK_UNITS = 2.0
-FIRM_LINK_SHARE = 0.3  # of the stiffness of an edge of the same length
-LOOSE_LINK_UNITS = 0.1  # the same share for other links is this over their length
+FIRM_LINK_SHARE = 0.11  # of the stiffness of an edge of the same length
+LOOSE_LINK_UNITS = 0.05  # the same share for other links is this over their length
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +32,7 @@ class DataTermValue:
     gradient: np.ndarray  # (3, coefficients)
     frames: np.ndarray  # (n, 3, 3), as from Sheet.frames
     weights: np.ndarray  # (n,) each node's stiffness under the robust loss
-    distances: np.ndarray  # (n,) from the sheet to each node
+    distances: np.ndarray  # (n,) to each node from the sheet at its uv
 
 
 class DataTerm:
@@ -75,15 +76,16 @@ class DataTerm:
             rest_uv: (n, 2) to which the nodes are tethered.
             weights: Of the target, edge and tether terms.
         """
-        target, tethers = weights.target, weights.tether * self.graph.node_lengths
+        tethers = weights.tether * self.graph.node_lengths
         springs = weights.edge * self.stiffness
-        uv = uv + self._slide(sheet, uv, rest_uv, target, springs, tethers)
+        uv = uv + self._slide(sheet, uv, rest_uv, weights, springs, tethers)
         indices, basis = sheet.support(uv)
         frames = basis @ sheet.coefficients.reshape(-1, 3).take(indices, 0)
-        residuals, distances, stiffness = self._residuals(frames, target)
+        residuals, distances, stiffness = self._residuals(frames, weights)
         stretch = self._edges(uv)[1] - self.lengths
         softened = np.sqrt(1 + (distances / HUBER_UNITS) ** 2) - 1
-        energy = target * HUBER_UNITS**2 * (self.graph.node_lengths @ softened)
+        gripped = weights.grip * GRIP_UNITS**2 / 4 * np.log1p((distances / GRIP_UNITS) ** 4)
+        energy = weights.target * self.graph.node_lengths @ (HUBER_UNITS**2 * softened + gripped)
         energy += springs @ (stretch**2 * self._hold(stretch)) / 2
         energy += (tethers @ (uv - rest_uv) ** 2).sum() / 2
         size = sheet.coefficients.size // 3
@@ -91,11 +93,12 @@ class DataTerm:
         gradient = [np.bincount(indices.ravel(), force.ravel(), size) for force in forces]
         return DataTermValue(uv, float(energy), np.array(gradient), frames, stiffness, distances)
 
-    def _residuals(self, frames: np.ndarray, target: float) -> tuple[np.ndarray, ...]:
+    def _residuals(self, frames: np.ndarray, weights: Weights) -> tuple[np.ndarray, ...]:
         residuals = frames[:, 0] - self.graph.points
         squares = np.einsum("nc,nc->n", residuals, residuals)
-        weights = target * self.graph.node_lengths / np.sqrt(1 + squares / HUBER_UNITS**2)
-        return residuals, np.sqrt(squares), weights
+        near = squares / GRIP_UNITS**2
+        shares = 1 / np.sqrt(1 + squares / HUBER_UNITS**2) + weights.grip * near / (1 + near**2)
+        return residuals, np.sqrt(squares), weights.target * self.graph.node_lengths * shares
 
     def _hold(self, stretch: np.ndarray) -> np.ndarray:
         """Geman and McClure's factor: 1 for an edge, and falling to 0 as a link lets go."""
@@ -111,26 +114,26 @@ class DataTerm:
         sheet: Sheet,
         uv: np.ndarray,
         rest_uv: np.ndarray,
-        target: float,
+        weights: Weights,
         springs: np.ndarray,
         tethers: np.ndarray,
     ) -> np.ndarray:
         """One damped Gauss-Newton step (n, 2) for all uv together, with the sheet held still."""
         frames = sheet.frames(uv)
-        residuals, distances, weights = self._residuals(frames, target)
+        residuals, distances, stiffness = self._residuals(frames, weights)
         tangents = frames[:, 1:]
         # Far from a bent sheet, a full Gauss-Newton step overshoots.
-        damping = 0.02 + tethers / weights + distances / sheet.cell
+        damping = 0.02 + tethers / stiffness + distances / sheet.cell
         own = np.einsum("nic,njc->nij", tangents, tangents) + damping[:, None, None] * np.eye(2)
         along, lengths = self._edges(uv)
         springs = springs * self._hold(lengths - self.lengths) ** 2
         tension = np.maximum(1 - self.lengths / lengths, 0)[:, None, None]
         edge = (1 - tension) * along[:, None] * along[..., None] + tension * np.eye(2)
         edge *= springs[:, None, None]
-        blocks = np.concatenate([own * weights[:, None, None], edge, edge, -edge])
+        blocks = np.concatenate([own * stiffness[:, None, None], edge, edge, -edge])
         band = np.bincount(self.slots, blocks.ravel(), self.size + 1)[:-1].reshape(-1, self.band)
         forces = (along * (springs * (lengths - self.lengths))[:, None]).ravel()
-        gradient = np.einsum("nic,nc->ni", tangents, residuals * weights[:, None])
+        gradient = np.einsum("nic,nc->ni", tangents, residuals * stiffness[:, None])
         gradient += tethers[:, None] * (uv - rest_uv)
         gradient = gradient.take(self.order, 0).ravel()
         gradient += np.bincount(self.edge_slots, np.concatenate([forces, -forces]), uv.size)

@@ -15,9 +15,10 @@ from neural_unfolding.fit.fast.weights import Weights
 from neural_unfolding.fit.importance import distance_map, importance
 from neural_unfolding.fit.sheet import Sheet, normals_of
 
-SLIDING_DRAG = 0.002  # a node's stiffness along the sheet, over that across it: it slides freely
+SLIDING_DRAG = 0.02  # a node's stiffness along the sheet, over that across it: it slides freely
 LEAST_DAMPING = 1e-6
 LONGEST_STEP_CELLS = 1.5
+STEP_GROWTH = 1.6
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,12 +64,17 @@ class Level:
         self.springs: AttractionSprings | None = None
         self.damping = 1e-4
         self.energy = np.inf
-        self.distances = np.full(len(uv), np.inf)
 
     @property
     def sheet(self) -> Sheet:
         """The current sheet, on the host."""
         return self._sheet(self.coefficients)
+
+    @property
+    def misses(self) -> np.ndarray:
+        """(n,) how far each node lies off the sheet. A link may also pull it along the sheet."""
+        frames = self.sheet.frames(self.uv)
+        return np.abs(((frames[:, 0] - self.data_term.graph.points) * normals_of(frames)).sum(1))
 
     def bend_to_nodes(self, bending: float) -> None:
         """Bend a flat sheet towards the nodes, as a smoothing spline with that bending weight."""
@@ -104,10 +110,11 @@ class Level:
         state = first = self._evaluate(self.coefficients, self.uv, weights)
         self._factor(self._stencils(state, weights), weights.bending, self.damping)
         history: list[tuple[Tensor, Tensor, float]] = []
+        trusted = 1.0  # the share of a full step to try, after what the last one achieved
         for step in range(steps):
             direction = self._direction(state.gradient, history)
             longest = LONGEST_STEP_CELLS * self.strain.cell
-            length = min(1.0, longest / (float(direction.abs().max()) + 1e-12))
+            length = min(trusted, longest / (float(direction.abs().max()) + 1e-12))
             slope = dot(direction, state.gradient)
             for _ in range(4):  # backtrack to the minimum of a parabola
                 moved = state.coefficients + length * direction
@@ -122,6 +129,7 @@ class Level:
                 break
             if step == 0:
                 self.damping = max(self.damping * (0.3 if length == 1 else 3), LEAST_DAMPING)
+            trusted = min(1.0, STEP_GROWTH * length)
             change = tried.coefficients - state.coefficients
             gradient_change = tried.gradient - state.gradient
             if (curvature := dot(change, gradient_change)) > 1e-12:
@@ -129,7 +137,7 @@ class Level:
             state = tried
             self.coefficients, self.uv = state.coefficients, state.data.uv
             yield
-        self.energy, self.distances = state.energy, state.data.distances
+        self.energy = state.energy
         return (first.energy - state.energy) / (first.energy + 1e-3)
 
     def _sheet(self, coefficients: Tensor) -> Sheet:

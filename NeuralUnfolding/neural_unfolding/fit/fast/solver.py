@@ -10,6 +10,7 @@ import torch
 from neural_anatomy.core.volume import Volume
 from neural_unfolding.fit.extrusion import extruded, is_lone_upright_curve
 from neural_unfolding.fit.fast.attraction import (
+    Attractions,
     end_attractions,
     image_attractions,
     wall_attractions,
@@ -35,10 +36,10 @@ INITIAL_BENDING = 30.0
 RIVALS = 2  # other layouts that may get a coarse sheet
 RIVAL_SHARE = 0.55  # one wins if its stress times its energy is under this share of the best's
 START_CELLS = 200
-START_STRENGTHS = (0.03, 0.05, 0.05)
+START_STRENGTHS = (0.03, 0.05)
 # Cells in each grid, and the share of the target weight in each round on it: a sheet that is
 # pulled at full strength before it can follow the curves crumples.
-GRIDS = ((400, (0.1, 0.1, 0.2, 0.2)), (1000, (0.3, 0.5, 0.5, 0.5)))
+GRIDS = ((400, (0.1, 0.1, 0.2)), (1000, (0.3, 0.5, 0.5)))
 FINER_CELLS = (2600, 6500)
 STEPS = 6  # of L-BFGS in a round, which has one factorisation
 ROUNDS = 4
@@ -179,7 +180,7 @@ class FastSolver:
         for layout, settled in zip(layouts, (yield from settle(self.medium, starts)), strict=True):
             level = self._initial_level(settled.uv)
             for strength in START_STRENGTHS:
-                yield from level.descend(self._weights(strength), STEPS)
+                yield from level.descend(self._weights(strength), STEPS, self._wall(level))
             cost = level.energy * layout.stress
             trials.append((cost * RIVAL_SHARE if layout is best else cost, level))
             self.fraction += 0.3 / (1 + len(rivals))
@@ -192,13 +193,15 @@ class FastSolver:
 
     def _descend(self, level: Level, strength: float) -> Generator[None, None, float]:
         current = level.sheet, self.graph, level.uv
-        attractions = [end_attractions(*current, strength)]
-        if self.graph.cage:
-            attractions.append(wall_attractions(self.graph.cage, level.uv, strength))
+        attractions = [end_attractions(*current, strength), *self._wall(level)]
         if self.samples:
             weight, centre = self.settings.image_weight, self.centre / self.unit
             attractions.append(image_attractions(*current, weight, self.samples, centre))
         return level.descend(self._weights(strength), STEPS, attractions)
+
+    def _wall(self, level: Level) -> list[Attractions]:
+        """At full strength from the start, since a sheet that has buckled inwards stays so."""
+        return [wall_attractions(self.graph.cage, level.uv)] if self.graph.cage else []
 
     def _weights(self, strength: float) -> Weights:
         is_finest = bool(self.level and self.level.sheet.cells.prod() > 0.8 * FINER_CELLS[-1])
@@ -206,7 +209,8 @@ class FastSolver:
         return energy_weights(self.settings, strength, self.radius_ratio, is_finest, is_held)
 
     def _is_close(self, level: Level, cells: int) -> bool:
-        mean, most = level.distances.mean(), np.percentile(level.distances, 99.8)
+        misses = level.misses
+        mean, most = misses.mean(), np.percentile(misses, 99.8)
         # A finer grid does not help a sheet that is only asked to pass nearby. At equal energy,
         # a distance grows as the inverse square root of its weight.
         slack = max(1.0, FitSettings.target_weight / self.settings.target_weight) ** 0.5

@@ -8,22 +8,24 @@ from dataclasses import dataclass
 
 from neural_unfolding.settings import FitSettings
 
-TARGET_WEIGHT = 11.0
+TARGET_WEIGHT = 10.0
 FINEST_GRID_GAIN = 2.0  # targets that need the finest grid would be missed at the usual weight
-EDGE_WEIGHT = 1000.0
+GRIP = 8.0
+EDGE_WEIGHT = 3000.0
 TETHER_WEIGHT = 0.2  # holds the layout while the sheet is too soft to follow the curves
 LAYOUT_WEIGHT = 0.06
 REST_WEIGHT = 3.0  # the same, under a slider, so that moving it back brings the picture back
-BENDING_WEIGHT = 0.3
+BENDING_WEIGHT = 0.25
 
 # Powers of the strength, which rises from 0.03 to 1 as the grid gets finer.
 TETHER_FADE_POWER = 8  # of 1 - strength: under 1% is left at half strength, so nodes then slide
+GRIP_STRENGTH_POWER = 3  # only a fine sheet can reach the last few nodes
 EDGE_STRENGTH_POWER = 0.25  # edges start at 40%, since curves must not tear even on a soft sheet
 BENDING_STRENGTH_POWER = 0.4  # a divisor: the first sheets are four times stiffer, and stay smooth
 
 # Powers of the radius ratio. Bending energy goes as 1 / radius^2, so 2 would weigh a rib's own bend
 # like a vessel's. A little more also keeps the wide sheet between ribs smooth.
-BENDING_RADIUS_POWER = 2.6
+BENDING_RADIUS_POWER = 2.3
 TETHER_RADIUS_POWER = 2  # a divisor: nodes slide in proportion to size, and the tether is quadratic
 
 
@@ -34,6 +36,7 @@ class Weights:
     target: float  # the distance from each node to the sheet
     edge: float  # the error in each edge's length in the image
     tether: float  # how far each node's uv has slid
+    grip: float  # the extra pull on nodes that begin to leave the sheet, over the usual one
     distortion: float
     bending: float
     importance: str  # the kind of importance map
@@ -64,6 +67,7 @@ def energy_weights(
         target=target * FINEST_GRID_GAIN if is_finest else target,
         edge=edge * strength**EDGE_STRENGTH_POWER,
         tether=tether / radius_ratio**TETHER_RADIUS_POWER,
+        grip=GRIP * strength**GRIP_STRENGTH_POWER,
         distortion=settings.distortion_weight,
         bending=bending / strength**BENDING_STRENGTH_POWER,
         importance="focused" if settings.importance == "auto" else settings.importance,

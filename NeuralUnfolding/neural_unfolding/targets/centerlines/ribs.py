@@ -7,6 +7,7 @@ import numpy as np
 
 from neural_anatomy.core.segmentation import Segment, Segmentation
 from neural_anatomy.core.volume import Volume
+from neural_unfolding.targets.target import Target
 
 RIBS_A_SIDE = 12
 # TotalSegmentator's "total" task numbers the left ribs from the top, and then the right ones.
@@ -19,8 +20,8 @@ ACROSS_RIBS = (0, -0.6, 1)  # LPS: up and forward, since ribs slope down toward 
 Ribs = dict[Segment, np.ndarray]  # each one's voxels, as LPS points (n, 3)
 
 
-def is_rib(segment: Segment) -> bool:
-    """Whether a segment's name holds the word "rib" or "ribs", as "rib_left_7" does."""
+def is_rib(segment: Segment | Target) -> bool:
+    """Whether a segment's or curve's name holds the word "rib" or "ribs", as "rib_left_7" does."""
     return bool(re.search(r"(?<![^\W\d_])ribs?(?![^\W\d_])", segment.name, re.IGNORECASE))
 
 
@@ -84,7 +85,7 @@ def _by_place(ribs: Ribs) -> dict[Segment, str]:
         or np.median([np.ptp(p[:, 2]) / _length(p) for p in ribs.values()]) > 0.8  # legs' vessels
     ):
         return {}
-    names = {}
+    names: dict[Segment, str] = {}
     for side, own in (("Left", left), ("Right", right)):
         if len(own) == RIBS_A_SIDE:
             by_height = sorted(own, key=lambda s: -np.percentile(ribs[s][:, 2], 90))
