@@ -130,6 +130,7 @@ set(MODULE_PYTHON_SCRIPTS
   neural_unfolding/targets/phantom.py
   neural_unfolding/targets/ribcage/__init__.py
   neural_unfolding/targets/ribcage/candidates.py
+  neural_unfolding/targets/ribcage/centring.py
   neural_unfolding/targets/ribcage/chest.py
   neural_unfolding/targets/ribcage/editing.py
   neural_unfolding/targets/ribcage/finding.py

@@ -11,9 +11,10 @@ from neural_anatomy.core.lookup import is_inside
 from neural_anatomy.core.polylines import arc_lengths, resample, unit_vectors
 from neural_anatomy.core.sampling import values_at
 from neural_anatomy.core.volume import Volume
+from neural_unfolding.targets.ribcage.centring import smoothed
 from neural_unfolding.targets.ribcage.chest import Chest
 from neural_unfolding.targets.ribcage.spine import Spine
-from neural_unfolding.targets.ribcage.tracking import NO_BONE, follow, smoothed, step_gains
+from neural_unfolding.targets.ribcage.tracking import NO_BONE, follow, step_gains
 
 SEED_PLANES_MM = (29, 37, 47, 60)  # beside the canal
 SEED_FRONT_MM = np.arange(-50, 31, 2.0)

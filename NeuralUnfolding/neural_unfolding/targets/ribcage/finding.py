@@ -15,6 +15,7 @@ from neural_unfolding.targets.ribcage.candidates import (
     find_candidates,
     find_seeds,
 )
+from neural_unfolding.targets.ribcage.centring import centred
 from neural_unfolding.targets.ribcage.chest import Chest, find_chest
 from neural_unfolding.targets.ribcage.names import SIDES, SPINE, RibName
 from neural_unfolding.targets.ribcage.neighbours import (
@@ -25,7 +26,6 @@ from neural_unfolding.targets.ribcage.neighbours import (
 )
 from neural_unfolding.targets.ribcage.numbering import DEPTHS_MM, LAST_TOLD_BY_SHAPE, number_ribs
 from neural_unfolding.targets.ribcage.spine import Spine, find_spine
-from neural_unfolding.targets.ribcage.tracking import centred
 from neural_unfolding.targets.target import Target
 
 FEWEST_RIBS = 4

@@ -5,9 +5,7 @@ slope, which is positive towards the head. It gains on a ridge, and loses off on
 """
 
 import numpy as np
-from scipy import ndimage
 
-from neural_anatomy.core.polylines import resample, unit_vectors
 from neural_anatomy.core.sampling import values_at
 from neural_anatomy.core.volume import Volume
 from neural_unfolding.targets.ribcage.chest import Chest
@@ -21,9 +19,6 @@ BEND_COSTS = (TURNS[:, 0] / np.radians(np.where(TURNS[:, 0] > 0, 42, 20))) ** 2
 BEND_COSTS += (TURNS[:, 1] / np.radians(25)) ** 2
 HEADINGS, SLOPES = np.radians([-60, 175]), np.radians([-75, 40])
 NO_BONE = -0.5
-# How far to look in a rib's plane and across it. The first two ribs are broad and flat.
-HALF_WIDTHS_MM = ((10, 5), (10, 7), (8, 8))
-FIRST_MARROW_MM = 1.5  # outside the first rib's middle, since its inner edge is a thin blade
 GREATEST_LOSS = 2.0  # a track ends this far below its best score: about 16 mm without bone
 
 
@@ -37,43 +32,6 @@ def step_gains(chest: Chest, faintest: float) -> Volume:
     gains = ridges / (ridges + np.float32(faintest)) + NO_BONE
     gains *= np.where(gains > 0, 0.8 * (1 + chest.pleura.voxels), 1)
     return chest.ridges.with_voxels(gains)
-
-
-def centred(bone: Volume, points: np.ndarray, number: int) -> np.ndarray:
-    """The track (n, 3) of rib `number`, moved from its brightest cortex to its middle."""
-    steps = np.linspace(-1, 1, 9)
-    in_oval = np.hypot(steps, steps[:, None]) < 1.1
-    points = smoothed(resample(points, 2.0), 1.5)
-    along = unit_vectors(np.gradient(smoothed(points, 3.0), axis=0))
-    normal = np.linalg.svd(points - points.mean(0), full_matrices=False)[2][2]
-    outward = unit_vectors(np.cross(along, normal))
-    axes = np.stack([outward, np.cross(along, outward)], 1)
-    axes *= np.reshape(HALF_WIDTHS_MM[min(number, 3) - 1], (2, 1))
-    shifts = np.stack(np.meshgrid(steps, steps, indexing="ij"), -1) @ axes[:, None]
-    # The neck touches its vertebra, which would draw it off.
-    freedom = np.interp(np.arange(len(points)), [6, 16], [0, 1])[:, None]
-    for _ in range(3):
-        values = values_at(bone, points[:, None, None] + shifts) * in_oval
-        # The middle of a silhouette, unlike a centroid, is not drawn to the thicker edge.
-        outlines = np.stack([values.max(2), values.max(1)], 1)
-        weights = (outlines / (0.3 * outlines.max(2, keepdims=True) + 30)).clip(0, 1) ** 2 + 0.01
-        moves = np.einsum("na,nax->nx", weights @ steps / weights.sum(2), axes)
-        points = points + freedom * ndimage.gaussian_filter1d(moves, 2.0, axis=0)
-    if number == 1:
-        points += (
-            freedom
-            * FIRST_MARROW_MM
-            * outward
-            * np.sign((outward * (points - points.mean(0))).sum())
-        )
-    return smoothed(points, 2.5)
-
-
-def smoothed(points: np.ndarray, sigma: float) -> np.ndarray:
-    """A polyline (n, 3) blurred over `sigma` points. Its ends stay where they are."""
-    extra = int(4 * sigma) + 1
-    longer = np.pad(points, ((extra, extra), (0, 0)), "reflect", reflect_type="odd")
-    return ndimage.gaussian_filter1d(longer, sigma, axis=0)[extra:-extra]
 
 
 def follow(
