@@ -82,7 +82,9 @@ def make_parser() -> Parser:
     parser.add_argument(
         "--find", choices=FINDABLE, help="find these in a bare CT and unfold them, with no TARGET"
     )
-    parser.add_argument("--sample", action="store_true", help="unfold a generated chest CT")
+    parser.add_argument(
+        "--sample", action="store_true", help="find the ribs of a generated chest CT"
+    )
     add_series(parser)
     add_cohort(parser, "volume, targets")
     for name, purpose in MASKS.items():
@@ -205,8 +207,8 @@ def read_scan_and_targets(
     from neural_unfolding.jobs.targets import FINDERS, FoundTargets, targets_job
 
     if arguments.sample:
-        phantom, ribs = api.chest_phantom()
-        return phantom, FoundTargets(ribs, derived=False)
+        phantom = api.chest_phantom()[0]
+        return phantom, run_with_bar(FINDERS["ribs"](phantom))
     scan = api.read_scan(arguments.volume, arguments.series)
     sources = read_sources(scan, arguments.targets, arguments.segment, arguments.trace, settings)
     if arguments.fit:

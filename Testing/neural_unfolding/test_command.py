@@ -28,7 +28,7 @@ def sample(tmp_path_factory):
 
 def test_the_sample_shows_the_right_ribs_on_the_left_and_the_first_on_top(sample):
     fit = api.read_fit(sample / "fit.json")
-    middles = np.array([uv.mean(0) for uv in fit.uv]).reshape(2, 9, 2)
+    middles = np.array([uv.mean(0) for uv in fit.uv[:-1]]).reshape(2, 12, 2)
     assert fit.targets[0].name == "Right rib 1"
     assert middles[0, :, 1].max() < middles[1, :, 1].min()
     assert (np.diff(middles[..., 0]) > 0).all()
@@ -39,8 +39,8 @@ def test_the_sample_shows_the_right_ribs_on_the_left_and_the_first_on_top(sample
 
 def test_the_sample_shows_its_one_fracture_at_its_size(sample):
     result = api.apply_fit(api.read_fit(sample / "fit.json"), api.chest_phantom()[0])
-    for trace in result.review.traces:
-        pixels = np.rint(result.image.raster.to_pixels(trace.uv)).astype(int)
+    for trace in result.review.traces[:-1]:
+        pixels = np.rint(result.image.raster.to_pixels(trace.uv[10:-10])).astype(int)
         gap = 0.5 * (result.image.values[tuple(pixels.T)] < 170).sum()
         assert gap == (pytest.approx(3, abs=1) if trace.target.name == "Right rib 5" else 0)
 

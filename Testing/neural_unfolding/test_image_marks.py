@@ -94,7 +94,7 @@ def test_curves_on_their_anatomy_are_not_astray_though_slightly_off(chest):
 def test_one_curve_in_the_lung_is_astray_alone(chest):
     volume, ribs = chest
     stray = api.Target("Left rib 7", ribs[15].points * (0.88, 0.85, 1))
-    assert [seen.astray for seen in survey(volume, [*ribs, stray])] == [False] * 18 + [True]
+    assert [seen.astray for seen in survey(volume, [*ribs, stray])] == [False] * 24 + [True]
 
 
 def test_a_scan_with_no_edges_is_not_judged():

@@ -9,6 +9,7 @@ from neural_anatomy.files import drawing
 from neural_anatomy.files.drawing import Colour
 from neural_unfolding.jobs.unfolding import Unfolding
 from neural_unfolding.quality.marks import FAULTS, SURFACE_WIDTH_PERCENT
+from neural_unfolding.quality.review import REFITTED
 from neural_unfolding.quality.signs import SIGNS
 from neural_unfolding.reformat.flat_image import FlatImage
 from neural_unfolding.settings import ExportSettings
@@ -47,7 +48,7 @@ NO_SURFACE_MARKS = (
 )
 WINDOW_UNITS = 15.0  # the automatic window suits what lies this near the targets
 WINDOW_OFFSETS = np.indices((7, 7)).reshape(2, -1).T / 3 - 1  # a square grid, from -1 to 1
-MARK_PIXELS = 11  # marks outline a stretch from this far, and leave the anatomy in view
+MARK_PIXELS, MARK_UNITS = 11, 3.0  # an outline keeps this far from its curve, clear of a vessel
 
 LegendRow = list[tuple[str, Colour]]  # phrases on one line, each in its colour
 
@@ -89,8 +90,11 @@ def draw_marks(picture: Image.Image, unfolding: Unfolding) -> None:
     for mask, colour in ((review.folds, FOLD), (review.repeats, REPEAT)):
         if mask.any():
             _dot_around(picture, mask, colour)
+    raster, unit = unfolding.image.raster, length_unit(unfolding.fit.targets)
+    zoom = picture.width / raster.shape[1] / raster.pixel
+    clearance = max(MARK_PIXELS, round(MARK_UNITS * unit * zoom))
     for rank, (fault, colour) in enumerate(FAULT_COLOURS.items()):
-        radius = MARK_PIXELS + 3 * rank  # so that two faults in one place both show
+        radius = clearance + 3 * rank  # so that two faults in one place both show
         lines = [
             to_picture(picture, unfolding, trace.uv[run])
             for trace in review.traces
@@ -185,6 +189,8 @@ def marks_legend(unfolding: Unfolding) -> LegendRow:
         entries.append(("fold", FOLD))
     if review.repeats.any():
         entries.append(("shown twice", REPEAT))
+    if review.refitted:
+        entries.append((REFITTED, drawing.WHITE))
     heading = NO_SURFACE_MARKS if unfolding.fit.targets[0].is_surface else NO_MARKS
     heading = "Outlined:" if entries else heading
     if unfolding.fit.vault_view:

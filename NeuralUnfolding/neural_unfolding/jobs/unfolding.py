@@ -124,7 +124,9 @@ def with_further_sheets(
         is_surface = fit.targets[0].is_surface
         seen = survey(volume, fit.targets) if is_surface else first.appearances(fit.targets)
         further.append(_read_out_sheet(turn_to(fit, view), volume, first.settings, seen))
-    return replace(first, further=(*first.further, *further))
+    further = [*first.further, *further]
+    refitted = any(not sheet.fit.targets[0].is_surface for sheet in further)
+    return replace(first, review=replace(first.review, refitted=refitted), further=tuple(further))
 
 
 def _read_out_sheet(
