@@ -5,6 +5,8 @@ distance to the plate's middle along the sheet's normal, the tangents' departure
 orthonormal pair, and bending. Lengths here are in the fit's unit.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import sparse
 from scipy.linalg import solveh_banded
@@ -15,7 +17,7 @@ from neural_anatomy.progress import Job, Progress
 from neural_unfolding.fit.orientation import upright_rotation
 from neural_unfolding.fit.sheet import Sheet, grid_around, normals_of
 from neural_unfolding.settings import FitSettings
-from neural_unfolding.targets.surfaces.clouds import neighbour_graph
+from neural_unfolding.targets.surfaces.clouds import cloud_normals, neighbour_graph
 
 LANDMARKS = 40
 BORDER_UNITS = 12.0
@@ -25,9 +27,16 @@ AXIAL_COSINE = 0.8  # an oblique plate, such as a hip bone, keeps the head up
 TARGET_WEIGHT = 0.5
 # The share of the pull that acts along the sheet. Points that slid freely would let a dome split
 # open, and the split would look like a fracture.
-SLIDING_WEIGHT = 0.03
+SLIDING_WEIGHT = 0.02
+CROSSWISE_WEIGHT = 0.01  # of the pull, for a part that stands square to the sheet
 BENDING_WEIGHT = 12.0
-SURROUND_WEIGHT = 0.1  # of the distortion, beside the plate
+SURROUND_WEIGHT = 0.25  # of the distortion, beside the plate
+
+
+class _Samples(NamedTuple):
+    points: np.ndarray  # (n, 3)
+    normals: np.ndarray  # (n, 3), to either side
+    slack: np.ndarray  # (n,) how far from each point the sheet is still inside the plate
 
 
 def isomap(points: np.ndarray) -> np.ndarray:
@@ -97,14 +106,14 @@ def _with_coefficients(sheet: Sheet, values: np.ndarray) -> Sheet:
     return Sheet(values.reshape(sheet.coefficients.shape), sheet.origin, sheet.cell)
 
 
-def _round(
-    sheet: Sheet, grid: _Grid, points: np.ndarray, uv: np.ndarray, slack: np.ndarray, pull: float
-) -> Sheet:
-    """One step towards (n, 3) points at their uv. Each may be missed by about its `slack`."""
+def _round(sheet: Sheet, grid: _Grid, plate: _Samples, uv: np.ndarray, pull: float) -> Sheet:
+    """One step towards the samples of a plate, at their (n, 2) uv."""
+    points, facing, slack = plate
     frames, design = sheet.frames(uv), _design(sheet, uv)
     normals, misses = normals_of(frames), np.linalg.norm(frames[:, 0] - points, axis=1)
     # These weights let go of a ridge that branches off, which the sheet would reach by a pleat.
     weights = pull * grid.plate_area / len(points) * (slack / (slack**2 + misses**2 / 4)) ** 2
+    weights *= np.einsum("nc,nc->n", normals, facing) ** 2 + CROSSWISE_WEIGHT
     across = sparse.csr_matrix(
         (
             (design.data.reshape(-1, 16, 1) * normals[:, None]).ravel(),
@@ -145,6 +154,7 @@ def flatten_plate(
     design, grid = _design(sheet, uv), _Grid(sheet, uv, FitSettings())
     bending = grid.bending * cell**2 * len(points) / grid.plate_area / 10
     sheet = _with_coefficients(sheet, _solve(design.T @ design + bending, design.T @ points))
+    normals = cloud_normals(points)
     order = np.random.default_rng(0).permutation(len(points))
     for level, (count, used, rounds, strength) in enumerate(GRIDS):
         turn = upright_rotation(sheet, uv, AXIAL_COSINE)
@@ -154,6 +164,8 @@ def flatten_plate(
         pull = TARGET_WEIGHT * settings.target_weight * strength
         for done in range(rounds):
             yield Progress("Laying the plate flat", (level + done / rounds) / len(GRIDS))
-            sheet = _round(sheet, grid, points[some], uv[some], slack[some], pull)
+            sheet = _round(
+                sheet, grid, _Samples(points[some], normals[some], slack[some]), uv[some], pull
+            )
         uv = sheet.project(points, uv)
     return sheet, uv

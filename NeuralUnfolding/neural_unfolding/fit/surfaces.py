@@ -14,6 +14,7 @@ from neural_unfolding.targets.surfaces.wall_maps import STEP_MM
 from neural_unfolding.targets.target import Target, length_unit
 
 WHOLE_SHARE = 0.95  # a surface is whole if this much of it is on its sheets
+AIMED_SHARE = 0.97  # leaves room for the points that the review finds torn
 LEAST_SLACK_UNITS = 1.0
 MOST_SHEETS = 4
 LEAST_PART_SHARE = 0.015
@@ -46,7 +47,7 @@ def surface_fits(target: Target, settings: FitSettings) -> Job[list[Fit]]:
     """Lay one surface flat.
 
     Returns:
-        Its sheet. If that holds less than WHOLE_SHARE of it, further sheets follow for the largest
+        Its sheet. If that holds less than AIMED_SHARE of it, further sheets follow for the largest
         parts that branch off, such as the spine of a scapula.
     """
     if isinstance(target, VaultView):
@@ -61,7 +62,7 @@ def surface_fits(target: Target, settings: FitSettings) -> Job[list[Fit]]:
         fits.append(fit)
         distances = np.linalg.norm(fit.sheet.points(fit.uv[0]) - part.points, axis=1)
         missed[chosen] = distances > slacks[chosen]
-        if missed.mean() <= 1 - WHOLE_SHARE or not settings.second_sheet:
+        if missed.mean() <= 1 - AIMED_SHARE or not settings.second_sheet:
             break
         chosen = np.flatnonzero(missed)[patches(points[missed], reach)[0]]
         if len(chosen) < max(LEAST_POINTS, LEAST_PART_SHARE * len(points)):

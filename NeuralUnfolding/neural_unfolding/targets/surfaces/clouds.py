@@ -19,6 +19,13 @@ def neighbour_reach(points: np.ndarray) -> float:
     return 2 * float(np.median(cKDTree(points).query(points[::10], 5)[0][:, -1]))
 
 
+def cloud_normals(points: np.ndarray) -> np.ndarray:
+    """(n, 3) unit normals, to either side, of the plane through each point's neighbours."""
+    around = points[cKDTree(points).query(points, min(NEIGHBOURS, len(points)))[1]]
+    around -= around.mean(1, keepdims=True)
+    return np.linalg.eigh(around.swapaxes(1, 2) @ around)[1][..., 0]
+
+
 def patches(points: np.ndarray, reach: float) -> list[np.ndarray]:
     """The indices of each group of (n, 3) points that steps of `reach` join, the largest first."""
     pairs = cKDTree(points).query_pairs(reach, output_type="ndarray")
