@@ -55,7 +55,7 @@ def find_cues(fit: Fit, volume: Volume) -> list[Sign]:
     for tube in find_tubes(fit, volume):
         if tube.kind == "rib":
             places = rib_cues(volume, tube.axis)
-            signs += [_sign("rib_cue", tube.axis, along, RIB_CLEARANCE_MM) for _, along in places]
+            signs += [_sign("rib_cue", tube.axis, along, RIB_CLEARANCE_MM) for along in places]
         elif 3 * tube.radius > LEAST_VOXELS * voxel and (profile := measure_lumen(volume, tube)):
             for at in lumen_cues(profile, voxel):
                 clearance = profile.greatest[at] / 2 + CLEARANCE_UNITS * unit

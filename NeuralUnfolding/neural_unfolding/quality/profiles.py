@@ -51,7 +51,6 @@ class Profile:
     points: np.ndarray  # (n, 3) LPS mm, in the lumen's middle
     least: np.ndarray  # mm between the closest parallel lines that touch the wall,
     greatest: np.ndarray  # and between the farthest
-    in_sheet: np.ndarray  # and between those at right angles to the sheet
     area: np.ndarray  # square mm
 
     @property
@@ -108,7 +107,7 @@ class _Rays:
     def __init__(self, volume: Volume, tube: Tube, axis: Axis) -> None:
         self.volume, self.sign, self.axis = volume, tube.sign, axis
         self.window = round(REFERENCE_DIAMETERS * tube.radius / axis.step) + 2
-        self.has_calcium = tube.sign > 0 and is_ct(volume)
+        self.may_have_calcium = tube.sign > 0 and is_ct(volume)
 
     def usual(self, values: np.ndarray, share: float = 0.5) -> np.ndarray:
         return running_quantile(values, self.window, self.window, share)
@@ -126,7 +125,7 @@ class _Rays:
         contrast = np.maximum(lumen - around, np.quantile(lumen - around, 0.8) / 3 + 1e-9)
         shares = (values - around[:, None, None]) / contrast[:, None, None]
         shares = shares.clip(-0.3)
-        return np.where(shares > CALCIUM, 0, shares) if self.has_calcium else shares
+        return np.where(shares > CALCIUM, 0, shares) if self.may_have_calcium else shares
 
 
 def _find_middles(rays: _Rays, radius: float) -> tuple[np.ndarray, np.ndarray]:
@@ -206,11 +205,11 @@ def measure_lumen(volume: Volume, tube: Tube) -> Profile | None:
     measured = inside & (closed | (open_rays.mean(1) <= OPEN_RAYS))
     if np.count_nonzero(measured & ~closed) <= np.count_nonzero(inside) / 3:
         return None
-    sizes = widths.min(1), widths.max(1), widths[:, 0], area * kept
+    sizes = widths.min(1), widths.max(1), area * kept
     return Profile(axis, middles, *(np.where(measured, each, np.nan) for each in sizes))
 
 
 def _has_wall_inside(volume: Volume, axis: Axis, radii: np.ndarray) -> np.ndarray:
     """(n,) whether the scan holds the whole of each section."""
     spokes = DIRECTIONS[::4] @ axis.frames[:, 1:] * radii[:, None, None]
-    return is_inside(volume, axis.centres[:, None] + spokes).all(1)
+    return np.asarray(is_inside(volume, axis.centres[:, None] + spokes).all(1))

@@ -15,7 +15,9 @@ from neural_unfolding.reformat.sections import section_values
 
 # Sections are 1 mm apart and have 1 mm pixels, so counts of samples are millimetres.
 SECTION = np.moveaxis(np.mgrid[-9:10, -7:8], 0, -1).astype(np.float32)
-MIDDLE = np.exp(-((SECTION / np.float32((8, 6))) ** 4).sum(-1))  # fades the neighbours out
+MIDDLE = np.exp(
+    -((SECTION / np.array([8, 6], np.float32)) ** 4).sum(-1)
+)  # fades the neighbours out
 SEARCH = 1.5 * np.moveaxis(np.mgrid[-7:8, -8:9], 0, -1).astype(np.float32)
 SEARCH_SIGMAS_MM, SEARCH_ROUNDS = (7.0, 3.2), 8  # a rib is taller than it is thick
 SOFT_HU = 60  # what is less dense counts alike, or the lung's edge would pass for the rib's
@@ -23,15 +25,15 @@ BONE_HU = 100
 METAL_HU, METAL_CORTICES = 1200, 1.8  # metal or contrast medium is above both, and streaks
 END_MM, NECK_MM = 12, 45  # nothing is sought this near an end, and less in the uneven neck
 NEARBY_MM = 25  # a measure's variation is taken this far to each side
+COURSE_MM = 14.0  # smoothed over this, an axis follows no lesion
 APART_MM = 30  # of two cues nearer than this, the stronger is kept
-TIGHT_DEGREES = 19.0  # the top ribs usually bend by more over 18 mm, too unevenly to tell a kink
 # A cue needs this many times the nearby variation,
 STEP_LIMIT, BREAK_LIMIT, BUCKLE_LIMIT, SHIFT_LIMIT = 4.5, 4.7, 5.8, 3.2
 # or a bend of this many degrees: against the rib's own curve, or beyond those beside it.
 REVERSAL_DEGREES, KINK_DEGREES = 8.0, 28.0
 # The limits rise by factors, given at two lengths in mm: from the head, from the cartilage,
 NECK_FACTORS, CARTILAGE_FACTORS = ((35, 50), (2.2, 1)), ((15, 35), (2.5, 1))
-TOP_RIB_FACTORS = (45, 65), (2.0, 1)  # of the rib's radius of curvature,
+TOP_RIB_FACTORS = (62, 78), (2.0, 1)  # of the rib's radius of curvature,
 SLICE_FACTORS = (3, 5), (1, 1.15)  # and of the slices' thickness
 
 
@@ -82,7 +84,7 @@ def _drift(bone: np.ndarray) -> np.ndarray:
 def _steps(axis: Axis, drift: np.ndarray) -> np.ndarray:
     """(n,) how far the drift jumps. A bend changes it too, but for longer."""
     # The axis has itself swerved towards a step, which would hide it among false bends.
-    swerve = np.gradient(axis.points - smooth(axis.points, 14.0), axis=0)
+    swerve = np.gradient(axis.points - smooth(axis.points, COURSE_MM), axis=0)
     drift = drift + 4 * np.einsum("nkc,nc->nk", axis.frames[:, 1:], swerve)
     from_usual = np.abs(drift - running_quantile(drift, 9, 9))
     jumps = np.minimum(from_usual, np.abs(drift - np.mean(_sides(_mean_over(drift, 3), 7), 0)))
@@ -108,6 +110,12 @@ def _breaks_and_buckles(bone: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return (missing * scale).max((1, 2)), ((bone - usual) * scale * ~enclosed).max((1, 2))
 
 
+def _bend_radius(axis: Axis) -> float:
+    """A rib's usual radius of curvature in mm. The top ribs bend tightly, and unevenly."""
+    bends = np.linalg.norm(curvatures(smooth(axis.points, COURSE_MM)), axis=1)
+    return 1 / max(float(np.median(bends)), 1e-6)
+
+
 def _kinks(axis: Axis, drift: np.ndarray) -> np.ndarray:
     """(n,) bends over 18 mm, as shares of their limits. The drift corrects the axis's direction."""
     sideways = np.einsum("nk,nkc->nc", drift / 4, axis.frames[:, 1:])
@@ -120,7 +128,7 @@ def _kinks(axis: Axis, drift: np.ndarray) -> np.ndarray:
     excess[:NECK_MM] = excess[-NECK_MM:] = 0  # a rib's angle is a kink by nature
     kinks = np.maximum(-(turns * own).sum(1) / REVERSAL_DEGREES, excess / KINK_DEGREES)
     kinks[: 2 * END_MM] = kinks[-2 * END_MM :] = 0
-    return kinks * (np.median(np.linalg.norm(turns, axis=1)) < TIGHT_DEGREES)
+    return kinks * (_bend_radius(axis) > TOP_RIB_FACTORS[0][1])
 
 
 def _unevenness(axis: Axis) -> np.ndarray:
@@ -128,8 +136,7 @@ def _unevenness(axis: Axis) -> np.ndarray:
     from_head = axis.arc if axis.points[0, 1] > axis.points[-1, 1] else axis.arc[::-1]
     at_neck = np.interp(from_head, *NECK_FACTORS)
     at_cartilage = np.interp(from_head.max() - from_head, *CARTILAGE_FACTORS)
-    bend = np.median(np.linalg.norm(curvatures(axis.points), axis=1))
-    return np.maximum(at_neck, at_cartilage) * np.interp(1 / max(bend, 1e-6), *TOP_RIB_FACTORS)
+    return np.maximum(at_neck, at_cartilage) * np.interp(_bend_radius(axis), *TOP_RIB_FACTORS)
 
 
 def rib_measures(volume: Volume, axis: Axis) -> tuple[Axis, dict[str, np.ndarray]]:
@@ -162,15 +169,15 @@ def rib_measures(volume: Volume, axis: Axis) -> tuple[Axis, dict[str, np.ndarray
     return axis, {kind: measure * weights for kind, measure in measures.items()}
 
 
-def rib_cues(volume: Volume, axis: Axis) -> list[tuple[str, float]]:
-    """The kind of each cue on one rib of a CT, and its mm along the curve."""
+def rib_cues(volume: Volume, axis: Axis) -> list[float]:
+    """The mm along the curve of each cue on one rib of a CT."""
     if axis.arc[-1] < 3 * END_MM:
         return []
     axis, measures = rib_measures(volume, axis)
-    kinds, strengths = list(measures), np.array(list(measures.values()))
+    strengths = np.max(list(measures.values()), axis=0)
     cues = []
     while strengths.max() > 1:
-        kind, at = np.unravel_index(strengths.argmax(), strengths.shape)
-        cues.append((kinds[kind], float(axis.arc[at])))
-        strengths[:, max(at - APART_MM, 0) : at + APART_MM] = 0
+        at = int(strengths.argmax())
+        cues.append(float(axis.arc[at]))
+        strengths[max(at - APART_MM, 0) : at + APART_MM] = 0
     return cues

@@ -77,8 +77,9 @@ class Axis:
     def resampled(self, step: float) -> "Axis":
         """The same axis with samples at most `step` mm apart."""
         along = np.linspace(0, self.arc[-1], int(np.ceil(self.arc[-1] / step)) + 1)
-        names = ("centres", "points", "frames", "uv")
-        return replace(self, step=along[1], **{n: self.at(getattr(self, n), along) for n in names})
+        arrays = self.centres, self.points, self.frames, self.uv
+        centres, points, frames, uv = (self.at(each, along) for each in arrays)
+        return replace(self, step=along[1], centres=centres, points=points, frames=frames, uv=uv)
 
     def through(self, centres: np.ndarray, stiffness: float) -> "Axis":
         """An axis that follows other (n, 3) LPS centres, smoothed over `stiffness` mm."""
