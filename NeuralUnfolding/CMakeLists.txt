@@ -64,6 +64,7 @@ set(MODULE_PYTHON_SCRIPTS
   neural_unfolding/panel/layout.py
   neural_unfolding/panel/overlay.py
   neural_unfolding/panel/pointer.py
+  neural_unfolding/panel/profiles.py
   neural_unfolding/panel/proxy_markups.py
   neural_unfolding/panel/scrolling.py
   neural_unfolding/panel/sections.py
@@ -108,6 +109,7 @@ set(MODULE_PYTHON_SCRIPTS
   neural_unfolding/scene/panel_settings.py
   neural_unfolding/scene/pictures.py
   neural_unfolding/scene/request.py
+  neural_unfolding/scene/ribs.py
   neural_unfolding/scene/surfaces.py
   neural_unfolding/scene/targets.py
   neural_unfolding/scene/viewing.py

@@ -73,16 +73,17 @@ class NeuralUnfoldingLogic(ScriptedLoadableModuleLogic):
     def __init__(self) -> None:
         from neural_unfolding.scene.finder import TargetFinder
         from neural_unfolding.scene.markups import UserMarkups
+        from neural_unfolding.scene.ribs import RibEditor
         from neural_unfolding.scene.viewing import Viewing
         from neural_unfolding.scene.workflow import Workflow
 
         super().__init__()
         self.workflow = Workflow(self.getParameterNode)
         self.finder, self.viewing = TargetFinder(self.workflow), Viewing(self.workflow)
-        self.markups = UserMarkups(self.viewing)
+        self.markups, self.ribs = UserMarkups(self.viewing), RibEditor(self.workflow)
 
     def loadSample(self) -> tuple[Any, Any]:
-        """Add and choose a generated chest CT and its ribs' segmentation, and return both."""
+        """Add and choose a generated chest CT. Returns it and its ribs' hidden segmentation."""
         return self.finder.sampleTask().run()
 
     def apply(
@@ -168,13 +169,28 @@ class NeuralUnfoldingLogic(ScriptedLoadableModuleLogic):
         return self._updateDisplay()
 
     def adjust(self, **settings: Any) -> Any:
-        """Go on from the present result, as the sliders do: `depth`, `slab` and `preset` too."""
+        """Go on from the present result, as the sliders do: `spin`, `depth` and `slab` too."""
         from neural_anatomy.panel.torch_setup import requireTorch
 
         self.workflow.update(**settings)
         if not self.workflow.isCurrent():
             self.workflow.unfoldTask(requireTorch, resume=True).run()
         return self._updateDisplay()
+
+    def renumberRibs(self, side: str, change: int) -> Any:
+        """Add `change` to the numbers of the "left" or "right" ribs. 0 confirms them."""
+        self.ribs.renumber(side, change)
+        return self.adjust()
+
+    def removeRib(self, ras: Sequence[float]) -> Any:
+        """Delete the false rib whose curve passes a RAS point."""
+        self.ribs.removeAt(ras)
+        return self.adjust()
+
+    def addRib(self, ras: Sequence[float]) -> Any:
+        """Follow and number the missed rib through a RAS point."""
+        self.ribs.addTask(ras).run()
+        return self.adjust()
 
     def setBone(self, node: Any, segmentID: str = "") -> None:
         """What the intensity loss and `hide_bone` leave out from now on. None finds it on a CT."""
@@ -239,10 +255,9 @@ class NeuralUnfoldingTest(ScriptedLoadableModuleTest):
         import numpy as np
 
         logic = NeuralUnfoldingLogic()
-        volume, segments = logic.loadSample()
-        ribs = logic.findCurves(segments)
-        self.assertEqual(len(ribs), 18)
-        image = logic.unfold(volume, ribs).node("Image")
+        image = logic.apply(logic.loadSample()[0]).node("Image")
+        ribs = logic.ribs.ribs()
+        self.assertEqual(len(ribs), 24)
         logic.show()
         pixels, middles = slicer.util.arrayFromVolume(image)[0], {}
         for rib in ribs:

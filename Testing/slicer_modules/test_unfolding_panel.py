@@ -65,15 +65,15 @@ def test_apply_says_what_is_missing_and_curves_are_ticked_singly_or_by_folder(ho
 def test_from_the_sample_to_a_fracture_in_the_scan(host, tmp_path):
     widget = host.select("NeuralUnfolding")
     panel, ui = widget.panel, widget.panel.ui
-    for button in (ui.sampleButton, ui.applyButton):
-        host.click(button)
-        host.settle(panel)
+    ui.sourceSelector.setCurrentNode(widget.logic.loadSample()[1])
+    host.click(ui.applyButton)
+    host.settle(panel)
     result, flat = widget.logic.workflow.result(), host.view(FLAT)
     assert shownImage(host) is result.node("Image")
     assert host.view("Red").logic.GetBackgroundLayer().GetVolumeNode() is result.node("Input")
     assert "Fitted on the" in ui.statusLabel.text
     table = ui.curveTable.mrmlTableNode()
-    assert table.GetNumberOfRows() == 18 and table.GetCellText(4, 0) == "Right rib 5"
+    assert table.GetNumberOfRows() == 24 and table.GetCellText(4, 0) == "Right rib 5"
     assert float(table.GetCellText(4, 2)) < 1 and abs(float(table.GetCellText(4, 3))) < 2
 
     rib = scenes.curvePoints(slicer.util.getNode("Right rib 5"))

@@ -28,8 +28,8 @@ def ribCase(name, request):
     if name == "sample":
         scan, ribs = api.chest_phantom()
         labels = api.chest_segments().layers[0]
-        numbers = np.r_[0, 104:113, 92:101].astype(np.uint8)  # as TotalSegmentator has them
-        return scan, labels.with_voxels(numbers[labels.voxels]), 97, "Left rib 6", ribs[14], 18
+        numbers = np.r_[0, 104:116, 92:104].astype(np.uint8)  # as TotalSegmentator has them
+        return scan, labels.with_voxels(numbers[labels.voxels]), 97, "Left rib 6", ribs[17], 24
     folder = request.getfixturevalue("shared") / "data/unfolding" / name
     supplied = {rib.name: rib for rib in api.read_targets(folder / "centerlines.mrk.json")}
     scan, labels = (read_volume(folder / f"{each}.nii.gz") for each in ("volume", "labels"))
@@ -128,7 +128,8 @@ def test_from_labels_to_a_filed_fracture(host, request, tmp_path, case):
     assert f"{length:.1f} mm along" in ui.measureLabel.text
 
     k = round(scan.to_ijk(line[cut])[2])
-    source = save_source(tmp_path / "source", scan.crop(np.s_[k - 1 : k + 2, :, :]))
+    slices = scan.crop(np.s_[k - 1 : k + 2, :, :])
+    source = save_source(tmp_path / "source", slices.with_voxels(slices.voxels.clip(-1024)))
     scanNode.SetAttribute("DICOM.instanceUIDs", "1.2.3 1.2.4")
     host.dicomFiles["1.2.3"] = str(source)
     panel.form.controls["dicom"].input.checked = True

@@ -23,7 +23,6 @@ from pydicom.uid import (
 from neural_anatomy.errors import InputError
 from neural_anatomy.files import drawing
 from neural_unfolding.files.dicom_source import IMPLEMENTATION
-from neural_unfolding.files.dicom_source import read_source as read_source
 from neural_unfolding.files.picture import draw_bridges, notes_legend, with_frame
 from neural_unfolding.files.preview import draw_marks, marks_legend
 from neural_unfolding.jobs.unfolding import Unfolding

@@ -1,5 +1,6 @@
-"""The panel's first step: ticking segments and curves, finding curves, and tracing them."""
+"""The panel's first step: ticking segments and curves, and finding, tracing or correcting them."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -12,60 +13,56 @@ from neural_anatomy.panel.checklist import CheckList, Row
 from neural_unfolding.panel.proxy_markups import startPlacing, stopPlacing
 from neural_unfolding.panel.target_list import targetRows
 from neural_unfolding.scene.finder import MODEL, TargetFinder
+from neural_unfolding.scene.ribs import RibEditor
+from neural_unfolding.scene.targets import placedPoints
+
+ADD, REMOVE = "add", "remove"
+PURPOSE = "NeuralUnfolding.Purpose"  # on the clicks' node, where they are not to be traced
 
 
 class CurvesSection:
     def __init__(self, panel: Panel, finder: TargetFinder) -> None:
-        self.panel, self.finder = panel, finder
-        self.ui, self.parameters = panel.ui, panel.parameters
-        self._neededChoice = False
-        self.segmentList = CheckList(self.ui.segmentList, self.onSegmentsTicked)
-        self.targetList = CheckList(self.ui.targetList, self.onTicked)
-        panel.bindSelector(self.ui.sourceSelector, "Source", finder.chooseSource)
-        self.ui.findButton.connect("clicked()", lambda: panel.start(finder.findTask))
-        self.ui.traceButton.connect("clicked()", self.onTrace)
+        self.panel, self.finder, self.ribs = panel, finder, RibEditor(finder.workflow)
+        self.ui = ui = panel.ui
+        self.parameters, self._neededChoice = panel.parameters, False
+        self.segmentList = CheckList(ui.segmentList, self.onSegmentsTicked)
+        self.targetList = CheckList(ui.targetList, self.onTicked)
+        panel.bindSelector(ui.sourceSelector, "Source", finder.chooseSource)
+        for button, action in (
+            (ui.findButton, lambda: panel.start(finder.findTask)),
+            (ui.traceButton, self.onTrace),
+            (ui.rightLowerButton, lambda: self.onRenumber("right", -1)),
+            (ui.rightHigherButton, lambda: self.onRenumber("right", 1)),
+            (ui.rightConfirmButton, lambda: self.onRenumber("right", 0)),
+            (ui.leftLowerButton, lambda: self.onRenumber("left", -1)),
+            (ui.leftHigherButton, lambda: self.onRenumber("left", 1)),
+            (ui.leftConfirmButton, lambda: self.onRenumber("left", 0)),
+            (ui.addRibButton, lambda: self.onAskForRib(ADD)),
+            (ui.removeRibButton, lambda: self.onAskForRib(REMOVE)),
+        ):
+            button.connect("clicked()", action)
 
     def refresh(self) -> None:
-        ui, nodes, source = (
-            self.ui,
-            self.parameters.nodes("Targets"),
-            self.parameters.node("Source"),
-        )
-        hierarchy, volume = (
-            slicer.mrmlScene.GetSubjectHierarchyNode(),
-            self.parameters.node("Volume"),
-        )
+        ui, nodes = self.ui, self.parameters.nodes("Targets")
+        volume, source = map(self.parameters.node, ("Volume", "Source"))
+        hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
         self.panel.follow(hierarchy, hierarchy.SubjectHierarchyItemModifiedEvent)
         self.panel.follow(hierarchy, hierarchy.SubjectHierarchyItemReparentedEvent)
         self.targetList.show(targetRows(), set(nodes))
         ui.targetList.visible = ui.targetLabel.visible = bool(self.targetList.rows)
         ui.segmentList.visible = ui.segmentLabel.visible = bool(source and not source.IsA(MODEL))
-        ui.sourceSelector.visible = ui.sourceLabel.visible = bool(volume or source)
-        ui.curvesSection.visible = bool(volume or source)
+        for widget in (ui.sourceSelector, ui.sourceLabel, ui.curvesSection):
+            widget.visible = bool(volume or source)
         self.panel.form.setVisible("find", bool(volume) and not (source or nodes))
-
-        missing, clicks = self.finder.missing(), self.parameters.node("Clicks")
+        missing = self.finder.missing()
         ui.findButton.enabled = not (missing or self.panel.runner.busy)
         ui.findButton.toolTip = missing or _("Make a named curve along each, which you can edit.")
-        ui.traceButton.enabled = bool(volume) and not self.panel.runner.busy
-        ui.traceButton.text = _("Trace from clicks")
-        if clicks:
-            self.panel.follow(clicks, clicks.PointPositionDefinedEvent)
-            self.panel.follow(clicks, clicks.PointRemovedEvent)
-            isEnough = clicks.GetNumberOfDefinedControlPoints() > 1
-            ui.traceButton.text = _("Trace these clicks") if isEnough else _("Stop clicking")
-        ui.clicksLabel.visible = clicks is not None
-        ui.clicksLabel.text = _(
-            "Click along one vessel or rib in the slices, in order. Its two ends are often enough."
-        )
-        ui.ribsBox.visible = False
+        self._refreshRibs()
+        self._refreshClicks()
 
         # The section opens by itself when the next step is in it.
-        needsChoice = bool(
-            volume
-            and not self.finder.workflow.result()
-            and (missing or source or self.targetList.rows)
-        )
+        hasChoice = bool(volume and (missing or source))
+        needsChoice = hasChoice and not self.finder.workflow.result()
         if needsChoice and not self._neededChoice:
             ui.curvesSection.collapsed = False
         self._neededChoice = needsChoice
@@ -78,6 +75,43 @@ class CurvesSection:
         names, ticked = self.finder.listed()
         rows = [Row(name, (key,), 1) for key, name in names.items()]
         self.segmentList.show([Row(_("All"), tuple(names)), *rows] if rows else [], ticked)
+
+    def _refreshRibs(self) -> None:
+        ui = self.ui
+        ui.ribsBox.visible = bool(self.ribs.ribs())
+        ui.oneRibRow.enabled = not self.panel.runner.busy
+        for side, row, confirm in (
+            ("right", ui.rightRibsRow, ui.rightConfirmButton),
+            ("left", ui.leftRibsRow, ui.leftConfirmButton),
+        ):
+            row.enabled = bool(ribs := self.ribs.ribs(side))
+            confirm.enabled = not all(rib.sure for rib in ribs.values())
+
+    def _refreshClicks(self) -> None:
+        ui, clicks = self.ui, self.parameters.node("Clicks")
+        ui.traceButton.enabled = bool(self.parameters.node("Volume")) and not self.panel.runner.busy
+        ui.traceButton.text, ui.clicksLabel.visible = _("Trace from clicks"), clicks is not None
+        if clicks is None:
+            return
+        self.panel.follow(clicks, clicks.PointPositionDefinedEvent)
+        self.panel.follow(clicks, clicks.PointRemovedEvent)
+        purpose, points = clicks.GetAttribute(PURPOSE), placedPoints(clicks)
+        ui.traceButton.text = _("Trace these clicks") if len(points) > 1 else _("Stop clicking")
+        ui.clicksLabel.text = {
+            ADD: _("Click on the rib that has no curve, in a slice or on the flat image."),
+            REMOVE: _("Click on the false rib, in a slice or on the flat image."),
+            None: _("Click along one vessel or rib, in order. Its two ends are often enough."),
+        }[purpose]
+        if purpose and len(points):
+            self.finder.dropClicks()
+            if purpose == ADD:
+                self.panel.start(lambda: self.ribs.addTask(points[0]), self.panel.onEdited)
+            else:
+                self._edit(lambda: self.ribs.removeAt(points[0]))
+
+    def _edit(self, change: Callable[[], object]) -> None:
+        """Make a change that the picture then follows, or say why it cannot be made."""
+        self.panel.attempt(lambda: (change(), self.panel.onEdited()))
 
     def plan(self) -> str:
         """What Apply will find before it unfolds."""
@@ -101,6 +135,15 @@ class CurvesSection:
         listed = (node for row in self.targetList.rows for node in row.members)
         self.parameters.setNodes("Targets", [n for n in dict.fromkeys(listed) if n in chosen])
         self.panel.onEdited()
+
+    def onRenumber(self, side: str, change: int) -> None:
+        self._edit(lambda: self.ribs.renumber(side, change))
+
+    def onAskForRib(self, purpose: str) -> None:
+        """The next click in a view says which rib."""
+        clicks = self.finder.startClicks()
+        clicks.SetAttribute(PURPOSE, purpose)
+        startPlacing(clicks, False)
 
     def onTrace(self) -> None:
         if (clicks := self.parameters.node("Clicks")) is None:

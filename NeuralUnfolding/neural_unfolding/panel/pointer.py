@@ -68,10 +68,14 @@ class Pointer:
                 self.sections.pointAt(np.array(ras))
         elif (point := self.viewing.toPatient(ras)) is not None:
             _showCross(None)
-            self.goTo(point)
+            self._moveViews(point)
 
     def goTo(self, ras: np.ndarray) -> None:
-        """Move the crosshair, the slices and the sections to a RAS point of the patient."""
+        """Show a RAS point of the patient in every view."""
+        _showCross(self.viewing.toFlat(list(ras)))
+        self._moveViews(ras)
+
+    def _moveViews(self, ras: np.ndarray) -> None:
         crosshair = self.crosshair
         if crosshair.GetCrosshairMode() == crosshair.NoCrosshair:
             crosshair.SetCrosshairMode(crosshair.ShowBasic)

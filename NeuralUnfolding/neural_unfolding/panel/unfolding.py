@@ -22,8 +22,9 @@ from neural_unfolding.panel import flat_view
 from neural_unfolding.panel.annotations import annotations
 from neural_unfolding.panel.curves import CurvesSection
 from neural_unfolding.panel.flat_pose import flatPose
-from neural_unfolding.panel.layout import flatWidget, openLayout, registerLayout
+from neural_unfolding.panel.layout import flatWidget, openLayout, registerLayout, sectionsWidget
 from neural_unfolding.panel.pointer import Pointer
+from neural_unfolding.panel.profiles import ProfileTable
 from neural_unfolding.panel.proxy_markups import ProxyMarkups, describe, startPlacing
 from neural_unfolding.panel.scrolling import Scroller
 from neural_unfolding.panel.segment_editor import keepEditorOnScan
@@ -37,6 +38,7 @@ from neural_unfolding.settings import FitSettings, ReadoutSettings
 
 ABLATIONS = ("sampler", "regulariser", "pair_distance")  # for the console and the command
 PAPER_ONLY = ("steps", "pairs", "stop_movement")
+MOST_WARNINGS = 3  # in the status line, so that the panel fits a laptop's screen
 WHEEL = (vtk.vtkCommand.MouseWheelForwardEvent, vtk.vtkCommand.MouseWheelBackwardEvent)
 
 
@@ -46,6 +48,7 @@ class UnfoldingPanel(Panel):
         super().__init__(uiPath, self.workflow.parameters)
         self.pointer, self.proxies = Pointer(self.viewing), ProxyMarkups(markups, self.follow)
         self.scroller = Scroller(self.viewing, self.refreshSoon)
+        self.profiles = ProfileTable(self.ui.profileTable, self.pointer.goTo)
         self._wheel = Observer(self.onWheel)
         self.annotations, self._showsDraft = annotations(), False
         self._shown: tuple[Result, int, str] | None = None  # with its number of sheets and view
@@ -169,8 +172,11 @@ class UnfoldingPanel(Panel):
 
         self._refreshControls(result)
         ui.curveTable.setMRMLTableNode(result and result.node("Table"))
+        ui.warningsLabel.text = "\n".join(result["warnings"]) if result else ""
         self._refreshFlatView(result)
         self.curves.refresh()
+        self.profiles.show(profiles := self.viewing.profiles())
+        ui.profileSection.visible = bool(profiles)
         keepEditorOnScan(self.follow, result)
 
     def _refreshControls(self, result: Result | None) -> None:
@@ -181,7 +187,6 @@ class UnfoldingPanel(Panel):
         isVault = bool(tiles) and all(tile.fitted.vault_view for tile in tiles)
         for section in (ui.readSection, ui.checkSection, ui.exportSection):
             section.visible = result is not None
-        ui.profileSection.visible = False
         ui.fitSection.visible, ui.advancedSection.visible = hasVolume and not isVault, hasVolume
         for name in ("spin", "sections"):
             form.setVisible(name, any(tile.hasCurves for tile in tiles))
@@ -232,6 +237,8 @@ class UnfoldingPanel(Panel):
         measured = {node: describe(found) for node, found in self.proxies.shown.items()}
         ui.measureLabel.text = "\n".join(f"{n.GetName()}: {t}" for n, t in measured.items() if t)
         ui.measureLabel.visible = bool(ui.measureLabel.text)
+        if sections := sectionsWidget():  # which is drawn anew at a new size
+            self.follow(sections.mrmlSliceNode(), vtk.vtkCommand.ModifiedEvent)
         if widget:
             layers = widget.mrmlSliceCompositeNode()
             self.follow(layers, vtk.vtkCommand.ModifiedEvent)
@@ -280,7 +287,12 @@ class UnfoldingPanel(Panel):
             error and str(error),
             fitted.format(device=deviceName(result["device"])),
         ]
-        lines += [*result["warnings"], result["otherWarning"]]
+        warnings = result["warnings"]
+        if len(warnings) > MOST_WARNINGS:
+            more = _("{count} more warnings are under Check each curve.")
+            shown = MOST_WARNINGS - 1
+            warnings = [*warnings[:shown], more.format(count=len(warnings) - shown)]
+        lines += [*warnings, result["otherWarning"]]
         return "\n".join(filter(None, lines)), bool(error) or not result["isWhole"]
 
     # The user's actions

@@ -8,9 +8,10 @@ from neural_anatomy.scene.colour_tables import colourTable
 from neural_anatomy.scene.images import setGreys
 from neural_anatomy.scene.nodes import Node
 from neural_unfolding.files.preview import DISTORTION_COLOURS, DISTORTION_PERCENT
-from neural_unfolding.scene.pictures import MARK_COLOURS
+from neural_unfolding.scene.pictures import LABELS, MARK_COLOURS
 
 KIND = "NeuralUnfolding.Colours"
+HATCH_OPACITY = 110  # of 255
 SHADES = 255  # odd, so that no distortion has a colour of its own
 
 
@@ -41,7 +42,8 @@ def addLegend(volumeNode: Node) -> None:
 def styleMarks(labelNode: Node) -> None:
     """Show a labelmap of marks in their colours."""
     colours = np.array([(0, 0, 0, 0), *((*rgb, 255) for rgb in MARK_COLOURS.values())])
+    colours[LABELS["beyond the scan"], 3] = HATCH_OPACITY
     table = colourTable(KIND, "Unfolding marks", colours, ["unmarked", *MARK_COLOURS])
     display = labelNode.GetDisplayNode()
     display.SetAndObserveColorNodeID(table.GetID())
-    display.SetSliceIntersectionThickness(2)
+    display.SetSliceIntersectionThickness(1)

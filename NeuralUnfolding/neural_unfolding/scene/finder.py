@@ -44,8 +44,8 @@ from neural_unfolding.targets.surfaces.vault import VaultView, shows_head
 MODEL = "vtkMRMLModelNode"
 SAMPLE_GREY_RANGE = (-500.0, 1000.0)
 NOTHING_TO_FIND = (
-    "This is not a CT of the chest or the head. Choose its segments, tick curves, or trace them "
-    "from clicks."
+    "Only a CT of the chest or of the whole head can be unfolded by itself. Choose this scan's "
+    "segments, tick curves, or trace them from clicks."
 )
 HEAD_AND_NECK_MM = 420.0  # a longer scan with both a skull and lungs is taken for its chest
 
@@ -199,7 +199,7 @@ class TargetFinder:
     def startClicks(self) -> Node:
         """Add a point list for the clicks. Tracing removes it again."""
         self.dropClicks()
-        node = addNode(POINT_LIST, "Clicks to trace")
+        node = addNode(POINT_LIST, "Clicks")
         node.SetAttribute(NO_TARGET, "1")
         node.GetDisplayNode().SetPointLabelsVisibility(False)
         self.parameters.setNode("Clicks", node)
@@ -231,7 +231,7 @@ class TargetFinder:
         return Task(_editableCurves(source), commit)
 
     def sampleTask(self) -> Task:
-        """Add and choose the generated chest CT and its ribs' segmentation."""
+        """Add and choose the generated chest CT, with a hidden segmentation of its ribs to try."""
 
         def commit(sample: tuple[Volume, Segmentation]) -> tuple[Node, Node]:
             with slicer.util.NodeModify(self.parameters.getNode()):
@@ -242,8 +242,8 @@ class TargetFinder:
                 ribs.SetReferenceImageGeometryParameterFromVolumeNode(volumeNode)
                 writeSegments(ribs, sample[1])
                 ribs.GetDisplayNode().SetOpacity2DFill(0.1)
+                ribs.SetDisplayVisibility(False)
                 self.workflow.switchTo(volumeNode)
-                self.chooseSource(ribs)
             return volumeNode, ribs
 
         job = oneStep("Making the sample", lambda: (chest_phantom()[0], chest_segments()))

@@ -1,7 +1,7 @@
 """Markups nodes as targets, and targets as markups nodes."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -120,6 +120,12 @@ def addTargets(
         hierarchy.SetItemParent(itemOf(node), folder)
         nodes.append(node)
     return nodes
+
+
+def changeNotes(node: Node, change: Callable[[list[str]], list[str]]) -> None:
+    """Replace the notes of a curve that this module made. Any other node has none."""
+    if (text := node.GetAttribute(NOTES)) is not None:
+        node.SetAttribute(NOTES, json.dumps(change(json.loads(text))))
 
 
 def notesOn(nodes: Sequence[Node]) -> list[str]:

@@ -18,7 +18,14 @@ from neural_anatomy.scene.sources import Source
 from neural_anatomy.scene.tasks import Task
 from neural_unfolding.files.picture import SEGMENT_OPACITY
 from neural_unfolding.files.preview import grey_limits
-from neural_unfolding.jobs.reading import Reading, as_slab, is_sheet_itself, preset_settings
+from neural_unfolding.jobs.reading import (
+    Reading,
+    as_slab,
+    is_sheet_itself,
+    preset_settings,
+    vessel_profiles,
+)
+from neural_unfolding.quality.profiles import Profile
 from neural_unfolding.quality.registration import register_warning
 from neural_unfolding.reading_settings import PRESETS, ViewSettings
 from neural_unfolding.reformat.layers import Layers, layer_step
@@ -27,6 +34,7 @@ from neural_unfolding.scene.outputs import SCALAR_VOLUME, writeLayer
 from neural_unfolding.scene.pictures import Layer, Picture, layer, sideBySide, withOutside
 from neural_unfolding.scene.workflow import Workflow
 from neural_unfolding.settings import ExportSettings
+from neural_unfolding.targets.target import same_targets
 
 FLAT_SEGMENTS = "Unfolding segments"
 READ_AHEAD_LAYERS = 4
@@ -75,6 +83,7 @@ class LayerCache:
         self._layers: dict[tuple[Volume | None, Volume | None], list[Layers]] = {}
         self._registerWarning = lru_cache(1)(self._checkRegister)
         self.prepared: list[Layers] = []  # the scan's, once they can be cut with no wait
+        self.profiles: Sequence[Profile] = ()  # of the vessels, from then on
 
     def layers(self, reading: Reading, other: Volume | None = None) -> list[Layers]:
         """Each sheet's layers of the scan or of `other`. Volumes not in `reading` are dropped."""
@@ -124,6 +133,9 @@ class LayerCache:
             yield from layers.prepare(READ_AHEAD_LAYERS * layers.step + view.slab / 2, view.depth)
             yield Progress("Finding the strips", 1)
             layers.prepare_spin()
+        if not self.prepared:
+            yield Progress("Measuring the vessels", 1)
+            self.profiles = vessel_profiles(self.getPicture().unfolding, reading.volume)
         self.prepared = self.layers(reading)
 
 
@@ -253,10 +265,19 @@ class Viewing:
         layers = self.layerCache().prepared[0]  # the first sheet holds every curve
         return layers.sections(ras * FLIP, self.workflow.existing()["spin"] or 0)
 
+    def profiles(self) -> Sequence[Profile]:
+        """The vessels' profiles, once the layers are read."""
+        return self.layerCache().profiles if self.isPrepared() else ()
+
+    def profileAt(self, sections: Sections) -> Profile | None:
+        """The profile of the curve that `sectionsAt` has cut, if it is a vessel."""
+        curve = self.layerCache().prepared[0].strips.axes[sections.curve].target
+        return next((p for p in self.profiles() if same_targets([p.axis.target], [curve])), None)
+
     def isPrepared(self) -> bool:
         """Whether the read-ahead has ended for the result of an unchanged scan."""
-        workflow = self.workflow
-        return workflow.scanMatches(workflow.existing()) and bool(self.layerCache().prepared)
+        result = self.workflow.result()
+        return bool(result and self.workflow.scanMatches(result) and self.layerCache().prepared)
 
 
 def _storedForm(choices: DisplayChoices) -> dict[str, object]:
