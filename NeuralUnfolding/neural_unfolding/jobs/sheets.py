@@ -19,17 +19,17 @@ def _misses(fit: Fit, first: Unfolding, images: Images) -> dict[Target, int]:
 
 
 def further_sheets_job(sheet: Unfolding, images: Images) -> Job[list[Fit]]:
-    """If the first `sheet` breaks a target, fit those that it marks again, without the others.
+    """Fit the targets that the first `sheet` tears or misses again, without the others.
 
-    They are tried on one sheet. If they break each other there too, those that were only wrong
-    in width are dropped, and then the worse half of the broken ones waits for the next sheet.
+    They are tried on one sheet. If they break each other there too, the worse half of the broken
+    ones waits for the next sheet.
     """
     first = sheet.fit
-    traces = [t for t in sheet.review.traces if not (t.is_astray or t.faults["outside"].all())]
-    broken = [trace.target for trace in traces if not trace.whole]
-    if not broken:
-        return []
-    chosen = [trace.target for trace in traces if not trace.whole or trace.faults["width"].any()]
+    chosen = waiting = [
+        trace.target
+        for trace in sheet.review.traces
+        if trace.missed.any() and not (trace.is_astray or trace.faults["outside"].all())
+    ]
     fits: list[Fit] = []
     for attempt in range(MAX_FITS):
         if not chosen or extent(chosen) < MIN_EXTENT_MM or len(fits) == MAX_FURTHER_SHEETS:
@@ -39,16 +39,13 @@ def further_sheets_job(sheet: Unfolding, images: Images) -> Job[list[Fit]]:
             job = relayed(Fitting(chosen, first.settings, images=images).run(), _without_draft)
             fit = yield from portion(job, 1 - 0.5**attempt, 1 - 0.5 ** (attempt + 1))
         misses = _misses(fit, sheet, images)
-        if len(chosen) > 1 and attempt < MAX_FITS - 1 and (misses or fit is first):
-            set_aside = [target for target in chosen if target not in broken]
-            if not set_aside:  # the worse half of the culprits waits for the next sheet
-                culprits = sorted(misses or chosen, key=lambda target: -misses.get(target, 0))
-                set_aside = culprits[: max(1, len(culprits) // 2)]
-            chosen = [target for target in chosen if target not in set_aside]
+        if misses and len(chosen) > 1 and attempt < MAX_FITS - 1:
+            worse = sorted(misses, key=lambda target: -misses[target])[: max(1, len(misses) // 2)]
+            chosen = [target for target in chosen if target not in worse]
             continue
         if fit is not first:
             fits.append(fit)
-        chosen = broken = [target for target in broken if target not in chosen]
+        chosen = waiting = [target for target in waiting if target not in chosen]
     return fits
 
 

@@ -20,7 +20,7 @@ from neural_unfolding.targets.target import Target, length_unit
 ZONE_UNITS = 10.0  # distortion is measured this far from the targets,
 VESSEL_UNITS = 3.0  # and width error this far
 LISTED_CHARACTERS = 60  # of names in a warning. The rest are counted.
-REFITTED = "Marked curves are shown again on further sheets."
+REFITTED = "Torn or missed curves are shown again on further sheets."
 SWAP_HINT = (
     "but swapping RAS and LPS would put them inside: "
     "check the coordinate system that their file states."
@@ -47,7 +47,7 @@ class Review:
     fits_swapped: bool = False  # whether swapping RAS and LPS would put the targets in the scan
     signs: tuple[Sign, ...] = ()
     partings: tuple[Parting, ...] = ()
-    refitted: bool = False  # whether further sheets hold curves that this one marks
+    refitted: bool = False  # whether further sheets hold curves that this one breaks
 
     @property
     def whole(self) -> bool:
