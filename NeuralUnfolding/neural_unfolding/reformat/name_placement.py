@@ -76,7 +76,8 @@ def place_all_names(
     avoid: Sequence[Box] = (),
 ) -> list[Tag | None]:
     """Place the ribs' names in two columns, and then the rest as `place_names` does."""
-    sides, tags = rib_sides(names), {}
+    sides = rib_sides(names)
+    tags: dict[int, Tag] = {}
     middles = np.array([line[:, 0].mean() for line in lines])
     is_from_behind = sides.any() and sides @ (middles - middles[sides != 0].mean()) < -1
     for side in (1, -1):
