@@ -23,9 +23,13 @@ set(MODULE_PYTHON_SCRIPTS
   skull_rearrange/checks/__init__.py
   skull_rearrange/checks/design.py
   skull_rearrange/checks/fit.py
+  skull_rearrange/checks/inlay.py
+  skull_rearrange/checks/inspection.py
   skull_rearrange/checks/measures.py
   skull_rearrange/checks/prints.py
-  skull_rearrange/checks/seam.py
+  skull_rearrange/checks/rim.py
+  skull_rearrange/checks/shape.py
+  skull_rearrange/checks/sound_span.py
   skull_rearrange/checks/verdicts.py
   skull_rearrange/command.py
   skull_rearrange/completion/__init__.py
@@ -37,12 +41,14 @@ set(MODULE_PYTHON_SCRIPTS
   skull_rearrange/completion/model.py
   skull_rearrange/completion/network_inputs.py
   skull_rearrange/completion/networks.py
+  skull_rearrange/completion/posterior_fossa.py
   skull_rearrange/completion/prior.py
   skull_rearrange/completion/radial_profile.py
   skull_rearrange/completion/rearrange.py
   skull_rearrange/completion/refine.py
   skull_rearrange/completion/refiners.py
   skull_rearrange/completion/regions.py
+  skull_rearrange/completion/remodelling.py
   skull_rearrange/completion/repair.py
   skull_rearrange/completion/sample.py
   skull_rearrange/completion/strands.py
@@ -76,6 +82,7 @@ set(MODULE_PYTHON_SCRIPTS
   skull_rearrange/implant/locator.py
   skull_rearrange/implant/maps.py
   skull_rearrange/implant/modifications.py
+  skull_rearrange/implant/obstacles.py
   skull_rearrange/implant/outer_surface.py
   skull_rearrange/implant/part.py
   skull_rearrange/implant/radial_surface.py

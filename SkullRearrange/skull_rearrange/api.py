@@ -14,7 +14,7 @@ from skull_rearrange.checks.design import Design
 from skull_rearrange.files.requests import Curve, Image, read_request
 from skull_rearrange.files.results import write_results
 from skull_rearrange.files.skulls import read_skull
-from skull_rearrange.jobs.pipeline import Pipeline
+from skull_rearrange.jobs.pipeline import Pipeline, with_todays_checks
 from skull_rearrange.part_settings import ExportSettings, ShapeSettings
 from skull_rearrange.settings import BoneSettings, CompleteSettings, RefineSettings
 
@@ -105,6 +105,8 @@ def reshape(
 def save(design: Design, folder: str | Path, **export: Any) -> dict[str, Any]:
     """Write the files that the command writes, whole or not at all.
 
+    A design that an earlier release stored gets today's checks first.
+
     Args:
         design: The design to write.
         folder: Made if it is absent. An earlier result in it is replaced.
@@ -113,4 +115,4 @@ def save(design: Design, folder: str | Path, **export: Any) -> dict[str, Any]:
     Returns:
         The report, as in report.json.
     """
-    return write_results(design, folder, ExportSettings(**export))
+    return write_results(with_todays_checks(design), folder, ExportSettings(**export))

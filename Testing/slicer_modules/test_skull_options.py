@@ -13,6 +13,7 @@ from neural_anatomy.core.sampling import downsampled
 from neural_anatomy.errors import InputError
 from neural_anatomy.scene.images import localSegment
 from neural_anatomy.scene.nodes import FLIP
+from skull_rearrange.api import save
 from skull_rearrange.completion import complete
 from skull_rearrange.completion.sample import whole_sample_skull, without_flap
 from skull_rearrange.completion.weights import shipped_weights
@@ -196,3 +197,13 @@ def test_a_released_scene_is_reshaped_from_its_own_repair_and_keeps_its_provenan
     report = logic.export(tmp_path / "out")
     assert (report["settings"]["refine"], report["settings"]["clearance_mm"]) == ("learned", 1.0)
     assert "skull" in report["provenance"]["inputs"]
+
+
+def test_a_released_design_gets_todays_checks_on_export(host, tmp_path):
+    logic = openScene(host, "SkullRearrange")
+    stored = logic.design()
+    reports = logic.export(tmp_path / "panel"), save(stored, tmp_path / "library")
+    today = [check.name for check in logic.design().implants[0].checks]
+    assert set(today) - {check.name for check in stored.implants[0].checks}
+    for report in reports:
+        assert [check["name"] for check in report["implants"][0]["checks"]] == today

@@ -29,4 +29,6 @@ class BoneSurface:
         # value. That is exact on the surface, and grows without bound where the mask is flat.
         air = 1 - 2 * values_at(self.bone, points)
         by_slope = self.bone.spacing.max() / 2 * np.abs(air) / np.sqrt((1 - air**2).clip(1e-6))
-        return np.copysign(np.minimum(to_points, by_slope).clip(0, self.reach_mm), air)
+        # Faint values are no surface, and the surface is never far from one of its vertices.
+        least = np.sqrt((to_points**2 - POINT_SPACING_MM**2 / 2).clip(0))
+        return np.copysign(by_slope.clip(least, to_points).clip(0, self.reach_mm), air)

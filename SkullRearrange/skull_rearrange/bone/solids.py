@@ -8,7 +8,6 @@ from scipy.spatial.transform import Rotation
 
 from neural_anatomy.core import grids
 from neural_anatomy.core.meshes import Mesh
-from neural_anatomy.core.meshes import enclosed_voxels as enclosed_voxels
 from neural_anatomy.core.volume import Volume, bounding_box
 from neural_anatomy.errors import InputError
 from skull_rearrange.bone.closing import FLAT_MM

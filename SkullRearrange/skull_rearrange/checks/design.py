@@ -24,18 +24,8 @@ class Implant:
     checks: tuple[Check, ...]
     # Millimetres at each vertex of the part, or NaN. See files/colour_maps.py.
     measures: dict[str, np.ndarray] = field(default_factory=dict)
-    # Of the rim, where gap and step cannot be measured. The measure "unchecked" is 1 there.
+    # Of the rim, where release 0.1.0 could not measure gap and step. Today's checks leave none.
     unchecked_percent: float = 0.0
-
-    @property
-    def caution(self) -> str:
-        """A warning about the rim that could not be checked, or an empty string."""
-        if not self.unchecked_percent:
-            return ""
-        return (
-            f"Gap and step are UNCHECKED along {np.ceil(self.unchecked_percent):.0f}% of the rim, "
-            "at an orbit, the base or steep bone. Look at the part where it is violet."
-        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,14 +47,13 @@ class Design:
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        """Messages about unchecked rims, holes that found no room, and the scan."""
-        cautions = [f"Implant {i.number}: {i.caution}" for i in self.implants if i.caution]
+        """Messages about holes that found no room, and about the scan."""
         undrilled = [
             f"Implant {implant.number} has no room for a hole that far from its rim."
             for implant in self.implants
             if self.settings.hole_mm and not len(implant.part.holes)
         ]
-        return (*cautions, *undrilled, *self.repair.warnings)
+        return (*undrilled, *self.repair.warnings)
 
     @property
     def failures(self) -> tuple[str, ...]:

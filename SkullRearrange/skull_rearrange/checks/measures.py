@@ -1,22 +1,21 @@
-"""What is shown about a part without being checked: uncertainty, asymmetry and soft tissue."""
+"""What is shown about a part without being checked: uncertainty, thickening and soft tissue."""
 
 import numpy as np
 from scipy.spatial import cKDTree
 
 from neural_anatomy.core.sampling import values_at
-from neural_anatomy.core.volume import Volume, transform_points
-from skull_rearrange.completion.repair import Defect, Repair
+from neural_anatomy.core.volume import Volume
+from skull_rearrange.completion.repair import Defect
 from skull_rearrange.implant.inlay import Material
 from skull_rearrange.implant.part import Part
-from skull_rearrange.implant.radial_surface import RAY_STEPS_MM, exits
 
 TISSUE_STEPS_MM = np.arange(0.25, 60, 0.5)
 
 
 def surface_measures(
-    part: Part, material: Material, defect: Defect, repair: Repair, soft_tissue: Volume | None
+    part: Part, material: Material, defect: Defect, soft_tissue: Volume | None
 ) -> dict[str, np.ndarray]:
-    """Asymmetry, soft tissue, uncertainty, thickening and undercut, where available.
+    """Soft tissue, uncertainty, thickening and undercut, where available.
 
     Returns:
         For each name, millimetres at each vertex, or NaN. The inner face repeats the outer's
@@ -31,7 +30,7 @@ def surface_measures(
     normals = surface.normals[where]
     outer = surface.points[where] + surface.lines[where] * material.lift[where][:, None]
     on_wall = np.where(surface.wall_mm[where] > 0, 1, np.nan)
-    found = {"asymmetry": on_wall * _asymmetry_mm(outer, normals, repair)}
+    found = {}
     if soft_tissue is not None:
         inside = values_at(
             soft_tissue, outer[:, None] + normals[:, None] * TISSUE_STEPS_MM[:, None]
@@ -44,14 +43,6 @@ def surface_measures(
     found["thickened"] = _thickened_mm(material)[cells]
     found["undercut"] = _undercut_mm(part)
     return {name: values.astype(np.float32) for name, values in found.items()}
-
-
-def _asymmetry_mm(outer: np.ndarray, normals: np.ndarray, repair: Repair) -> np.ndarray:
-    """How far the part stands outside the mirror image of the patient's own bone."""
-    mirror = np.linalg.inv(repair.lps_to_head) @ np.diag([-1.0, 1, 1, 1]) @ repair.lps_to_head
-    points = transform_points(mirror, outer[:, None] + normals[:, None] * RAY_STEPS_MM[:, None])
-    offsets = np.broadcast_to(RAY_STEPS_MM, points.shape[:2])
-    return -exits(values_at(repair.bone, points), offsets, -RAY_STEPS_MM[:-1])
 
 
 def _thickened_mm(material: Material) -> np.ndarray:

@@ -10,7 +10,7 @@ from neural_anatomy.core.meshes import Mesh
 from neural_anatomy.core.volume import Volume, bounding_box
 from skull_rearrange.bone.morphology import dilate
 from skull_rearrange.checks.design import Design, Implant
-from skull_rearrange.checks.verdicts import Check, at_most, check_crossings, check_solid
+from skull_rearrange.checks.verdicts import Check, Criterion, check_crossings, check_solid
 from skull_rearrange.implant import maps
 from skull_rearrange.implant.inlay import STEP_MM, Material, fitted_field, solid_mesh
 from skull_rearrange.implant.seat import seat_of
@@ -24,6 +24,8 @@ MAX_FILLED_PERCENT = 2.0
 BONE_REACH_MM = 20.0
 BONE_STEP_MM = 0.5
 BONE_BLUR_MM = 0.3
+FILLED = Criterion("filled_percent", "What the cast fills in of the part's hollows", "%")
+HOOKED = Criterion("undercut_mm2", "The mould's undercut", "sq mm")
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,8 +48,7 @@ def mould(design: Design, implant: Implant) -> tuple[Print, Print]:
     under_top = np.maximum.accumulate(field[::-1])[::-1]
     over_bottom = np.maximum.accumulate(field)
     filled = np.count_nonzero((under_top > 0) & (over_bottom > 0)) / np.count_nonzero(field > 0)
-    sentence = "The cast fills hollows of {:.1f}% of the part, and may fill {:g}%."
-    fill_check = at_most("filled_percent", 100 * (filled - 1), MAX_FILLED_PERCENT, sentence)
+    fill_check = FILLED.at_most(100 * (filled - 1), MAX_FILLED_PERCENT)
 
     height = step_mm * np.arange(len(field), dtype=np.float32)[:, None, None]
     weights = (field + 0.3).clip(0) ** 2
@@ -83,7 +84,7 @@ def _padded_field(design: Design, implant: Implant) -> Volume:
     seat = seat_of(implant.defect, design.repair)
     assert seat, "an implant has lost bone"
     material = Material.of(seat, design.settings, design.trims)
-    field = fitted_field(material, design.repair.bone, implant.part.slivers)[0]
+    field = fitted_field(material, implant.part.slivers)[0]
     labels = ndimage.label(field.voxels > 0)[0]
     largest = labels == np.bincount(labels[labels > 0]).argmax()
     raised = field.with_voxels((field.voxels + STEP_MM).clip(0) * dilate(largest, 2))
@@ -108,8 +109,7 @@ def check_release(half: Mesh, away: np.ndarray) -> Check:
     along = half.vertices[half.triangles[:, 0]] @ away
     facing = half.area_vectors() @ away
     hooked_mm2 = facing[along < along.max() - 2 * STEP_MM].clip(0).sum()
-    sentence = "The mould has {:.1f} sq mm of undercut, and may have {:g}."
-    return at_most("undercut_mm2", hooked_mm2, MAX_HOOKED_MM2, sentence)
+    return HOOKED.at_most(hooked_mm2, MAX_HOOKED_MM2)
 
 
 def bone_print(design: Design, implant: Implant) -> Print | None:

@@ -12,7 +12,9 @@ class CoarseSkull:
 
     scanned: ScannedBone
     # Float32, on one grid of about 2 mm that follows the head's frame.
-    bone_share: Volume
-    lost_share: Volume
+    bone_share: Volume  # without the remodelled bone
+    lost_share: Volume  # with what that bone once was
     uncertainty: Volume  # mm: half the 90% band of the outer surface
+    remodelled: Volume  # see `Repair`
+    new_bone: Volume
     device: str

@@ -7,7 +7,7 @@ import torch
 
 from neural_anatomy.core import grids
 from neural_anatomy.core.devices import on_device
-from neural_anatomy.core.volume import Volume, bounding_box
+from neural_anatomy.core.volume import Volume, bounding_box, transform_points
 from neural_anatomy.errors import InputError
 from neural_anatomy.progress import Job, Progress
 from skull_rearrange.bone.fields import smooth_occupancy
@@ -16,11 +16,17 @@ from skull_rearrange.bone.head_frame import COARSE_MM, COARSE_SHAPE, COARSE_TO_H
 from skull_rearrange.bone.scanned_bone import ScannedBone
 from skull_rearrange.bone.slice_interpolation import interpolate_slices
 from skull_rearrange.completion.coarse_skull import CoarseSkull
+from skull_rearrange.completion.defects import side_of
 from skull_rearrange.completion.estimate import estimate_lost
 from skull_rearrange.completion.model import Model
 from skull_rearrange.completion.network_inputs import NetworkInputs
+from skull_rearrange.completion.posterior_fossa import PosteriorFossa
 from skull_rearrange.completion.prior import ShapePrior
 from skull_rearrange.completion.radial_profile import read_chart
+from skull_rearrange.completion.remodelling import (
+    CELL_MM2,
+    RemodellingFinder,
+)
 from skull_rearrange.completion.strands import find_strands
 from skull_rearrange.completion.weights import Weights
 from skull_rearrange.settings import CompleteSettings
@@ -49,14 +55,35 @@ def complete_skull(
             profile = inputs.profile(bone)
         if profile.vault_share() < LEAST_VAULT_SHARE:
             raise InputError("Too little of the cranial vault is in the image to complete it.")
+        finder = RemodellingFinder(prior, profile)
+        under_metal, under_loose = (
+            finder.rays_through(transform_points(scanned.lps_to_head, points))
+            for points in (cleaned.set_aside.hardware, cleaned.set_aside.loose)
+        )
+        remodelling = finder.find(_in_scan(scanned, finder.points), under_metal)
+        failures = cleaned.failures + _flap_failures(remodelling.flaps(under_loose), finder.points)
+        remodelled, new_bone = remodelling.zones(inputs)
+        sound = bone * (1 - remodelled)
+
         yield Progress("Completing the skull", 0.3)
-        estimate = estimate_lost(model.networks["complete"], inputs, prior, bone, profile)
-        band = read_chart(estimate.uncertainty[None], inputs.uv)[0] * model.band_scale
-        if not estimate.lost.isfinite().all():  # which would otherwise read as an intact skull
+        network = model.networks["complete"]
+        estimate = estimate_lost(network, inputs, prior, sound, inputs.profile(sound))
+        lost, band = estimate.lost, read_chart(estimate.uncertainty[None], inputs.uv)[0]
+        band *= model.band_scale
+        if not lost.isfinite().all():  # which would otherwise read as an intact skull
             raise InputError("The skull could not be completed: the estimate is not finite.")
-        fields = bone, estimate.lost, band * float(placed.spacing.mean() / COARSE_MM)
-        bone_share, lost_share, uncertainty = (placed.with_voxels(f.cpu().numpy()) for f in fields)
-        return CoarseSkull(cleaned, bone_share, lost_share, uncertainty, device.type)
+        fossa = PosteriorFossa(inputs)
+        if (spanned := fossa.span(sound, lost, _in_scan(scanned, fossa.points))) is not None:
+            zone, shell, fossa_band = spanned
+            sound, remodelled = sound * (1 - zone), torch.maximum(remodelled, zone)
+            lost, band = lost.lerp(shell, zone), band.lerp(fossa_band, zone)
+
+        fields = sound, lost, band * float(placed.spacing.mean() / COARSE_MM), remodelled, new_bone
+        return CoarseSkull(
+            replace(cleaned, failures=failures),
+            *(placed.with_voxels(field.cpu().numpy()) for field in fields),
+            device=device.type,
+        )
 
     return (yield from on_device(settings.device, run))
 
@@ -68,6 +95,23 @@ def _check_skull_base(inputs: NetworkInputs, bone: torch.Tensor) -> None:
     base &= height < ORBIT_ROOF_MM
     if (bone[height < height[base].min()] > 0.5).any() and bone[base].mean() < LEAST_BASE_SHARE:
         raise InputError("This is not a human skull: it has a vault's shape, but no skull base.")
+
+
+def _in_scan(scanned: ScannedBone, points: np.ndarray) -> np.ndarray:
+    """Whether points (..., 3) of the head's frame lie within the image."""
+    mask = scanned.mask
+    ijk = transform_points(np.linalg.inv(scanned.lps_to_head @ mask.ijk_to_lps), points)
+    return ((ijk > 0) & (ijk < np.array(mask.voxels.shape[::-1]) - 1)).all(-1)
+
+
+def _flap_failures(flaps: list[tuple[np.ndarray, float]], points: np.ndarray) -> tuple[str, ...]:
+    """A sentence for each of `Remodelling.flaps`. `points` are the chart's, in the head's frame."""
+    return tuple(
+        f"A sunken or resorbed bone flap covers {share:.0%} of a {side_of(points[defect].mean(0))} "
+        f"defect of about {defect.sum() * CELL_MM2 / 100:.0f} sq cm. Outline it for resection, "
+        "so that the part is made for the opening that it leaves."
+        for defect, share in flaps
+    )
 
 
 def _without(scanned: ScannedBone, region: Volume) -> ScannedBone:

@@ -28,11 +28,15 @@ def describe_defect(
         uncertainty: Half the outer surface's 90% band in millimetres, on any grid.
     """
     inside = missing.voxels > 0.5
-    leftward = transform_points(lps_to_head, missing.centres(inside).mean(0))[0]
-    side = "midline" if abs(leftward) < MIDLINE_MM else "left" if leftward > 0 else "right"
+    side = side_of(transform_points(lps_to_head, missing.centres(inside).mean(0)))
     area_mm2 = _outer_area(missing, completed, lps_to_head)
     volume_mm3 = np.count_nonzero(inside) * missing.voxel_mm3
     return Defect(missing, completed, area_mm2, volume_mm3, side, uncertainty)
+
+
+def side_of(centre: np.ndarray) -> str:
+    """The side of a point of the head's frame: left, right or midline."""
+    return "midline" if abs(centre[0]) < MIDLINE_MM else "left" if centre[0] > 0 else "right"
 
 
 def _outer_area(missing: Volume, completed: Volume, lps_to_head: np.ndarray) -> float:

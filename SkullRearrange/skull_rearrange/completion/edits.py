@@ -15,7 +15,7 @@ from skull_rearrange.completion.defects import describe_defect, missing_bone_mas
 from skull_rearrange.completion.repair import Defect, EditedDefect, Repair
 
 SMALLEST_DEFECT_MM3 = 30.0  # smaller islands are stray brush strokes
-MARGIN_MM = 6.0
+MARGIN_MM, REMODELLED_MARGIN_MM = 6.0, 14.0
 STEP_MM = 0.7
 CHANGE_GAIN = 4  # an edit overrides the earlier fields up to 3/4 of a voxel away
 REACH_VOXELS = 5  # how far beyond its lost bone an earlier defect's fields are used
@@ -27,7 +27,7 @@ def with_missing_bone(repair: Repair, mask: Volume) -> Repair:
     if not painted.any():
         raise InputError("The mask of the missing bone is empty.")
     mask = mask.with_voxels(painted).crop(bounding_box(painted))
-    mask = grids.padded(mask, np.ceil(MARGIN_MM / mask.spacing).astype(int))
+    mask = grids.padded(mask, np.ceil(_margin_mm(repair) / mask.spacing).astype(int))
     del painted
     for slab in map(mask.crop, slabs(mask.voxels.shape)):
         slab.voxels[grids.resample(repair.bone, slab).voxels >= 0.5] = False
@@ -70,6 +70,10 @@ def open_gaps(repair: Repair) -> dict[int, Defect]:
     return {number: gap for number, gap in enumerate(repair.small_gaps, 1) if not is_filled(gap)}
 
 
+def _margin_mm(repair: Repair) -> float:
+    return REMODELLED_MARGIN_MM if repair.remodelled else MARGIN_MM
+
+
 def _erased(repair: Repair, now: Volume) -> np.ndarray:
     """LPS points of the lost bone that this edit, or an earlier one, took away."""
     points = np.concatenate(
@@ -95,7 +99,9 @@ def _defect(repair: Repair, island: Volume, erased: np.ndarray) -> Defect:
 
     The earlier fields are finer than the mask, which has stair steps on thick slices.
     """
-    island = island.crop(bounding_box(island.voxels, np.ceil(MARGIN_MM / island.spacing[::-1])))
+    island = island.crop(
+        bounding_box(island.voxels, np.ceil(_margin_mm(repair) / island.spacing[::-1]))
+    )
     grid = grids.finer_grid(island, STEP_MM)
 
     def on_grid(volume: Volume) -> np.ndarray:
@@ -103,6 +109,8 @@ def _defect(repair: Repair, island: Volume, erased: np.ndarray) -> Defect:
 
     changed = island.voxels ^ (grids.resample(repair.missing_bone, island).voxels > 0.5)
     unchanged = (1 - CHANGE_GAIN * on_grid(island.with_voxels(changed))).clip(0)
+    # On a remodelled rim the earlier contour holds, since the bone there has left it.
+    on_rim = unchanged * on_grid(repair.remodelled) if repair.remodelled else 0
     unchanged *= on_grid(island.with_voxels(dilate(island.voxels, 1)))
     missing = on_grid(island)
     completed = np.minimum(missing + on_grid(repair.bone), 1)
@@ -111,7 +119,8 @@ def _defect(repair: Repair, island: Volume, erased: np.ndarray) -> Defect:
         reaches = earlier.missing.with_voxels(dilate(earlier.missing.voxels > 0.5, REACH_VOXELS))
         share = unchanged * on_grid(reaches)
         missing += share * (on_grid(earlier.missing) - missing)
-        completed += share * (on_grid(earlier.completed) - completed)
+        within = on_grid(earlier.missing.with_voxels(np.ones(earlier.missing.voxels.shape, bool)))
+        completed += np.maximum(share, on_rim * within) * (on_grid(earlier.completed) - completed)
         if share.sum() > most_shared:
             uncertainty, most_shared = earlier.uncertainty, share.sum()
     fields = grid.with_voxels(missing), grid.with_voxels(completed)

@@ -52,6 +52,7 @@ class Posterior:
     maps: torch.Tensor  # (surface, row, column)
     observed: torch.Tensor  # indices into the covariance
     factor: torch.Tensor  # the Cholesky factor of their covariance
+    whitened: torch.Tensor  # (n, 1): their departures from the mean, divided by that factor
 
 
 def mirror_parts(maps: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
@@ -124,13 +125,13 @@ class ShapePrior:
         left = self._from_chart(modes).chunk(2, -1)[0]
         return torch.einsum("smi,tmj->sitj", left, left)
 
-    def condition(self, profile: RadialProfile) -> Posterior:
+    def condition(self, profile: RadialProfile, observations: int = OBSERVATIONS) -> Posterior:
         """The posterior radii along every ray, by Gaussian process regression on the known ones."""
         known = profile.known * self.population.usable
         residuals = (profile.maps - self.population.mean) * known
         noise = profile.noise(roughness(residuals, known)) + LEAST_VARIANCE_MM2
         noise = noise + IGNORED_VARIANCE_MM2 * (1 - known)
-        observed = self._most_informative(known)
+        observed = self._by_priority(known)[-observations:]
         rows = self.covariance[observed]
         system = rows.index_select(1, observed)
         system.diagonal().add_(self._from_chart(noise).flatten()[observed])
@@ -139,7 +140,7 @@ class ShapePrior:
         half = torch.linalg.solve_triangular(factor, seen, upper=False)
         shifts = torch.linalg.solve_triangular(factor.mT, half, upper=True)[:, 0] @ rows
         maps = self.population.mean + self._to_chart(shifts.view(2, -1))
-        return Posterior(maps, observed, factor)
+        return Posterior(maps, observed, factor, half)
 
     def deviation(self, posterior: Posterior) -> torch.Tensor:
         """The outer radius's standard deviation in mm, as (row, column)."""
@@ -149,13 +150,22 @@ class ShapePrior:
         )
         return self._to_chart((outer.diagonal() - explained.square_().sum(0)).clamp(min=0).sqrt())
 
-    def _most_informative(self, known: torch.Tensor) -> torch.Tensor:
-        """Indices of the radii to condition on. Their number is fixed, to spare a GPU a sync."""
+    def whiten(self, posterior: Posterior, changes: torch.Tensor) -> torch.Tensor:
+        """What changes of the radii (count, surface, row, column) would add to `whitened`.
+
+        Returns:
+            (n, count), in standard deviations of what sound heads and the scan's noise show.
+        """
+        seen = self._from_chart(changes).flatten(1)[:, posterior.observed].T
+        return torch.linalg.solve_triangular(posterior.factor, seen, upper=False)
+
+    def _by_priority(self, known: torch.Tensor) -> torch.Tensor:
+        """Indices of all the radii, with the most informative last."""
         gaps = self.population.usable - known.amin(0)
         gap_interiors = 1 - grow(1 - gaps, 1)  # which leaves out pinholes
         nearness = sum(grow(gap_interiors, cells) for cells in (2, 3, 4, 6))
         priority = known * (1 + 5 * self.lattice + nearness + 0.5 * gaps.flip(-1))
-        return self._from_chart(priority).flatten().argsort(stable=True)[-OBSERVATIONS:]
+        return self._from_chart(priority).flatten().argsort(stable=True)
 
     def _from_chart(self, maps: torch.Tensor) -> torch.Tensor:
         return maps.flatten(-2)[..., self.cells]

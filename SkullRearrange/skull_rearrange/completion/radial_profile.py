@@ -70,6 +70,7 @@ class RadialProfile:
     empty: torch.Tensor  # 0/1 on the oversampled chart: the ray meets no bone
     variance: torch.Tensor  # mm^2 of each radius, where its surface is smooth
     roughness_gain: float
+    radii: torch.Tensor  # as `maps`, on the oversampled chart
 
     def noise(self, roughness: torch.Tensor) -> torch.Tensor:
         """Each radius's variance in mm^2, given each surface's roughness."""
@@ -108,6 +109,7 @@ class RayCaster:
         self.start = blur(middle, (1 / 3, 1 / 3), 4) - WINDOW_MM
         self.rim_noise = constant(RIM_NOISE_MM, device)[:, None, None]
         self.steps = constant(np.arange(2 * WINDOW_MM) + 0.5, device)
+        self.middles = rays[:, :, 0] * (self.start[..., None] + WINDOW_MM)  # (row, column, 3)
         self.points = rays * (self.start[..., None] + self.steps)[..., None]
 
     def profile(self, bone: Field) -> RadialProfile:
@@ -146,7 +148,7 @@ class RayCaster:
         # Rays beside a defect may cross a slanted rim, and so only a part of the wall.
         grazing = functional.max_pool2d(grow(empty, 1)[None], OVERSAMPLING)
         variance = (self.rim_noise * blur(grazing, SOFTEN)) ** 2
-        maps = functional.avg_pool2d(self.start + depths, OVERSAMPLING)
-        return RadialProfile(
-            maps, 1 - grazing.expand_as(maps), empty, variance, ROUGHNESS_GAIN
-        ), depths
+        radii = self.start + depths
+        maps = functional.avg_pool2d(radii, OVERSAMPLING)
+        known = 1 - grazing.expand_as(maps)
+        return RadialProfile(maps, known, empty, variance, ROUGHNESS_GAIN, radii), depths

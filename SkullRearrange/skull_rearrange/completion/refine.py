@@ -1,11 +1,14 @@
 """The refine stage: bring each defect of the coarse skull to full resolution, and clean it."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 from scipy import ndimage
 from scipy.spatial import cKDTree
 
 from neural_anatomy.core import grids
-from neural_anatomy.core.volume import Volume, blocks_to_voxels
+from neural_anatomy.core.volume import Volume, blocks_to_voxels, bounding_box
 from neural_anatomy.progress import Job, Progress, portion
 from skull_rearrange.bone.morphology import dilate
 from skull_rearrange.bone.slice_interpolation import interpolate_slices
@@ -20,7 +23,7 @@ from skull_rearrange.settings import RefineSettings
 SMALLEST_DEFECT_MM2 = 300.0  # a burr hole is about half of this
 SMALLEST_GAP_MM2 = 25.0
 SMALLEST_FRAGMENT_MM3 = 30.0
-FOREIGN_REACH_MM = 12.0
+FILM_REACH = 3  # fine voxels
 
 
 def refine_skull(
@@ -31,39 +34,42 @@ def refine_skull(
     refiner = choose_refiner(coarse, settings, weights, template)
     regions, cut_off = find_defect_regions(coarse)
     found: list[Defect] = []
+    gaps: list[Defect] = []
     failures = []
     for index, region in enumerate(regions):
         job = _refine_region(coarse, region, refiner)
         defect = yield from portion(job, index / len(regions), (index + 1) / len(regions))
-        if defect and defect.area_mm2 >= SMALLEST_GAP_MM2:
-            found.append(defect)
-            if region.leaves_scan and defect.area_mm2 >= SMALLEST_DEFECT_MM2:
-                failures.append(f"The {defect.side} defect runs off the edge of the scan.")
-    found.sort(key=lambda defect: -defect.area_mm2)
-    defects = tuple(defect for defect in found if defect.area_mm2 >= SMALLEST_DEFECT_MM2)
+        if not defect or defect.area_mm2 < SMALLEST_GAP_MM2:
+            continue
+        if region.narrow or defect.area_mm2 < SMALLEST_DEFECT_MM2:
+            gaps.append(defect)
+            continue
+        found.append(defect)
+        if region.leaves_scan:
+            failures.append(f"The {defect.side} defect runs off the edge of the scan.")
+    defects, small_gaps = (
+        tuple(sorted(each, key=lambda defect: -defect.area_mm2)) for each in (found, gaps)
+    )
     warnings = ["The scan cuts off a part of the vault, which is not repaired."] if cut_off else []
-    set_aside = coarse.scanned.set_aside
-    foreign = np.concatenate([set_aside.hardware, set_aside.loose, set_aside.catheters])
-    unrelated = np.full(len(foreign), not coarse.scanned.from_ct)
-    for number, defect in enumerate(defects if len(foreign) else (), start=1):
-        distances = _distances(foreign, defect)
-        unrelated &= np.isinf(distances)
-        if distances.min() < (FOREIGN_REACH_MM if coarse.scanned.from_ct else PATH_MM):
-            warnings.append(
-                f"Metal, a drain or loose bone lies in or beside defect {number}. It was not "
-                "taken as bone, and the part may fit only once it is removed."
-            )
+    scanned = coarse.scanned
+    bone, set_aside = scanned.mask, scanned.set_aside
+    if not scanned.from_ct:  # a mask's other pieces are the user's own, and stay in the skull
+        near = _near_any(set_aside.loose, defects)
+        bone = _with_points(bone, set_aside.loose[~near])
+        set_aside = replace(set_aside, loose=set_aside.loose[near])
     return Repair(
-        _with_points(coarse.scanned.mask, foreign[unrelated]),
-        missing_bone_mask(coarse.scanned.mask, defects),
+        bone,
+        missing_bone_mask(scanned.mask, defects),
         defects,
-        coarse.scanned.lps_to_head,
+        scanned.lps_to_head,
         coarse.device,
-        (*warnings, *coarse.scanned.warnings),
-        (*failures, *coarse.scanned.failures),
-        small_gaps=tuple(found[len(defects) :]),
-        set_aside=set_aside,
-        bone_fraction=coarse.scanned.fraction,
+        (*warnings, *scanned.warnings),
+        (*failures, *scanned.failures),
+        small_gaps,
+        set_aside,
+        scanned.fraction,
+        _cropped(coarse.remodelled),
+        _cropped(coarse.new_bone),
     )
 
 
@@ -84,7 +90,12 @@ def _refine_region(
     bone = grids.resample(interpolate_slices(near_bone), grid).voxels
     shares = np.stack([bone_share.voxels, lost_share.voxels])
 
-    completed, missing = yield from refiner(bone, shares)
+    if (remodelled := coarse.remodelled.crop(region.box)).voxels.max() > 0.01:
+        rim = bone * (3 * grids.resample(remodelled, grid).voxels - 1).clip(0, 1)
+        completed, missing = yield from refiner(bone - rim, shares)
+        missing = _without_films(missing, rim)
+    else:
+        completed, missing = yield from refiner(bone, shares)
     near = dilate(region.region, 1).repeat(3, 0).repeat(3, 1).repeat(3, 2)
     labels = ndimage.label((missing > 0.5) & near)[0]
     sizes_mm3 = np.bincount(labels[labels > 0], minlength=1) * grid.voxel_mm3
@@ -98,11 +109,26 @@ def _refine_region(
     )
 
 
-def _distances(points: np.ndarray, defect: Defect) -> np.ndarray:
-    """Millimetres to the lost bone, and infinity beyond the part's way out."""
-    lost = defect.missing.crop((slice(None, None, 2),) * 3)
-    tree = cKDTree(lost.centres(lost.voxels > 0.5))
-    return tree.query(points, distance_upper_bound=PATH_MM)[0]
+def _without_films(missing: np.ndarray, rim: np.ndarray) -> np.ndarray:
+    """The lost bone less a remodelled rim, and less the thin differences that this leaves on it."""
+    missing = np.minimum(missing, 1 - rim)
+    thick = dilate(-dilate(-(missing > 0.5).view(np.int8), 1) > 0, FILM_REACH)
+    return missing * (thick | ~dilate(rim > 0.5, FILM_REACH))
+
+
+def _cropped(zone: Volume) -> Volume | None:
+    inside = zone.voxels > 0.01
+    return zone.crop(bounding_box(inside, 1)) if inside.any() else None
+
+
+def _near_any(points: np.ndarray, defects: Sequence[Defect]) -> np.ndarray:
+    """Whether LPS points lie as near to any lost bone as a part's way out is long."""
+    near = np.zeros(len(points), bool)
+    for defect in defects if len(points) else ():
+        lost = defect.missing.crop((slice(None, None, 2),) * 3)
+        tree = cKDTree(lost.centres(lost.voxels > 0.5))
+        near |= np.isfinite(tree.query(points, distance_upper_bound=PATH_MM)[0])
+    return near
 
 
 def _with_points(bone: Volume, points: np.ndarray) -> Volume:

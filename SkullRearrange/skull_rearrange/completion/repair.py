@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from neural_anatomy.core.sampling import values_at
 from neural_anatomy.core.volume import Volume
 from skull_rearrange.bone.scanned_bone import SetAside
 
@@ -46,3 +47,14 @@ class Repair:
     small_gaps: tuple[Defect, ...] = ()  # such as burr holes: listed, but not in `missing_bone`
     set_aside: SetAside = field(default_factory=SetAside)
     bone_fraction: Volume | None = None  # as `ScannedBone.fraction`
+    # Zones from 0 to 1 on a coarse grid, or None where there is no such bone. The first holds all
+    # the bone that has changed since surgery, and so had no say in the contour: a thinned or heaped
+    # rim, and new bone. The second holds only the bone within a defect, which may be removed.
+    remodelled: Volume | None = None
+    new_bone: Volume | None = None
+
+    def is_remodelled(self, points: np.ndarray) -> np.ndarray:
+        """Whether LPS points (..., 3) lie in the zone of remodelled bone."""
+        if self.remodelled is None:
+            return np.zeros(points.shape[:-1], bool)
+        return values_at(self.remodelled, points) > 0.5

@@ -6,11 +6,9 @@ import numpy as np
 
 from neural_anatomy.files.drawing import Colour, colourise
 from skull_rearrange.checks.design import Design, Implant
-from skull_rearrange.checks.fit import (
-    MAX_EXTRA_GAP_MM,
-    MAX_JAM_MM,
-    MAX_STEP_MM,
-)
+from skull_rearrange.checks.fit import MAX_JAM_MM
+from skull_rearrange.checks.rim import MAX_EXTRA_GAP_MM, MAX_LAP_EDGE_MM, MAX_STEP_MM
+from skull_rearrange.checks.shape import MAX_GROOVE_MM
 
 UNMEASURED: Colour = (135, 138, 145)
 BLUE: Colour = (70, 140, 235)
@@ -52,6 +50,10 @@ def colour_maps(design: Design, implant: Implant) -> dict[str, ColourMap]:
         "thickness": ("Thickness", (0, 4 * wall_mm), (RED, YELLOW, PALE, BLUE, (60, 50, 160))),
         "gap": ("Gap at the rim", (gap_mm - 1, gap_mm + 1), RISING),
         "step": ("Step at the rim", (-step_mm, step_mm), TWO_SIDED),
+        "lap_edge": ("Edge of the lap", (0, 2 * MAX_LAP_EDGE_MM), RISING),
+        "contour": ("Outside the span of sound bone by", (-5, 5), SIGNED),
+        "groove": ("Groove in the outer face", (0, 2 * MAX_GROOVE_MM), RISING),
+        "intrusion": ("Inside the span of sound bone by", (0, 8), FROM_NONE, True),
         "insertion": ("Cuts into bone going in", (0, 2 * MAX_JAM_MM), RISING, True),
         "opening": ("Distance to an opening", (0, 10), RISING[::-1]),
         "thickened": ("Thickened inward by", (0, design.settings.wall_mm), FROM_NONE, True),

@@ -6,6 +6,7 @@ grid whose k axis is the removal direction. The part is the zero level of their 
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import ndimage, special
@@ -44,7 +45,9 @@ class Material:
     def of(cls, seat: Seat, settings: ShapeSettings, trims: Sequence[np.ndarray]) -> "Material":
         """Apply the contour setting and the closed trim curves, each (n, 3) in LPS, to a seat."""
         lift = modifications.lift_map(seat.surface, settings.contour_mm)
-        return cls(seat, lift, modifications.kept_map(seat.surface, trims), settings)
+        kept = modifications.kept_map(seat.surface, trims)
+        notches = modifications.notch_map(seat.surface, seat.catheters)
+        return cls(seat, lift, np.minimum(kept, notches), settings)
 
     def inside_mm(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Signed distances in mm of LPS points (n, 3), positive inside.
@@ -76,6 +79,7 @@ class Material:
         slope = np.hypot(*np.gradient(surface.height_mm + self.lift)) / surface.cell_mm
         return wall_mm * on_surface.read(np.hypot(1, slope) * surface.facing)
 
+    @cached_property
     def on_grid(self) -> tuple[Volume, np.ndarray, np.ndarray]:
         """A bool grid of the voxels near the part, and both fields of `inside_mm` on it."""
         surface, settings = self.seat.surface, self.settings
@@ -96,20 +100,33 @@ class Material:
         plate[near], whole[near] = self.inside_mm(grid.centres(near))
         return grid.with_voxels(near), plate, whole
 
+    @cached_property
+    def to_remove(self) -> np.ndarray:
+        """The LPS centres (n, 3) of the voxels of new bone and metal that are in the part's way."""
+        grid, _, whole = self.on_grid
+        margin_mm = self.settings.clearance_mm + self.seat.bone.spacing.max()
+        return self.seat.removable.in_the_way(grid.with_voxels(whole > 0), margin_mm)
 
-def shape_part(material: Material, bone: Volume, slivers: np.ndarray) -> Part | None:
+    @cached_property
+    def room_mm(self) -> tuple[np.ndarray, ...]:
+        """`room_beside_bone`, for the bone that stays."""
+        grid, _, whole = self.on_grid
+        bone = self.seat.removable.what_stays(self.seat.bone, self.to_remove)
+        return room_beside_bone(bone, grid.with_voxels(whole), self.settings.clearance_mm)
+
+
+def shape_part(material: Material, slivers: np.ndarray) -> Part | None:
     """Fit the material to the bone, drill its holes and mesh it.
 
     Args:
         material: The implant before fitting.
-        bone: The patient's bone, as a bool mask.
         slivers: (n, 3) LPS points around which the part is cut back.
 
     Returns:
         The part, or None if nothing of it is left.
     """
     settings, surface = material.settings, material.seat.surface
-    field, undercut = fitted_field(material, bone, slivers)
+    field, undercut = fitted_field(material, slivers)
     holes = modifications.place_holes(surface, material.lift, material.kept, settings)
     modifications.drill(field, holes, settings.hole_mm)
     if not (mesh := solid_mesh(field)):
@@ -122,17 +139,17 @@ def shape_part(material: Material, bone: Volume, slivers: np.ndarray) -> Part | 
         holes=holes,
         slivers=slivers,
         undercut=solid_mesh(undercut, whole=True),
+        to_remove=material.to_remove,
     )
 
 
-def fitted_field(material: Material, bone: Volume, slivers: np.ndarray) -> tuple[Volume, Volume]:
+def fitted_field(material: Material, slivers: np.ndarray) -> tuple[Volume, Volume]:
     """The field of the part with no holes, and that of the undercuts that were taken off it.
 
     `slivers` are LPS points around which it is cut back.
     """
-    grid, plate, whole = material.on_grid()
+    (grid, plate, whole), (seated, on_path) = material.on_grid, material.room_mm
     step_mm, settings = grid.spacing[0], material.settings
-    seated, on_path = room_beside_bone(bone, grid.with_voxels(whole), settings.clearance_mm)
     field = np.minimum(whole, on_path)
     np.minimum(field, _thick_enough(field, step_mm, settings.min_wall_mm), out=field)
     field = np.minimum(np.maximum(field, plate), on_path).clip(-STEP_MM, STEP_MM)
@@ -164,7 +181,7 @@ def room_beside_bone(bone: Volume, body: Volume, clearance_mm: float) -> tuple[n
     """The distance to the bone less the clearance, exact near zero in and above the body.
 
     Args:
-        bone: The patient's bone, as a bool mask.
+        bone: The patient's bone, with its surface at 0.5.
         body: A field that is positive inside the part. Its k axis is the removal direction.
         clearance_mm: The gap to keep from the bone.
 

@@ -27,13 +27,15 @@ def meets_bone(bone: Volume, points: np.ndarray, moves: np.ndarray) -> np.ndarra
         (starts[:, axis] + steps[:, axis, None]).astype(np.intp).clip(0, size - 1)
         for axis, size in enumerate(bone.voxels.shape[::-1])
     )
-    return bone.voxels[k, j, i].any(0)
+    return (bone.voxels[k, j, i] > 0.5).any(0)
 
 
-def best_direction(bone: Volume, points: np.ndarray) -> np.ndarray:
-    """The outward unit vector along which the fewest of a part's LPS points (n, 3) meet bone."""
-    skull_centre = bone.to_lps(4 * np.argwhere(bone.voxels[::4, ::4, ::4]).mean(0)[::-1])
-    radial = points.mean(0) - skull_centre
+def best_direction(bone: Volume, points: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    """The unit vector along which the fewest of a part's LPS points (n, 3) meet bone.
+
+    The search starts straight out from the head's `centre`.
+    """
+    radial = points.mean(0) - centre
     frame = frame_around(radial / np.linalg.norm(radial), points)
 
     def direction(tilt: np.ndarray) -> np.ndarray:

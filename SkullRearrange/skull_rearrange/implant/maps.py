@@ -7,7 +7,7 @@ from vtkmodules.util.numpy_support import numpy_to_vtk, numpy_to_vtkIdTypeArray
 from vtkmodules.vtkCommonCore import vtkPoints
 from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkPolyData
 
-from skull_rearrange.bone.solids import enclosed_voxels
+from neural_anatomy.core.meshes import enclosed_voxels
 
 CELL_MM = 1.0  # in the middle of a map; cells shrink towards its edges
 FAR_CELLS = 1000.0
@@ -19,9 +19,9 @@ def nearest_cells(uv: np.ndarray, shape: tuple[int, ...]) -> tuple[np.ndarray, n
     return rows, columns
 
 
-def read(values: np.ndarray, uv: np.ndarray) -> np.ndarray:
-    """A map's bilinear values at fractional rows and columns (2, n)."""
-    return ndimage.map_coordinates(values, uv, np.float32, order=1, mode="nearest")
+def read(values: np.ndarray, uv: np.ndarray, order: int = 1) -> np.ndarray:
+    """A map's values at fractional rows and columns (2, ...), by a spline of this order."""
+    return ndimage.map_coordinates(values, uv, np.float32, order=order, mode="nearest")
 
 
 def cells_from(region: np.ndarray) -> np.ndarray:
@@ -48,6 +48,13 @@ def local_mean(values: np.ndarray, known: np.ndarray, sigma: float) -> np.ndarra
     weight = ndimage.gaussian_filter(known.astype(float), sigma)
     total = ndimage.gaussian_filter(np.where(known, values, 0.0), sigma)
     return total / np.where(weight > 1e-3, weight, np.nan)
+
+
+def smoothed(values: np.ndarray, known: np.ndarray, sigma_mm: float) -> np.ndarray:
+    """Smooth, then add the smoothed remainder: slice steps go, and the brow keeps its height."""
+    smooth = local_mean(values, known, sigma_mm / CELL_MM)
+    smooth += local_mean(values - smooth, known, sigma_mm / CELL_MM)
+    return np.where(np.isfinite(smooth), smooth, values)
 
 
 def solve_poisson(

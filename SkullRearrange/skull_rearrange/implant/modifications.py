@@ -18,6 +18,8 @@ FIXED_RIM_MM = 2.0
 CURVE_STEP_MM = 0.3
 MOST_CURVE_POINTS = 10_000
 FAR_MM = 50.0
+NOTCH_DEPTH_MM = 8.0  # a catheter that lies deeper runs under the part
+NOTCH_CLEARANCE_MM = 2.0
 HOLE_REACH_MM = 25.0  # along its axis, to either side of the outer surface
 
 
@@ -51,6 +53,28 @@ def kept_map(surface: OuterSurface, trims: Sequence[np.ndarray]) -> np.ndarray:
         distance_mm = (near.reshape(kept.shape) * surface.cell_mm).clip(max=FAR_MM)
         kept = np.minimum(kept, np.where(inside, distance_mm, -distance_mm))
     return kept
+
+
+def notch_map(surface: OuterSurface, catheters: np.ndarray) -> np.ndarray:
+    """As `kept_map`, for a slot from each catheter that crosses the part to the nearest edge.
+
+    `catheters` are the LPS points (n, 3) of their voxels.
+    """
+    projected = surface.project(catheters)
+    crossing = (projected.depth_mm > -1) & (projected.depth_mm < NOTCH_DEPTH_MM)
+    crossing &= projected.rim_mm > -NOTCH_CLEARANCE_MM
+    slots = surface.project(catheters[crossing]).marked()
+    labels, count = ndimage.label(ndimage.binary_dilation(slots, iterations=2))
+    outside = np.argwhere(surface.rim_mm < -1)
+    for label in range(1, count + 1):
+        cells = np.argwhere(slots & (labels == label))
+        distances, nearest = cKDTree(outside).query(cells)
+        move = outside[nearest[distances.argmax()]] - cells[distances.argmax()]
+        swept = cells[:, None] + np.linspace(0, 1, int(2 * distances.max()) + 2)[:, None] * move
+        slots[maps.nearest_cells(swept.reshape(-1, 2).T, slots.shape)] = True
+    return (
+        ndimage.gaussian_filter(surface.mm_from(slots).clip(max=FAR_MM), 0.7) - NOTCH_CLEARANCE_MM
+    )
 
 
 def checked_trims(

@@ -39,6 +39,7 @@ class OuterSurface:
     vault: np.ndarray  # not the orbits or the base, where a skull has openings of its own
     wall_mm: np.ndarray  # how far inside the region where the surface is that of a wall
     rim_mm: np.ndarray  # how far inside the region that a part may take
+    remodelled: np.ndarray  # the bone here has thinned, heaped up or grown since surgery
 
     @cached_property
     def lines(self) -> np.ndarray:

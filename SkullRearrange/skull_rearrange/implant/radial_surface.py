@@ -16,7 +16,7 @@ from skull_rearrange.implant import maps
 from skull_rearrange.implant.chart import Chart
 from skull_rearrange.implant.outer_surface import LEAST_FACING, OuterSurface
 
-MARGIN_MM = 12.0
+MARGIN_MM = 14.0
 RAY_STEP_MM = 0.5
 RAY_STEPS_MM = np.arange(-12, 12.1, RAY_STEP_MM)
 MARROW_STEPS = 13  # gaps along a ray that are shorter than this lie within one wall
@@ -28,6 +28,9 @@ CLIFF_MM = 1.2
 LARGEST_PINHOLE_MM2 = 500.0
 LAP_DEPTH_MM = 2.5  # a part that is thinner than this over bone laps it
 LAP_MM = 3.0  # and may do so this far: enough for a bevel of 40 degrees
+WIDEST_LAP_MM = 10.0  # on a rim that has thinned since surgery
+LAP_EDGE_DEPTH_MM = 1.6  # such a lap ends here: 1.1 mm thick, with the usual clearance
+HIGHEST_HEAP_MM = 6.0
 BLEND_MM = 8.0
 LONG_SLOPE_MM = 0.8  # bone that is still this low at the end of the lap is no bevel
 
@@ -44,27 +47,33 @@ class RayHits:
     top: np.ndarray  # the radius at which it does so, or at which the nearest ray does
     bone_top: np.ndarray  # where it leaves the patient's own bone, or NaN
     cell_mm: np.ndarray
+    remodelled: np.ndarray  # its bone has left the contour, so `top` is the estimate's alone
 
     def is_bare(self, top: np.ndarray) -> np.ndarray:
         """Where no bone lies at or just under a surface of these radii."""
         return ~(top - self.bone_top < LAP_DEPTH_MM)
 
 
-def outer_surface(defect: Defect, repair: Repair, lost_points: np.ndarray) -> OuterSurface:
+def outer_surface(
+    defect: Defect, repair: Repair, bone: Volume, lost_points: np.ndarray
+) -> OuterSurface:
     """The smooth outer surface of the completed skull around a defect.
 
     Args:
         defect: One of the repair's defects.
-        repair: Gives the patient's bone and the head's frame.
+        repair: Gives the head's frame, and the zone of remodelled bone.
+        bone: The patient's bone around the defect, with its surface at 0.5.
         lost_points: (n, 3) LPS centres of the defect's voxels of lost bone.
     """
     chart = Chart.around(np.linalg.inv(repair.lps_to_head)[:3, 3], lost_points, MARGIN_MM)
-    hits = _cast_rays(chart, defect, repair.bone, lost_points)
+    hits = _cast_rays(chart, defect, repair, bone, lost_points)
     vault = is_vault(chart.rays() @ repair.lps_to_head[:3, :3].T)
     top, wall = _close_pinholes(hits, vault, _erased_cells(hits, defect))
     opening = _opening(hits, top)
     rim_mm = LAP_MM + maps.cells_inside(opening & (wall | hits.lost)) * hits.cell_mm
-    top = _meet_bone(top, hits.bone_top, wall & (rim_mm < 0.5), rim_mm)
+    # A sound rim sets the part's height, whereas a remodelled one is lapped at the contour.
+    level = np.where(hits.remodelled & ~hits.is_bare(top), top, hits.bone_top)
+    top = _meet_bone(top, level, wall & (rim_mm < 0.5), rim_mm)
     radius, wall = _smooth_wall(top, wall, hits.near, repair.bone.spacing.max())
     return OuterSurface(
         chart,
@@ -74,7 +83,8 @@ def outer_surface(defect: Defect, repair: Repair, lost_points: np.ndarray) -> Ou
         defect=opening & hits.is_bare(top),
         vault=vault,
         wall_mm=maps.cells_inside(wall & vault) * hits.cell_mm,
-        rim_mm=rim_mm,
+        rim_mm=np.maximum(rim_mm, _lap_mm(hits, radius, opening & wall)),
+        remodelled=hits.remodelled,
     )
 
 
@@ -101,7 +111,9 @@ def _outermost(chart: Chart, points: np.ndarray) -> np.ndarray:
     return outermost
 
 
-def _cast_rays(chart: Chart, defect: Defect, bone: Volume, lost_points: np.ndarray) -> RayHits:
+def _cast_rays(
+    chart: Chart, defect: Defect, repair: Repair, bone: Volume, lost_points: np.ndarray
+) -> RayHits:
     outermost, angles = _outermost(chart, lost_points), chart.cell_angles()
     lost = outermost > 0
     # Where a cut crosses a sinus aslant, some rays hold only the inner wall's lost bone.
@@ -114,19 +126,23 @@ def _cast_rays(chart: Chart, defect: Defect, bone: Volume, lost_points: np.ndarr
     own = values_at(bone, points)
     whole, spanned = own.copy(), from_lost_mm[near] < 1.5
     whole[spanned] = np.maximum(own[spanned], values_at(defect.completed, points[spanned]))
+    on_rim = repair.is_remodelled(points[:, len(RAY_STEPS_MM) // 2 - 4])  # just under the surface
+    estimated = values_at(defect.completed, points[on_rim])
+    on_rim[on_rim.copy()] = has_wall = (estimated > 0.5).any(1)
+    whole[on_rim] = estimated[has_wall]
     solid = ndimage.grey_closing(whole > 0.5, (1, MARROW_STEPS))
     # Of several walls, such as the temple and the arch outside it, take the lost bone's own.
     outer = exits(whole, radii, np.where(solid[:, 1:], np.inf, np.abs(RAY_STEPS_MM[:-1])))
-    below = radii[:, :-1] < outer[:, None] + RAY_STEP_MM
+    below = radii[:, :-1] < (outer + np.where(on_rim, HIGHEST_HEAP_MM, RAY_STEP_MM))[:, None]
     top, bone_top = np.full((2, *chart.shape), np.nan)
     top[near] = outer
     bone_top[near] = exits(own, radii, np.where(below, -radii[:, :-1], np.inf))
-    empty = np.zeros(chart.shape, bool)
-    empty[near] = ~solid.any(1)
+    empty, remodelled = np.zeros((2, *chart.shape), bool)
+    empty[near], remodelled[near] = ~solid.any(1), on_rim
     found = np.isfinite(top)
     top = maps.nearest_fill(top, found) if found.any() else expected
     cell_mm = ndimage.gaussian_filter(expected, 3) * angles
-    return RayHits(chart, lost, near, empty, found, top, bone_top, cell_mm)
+    return RayHits(chart, lost, near, empty, found, top, bone_top, cell_mm, remodelled)
 
 
 def _erased_cells(hits: RayHits, defect: Defect) -> np.ndarray:
@@ -160,6 +176,14 @@ def _opening(hits: RayHits, top: np.ndarray) -> np.ndarray:
     return bare & np.isin(labels, labels[hits.lost])
 
 
+def _lap_mm(hits: RayHits, radius: np.ndarray, opening: np.ndarray) -> np.ndarray:
+    """Millimetres inside the opening and the thinned rim around it that the part can lap."""
+    depth_mm = np.nan_to_num(radius - hits.bone_top, nan=LAP_DEPTH_MM).clip(0, LAP_DEPTH_MM)
+    lap = hits.remodelled & (ndimage.gaussian_filter(depth_mm, 1.5) > LAP_EDGE_DEPTH_MM)
+    lap &= maps.cells_from(opening) * hits.cell_mm < WIDEST_LAP_MM
+    return maps.cells_inside(ndimage.binary_propagation(opening, mask=opening | lap)) * hits.cell_mm
+
+
 def _meet_bone(
     top: np.ndarray, bone_top: np.ndarray, beyond: np.ndarray, rim_mm: np.ndarray
 ) -> np.ndarray:
@@ -180,17 +204,9 @@ def _smooth_wall(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The smoothed radii, and the wall less its cliffs, where smoothing would leave the bone."""
     sigma_mm = max(SMOOTHING_MM, SMOOTHING_SLICES * slice_mm)
-    stays = np.abs(_smooth(top, wall, sigma_mm) - top) < max(CLIFF_MM, slice_mm)
+    stays = np.abs(maps.smoothed(top, wall, sigma_mm) - top) < max(CLIFF_MM, slice_mm)
     wall = wall & (stays | (maps.cells_from(~wall & near) > sigma_mm * 1.5))
-    return _smooth(top, wall, sigma_mm), wall
-
-
-def _smooth(top: np.ndarray, known: np.ndarray, sigma_mm: float) -> np.ndarray:
-    """Smooth, then add the smoothed remainder: slice steps go, and the brow keeps its height."""
-    sigma = sigma_mm / maps.CELL_MM
-    smooth = maps.local_mean(top, known, sigma)
-    smooth += maps.local_mean(top - smooth, known, sigma)
-    return np.where(np.isfinite(smooth), smooth, top)
+    return maps.smoothed(top, wall, sigma_mm), wall
 
 
 def _facing(radius: np.ndarray, angles: np.ndarray) -> np.ndarray:

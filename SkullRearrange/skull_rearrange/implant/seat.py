@@ -9,6 +9,7 @@ from scipy import ndimage, special
 from neural_anatomy.core.volume import Volume, bounding_box
 from skull_rearrange.completion.repair import Defect, Repair
 from skull_rearrange.implant.insertion import best_direction, frame_around
+from skull_rearrange.implant.obstacles import Removable, bone_near, without
 from skull_rearrange.implant.outer_surface import OuterSurface
 from skull_rearrange.implant.radial_surface import outer_surface
 
@@ -28,6 +29,9 @@ class Seat:
     lost_points: np.ndarray  # a sample of the lost bone
     body: Volume  # millimetres inside the lost bone, plus FAR_MM
     completed: Volume
+    bone: Volume  # from `obstacles.bone_near`
+    removable: Removable
+    catheters: np.ndarray  # LPS points
 
 
 _seats: WeakKeyDictionary[Repair, dict[Defect, Seat | None]] = WeakKeyDictionary()
@@ -46,9 +50,15 @@ def _find_seat(defect: Defect, repair: Repair) -> Seat | None:
     if not len(inside):
         return None
     sample = np.random.default_rng(0).choice(inside, SAMPLE_POINTS)
-    surface = outer_surface(defect, repair, inside)
-    axes = frame_around(best_direction(repair.bone, sample), sample)
-    return Seat(surface, axes, sample, _smooth_body(defect, repair.bone), defect.completed)
+    bone = bone_near(repair, sample)
+    surface = outer_surface(defect, repair, bone, inside)
+    removable, centre = (
+        Removable.around(repair, bone, surface),
+        np.linalg.inv(repair.lps_to_head)[:3, 3],
+    )
+    axes = frame_around(best_direction(without(bone, removable.grown), sample, centre), sample)
+    body, catheters = _smooth_body(defect, repair.bone), repair.set_aside.catheters
+    return Seat(surface, axes, sample, body, defect.completed, bone, removable, catheters)
 
 
 def _smooth_body(defect: Defect, bone: Volume) -> Volume:

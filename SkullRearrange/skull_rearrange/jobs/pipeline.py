@@ -10,12 +10,12 @@ from neural_anatomy.core.provenance import Provenance
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.progress import Job, Progress, portion
 from skull_rearrange.bone.soft_tissue import greys_of, soft_tissue_of
-from skull_rearrange.checks.design import Design
+from skull_rearrange.checks.design import CHECKS_VERSION, Design
 from skull_rearrange.completion.coarse_skull import CoarseSkull
 from skull_rearrange.completion.edits import with_missing_bone, with_small_gaps
 from skull_rearrange.completion.repair import Repair
 from skull_rearrange.completion.weights import Weights, shipped_weights
-from skull_rearrange.jobs.design import design_parts
+from skull_rearrange.jobs.design import design_parts, rechecked
 from skull_rearrange.jobs.stages import COARSE_STAGES, REPAIR_STAGES, are_current
 from skull_rearrange.part_settings import ShapeSettings
 from skull_rearrange.settings import BoneSettings, CompleteSettings, RefineSettings
@@ -116,6 +116,11 @@ class Pipeline:
         refining = refine_skull(completed[1], settings, weights, request.template)
         repair = yield from portion(refining, COMPLETE_SHARE, 1)
         return replace(repair, warnings=(*request.notes, *repair.warnings))
+
+
+def with_todays_checks(design: Design) -> Design:
+    """The design itself, unless an earlier release checked it: its parts are then checked again."""
+    return rechecked(design) if design.checks_version < CHECKS_VERSION else design
 
 
 def _describe_correction(before: Repair, after: Repair) -> list[str]:

@@ -16,6 +16,7 @@ from neural_anatomy.panel.segments import SegmentBox
 from neural_anatomy.panel.torch_setup import requireTorch
 from neural_anatomy.panel.views import showInSlices
 from neural_anatomy.scene.nodes import Node, addNode, changeEvents
+from skull_rearrange.checks.design import CHECKS_VERSION
 from skull_rearrange.files.removal import removal_sentence, set_aside_sentence
 from skull_rearrange.jobs.stages import STAGES
 from skull_rearrange.panel import review, views
@@ -170,6 +171,10 @@ class ImplantPanel(Panel):
             lines.insert(0, _("The missing bone has been edited: click Rebuild."))
         elif stage:
             lines.insert(0, _("The implants are out of date: click Apply."))
+        if design.checks_version < CHECKS_VERSION:
+            lines.append(
+                _("These are an earlier release's verdicts: Export checks the parts again.")
+            )
         if not self.workflow.design().repair.defects:
             lines.append(_("No defect was found."))
         lines += [_("FAILED: {reason}").format(reason=reason) for reason in design.failures]

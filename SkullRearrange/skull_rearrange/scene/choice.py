@@ -1,6 +1,6 @@
 """The design as the user has it in the scene: less the defects left out, with parts as they lie."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -17,6 +17,16 @@ CHANGED = "It was moved or edited in the scene after its checks, which no longer
 def keptNumbers(design: Design, leftOut: Collection[int]) -> list[int]:
     """The numbers of the defects that are not left out."""
     return [number for number in range(1, len(design.repair.defects) + 1) if number not in leftOut]
+
+
+def asChosen(design: Design, meshes: Mapping[int, Mesh], leftOut: Collection[int]) -> Design:
+    """The design less some defects, with the scene's meshes, which are keyed by defect number."""
+    implants = tuple(
+        withSceneMesh(implant, mesh)
+        for implant in design.implants
+        if (mesh := meshes.get(implant.number)) and len(mesh.triangles)
+    )
+    return withoutDefects(replace(design, implants=implants), leftOut)
 
 
 def withoutDefects(design: Design, leftOut: Collection[int]) -> Design:

@@ -43,7 +43,7 @@ def preparing(designing: Job[Design], withBone: bool) -> Job[PreparedDesign]:
     """Run the pipeline's job, pack its design, and mesh the skull if `withBone`."""
     design = yield from portion(designing, 0, 0.9)
     yield Progress("Making the models", 0.9)
-    text = base64.encodebytes(design_to_bytes(design)).decode()
+    text = designToText(design)
     return PreparedDesign(
         design, text, skullSurface(scanned_bone(design.repair)) if withBone else None
     )
@@ -52,6 +52,11 @@ def preparing(designing: Job[Design], withBone: bool) -> Job[PreparedDesign]:
 def skullSurface(bone: Volume) -> Mesh:
     """A smooth mesh of a mask or a fraction at 1.5 mm, in LPS. It is only to look at."""
     return smooth_surface(bone, BONE_STEP_MM, 0.4)
+
+
+def designToText(design: Design) -> str:
+    """A design's stored form in base64, for a result's text node."""
+    return base64.encodebytes(design_to_bytes(design)).decode()
 
 
 def designFromText(text: str) -> Design:

@@ -30,11 +30,11 @@ from skull_rearrange.checks.design import Design
 from skull_rearrange.completion.sample import sample_skull
 from skull_rearrange.files.inputs import file_fingerprint, read_weights
 from skull_rearrange.files.results import write_results
-from skull_rearrange.jobs.pipeline import Pipeline, Request
+from skull_rearrange.jobs.pipeline import Pipeline, Request, with_todays_checks
 from skull_rearrange.jobs.stages import REPAIR_STAGES, STAGES, are_current, by_name
 from skull_rearrange.part_settings import ExportSettings
 from skull_rearrange.scene import curves, display, outputs
-from skull_rearrange.scene.choice import withoutDefects, withOwnMask, withSceneMesh
+from skull_rearrange.scene.choice import asChosen, withoutDefects, withOwnMask
 from skull_rearrange.scene.missing_bone import missingBone, writeMissingBone
 
 TOOL = "implants"
@@ -170,13 +170,13 @@ class Workflow:
 
     def chosenDesign(self) -> Design:
         """What Export writes: the defects that are not left out, with their models as they lie."""
-        result, design = self.existing(), self.design()
-        implants = []
-        for implant in design.implants:
-            if node := result.node(outputs.implantRole(implant.number)):
-                mesh = Mesh(*worldMesh(node))
-                implants += [withSceneMesh(implant, mesh)] if len(mesh.triangles) else []
-        return withoutDefects(replace(design, implants=tuple(implants)), result["leftOut"])
+        return asChosen(self.design(), self._sceneMeshes(), self.existing()["leftOut"])
+
+    def _sceneMeshes(self) -> dict[int, Mesh]:
+        """The implants' models as they lie, by their defects' numbers."""
+        result = self.existing()
+        nodes = {number: result.node(outputs.implantRole(number)) for number in result["implants"]}
+        return {number: Mesh(*worldMesh(node)) for number, node in nodes.items() if node}
 
     def staleStage(self) -> str:
         """The first stage that must run again. Raises InputError for a choice that is missing."""
@@ -296,19 +296,30 @@ class Workflow:
         return Task(oneStep("Making the models", make), commit)
 
     def exportTask(self, folder: str | Path) -> Task:
-        """Write `chosenDesign` to a folder. The task returns the report."""
+        """Write `chosenDesign` to a folder, with today's checks. The task returns the report."""
         result = self.existing()
         if self.staleStage():
             raise InputError("The implants are out of date: apply again before exporting.")
         check_result_folder(folder)
-        design, leftOut = self.chosenDesign(), result["leftOut"]
+        stored, meshes, leftOut = self.design(), self._sceneMeshes(), result["leftOut"]
         export = self.parameters.settings(ExportSettings)
         result["caseID"] = export.case_id
 
-        def write() -> dict[str, Any]:
-            return write_results(withOwnMask(design) if leftOut else design, folder, export)
+        def write() -> tuple[Design, dict[str, Any]]:
+            design = asChosen(checked := with_todays_checks(stored), meshes, leftOut)
+            return checked, write_results(
+                withOwnMask(design) if leftOut else design, folder, export
+            )
 
-        return Task(oneStep("Writing", write))
+        def commit(written: tuple[Design, dict[str, Any]]) -> dict[str, Any]:
+            checked, report = written
+            if checked is not stored and result == self.result():  # show the new verdicts
+                result.store("design", outputs.designToText(checked))
+                self._stored.keep(result, checked)
+                _show(result, checked, hasNewDefects=False)
+            return report
+
+        return Task(oneStep("Checking and writing", write), commit)
 
     def sampleTask(self) -> Task:
         """Add the built-in skull to the scene and choose it. The task returns its node."""

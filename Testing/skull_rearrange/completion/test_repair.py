@@ -96,7 +96,7 @@ def test_a_ct_after_surgery_gives_the_clean_flap(holed, flap, repaired):
     assert dice(result.missing_bone.voxels, repaired.missing_bone.voxels) > 0.97
     assert not result.bone.voxels[holder | island].any()
     assert result.bone.voxels[(drain_tube | staple) & flap].mean() < 0.2
-    assert "defect 1" in result.warnings[0]
+    assert len(result.set_aside.hardware) and len(result.set_aside.loose)
 
 
 def test_a_masks_loose_piece_far_from_the_defect_is_kept(holed):

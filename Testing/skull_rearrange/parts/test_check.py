@@ -6,11 +6,10 @@ import numpy as np
 import pytest
 
 from neural_anatomy.core.meshes import Mesh
-from skull_rearrange.checks.fit import check_part
+from skull_rearrange.checks.inlay import check_part
+from skull_rearrange.checks.rim import STEP
 from skull_rearrange.checks.verdicts import check_solid
-from skull_rearrange.files.colour_maps import UNCHECKED, colour_maps
 from skull_rearrange.implant.inlay import Material, fitted_field, solid_mesh
-from skull_rearrange.implant.modifications import kept_map
 from skull_rearrange.implant.seat import seat_of
 from skull_rearrange.implant.triangles import crossings
 from Testing.skull_rearrange.parts import shells
@@ -19,11 +18,9 @@ from Testing.skull_rearrange.parts.shells import AXIS, OUTER
 
 def checked(design, **changes):
     (implant,) = design.implants
-    part, surface = replace(implant.part, **changes), seat_of(implant.defect, design.repair).surface
-    kept = kept_map(surface, ())
-    checks = check_part(
-        part, design.repair.bone, implant.defect.missing, surface, kept, design.settings
-    ).checks
+    material = Material.of(seat_of(implant.defect, design.repair), design.settings, ())
+    part = replace(implant.part, **changes)
+    checks = check_part(part, material, implant.defect, design.repair).checks
     return {check.name: check for check in checks}
 
 
@@ -35,7 +32,7 @@ def cut(design, room_mm):
     """The part, less all where a function of the offset from the centre is negative."""
     repair = design.repair
     material = Material.of(seat_of(repair.defects[0], repair), design.settings, ())
-    field = fitted_field(material, repair.bone, ())[0]
+    field = fitted_field(material, ())[0]
     offsets = field.centres(np.ones(field.voxels.shape, bool)) - shells.CENTRE
     room = room_mm(offsets).reshape(field.voxels.shape)
     return solid_mesh(field.with_voxels(np.minimum(field.voxels, room, dtype=np.float32)))
@@ -76,33 +73,34 @@ def a_brow():
     return shells.design(shells.repair(lambda points: shells.cone(points, np.array([0, -1.0, 0]))))
 
 
-def test_rim_that_cannot_be_measured_is_marked(a_design, a_brow):
-    assert (a_design.implants[0].unchecked_percent, a_design.warnings) == (0, ())
+def test_the_rim_is_measured_at_the_orbits_too(a_brow):
     (implant,) = a_brow.implants
-    assert not a_brow.failures and "UNCHECKED" in a_brow.warnings[0]
-    assert 25 < implant.unchecked_percent < 45
+    assert not a_brow.failures + a_brow.warnings
     heights = (implant.part.mesh.vertices - shells.CENTRE)[:, 2]
-    for name in ("gap", "step"):
-        is_violet = (colour_maps(a_brow, implant)[name].rgb() == UNCHECKED).all(1)
-        assert is_violet[heights < -12].all() and not is_violet[heights > 0].any()
-    assert np.nanmax(implant.measures["standoff"]) < 1
+    assert np.nanmax(np.abs(implant.measures["step"][heights < -12])) < 0.3
+    assert np.isfinite(implant.measures["gap"][heights < -15]).mean() > 0.9
 
 
-@pytest.mark.parametrize("step_mm", [3.0, -3.0])
-def test_a_ledge_on_the_unchecked_rim_fails(a_brow, step_mm):
+@pytest.mark.parametrize("step_mm", [1.0, -1.0, 3.0])
+def test_a_step_at_the_orbits_fails_and_is_measured(a_brow, step_mm):
     mesh = a_brow.implants[0].part.mesh
     offsets = mesh.vertices - shells.CENTRE
     lift_mm = step_mm * np.interp(
         offsets[:, 2:] / np.linalg.norm(offsets, axis=1)[:, None], (-0.36, -0.24), (1, 0)
     )
     stepped = replace(mesh, vertices=shells.CENTRE + offsets * (1 + lift_mm / OUTER))
-    assert "standoff_length_mm" in failed(a_brow, mesh=stepped)
+    check = checked(a_brow, mesh=stepped)["rim_step_mm"]
+    assert (check.passed, check.value) == (False, pytest.approx(abs(step_mm), abs=0.25))
+    assert check.place[2] - shells.CENTRE[2] < -10 and "below the part's middle" in check.message
 
 
-def test_a_gap_on_the_unchecked_rim_fails(a_brow):
-    assert "standoff_length_mm" in failed(
-        a_brow, mesh=cut(a_brow, lambda points: points[:, 2] + 12)
-    )
+def test_a_gap_at_the_orbits_fails(a_brow):
+    assert "rim_gap_mm" in failed(a_brow, mesh=cut(a_brow, lambda points: points[:, 2] + 12))
+
+
+def test_a_failure_gives_its_value_beside_its_limit():
+    check = STEP.at_most(0.6812, 0.5)
+    assert "is 0.69 mm (limit 0.50 mm). Correct" in check.message
 
 
 def test_a_gap_along_a_fifth_of_the_rim_fails(a_design):

@@ -1,11 +1,13 @@
 """Parts made from the bone that was really removed, so that only shaping is on trial."""
 
-import numpy as np
 import pytest
 
 from neural_anatomy.files.volumes import read_scan
+from neural_anatomy.progress import drain
+from skull_rearrange.bone.find_bone import find_bone
 from skull_rearrange.completion.edits import with_missing_bone
 from skull_rearrange.completion.repair import Repair
+from skull_rearrange.completion.weights import shipped_weights
 from Testing.skull_rearrange.parts import shells
 
 
@@ -14,10 +16,7 @@ def test_the_removed_bone_gives_parts_that_pass(shared, case, parts):
     folder = shared / "data/skulls/validation" / case
     scans = (read_scan(folder / f"{name}.nii.gz") for name in ("defective", "implant"))
     bone, lost = (scan.with_voxels(scan.voxels > 0) for scan in scans)
-    points = bone.centres(bone.voxels | lost.voxels)
-    lps_to_head = np.eye(4)  # a point 70 mm under the vault's top, in the middle
-    vault = points[points[:, 2] > points[:, 2].max() - 70]
-    lps_to_head[:3, 3] = -np.array([*vault[:, :2].mean(0), vault[:, 2].min()])
+    lps_to_head = drain(find_bone(bone, shipped_weights()["mean_skull"])).lps_to_head
     design = shells.design(with_missing_bone(Repair(bone, lost, (), lps_to_head), lost))
     assert (len(design.implants), design.failures) == (parts, ())
     volume_mm3 = sum(implant.part.mesh.volume_mm3() for implant in design.implants)
