@@ -87,6 +87,7 @@ set(MODULE_PYTHON_SCRIPTS
   skull_rearrange/implant/part.py
   skull_rearrange/implant/radial_surface.py
   skull_rearrange/implant/seat.py
+  skull_rearrange/implant/sinuses.py
   skull_rearrange/implant/triangles.py
   skull_rearrange/jobs/__init__.py
   skull_rearrange/jobs/design.py
