@@ -4,6 +4,8 @@ Nothing heavy is imported here, so that `--help` answers at once.
 """
 
 import argparse
+import atexit
+import gc
 import io
 import signal
 import sys
@@ -130,6 +132,10 @@ def run_command(
     """Parse the arguments, call `action` with them, and return the exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # a Windows pipe cannot encode every name
         sys.stdout.reconfigure(errors="backslashreplace")
+    # Collecting garbage among the libraries' own objects took a third of the time to load them,
+    # and as long again to exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         with _interruptible():
             return action(parser.parse_args(argv))

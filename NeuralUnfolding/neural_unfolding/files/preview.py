@@ -38,8 +38,8 @@ FAULT_COLOURS: dict[str, Colour] = {
 SIGN_COLOURS: dict[str, Colour] = {
     "continues": (90, 190, 255),
     "parted": (190, 150, 255),
-    "rib_cue": (255, 80, 60),
-    "lumen_cue": (255, 80, 60),
+    "rib_cue": (255, 190, 40),
+    "lumen_cue": (255, 190, 40),
 }
 SIGN_PIXELS = 9
 NO_MARKS = "No target is torn, off the sheet or wrong in width. The rest is not checked."
