@@ -113,6 +113,14 @@ def test_a_fin_is_marked_and_gets_a_sheet_of_its_own():
     assert alone.broken == targets
 
 
+def test_the_sheet_runs_through_the_marrow_of_a_thresholded_bone():
+    cortex = (np.abs(BEND) < 5) & (Y < 25) & (np.abs(Z) < 35)
+    cortex &= ~((np.abs(BEND) < 3) & (Y < 23) & (np.abs(Z) < 33))
+    (target,) = targets_of(cortex & (np.hypot(X, Z) > 1.5))  # a canal opens the marrow
+    x, y, _ = target.points.T
+    assert np.percentile(np.abs(np.hypot(x, y - 40) - 50), 90) < 1
+
+
 def test_a_fracture_does_not_part_a_plate_but_a_wide_gap_does():
     assert len(targets_of(SHIELD & (np.abs(Z) > 2))) == 1
     assert [t.name for t in targets_of(SHIELD & (np.abs(Z) > 10))] == ["Part", "Part (2)"]

@@ -3,9 +3,11 @@
 import re
 
 import numpy as np
+from scipy import ndimage
 from scipy.spatial import cKDTree
 
 from neural_anatomy.core.grids import padded
+from neural_anatomy.core.sampling import downsampled
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.errors import InputError
 from neural_unfolding.targets.surfaces.cavity import find_cavity
@@ -18,9 +20,12 @@ PLATE_NAMES = re.compile(r"\b(sternum|scapula|hip|ilium|skull|cranium|calvari\w+
 SHAPE_RAYS = 200
 # Flatness is a solid's width over its thickness. A vessel has 1, but a rib, a sternum and a hip
 # bone all have 2 to 3, so that only their size tells them apart.
-THIN_FLATNESS, BROAD_FLATNESS, BROAD_MM = 4.0, 1.5, 22.0
+TUBE_FLATNESS, BROAD_FLATNESS, THIN_FLATNESS = 1.2, 1.5, 4.0
+BROAD_MM = 22.0
 DISC_MM, DISC_SHARE = 25.0, 0.6  # a wavy blade is broad if it fills this much of such a disc
 HOLLOW_SHARE = 0.35  # of a pipe's surface, nearly half faces the opposite wall
+MOST_VOXELS = 8_000_000  # a larger mask is first averaged in blocks
+SEAL_MM = 2.0  # openings up to twice as wide are closed
 MIDDLE_RAYS = 24_000
 MIDDLE_POINTS = 6000
 BALL_SHARE = 0.35  # of a chord: its middle is this far from every face, unless it runs along a rim
@@ -28,19 +33,33 @@ GAP_MM = 12.0  # a narrower gap, such as a fracture or a joint, does not part a 
 LEAST_PIECE_SHARE = 0.05
 SKULL_MM = (80.0, 600.0)  # the least and the greatest side of its box
 LEAST_SKULL_MM3 = 40_000
-SKULL_ENCLOSURE = 0.62  # a skull cap has less, and fits on one sheet
+SKULL_ENCLOSURE = 0.58  # a skull cap has less, and fits on one sheet
 MASK_HU = 1000
 
 
-def is_plate(name: str, solid: Solid) -> bool:
-    """Whether a segment is a plate and no tube, by its name or else by its cross-sections."""
-    if PLATE_NAMES.search(name.lower().replace("_", " ")):
-        return True
+def _cross_section(solid: Solid) -> tuple[float, float]:
+    """A solid's median flatness, and the width in mm of its wider parts."""
     middles, across, thickness = solid.chords(SHAPE_RAYS)
     if len(middles) < LEAST_POINTS:
-        return False
+        return 1.0, 0.0
     widths = solid.widths(middles, across)
-    flatness, width = np.median(widths / thickness), np.percentile(widths, 75)
+    return float(np.median(widths / thickness)), float(np.percentile(widths, 75))
+
+
+def _sealed(mask: Volume) -> Volume:
+    """A mask with its marrow filled, even where that opens through canals or a thin cortex."""
+    reach = min(SEAL_MM, float(np.linalg.norm(mask.spacing * mask.voxels.shape[::-1])) / 50)
+    radii = np.rint(reach / mask.spacing).astype(int)
+    mask, sizes = padded(mask, radii + 1), 2 * radii[::-1] + 1
+    background = ndimage.label(~ndimage.maximum_filter(mask.voxels, sizes))[0]
+    return mask.with_voxels(ndimage.minimum_filter(background != background[0, 0, 0], sizes))
+
+
+def is_plate(name: str, solid: Solid) -> bool:
+    """Whether a segment is a plate and no tube, by its cross-sections. Its name may help."""
+    flatness, width = _cross_section(solid)
+    if flatness > TUBE_FLATNESS and PLATE_NAMES.search(name.lower().replace("_", " ")):
+        return True  # such as a child's sternum, which is no broader than a rib
     if flatness < BROAD_FLATNESS:
         return False
     is_broad = width >= BROAD_MM or np.percentile(solid.breadths(DISC_MM), 75) >= DISC_SHARE
@@ -110,5 +129,10 @@ def mask_plate_targets(
     name: str, mask: Volume, always: bool
 ) -> tuple[list[Target], list[str]] | None:
     """As `plate_targets`, for a mask. Unless `always`, a mask that is no plate gives None."""
-    solid = Solid(mask_surface(mask))
+    if mask.voxels.size > MOST_VOXELS:
+        shares = downsampled(mask, np.cbrt(mask.voxel_mm3 * mask.voxels.size / MOST_VOXELS))
+        mask = shares.with_voxels(shares.voxels >= 0.5)
+    if not always and _cross_section(Solid(mask_surface(mask)))[0] <= TUBE_FLATNESS:
+        return None  # sealing would only cost time, and join vessels that run side by side
+    solid = Solid(mask_surface(_sealed(mask)))
     return plate_targets(name, solid) if always or is_plate(name, solid) else None

@@ -15,20 +15,16 @@ from vtkmodules.vtkFiltersCore import (
 from neural_anatomy.core.grids import grid_around, padded
 from neural_anatomy.core.meshes import Mesh, contour, enclosed_voxels
 from neural_anatomy.core.polylines import unit_vectors
-from neural_anatomy.core.sampling import downsampled
 from neural_anatomy.core.volume import Volume
 
 FACING_COSINE = 0.5  # two faces of a plate are parallel to within 60 degrees
 BEARINGS = np.radians([0, 45, 90, 135])
 CLOSED_SHARE = 0.8  # of the rays from its surface meet the far side of a closed mesh
 DISC_SAMPLES = 60
-MOST_VOXELS = 8_000_000  # a larger mask is averaged in blocks before its surface is made
 
 
 def mask_surface(mask: Volume) -> Mesh:
     """The surface of a mask in LPS mm, without the steps of its voxels."""
-    if mask.voxels.size > MOST_VOXELS:
-        mask = downsampled(mask, np.cbrt(mask.voxel_mm3 * mask.voxels.size / MOST_VOXELS))
     smoothing = vtkWindowedSincPolyDataFilter()
     smoothing.SetInputData(contour(padded(mask), 0.5).to_polydata())
     smoothing.SetPassBand(0.05)
