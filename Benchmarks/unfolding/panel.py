@@ -6,6 +6,7 @@ It runs in the test host. Times end when the view has its new image, before the 
 import time
 
 import numpy as np
+import slicer
 import torch  # noqa: F401  Loading it is no part of a fit.
 
 from Testing.host.application import Host
@@ -52,6 +53,21 @@ def main():
         start, old = now(), caption()
         panel.parameters[name] = value
         report(f"{name} {value}", start, lambda old=old: caption() != old)
+    panel.parameters["slab"] = 0.0
+    host.settle(panel)
+    curve = slicer.util.arrayFromMarkupsCurvePoints(
+        panel.parameters.nodes("Targets")[5], world=True
+    )
+    places = [panel.viewing.toFlat(point) for point in curve[10:30]]
+    start = now()
+    for place in places:
+        host.view("NeuralUnfoldingFlat").mouse(place)
+    report("Point at 20 places, with their sections", start, lambda: True)
+    start = now()
+    for degrees in range(5, 105, 5):
+        panel.form.controls["spin"].input.value = degrees
+        host.waitUntil(lambda degrees=degrees: f"spun {degrees} " in caption())
+    report("Spin through 20 angles", start, lambda: True)
 
 
 if __name__ == "__main__":

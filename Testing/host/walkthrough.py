@@ -7,51 +7,47 @@ from Testing.host.application import Host
 from Testing.host.packaging import FOLDERS, ROOT
 from Testing.host.screenshots import arrange, screenshot
 
-FLAT, HEIGHT = "NeuralUnfoldingFlat", 1110
+FLAT, HEIGHT = "NeuralUnfoldingFlat", 800
+PATIENT_VIEWS = ("Red", "Green", "Yellow", "3D")
 VIEWS = {
-    FLAT: (0, 0, 1000, 740),
-    **{name: (250 * n, 740, 250, 370) for n, name in enumerate(("Red", "Green", "Yellow", "3D"))},
+    FLAT: (0, 0, 1000, 540),
+    "NeuralUnfoldingSections": (0, 540, 360, 260),
+    **{name: (360 + 160 * n, 540, 160, 260) for n, name in enumerate(PATIENT_VIEWS)},
 }
 
 
 def walk(host):
-    widget, images = host.select("NeuralUnfolding"), ROOT / "docs" / "images"
-    panel, ui = widget.panel, widget.panel.ui
+    widget = host.select("NeuralUnfolding")
+    panel, ui, logic = widget.panel, widget.panel.ui, widget.logic
 
     def press(*buttons):
         for button in buttons:
             host.click(button)
             host.settle(panel)
 
-    press(ui.sampleButton, ui.findButton)
-    panel.form.controls["preset"].input.currentText = "ribs"
-    press(ui.applyButton)
+    press(ui.sampleButton, ui.applyButton)
     arrange(host, VIEWS)
     press(ui.showButton)
-    flat, logic = host.view(FLAT), widget.logic
+    flat, image = host.view(FLAT), logic.workflow.result().node("Image")
     rib = slicer.util.arrayFromMarkupsCurvePoints(slicer.util.getNode("Right rib 5"), world=True)
-    fracture = np.mean(logic.workflow.result()["bridges"][0], 0)
-    flat.mouse(fracture)
-    screenshot(host, widget, VIEWS, HEIGHT).save(
-        ROOT / "Resources/Screenshots/neural-unfolding.png"
-    )
+    along = np.array([logic.patientToFlat(point) for point in rib[5:-5]])
+    columns, rows, _k = np.rint((image.GetOrigin() - along) / image.GetSpacing()).astype(int).T
+    broken = slicer.util.arrayFromVolume(image)[0, rows, columns].argmin()
+    flat.mouse(along[broken])
+    screenshots = ROOT / "Resources" / "Screenshots"
+    screenshot(host, widget, VIEWS, HEIGHT).save(screenshots / "neural-unfolding.png")
 
-    flat.node.SetFieldOfView(300, 300 * 738 / 998, 1)
-    flat.node.JumpSliceByCentering(*(fracture - (50, 0, 0)))
-    ui.opacitySlider.value = 0
-    ui.overlaySelector.setCurrentNode(slicer.util.getNode("Sample ribs"))
+    flat.node.SetFieldOfView(300, 300 * 538 / 998, 1)
+    flat.node.JumpSliceByCentering(*along[broken // 2])
     press(ui.curveButton)
-    along = [logic.patientToFlat(point) for point in rib]
-    head = max(along[0], along[-1], key=lambda point: -point[0])
-    stretch = [point for point in along if point[0] < fracture[0]]
-    stretch.sort(key=lambda point: np.linalg.norm(point - head))
-    for point in (*stretch[: -len(stretch) // 8 : len(stretch) // 4], fracture):
+    for point in along[np.linspace(0, broken, 5).astype(int)]:
         flat.picture()
         flat.click(point)
         host.settle(panel)
     for event in ("RightButtonPressEvent", "RightButtonReleaseEvent"):
-        flat.mouse(fracture, event)
-    screenshot(host, widget, VIEWS, HEIGHT).save(images / "slicer-measuring.png")
+        flat.mouse(along[broken], event)
+    panel.form.controls["spin"].input.value = 60
+    screenshot(host, widget, VIEWS, HEIGHT).save(ROOT / "docs/images/slicer-measuring.png")
 
 
 if __name__ == "__main__":

@@ -197,7 +197,7 @@ class Panel(slicer.util.VTKObservationMixin):
             self.refresh()
             self._takeEdit(missing)
             plan = "" if missing or self.runner.busy else self.plan()
-            status = self._status(plan)
+            status = self._status(missing or plan)
         except InputError as error:
             status = str(error), True
         ui, busy = self.ui, self.runner.busy
@@ -205,16 +205,16 @@ class Panel(slicer.util.VTKObservationMixin):
         ui.applyButton.toolTip = missing or plan or _("Make the result, or bring it up to date.")
         ui.cancelButton.visible = ui.progressBar.visible = busy
         if not busy:  # text that comes and goes would move the slider that is being dragged
-            ui.statusLabel.text = status[0] or missing
+            ui.statusLabel.text = status[0]
             ui.statusLabel.styleSheet = ALARM_STYLE if status[1] else ""
 
-    def _status(self, plan: str) -> tuple[str, bool]:
+    def _status(self, nextStep: str) -> tuple[str, bool]:
         if self._notice[0] or self.runner.busy:
             return self._notice
         if unreadable := unreadableNotice(self._selected.values()):
             return unreadable, True
         summary, isFailure = self.summary()
-        return "\n".join(filter(None, (plan, summary))), isFailure
+        return "\n".join(filter(None, (nextStep, summary))), isFailure
 
     def _takeEdit(self, missing: str) -> None:
         if not self._wasEdited or missing:

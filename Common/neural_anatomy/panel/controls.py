@@ -111,9 +111,6 @@ class Slider(Control):
         self.slider.blockSignals(wasBlocked)
 
 
-slider = Slider
-
-
 def sideBySide(*widgets: Any) -> Any:
     """One widget that holds these in a row."""
     holder = qt.QWidget()

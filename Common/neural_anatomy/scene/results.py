@@ -48,23 +48,19 @@ def unreadableNotice(inputNodes: Iterable[Node]) -> str:
 
 def _recordsOf(inputNode: Node) -> dict[tuple[str, str], list[Node]]:
     """An input's records of any version, by tool and key."""
-    upgradeResults()
     found: dict[tuple[str, str], list[Node]] = {}
-    for record in _records():
+    for record in upgradeResults():
         if inputNode is not None and record.GetNodeReference("Input") is inputNode:
             key = record.GetAttribute(OWNER), record.GetParameter("key")
             found.setdefault(key, []).append(record)
     return found
 
 
-def _records() -> list[Node]:
+def upgradeResults() -> list[Node]:
+    """Bring the scene's results of version 1 up to this version, and return every record."""
     nodes = slicer.util.getNodesByClass("vtkMRMLScriptedModuleNode")
-    return [node for node in nodes if node.GetAttribute(OWNER)]
-
-
-def upgradeResults() -> None:
-    """Bring the scene's results of version 1 up to this version."""
-    for result in (Result(each) for each in _records() if each.GetParameter("version") == "1"):
+    records = [node for node in nodes if node.GetAttribute(OWNER)]
+    for result in (Result(each) for each in records if each.GetParameter("version") == "1"):
         result.record.SetParameter("version", str(FORMAT_VERSION))
         if case := result.node("Input"):
             for node in result.outputs():
@@ -78,6 +74,7 @@ def upgradeResults() -> None:
             result.record.SetNodeReferenceID("Stored", table.GetID())
             slicer.mrmlScene.RemoveNode(text)
             table.SetName(name)
+    return records
 
 
 def _writeText(table: Node, text: str) -> None:

@@ -6,7 +6,7 @@ and keep apart at any zoom.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,9 @@ import slicer
 import vtk
 from PIL import Image
 
+from neural_anatomy.core.polylines import unit_vectors
 from neural_anatomy.files import drawing
+from neural_anatomy.files.drawing import Colour
 from neural_anatomy.scene.nodes import Node
 from neural_anatomy.scene.observer import Observer
 from neural_unfolding.files.picture import LINE, NAME, TEXT, LegendRow, draw_dashes, draw_names
@@ -27,7 +29,7 @@ from neural_unfolding.reformat.name_placement import Box
 
 STILL_MS = 120
 LETTER_SIZE, LETTER_ROOM = 16, 11
-SCALE_BAR = (600, 34)
+SCALE_BAR, SCALE_BAR_ROOM = (480, 34), 180  # a bar takes up to a third of its picture
 
 LabelledLines = Sequence[tuple[str, np.ndarray]]  # each text with its RAS points on the flat image
 
@@ -99,7 +101,9 @@ class Annotations:
             toRAS,
         )
         texts = [text for text, _line in (*content.labels, *content.titles)]
-        key = repr((size, content.letters, texts, [line.tobytes() for line in lines]))
+        key = repr(
+            (size, self._legendHeight, content.letters, texts, [line.tobytes() for line in lines])
+        )
         if self.labels.key != key:
             self.labels.clear()
             if isStill:
@@ -119,15 +123,14 @@ def annotations() -> Annotations:
 ToPixels = Callable[[np.ndarray], np.ndarray]
 
 
-def letterPlaces(
-    content: AnnotationContent, size: tuple[int, int], toPixels: ToPixels
+def _letterPlaces(
+    content: AnnotationContent, area: Box, toPixels: ToPixels
 ) -> Iterator[tuple[str, float, float]]:
-    """Each letter beside its own edge of its sheet, however the view is flipped or turned.
+    """Each letter on the side of its own edge of its sheet, however the view is flipped or turned.
 
-    Where a sheet runs past the view, its letters stand at the view's edges. Those of several sheets
-    stand inside their own, or they would be taken for a neighbour's.
+    One sheet's letters stand at the edges of the view's `area`. Those of several stand inside their
+    own sheets, or they would be taken for a neighbour's.
     """
-    room = LETTER_ROOM if len(content.letters) == 1 else -LETTER_ROOM
     for letters, corners in content.letters:
         (left, top, depth), (right, bottom, _depth) = corners
         x, y = (left + right) / 2, (top + bottom) / 2
@@ -135,63 +138,77 @@ def letterPlaces(
         centre, *middles = toPixels(
             np.array([(*each, depth) for each in ((x, y), *edges.values())])
         )
-        low, high = np.min(middles, 0), np.max(middles, 0)
-        if (high > 0).all() and (low < size).all():
-            inside = 2 * LETTER_ROOM, np.subtract(size, 2 * LETTER_ROOM)
-            low, high = np.clip([low, high], *inside)
+        low, high = np.reshape(area, (2, 2))
+        if len(content.letters) > 1:
+            low, high = np.maximum(low, np.min(middles, 0)), np.minimum(high, np.max(middles, 0))
+        if (high - low > 4 * LETTER_ROOM).all():
             for edge, middle in zip(edges, middles, strict=True):
-                outward = (middle - centre) / np.linalg.norm(middle - centre)
-                place = (low + high) / 2 + outward * ((high - low) / 2 + room)
+                outward = unit_vectors(middle - centre)
+                place = (low + high) / 2 + outward * ((high - low) / 2 - LETTER_ROOM)
                 yield letters[edge], *place
 
 
 def _drawLegend(legend: Sequence[LegendRow], width: int, pixelMM: float) -> Image.Image:
-    """The rows of the legend, wrapped to the view's width, and under them the scale bar."""
-    words, y = [], 6 - LINE
+    """A band with the legend's rows, wrapped to the view's width, and the scale bar."""
+    words, y = [], 4 - LINE
     for row in legend:
         x, y = 8.0, y + LINE
         for text, (red, green, blue) in row:
             length = drawing.font(TEXT).getlength(text)
-            if x > 8 and x + length > width:
+            if x > 8 and x + length > width - SCALE_BAR_ROOM:
                 x, y = 8.0, y + LINE
             words.append(((x, y), text, (red, green, blue)))
             x += length + 14
-    picture, bar = (
-        Image.new("RGBA", (width, y + LINE - 6 + SCALE_BAR[1])),
-        Image.new("RGBA", SCALE_BAR),
-    )
+    band = Image.new("RGBA", (width, max(y, 4 + LINE) + LINE), "black")
+    band.paste(_scaleBar(pixelMM), (width - SCALE_BAR_ROOM, 4))
     for place, text, colour in words:
-        drawing.draw_text(picture, place, text, size=TEXT, colour=colour)
-    draw_scale(bar, pixelMM)
-    picture.alpha_composite(bar, (0, picture.height - bar.height))
+        phrase = _phrase(text, colour)
+        band.paste(phrase, (round(place[0]), place[1]), phrase)
+    return band
+
+
+@lru_cache(32)  # while a slider is dragged, only the caption changes
+def _phrase(text: str, colour: Colour) -> Image.Image:
+    picture = Image.new("RGBA", (len(text) * TEXT + 2, LINE))
+    drawing.draw_text(picture, (1, 0), text, size=TEXT, colour=colour)
+    return picture
+
+
+@lru_cache(1)
+def _scaleBar(pixelMM: float) -> Image.Image:
+    picture = Image.new("RGBA", SCALE_BAR, "black")
+    draw_scale(picture, pixelMM)
     return picture
 
 
 def _drawLabels(
     content: AnnotationContent, size: tuple[int, int], toPixels: ToPixels, legendHeight: int
 ) -> Image.Image:
-    picture, lines, (width, height) = Image.new("RGBA", size), [], size
+    picture, (width, height) = Image.new("RGBA", size), size
     for line in content.bridges:
         draw_dashes(picture, toPixels(line))
     for kind, ras in content.signs:
         tip, ahead = toPixels(ras)
         draw_sign(picture, kind, tip, ahead - tip)
-    taken: list[Box] = [
-        (0, 0, width, legendHeight - SCALE_BAR[1] + 6),
-        (0, 0, SCALE_BAR[0] / 3, legendHeight),
-        (0.87 * width, 0.73 * height, width, height),  # the distortion's legend
-    ]
-    for letter, x, y in letterPlaces(content, size, toPixels):
-        drawing.draw_text(picture, (x, y), letter, size=LETTER_SIZE, anchor="mm")
-        taken.append((x - LETTER_ROOM, y - LETTER_ROOM, x + LETTER_ROOM, y + LETTER_ROOM))
     for text, corner in content.titles:
-        drawing.draw_text(
-            picture, tuple(toPixels(corner)[0] - (0, LINE - 2)), text, size=TEXT, colour=NAME
-        )
+        x, y = toPixels(corner)[0]
+        drawing.draw_text(picture, (x, y - LINE + 2), text, size=TEXT, colour=NAME)
+
+    # The names keep to the area under the legend and between the side letters.
+    corner = np.array([2 * LETTER_ROOM, legendHeight])
+    names = Image.new("RGBA", (max(width - 4 * LETTER_ROOM, 1), max(height - legendHeight, 1)))
+    taken: list[Box] = [(0.87 * names.width, 0.7 * names.height, *names.size)]  # the colour legend
+    for letter, x, y in _letterPlaces(content, (0, legendHeight, width, height), toPixels):
+        drawing.draw_text(picture, (x, y), letter, size=LETTER_SIZE, anchor="mm")
+        x, y = (x, y) - corner
+        taken.append((x - LETTER_ROOM, y - LETTER_ROOM, x + LETTER_ROOM, y + LETTER_ROOM))
+    lines = []
     for text, ras in content.labels:
-        line = toPixels(ras)
-        if len(line := line[((line >= 0) & (line < size)).all(1)]):
+        line = toPixels(ras) - corner
+        if len(line := line[((line >= 0) & (line < names.size)).all(1)]):
             lines.append((text, line))
     if lines:
-        draw_names(picture, lines, taken)
+        draw_names(names, lines, taken)
+        picture.alpha_composite(names, tuple(corner.tolist()))
+    picture.paste((0, 0, 0, 0), (0, 0, width, legendHeight))
     return picture

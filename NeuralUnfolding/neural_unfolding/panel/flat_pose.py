@@ -13,7 +13,8 @@ from neural_anatomy.scene.observer import Observer
 from neural_unfolding.panel.layout import FLAT_VIEW_GROUP, flatWidget
 from neural_unfolding.scene.mosaic import isOnFlat
 
-ROOM = 1.2  # around the image, for the names and legends
+ROOM = 1.25  # around the image, for the names and letters
+LOWERED = 0.05  # of the image's height, for the legend above it
 # Slicer's own "Axial" is mirrored when the user prefers the patient's right on the screen's right.
 FROM_THE_FEET = np.diag([-1.0, 1.0, 1.0, 1.0])
 
@@ -74,6 +75,7 @@ class FlatPose:
             widget.sliceLogic().FitSliceToAll()
             width, height, depth = view.GetFieldOfView()
             view.SetFieldOfView(ROOM * width, ROOM * height, depth)
+            view.SetXYZOrigin(0, LOWERED * height, 0)
         else:
             pose[0][2, 3] = image.GetOrigin()[2]
             slicer.util.updateVTKMatrixFromArray(view.GetSliceToRAS(), pose[0])

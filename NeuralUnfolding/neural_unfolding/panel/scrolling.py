@@ -1,6 +1,7 @@
 """Keeping the flat image on the chosen layer, with no progress bar, and reading ahead of it."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import slicer
@@ -42,11 +43,14 @@ class Scroller:
         wanted = (self.viewing.workflow.mosaic(), choices)
         if self.viewing.isCurrent(choices):
             self.error = self._asked = None
-            if wanted != self._readAhead:
-                self._readAhead = wanted
+            ahead = wanted[0], replace(choices, view=replace(choices.view, spin=0.0))
+            if ahead != self._readAhead:  # a spin needs no other layers
+                self._readAhead = ahead
                 self.runner.start(self.viewing.readAheadJob(choices))
         elif wanted != self._asked:
             self.error, self._asked = None, wanted
+            if self.runner.busy:  # the read-ahead is cut short
+                self._readAhead = None
             self._task = self.viewing.displayTask(choices)
             self.runner.start(self._task.job)
 
@@ -55,6 +59,7 @@ class Scroller:
         if task:
             with slicer.util.RenderBlocker():
                 task.commit(images)
+            self.update()  # during a drag, the worker reads on while the panel redraws
         self._onDone()
 
     def _onError(self, error: BaseException) -> None:

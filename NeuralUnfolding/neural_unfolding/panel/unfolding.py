@@ -39,6 +39,7 @@ from neural_unfolding.settings import FitSettings, ReadoutSettings
 ABLATIONS = ("sampler", "regulariser", "pair_distance")  # for the console and the command
 PAPER_ONLY = ("steps", "pairs", "stop_movement")
 MOST_WARNINGS = 3  # in the status line, so that the panel fits a laptop's screen
+MEASURE_COLOUR = (0.4, 0.85, 1.0)
 WHEEL = (vtk.vtkCommand.MouseWheelForwardEvent, vtk.vtkCommand.MouseWheelBackwardEvent)
 
 
@@ -283,7 +284,6 @@ class UnfoldingPanel(Panel):
             return "", False
         error, fitted = self.scroller.error, _("Fitted on {device}.")
         lines = [
-            self.missing(),
             error and str(error),
             fitted.format(device=deviceName(result["device"])),
         ]
@@ -320,6 +320,7 @@ class UnfoldingPanel(Panel):
     def onPlace(self, kind: str, name: str) -> None:
         node = addNode(f"vtkMRMLMarkups{kind}Node", name)
         node.GetDisplayNode().SetPropertiesLabelVisibility(False)  # it would measure the flat image
+        node.GetDisplayNode().SetSelectedColor(*MEASURE_COLOUR)
         node.SetAttribute(NO_TARGET, "1")
         assignToCase(node, self.parameters.node("Volume"))
         startPlacing(node, False)

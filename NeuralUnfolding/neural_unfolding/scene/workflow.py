@@ -61,17 +61,6 @@ def checkStillPresent(what: str, *nodes: Node) -> None:
         raise InputError(f"{what} was deleted during the run, so nothing was changed.")
 
 
-class _NewestPicture:
-    """Keeps the picture of the newest mosaic, which is computed when it is first asked for."""
-
-    _mosaic: SheetMosaic | None = None
-
-    def get(self, mosaic: SheetMosaic, make: Callable[[], Picture]) -> Callable[[], Picture]:
-        if mosaic is not self._mosaic:
-            self._mosaic, self._make = mosaic, cache(make)
-        return self._make
-
-
 class Workflow:
     """The user's choices, the result of the chosen volume, and the tasks that update it.
 
@@ -82,13 +71,14 @@ class Workflow:
         self.parameters = Parameters(getParameterNode, SETTINGS)
         self.sources, self.segments = Sources(), SegmentSources()
         self.surfaces = FoundSurfaces(self.parameters)
-        self._stored, self._pictures = Stored(SheetMosaic.fromText), _NewestPicture()
+        self._stored = Stored(SheetMosaic.fromText)
+        self._pictures: dict[SheetMosaic, Callable[[], Picture]] = {}  # of the newest mosaic only
 
     def forget(self) -> None:
         """Drop all that is cached, as when the scene is replaced."""
         for kept in (self.sources, self.segments, self._stored):
             kept.clear()
-        self._pictures = _NewestPicture()
+        self._pictures = {}
         self.surfaces.forget()
 
     # Choosing
@@ -210,10 +200,12 @@ class Workflow:
     def picture(self) -> Callable[[], Picture]:
         """A getter of the result's picture, for any thread. In a loaded scene it reads it out."""
         self.checkScanUnchanged()
-        mosaic, volume, stored = self.mosaic(), self.scan().volume, self.existing()["settings"]
-        settings = ReadoutSettings(**{f.name: stored[f.name] for f in fields(ReadoutSettings)})
-        read = partial(readOutPicture, mosaic.fits, volume, settings, stored["view"])
-        return self._pictures.get(mosaic, read)
+        if (mosaic := self.mosaic()) not in self._pictures:
+            volume, stored = self.scan().volume, self.existing()["settings"]
+            settings = ReadoutSettings(**{f.name: stored[f.name] for f in fields(ReadoutSettings)})
+            read = partial(readOutPicture, mosaic.fits, volume, settings, stored["view"])
+            self._pictures = {mosaic: cache(read)}
+        return self._pictures[mosaic]
 
     def scanMatches(self, result: Result) -> bool:
         """Whether the scan is still where, and as, it was read out."""
@@ -244,7 +236,7 @@ class Workflow:
         choices, result = self.choices(), self.result()
         return (
             result is not None
-            and all(choices.settings[name] == value for name, value in result["settings"].items())
+            and choices.settings.items() >= result["settings"].items()
             and result["names"] == [target.name for target in choices.targets]
             and self.fitMatches(choices)
             and self.scanMatches(result)
@@ -303,7 +295,7 @@ class Workflow:
         result["names"] = [target.name for target in choices.targets]
         result["isResumed"] = isResumed
         self._stored.keep(result, picture.mosaic)
-        self._pictures.get(picture.mosaic, lambda: picture)
+        self._pictures = {picture.mosaic: lambda: picture}
         return result
 
     def applyFitTask(self, path: str | Path) -> Task:
