@@ -8,6 +8,7 @@ set(MODULE_PYTHON_SCRIPTS
   skull_rearrange/bone/bone_surface.py
   skull_rearrange/bone/catheters.py
   skull_rearrange/bone/closing.py
+  skull_rearrange/bone/cut.py
   skull_rearrange/bone/fields.py
   skull_rearrange/bone/find_bone.py
   skull_rearrange/bone/hardware.py
@@ -15,6 +16,8 @@ set(MODULE_PYTHON_SCRIPTS
   skull_rearrange/bone/head_pose.py
   skull_rearrange/bone/head_search.py
   skull_rearrange/bone/morphology.py
+  skull_rearrange/bone/ray_map.py
+  skull_rearrange/bone/resection.py
   skull_rearrange/bone/scanned_bone.py
   skull_rearrange/bone/segmentation.py
   skull_rearrange/bone/slice_interpolation.py

@@ -16,7 +16,7 @@ from skull_rearrange.files.results import write_results
 from skull_rearrange.files.skulls import read_skull
 from skull_rearrange.jobs.pipeline import Pipeline, with_todays_checks
 from skull_rearrange.part_settings import ExportSettings, ShapeSettings
-from skull_rearrange.settings import BoneSettings, CompleteSettings, RefineSettings
+from skull_rearrange.settings import BoneSettings, CompleteSettings, RefineSettings, ResectSettings
 
 __all__ = ["design_implants", "read_scan", "read_skull", "reshape", "save"]
 
@@ -25,9 +25,11 @@ def design_implants(
     skull: Image,
     *,
     bone: BoneSettings | None = None,
+    resect: ResectSettings | None = None,
     complete: CompleteSettings | None = None,
     refine: RefineSettings | None = None,
     shape: ShapeSettings | None = None,
+    outlines: Sequence[Curve] = (),
     trims: Sequence[Curve] = (),
     fill_gaps: Sequence[int] = (),
     ct: Image | None = None,
@@ -40,11 +42,13 @@ def design_implants(
     Args:
         skull: A mask, a segmentation, a closed surface or a head CT, as a path or a `Volume`.
         bone: A CT's threshold, and whether the scan's header is known to be right.
+        resect: The margin around a lesion, and the saw's width.
         complete: Where the networks run.
         refine: How the coarse skull reaches full resolution.
         shape: The parts' clearance, thickness, contour and holes.
         trims: Closed curves along which the parts are cut: Slicer markups files, or LPS points
             (n, 3) in millimetres.
+        outlines: Closed curves on the vault, given likewise. All that they ring is resected.
         fill_gaps: The small gaps that get a part too, by their numbers in an earlier report.
         ct: The mask's own CT, to show where a part lies inside soft tissue.
         template: The skull that the hash and kdtree refiners copy from.
@@ -60,6 +64,7 @@ def design_implants(
     request = read_request(
         [
             bone or BoneSettings(),
+            resect or ResectSettings(),
             complete or CompleteSettings(),
             refine or RefineSettings(),
             shape or ShapeSettings(),
@@ -68,6 +73,7 @@ def design_implants(
         weights=weights,
         template=template,
         fill_gaps=fill_gaps,
+        outlines=outlines,
         trims=trims,
         ct=ct,
     )

@@ -30,6 +30,7 @@ OTHER_FILES = (
 )
 REPEATED = (
     ("--segment", str, "NAME", "the skull's segment, by name, pattern or value"),
+    ("--resect", Path, "OUTLINE", "a Slicer closed curve (.mrk.json): all that it rings comes out"),
     ("--trim", Path, "CURVE", "a Slicer closed curve (.mrk.json) along which the part is cut"),
     ("--fill-gap", int, "N", "also make a part for this small gap, as an earlier run lists it"),
 )
@@ -82,6 +83,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             return _run(arguments).status
         if arguments.case_id or arguments.ct or arguments.trim or arguments.fill_gap:
             raise InputError("--case-id, --ct, --trim and --fill-gap belong in the cohort's table.")
+        if arguments.resect:
+            raise InputError("--resect belongs in the cohort's table.")
         _stage_settings(arguments)  # a bad one is refused before the first case
         return run_cases(parser, arguments, run_case)
 
@@ -160,6 +163,7 @@ def _job(arguments: argparse.Namespace) -> Job[dict[str, Any]]:
         fill_gaps=arguments.fill_gap,
         trims=arguments.trim,
         ct=arguments.ct,
+        outlines=arguments.resect,
     )
     import torch  # noqa: F401 - so that the design's seconds leave out loading it
 

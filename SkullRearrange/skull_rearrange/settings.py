@@ -18,6 +18,11 @@ class BoneSettings(Settings):
 
 
 @dataclass(frozen=True)
+class ResectSettings(Settings):
+    saw_mm: float = setting(1.5, "the width of the saw's cut, for the guide", limits=(0.5, 4.0))
+
+
+@dataclass(frozen=True)
 class CompleteSettings(Settings):
     device: str = setting("auto", "where the networks run", choices=DEVICES)
 

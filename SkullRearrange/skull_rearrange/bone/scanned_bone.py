@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from neural_anatomy.core.volume import Volume
+from skull_rearrange.bone.cut import Cut
 
 
 def no_points() -> np.ndarray:
@@ -13,12 +14,23 @@ def no_points() -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
+class Resection:
+    """One planned cut, and what it takes out. Both volumes are crops of the input's grid."""
+
+    cut: Cut
+    removed: Volume  # bool: the bone, loose pieces and hardware that come out
+    present: Volume  # as `ScannedBone.fraction`: all that is there before the cut, metal included
+    saw_mm: float  # the width of the saw's cut
+
+
+@dataclass(frozen=True, eq=False)
 class SetAside:
-    """What the scan shows as dense but is not the skull. Each is the LPS centres of its voxels."""
+    """What is dense but not the skull that stays. Each array is the LPS centres of its voxels."""
 
     hardware: np.ndarray = field(default_factory=no_points)  # plates, screws, staples and mesh
     loose: np.ndarray = field(default_factory=no_points)  # islands of bone, wires, a head holder
     catheters: np.ndarray = field(default_factory=no_points)  # these stay, and get a notch
+    resections: tuple[Resection, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)

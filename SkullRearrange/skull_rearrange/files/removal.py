@@ -14,8 +14,10 @@ SET_ASIDE_COLOUR: Colour = (40, 190, 190)
 
 
 def to_remove(design: Design) -> np.ndarray:
-    """The LPS centres (n, 3) of the voxels that must come out for any of the parts."""
-    return np.concatenate([np.empty((0, 3)), *(one.part.to_remove for one in design.implants)])
+    """The LPS centres (n, 3) of the voxels that are resected, or in any part's way."""
+    resected = (one.removed for one in design.repair.set_aside.resections)
+    points = [mask.centres(mask.voxels) for mask in resected]
+    return np.concatenate([np.empty((0, 3)), *points, *(i.part.to_remove for i in design.implants)])
 
 
 def set_aside(repair: Repair) -> dict[str, np.ndarray]:

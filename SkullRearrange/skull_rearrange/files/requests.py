@@ -30,6 +30,7 @@ def read_request(
     fill_gaps: Sequence[int] = (),
     trims: Sequence[Curve] = (),
     ct: Image | None = None,
+    outlines: Sequence[Curve] = (),
 ) -> Request:
     """Read, check and fingerprint the inputs, which `Request` describes.
 
@@ -38,6 +39,7 @@ def read_request(
         kept: An earlier design's provenance, for the settings and inputs that are not given.
     """
     curves = [points for curve in trims for points in _read_curves(curve)]
+    ringing = [points for curve in outlines for points in _read_curves(curve)]
     images = {}
     for name, title, source, read in (
         ("skull", "The skull", skull, read_skull),
@@ -58,6 +60,8 @@ def read_request(
         fingerprints["weights"] = file_fingerprint(Path(weights))
     if curves:
         fingerprints["trims"] = curves_fingerprint(curves)
+    if ringing:
+        fingerprints["outlines"] = curves_fingerprint(ringing)
     return Request(
         Provenance({**kept.settings, **by_name(settings)}, fingerprints),
         notes=scan.notes if isinstance(scan := images.get("skull"), Scan) else (),
@@ -65,6 +69,7 @@ def read_request(
         missing_bone=missing_bone,
         fill_gaps=fill_gaps,
         trims=curves,
+        outlines=ringing,
         **images,
     )
 

@@ -20,8 +20,9 @@ from neural_anatomy.core.meshes import Mesh
 from neural_anatomy.core.provenance import Provenance, curves_fingerprint
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.errors import InputError
+from skull_rearrange.bone.cut import Cut
 from skull_rearrange.bone.head_pose import ADVICE, header_faults
-from skull_rearrange.bone.scanned_bone import SetAside
+from skull_rearrange.bone.scanned_bone import Resection, SetAside
 from skull_rearrange.checks.design import Design, Implant
 from skull_rearrange.checks.verdicts import Check
 from skull_rearrange.completion.repair import Defect, EditedDefect, Repair
@@ -31,6 +32,7 @@ from skull_rearrange.part_settings import ShapeSettings
 FORMAT, VERSION = "skull-rearrange-design", 3
 TAGS: dict[type, str] = {
     Check: "Check",
+    Cut: "Cut",
     Defect: "Defect",
     Design: "Design",
     EditedDefect: "EditedDefect",
@@ -39,6 +41,7 @@ TAGS: dict[type, str] = {
     Part: "Part",
     Provenance: "Provenance",
     Repair: "Repair",
+    Resection: "Resection",
     SetAside: "SetAside",
     ShapeSettings: "ShapeSettings",
     Volume: "Volume",

@@ -9,6 +9,8 @@ from neural_anatomy.core.hounsfield import is_ct
 from neural_anatomy.core.provenance import Provenance
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.progress import Job, Progress, portion
+from skull_rearrange.bone.resection import resect
+from skull_rearrange.bone.scanned_bone import ScannedBone
 from skull_rearrange.bone.soft_tissue import greys_of, soft_tissue_of
 from skull_rearrange.checks.design import CHECKS_VERSION, Design
 from skull_rearrange.completion.coarse_skull import CoarseSkull
@@ -16,9 +18,9 @@ from skull_rearrange.completion.edits import with_missing_bone, with_small_gaps
 from skull_rearrange.completion.repair import Repair
 from skull_rearrange.completion.weights import Weights, shipped_weights
 from skull_rearrange.jobs.design import design_parts, rechecked
-from skull_rearrange.jobs.stages import COARSE_STAGES, REPAIR_STAGES, are_current
+from skull_rearrange.jobs.stages import BONE, COARSE_STAGES, REPAIR_STAGES, are_current
 from skull_rearrange.part_settings import ShapeSettings
-from skull_rearrange.settings import BoneSettings, CompleteSettings, RefineSettings
+from skull_rearrange.settings import BoneSettings, CompleteSettings, RefineSettings, ResectSettings
 
 REPAIR_SHARE = 0.75  # of a whole run's time
 BONE_SHARE, COMPLETE_SHARE = 0.2, 0.65  # of the repair's time, when each of these stages ends
@@ -38,6 +40,7 @@ class Request:
         fill_gaps: An edit: the numbers of the small gaps that get a part too.
         trims: Closed curves along which the parts are cut, each as LPS points (n, 3).
         ct: The mask's own CT, for the soft tissue.
+        outlines: Closed curves on the vault, each as LPS points (n, 3). What they ring is resected.
     """
 
     provenance: Provenance
@@ -49,12 +52,14 @@ class Request:
     fill_gaps: Sequence[int] = ()
     trims: Sequence[np.ndarray] = ()
     ct: Volume | None = None
+    outlines: Sequence[np.ndarray] = ()
 
 
 class Pipeline:
-    """Runs the stages. It keeps the last coarse skull, which a Design does not hold."""
+    """Runs the stages. It keeps the last scanned and coarse skulls, which a Design does not hold."""
 
     def __init__(self) -> None:
+        self._found: tuple[Provenance, ScannedBone] | None = None
         self._completed: tuple[Provenance, CoarseSkull] | None = None
 
     def run(self, request: Request, earlier: Design | None = None) -> Job[Design]:
@@ -91,22 +96,30 @@ class Pipeline:
         provenance = replace(wanted, edits=tuple(dict.fromkeys(edits)))
         return replace(design, provenance=provenance, ct_greys=greys)
 
+    def find_bone(self, request: Request) -> Job[ScannedBone]:
+        """Find the skull in the scan, unless the last one that was found holds."""
+        from skull_rearrange.bone.find_bone import find_bone  # imports torch
+
+        wanted, weights = request.provenance, request.weights or shipped_weights()
+        if self._found is None or not are_current([BONE], self._found[0], wanted):
+            assert request.skull, "a request without a skull comes with a current repair"
+            self._found = None  # frees its memory for the next
+            job = find_bone(request.skull, weights["mean_skull"], wanted.settings_of(BoneSettings))
+            self._found = wanted, (yield from job)
+        return self._found[1]
+
     def repair(self, request: Request) -> Job[Repair]:
         """Complete the skull at 2 mm, unless the last completion holds, and refine it."""
         # These import torch, which reshaping does without.
-        from skull_rearrange.bone.find_bone import find_bone
         from skull_rearrange.completion.complete import complete_skull
         from skull_rearrange.completion.refine import refine_skull
 
-        assert request.skull, "a request without a skull comes with a current repair"
         wanted, weights = request.provenance, request.weights or shipped_weights()
         completed = self._completed
         if completed is None or not are_current(COARSE_STAGES, completed[0], wanted):
             completed = self._completed = None  # frees its memory for the next
-            finding = find_bone(
-                request.skull, weights["mean_skull"], wanted.settings_of(BoneSettings)
-            )
-            scanned = yield from portion(finding, 0, BONE_SHARE)
+            scanned = yield from portion(self.find_bone(request), 0, BONE_SHARE)
+            scanned = resect(scanned, request.outlines, wanted.settings_of(ResectSettings))
             job = complete_skull(scanned, wanted.settings_of(CompleteSettings), weights)
             completed = self._completed = (
                 wanted,

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from neural_anatomy.settings import Settings
 from skull_rearrange.part_settings import ShapeSettings
-from skull_rearrange.settings import BoneSettings, CompleteSettings, RefineSettings
+from skull_rearrange.settings import BoneSettings, CompleteSettings, RefineSettings, ResectSettings
 
 if TYPE_CHECKING:
     from neural_anatomy.core.provenance import Provenance
@@ -26,11 +26,12 @@ class Stage:
 
 
 BONE = Stage("finding the bone", BoneSettings, ("skull", "weights"))
+RESECT = Stage("the resection", ResectSettings, ("outlines",))
 COMPLETE = Stage("completing the skull", CompleteSettings, ("weights",))
 REFINE = Stage("refining the missing bone", RefineSettings, ("template",))
 SHAPE = Stage("the part", ShapeSettings, ("trims", "ct"))
 
-COARSE_STAGES = (BONE, COMPLETE)  # up to the CoarseSkull
+COARSE_STAGES = (BONE, RESECT, COMPLETE)  # up to the CoarseSkull
 REPAIR_STAGES = (*COARSE_STAGES, REFINE)  # up to the Repair. These need torch.
 STAGES = (*REPAIR_STAGES, SHAPE)
 
