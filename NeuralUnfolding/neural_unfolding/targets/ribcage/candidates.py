@@ -2,6 +2,7 @@
 
 import itertools
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import ndimage
@@ -49,7 +50,7 @@ class Rib:
     score: float
     breaks: tuple[np.ndarray, ...] = ()
 
-    @property
+    @cached_property
     def length(self) -> float:
         """Millimetres from the head to the tip."""
         return float(arc_lengths(self.points)[-1])
@@ -124,9 +125,17 @@ def with_head(gains: Volume, spine: Spine, track: np.ndarray, side: int, depth: 
 
 
 def best_neck(
-    gains: Volume, spine: Spine, shaft: np.ndarray, side: int, depth: int, leeway: int
+    gains: Volume,
+    spine: Spine,
+    shaft: np.ndarray,
+    side: int,
+    depth: int,
+    leeway: int,
+    beside: float = HEAD_BESIDE_MM,
 ) -> tuple[np.ndarray, int]:
     """The arc from a vertebral body to the start of a shaft (n, 3) that lies most on bone.
+
+    Its head lies `beside` mm from the midline.
 
     Returns:
         Its (m, 3) points, and its head's depth, which is within `leeway` mm of `depth`.
@@ -134,7 +143,7 @@ def best_neck(
     inward = unit_vectors(shaft[0] - shaft[min(8, len(shaft) - 1)])
     shifts = np.arange(-leeway, leeway + 1, 2)
     depths = (depth + shifts).clip(0, len(spine.points) - 1)
-    sites = [[side * HEAD_BESIDE_MM, HEAD_FRONT_MM + shift, 0] for shift in (-3, 1)]
+    sites = [[side * beside, HEAD_FRONT_MM + shift, 0] for shift in (-3, 1)]
     heads = (spine.points[depths, None] + sites @ spine.axes[depths])[:, :, None, None]
     spans = np.linalg.norm(heads - shaft[0], axis=-1, keepdims=True)
     bends = shaft[0] + 0.4 * spans * inward + (NUDGES @ spine.axes[depths[0]])[:, None]
@@ -149,10 +158,12 @@ def best_neck(
 def _has_neck(bone: Volume, rib: Rib) -> bool:
     """Whether bone leads from the spine to a candidate, as far as the scan shows.
 
-    Ridges cannot tell, since the vertebra outshines the neck.
+    Ridges cannot tell, since the vertebra outshines the neck. A long arc of bone needs less
+    proof, as a neck may be very faint.
     """
     beside = rib.points[: NECK_POINTS + 8, None] + 2 * np.r_[np.eye(3), -np.eye(3)]
-    return bool((values_at(bone, beside, NECK_HU + 1).max(1) > NECK_HU).mean() > 0.75)
+    on_bone = values_at(bone, beside, NECK_HU + 1).max(1) > NECK_HU
+    return bool(on_bone.mean() > 0.75 - 0.035 * rib.score)
 
 
 def _scored(gains: Volume, side: int, points: np.ndarray, depth: int) -> Rib:

@@ -9,7 +9,7 @@ from neural_anatomy.core.volume import Volume
 
 # How far to look in a rib's plane and across it. The first two ribs are broad and flat.
 HALF_WIDTHS_MM = ((10, 5), (10, 7), (7, 8))
-FIRST_MARROW_MM = 1.5  # outside the first rib's middle, since its inner edge is a thin blade
+FIRST_MARROW_MM = 1.2  # outside the first rib's middle, since its inner edge is a thin blade
 STEPS = np.linspace(-1, 1, 11)
 IN_OVAL = np.hypot(STEPS, STEPS[:, None]) < 1.1
 IN_SECTION = np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1, 1), (0, 0), (0, 0)))

@@ -15,11 +15,15 @@ from neural_anatomy.core.volume import Volume, bounding_box
 from neural_anatomy.errors import InputError
 
 SURVEY_MM, VOXEL_MM = 4.0, 2.0
-AIR_HU, AERATED_HU = -1000, -350
+AIR_HU, ROOM_AIR_HU, AERATED_HU = -1000, -950, -350
 SOFT_HU, DENSE_HU = 70, 600  # bone counts between these
 METAL_HU, DIMMED_HU = 1600, 70
 ADULT_SECTION_MM2 = 58_000  # the cross-section of an adult's chest
-LEAST_LUNG_ML = 200  # in an adult. The sinuses and the pharynx hold less.
+ADULT_LUNG_MM = 230  # from the apex to the base
+LEAST_SPONGY = (
+    0.15  # of a lung is denser than air, even in emphysema, but no hollow beside the neck is
+)
+LEAST_LUNG_ML, NEWBORN_LUNG_ML = 300, 50
 ABOVE_LUNGS_MM, CAGE_HEIGHT_MM, AROUND_LUNGS_MM = 50, 440, 210
 LUNG_MARGIN = 4  # voxels around the mask of the lungs
 IN_SLICE = ndimage.generate_binary_structure(2, 1)[None]
@@ -63,7 +67,7 @@ def find_chest(scan: Volume) -> Chest:
         )
     survey = _survey(scan)
     if survey is None:
-        raise InputError("No ribs were found: the scan shows no lungs, so it is not of a chest.")
+        raise InputError("No ribs were found: the scan shows no lungs, or too little of them.")
     scale, lungs, trunk = survey
     enlarge = np.diag([1 / scale] * 3 + [1])
     scan, lungs = (Volume(each.voxels, enlarge @ each.ijk_to_lps) for each in (scan, lungs))
@@ -106,28 +110,42 @@ def _survey(scan: Volume) -> tuple[float, Volume, np.ndarray] | None:
     coarse = resample(sparse, grid_around(corners(scan), np.eye(3), SURVEY_MM, 0), AIR_HU)
     tissue = coarse.voxels > AERATED_HU
     # The table's thin shell would enclose air too, so the body is what survives an erosion.
-    solid = _largest(ndimage.binary_erosion(tissue, IN_SLICE), 1.0)
+    solid = _largest(ndimage.binary_erosion(tissue, IN_SLICE), 1.0, tissue)
     body = ndimage.binary_dilation(solid, IN_SLICE, 3, tissue)
-    spaces = ndimage.label(np.pad(~body, ((0, 0), (1, 1), (1, 1)), constant_values=True),
-                           np.pad(IN_SLICE, ((1, 1), (0, 0), (0, 0))))[0]  # fmt: skip
-    trunk = spaces[:, 1:-1, 1:-1] != spaces[:, :1, :1]
-    aerated = ndimage.uniform_filter(coarse.voxels, (1, 3, 3)) < AERATED_HU
-    lungs = _largest(ndimage.binary_erosion(trunk & aerated, IN_SLICE, 2), 0.25)
+    aerated = ndimage.uniform_filter(coarse.voxels, (1, 3, 3))
+    # A tight field of view may cut a lung open, so tissue on three of its sides is enough.
+    walls = sum(
+        np.flip(np.logical_or.accumulate(np.flip(body, flipped), axis), flipped).astype(np.uint8)
+        for axis in (1, 2)
+        for flipped in ((), axis)
+    )
+    trunk = (walls == 4) | ((walls == 3) & (aerated > ROOM_AIR_HU))
+    spaces = ndimage.binary_erosion(trunk & (aerated < AERATED_HU), IN_SLICE, 2)
+    lungs = _largest(spaces, 0.25, aerated > ROOM_AIR_HU)
     areas = lungs.sum((1, 2))
     if not areas.any():
         return None
     trunk[areas < areas.max() / 2] = False
     sections = trunk.sum((1, 2)) * SURVEY_MM**2
-    scale = min(float(np.sqrt(sections.max() / ADULT_SECTION_MM2)), 1.0)
+    # Either measure falls short if the scan cuts the chest, so the greater one counts.
+    height = np.count_nonzero(areas > areas.max() / 10) * SURVEY_MM
+    scale = min(
+        max(float(np.sqrt(sections.max() / ADULT_SECTION_MM2)), height / ADULT_LUNG_MM), 1.0
+    )
     lungs = ndimage.binary_dilation(lungs, IN_SLICE, 2)
-    if lungs.sum() * coarse.voxel_mm3 / 1000 < LEAST_LUNG_ML * scale**3:
+    millilitres = np.count_nonzero(lungs) * coarse.voxel_mm3 / 1000
+    if millilitres < max(LEAST_LUNG_ML * scale**3, NEWBORN_LUNG_ML):
         return None
     mask = padded(coarse.with_voxels(lungs).crop(bounding_box(lungs)), LUNG_MARGIN)
     return scale, mask, coarse.centres(trunk)
 
 
-def _largest(mask: np.ndarray, share: float) -> np.ndarray:
-    """The connected parts of a mask that have at least `share` of the size of its largest."""
+def _largest(mask: np.ndarray, share: float, filled: np.ndarray) -> np.ndarray:
+    """The connected parts of a mask that have at least `share` of the size of its largest.
+
+    Parts that are nearly empty of the mask `filled` do not count.
+    """
     labels = ndimage.label(mask)[0]
     sizes = np.bincount(labels[mask], minlength=1)
+    sizes[np.bincount(labels[mask], filled[mask], 1) < LEAST_SPONGY * sizes] = 0
     return (sizes >= max(share * sizes.max(), 1))[labels]

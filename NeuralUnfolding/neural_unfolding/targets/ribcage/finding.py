@@ -28,7 +28,7 @@ from neural_unfolding.targets.ribcage.numbering import DEPTHS_MM, LAST_TOLD_BY_S
 from neural_unfolding.targets.ribcage.spine import Spine, find_spine
 from neural_unfolding.targets.target import Target
 
-FEWEST_RIBS = 4
+FEWEST_RIBS, CLEAR_SCORE = 4, 6  # that score takes about 70 mm of bone
 NO_RIBS = "No ribs were found: the scan shows lungs, but no row of ribs that leave a spine."
 UPSIDE_DOWN = (
     "The ribs rise from the spine to the front, so the scan's header has the head and the feet "
@@ -66,7 +66,7 @@ def find_ribs_job(scan: Volume) -> Job[FoundRibs]:
     gains, seeds, sides = find_seeds(chest, spine)
     candidates = find_candidates(chest.bone, gains, spine, seeds, sides)
     numbered = number_ribs(candidates, chest, spine) if candidates else []
-    if len(numbered) < FEWEST_RIBS:
+    if sum(each.rib.score > CLEAR_SCORE for each in numbered) < FEWEST_RIBS:
         raise InputError(NO_RIBS)
     rises = [(e.rib.points[-1, 2] - e.rib.points[0, 2]) / e.rib.length for e in numbered]
     if np.median(rises) > STEEPEST_RISE:

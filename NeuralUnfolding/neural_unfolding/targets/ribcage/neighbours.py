@@ -26,10 +26,12 @@ from neural_unfolding.targets.ribcage.tracking import NO_BONE, course_of, follow
 
 Ribs = dict[RibName, Rib]
 
+# Rib numbers, and how far their heads lie from the midline. The middle vertebrae are narrowest.
+HEADS_BESIDE_MM = ((1, 3, 9, 12), (22, 18, 18, 21))
 LAST_JOINED = 10  # the ribs below this one have no cartilage to speak of, and vary in length
-SHORT = 0.85  # of its due length: a shorter rib may be broken
 LONG_MM = 10  # beyond its due length: a longer rib has run on
 FAN = np.radians([[-15, 0], [5, 0], [25, 0]])
+CORNER = np.radians(42)  # a sharper turn near the front is into the cartilage or the sternum
 MOST_BREAKS = 3
 FRAGMENT_SCORE = 0.8  # about 15 mm of bone
 BACKTRACKS = (4, 12, 20, 28)  # points before its end at which a track may have lost its rib
@@ -66,7 +68,8 @@ def with_even_heads(ribs: Ribs, gains: Volume, spine: Spine) -> Ribs:
             weights = weights / np.hypot(1, (along @ fitted - depths) / 5) ** 0.5
         on_shaft = is_shaft(spine.offsets(rib.points, rib.depth) * [rib.side, 1, 1])
         shaft = rib.points[np.r_[on_shaft[:-3], True].argmax() :]
-        neck, depth = best_neck(gains, spine, shaft, rib.side, round(fitted[0]), 2)
+        beside = np.interp(name.number, *HEADS_BESIDE_MM)
+        neck, depth = best_neck(gains, spine, shaft, rib.side, round(fitted[0]), 2, beside)
         moved[name] = replace(rib, points=resample(np.r_[neck, shaft], 2.0), depth=depth)
     return moved
 
@@ -75,7 +78,7 @@ def mended(ribs: Ribs, gains: Volume, spine: Spine) -> Ribs:
     """Lead each rib that ends too soon on to its displaced fragments, the nearest ones first."""
     ribs, open_ended = dict(ribs), list(ribs)
     for _ in range(MOST_BREAKS):
-        short = [name for name in open_ended if ribs[name].length < SHORT * _due(name, ribs)]
+        short = [name for name in open_ended if _is_short(name, ribs)]
         leads = [lead for name in short for lead in _leads(name, ribs, gains)]
         open_ended = []
         for lead, track in _good_tracks(leads, ribs, gains, spine):
@@ -87,17 +90,31 @@ def mended(ribs: Ribs, gains: Volume, spine: Spine) -> Ribs:
 
 
 def without_cartilage(ribs: Ribs, gains: Volume) -> Ribs:
-    """Cut each rib that is longer than its neighbours at the faintest place near its due end."""
+    """Cut each rib that has run on: at a corner near its due end, or else where it is faintest."""
     cut = dict(ribs)
     for name, rib in ribs.items():
+        if name.number > LAST_JOINED:
+            continue
         # The lower a rib, the more its length varies.
         due = _due(name, ribs) + 4 + 10 * max(name.number - 8, 0)
-        if name.number <= LAST_JOINED and rib.length > due + LONG_MM:
-            excess = (arc_lengths(rib.points) - due) / LONG_MM
+        arc, end = arc_lengths(rib.points), len(rib.points)
+        if rib.length > due + LONG_MM:
+            excess = (arc - due) / LONG_MM
             costs = values_at(gains, rib.points, NO_BONE) + 0.1 * excess**2
             end = int(np.where(np.abs(excess) < 2, costs, np.inf).argmin())
-            cut[name] = replace(rib, points=rib.points[:end])
+        turns = _turns(rib.points)[:end] * (arc[:end] > 0.85 * due)
+        if turns.max() > CORNER:
+            end = int(turns.argmax())
+        cut[name] = replace(rib, points=rib.points[:end])
     return cut
+
+
+def _turns(points: np.ndarray) -> np.ndarray:
+    """The angle at each point between the ways before and after it, of 20 mm at most."""
+    index = np.arange(len(points) - 5)
+    before = unit_vectors(points[index] - points[(index - 10).clip(0)])
+    after = unit_vectors(points[(index + 10).clip(max=len(points) - 1)] - points[index])
+    return np.pad(np.arccos((before * after).sum(1).clip(-1, 1)), (0, 5))
 
 
 def _due(name: RibName, ribs: Ribs) -> float:
@@ -113,6 +130,11 @@ def _due(name: RibName, ribs: Ribs) -> float:
         if abs(other.number - name.number) <= 1 and 1 < other.number <= LAST_JOINED
     ]
     return max(float(np.percentile(around, 60)), 0.95 * usual)
+
+
+def _is_short(name: RibName, ribs: Ribs) -> bool:
+    """Whether a rib may be broken. The first varies much, and its cartilage is like a fragment."""
+    return ribs[name].length < (0.7 if name.number == 1 else 0.85) * _due(name, ribs)
 
 
 def _leads(name: RibName, ribs: Ribs, gains: Volume) -> Iterator[Lead]:

@@ -30,6 +30,7 @@ PAIRED_MM = 18
 UNPAIRED_COST, UNSEEN_COST, SKIPPED_COST = 1.5, 4.0, 6.0  # a rib, a top pair, a pair between others
 LAST_COSTS = np.array([*[7.0] * 10, 2.0, 0.0, 2.5])  # one person in twenty has 11 or 13 pairs
 SURE_MARGIN = 4.0
+SHORTEST_TOLD_MM = 190  # a narrow field of view hides the shapes that tell ribs apart
 LAST_TOLD_BY_SHAPE = 3  # without one of these top ribs, the count from below assumes twelve pairs
 
 
@@ -76,7 +77,8 @@ def number_ribs(ribs: list[Rib], chest: Chest, spine: Spine) -> list[NumberedRib
         best, second = np.sort(costs)[:2]
         if best < totals.min() + 1e-6:
             numbered.append(NumberedRib(rib, int(NUMBERS[costs.argmin()]), float(second - best)))
-    if min(each.number for each in numbered) > LAST_TOLD_BY_SHAPE:
+    are_stumps = longest([each.rib for each in numbered]) < SHORTEST_TOLD_MM
+    if are_stumps or min(each.number for each in numbered) > LAST_TOLD_BY_SHAPE:
         return [replace(each, margin=min(each.margin, LAST_COSTS[10])) for each in numbered]
     return numbered
 
