@@ -24,11 +24,11 @@ BORDER_UNITS = 12.0
 # For each grid: its cells, the points that it is fitted to, its rounds, and its share of the pull.
 GRIDS = ((150, 1000, 8, 0.1), (600, 2500, 5, 0.5), (1800, 6000, 4, 1.0))
 AXIAL_COSINE = 0.8  # an oblique plate, such as a hip bone, keeps the head up
-TARGET_WEIGHT = 0.5
+TARGET_WEIGHT = 1.0
 # The share of the pull that acts along the sheet. Points that slid freely would let a dome split
 # open, and the split would look like a fracture.
 SLIDING_WEIGHT = 0.02
-CROSSWISE_WEIGHT = 0.01  # of the pull, for a part that stands square to the sheet
+CROSSWISE_WEIGHT = 0.08  # of the pull, for a part that stands square to the sheet
 BENDING_WEIGHT = 12.0
 SURROUND_WEIGHT = 0.25  # of the distortion, beside the plate
 
