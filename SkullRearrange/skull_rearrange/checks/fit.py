@@ -9,10 +9,12 @@ from skull_rearrange.checks.inspection import Inspection, one_in_each_cell, tree
 from skull_rearrange.checks.rim import MAX_EXTRA_GAP_MM
 from skull_rearrange.checks.verdicts import Check, Criterion
 from skull_rearrange.completion.repair import PATH_MM
+from skull_rearrange.implant.inlay import SLIVER_MM
 from skull_rearrange.implant.insertion import meets_bone
 
 CLEARANCE_TOLERANCE_MM = 0.2  # the mesh is flat between its vertices, and the bone is not
 WALL_TOLERANCE_MM = 0.15
+SHAVED_MM = 0.6
 MAX_JAM_MM = 0.1
 PATH_STEP_MM = 0.5
 MIN_EDGE_MM = 0.5
@@ -40,6 +42,11 @@ def check_clearance(inspection: Inspection) -> Check:
     vertices = inspection.part.mesh.vertices
     distances = inspection.near_bone.signed_distance(vertices)
     limit = inspection.settings.clearance_mm - CLEARANCE_TOLERANCE_MM
+    # A spike of bone can slip between two grid points. Cutting back here takes off only a film.
+    close = distances < limit
+    inspection.thin_places.extend(
+        vertices[close] + inspection.normals[close] * (SLIVER_MM - SHAVED_MM)
+    )
     return CLEARANCE.at_least(distances.min(), limit, vertices[distances.argmin()])
 
 

@@ -22,7 +22,7 @@ class Inspection:
 
     Attributes:
         measures: What the checks have measured so far: millimetres at each vertex, or NaN.
-        thin_places: LPS points inside the walls and edges that have failed so far.
+        thin_places: LPS points around which the part could be cut back to mend what failed so far.
     """
 
     part: Part

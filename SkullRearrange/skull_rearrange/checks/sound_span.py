@@ -1,19 +1,22 @@
 """The head's contour as its sound bone alone suggests it, for checking a part's shape.
 
-It owes nothing to the networks, the shape prior, the rim or the user's edits. The radii of sound
-bone, well away from the defect, are carried across it by kriging.
+It owes nothing to the networks, the rim, the shaping or the user's edits. The radii of sound bone,
+well away from the defect, are carried across it by kriging with the population's covariance.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import linalg, ndimage
+from scipy.interpolate import interpn
 from scipy.spatial.distance import cdist
 
 from neural_anatomy.core.sampling import values_at
 from neural_anatomy.core.volume import Volume, transform_points
 from skull_rearrange.bone.head_frame import COARSE_TO_HEAD, is_vault
 from skull_rearrange.checks.inspection import tree_of
+from skull_rearrange.completion.chart import CHART, VAULT_RADIUS_MM, matern, rays_to_uv
 from skull_rearrange.completion.repair import Repair
 from skull_rearrange.completion.weights import shipped_weights
 
@@ -21,13 +24,16 @@ RAYS = 1500  # over the whole sphere: about 7 mm apart on the vault
 STEP_MM = 0.5
 RADII_MM = np.arange(20, 120, STEP_MM)
 MARROW_STEPS = 13  # a shorter gap along a ray lies within the wall
-DOUBTED_MM = 10.0  # this near to lost bone, the rim may have changed
-VAULT_RADIUS_MM = 75.0
+DOUBTED_MM = 15.0  # this near to lost bone, the rim may have changed
 # Matérn terms: length in mm, and variance in mm^2 of the symmetric and of the antisymmetric part.
-TERMS = ((400.0, 400.0, 20.0), (70.0, 4.0, 0.6), (25.0, 0.25, 0.05))
-MEAN_SKULL_VARIANCE = 0.25  # of the factor by which the head follows the mean skull's shape
+TERMS = ((400.0, 400.0, 20.0), (100.0, 2.0, 1.5), (30.0, 0.4, 0.06))
+MODES_GAIN, MODES_REACH_MM = 0.6, 120.0  # a few hundred heads correlate distant places by chance
+OFF_CHART_MM, OFF_CHART_REACH_MM = 2.5, 25.0  # below the chart, only the mean skull is known
+FADE = (0.85, 0.98)  # of the chart's radius: where the population gives way to the mean skull
+MEAN_SHAPE_VARIANCE = 0.05  # of the factor by which the head follows the mean shape
 NOISE_MM2 = 0.05
 NEIGHBOURS = 7
+HALF_WALL_MM = 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,28 +67,21 @@ def sound_span(repair: Repair, lost: np.ndarray, points: np.ndarray) -> Span:
     asked = in_head / distances
     if len(rays) < NEIGHBOURS:
         return Span(*np.zeros((2, len(points))), *np.full((2, len(points)), np.inf))
-    typical, typical_asked = _mean_skull_radii(rays), _mean_skull_radii(asked)
-    departures = radii - typical[:, None]
-    level = np.median(departures, axis=0)
-    # Sinuses, ridges and the arch of the cheek make some bone rough, and the same on both sides.
-    around = tree_of(rays).query(rays, NEIGHBOURS)[1]
-    rough = ((departures - np.median(departures[around], axis=1)) ** 2)[around].mean(1)
-    rough_asked = np.maximum(
-        *(rough[tree_of(rays).query(each)[1]] for each in (asked, asked * (-1, 1, 1)))
-    )
-
-    among, across = (
-        _covariance(rays, typical, rays, typical),
-        _covariance(rays, typical, asked, typical_asked),
-    )
-    own = _covariance(asked, typical_asked, asked, typical_asked, diagonal=True)
-    spans, deviations = [], []
-    for surface in (0, 1):
-        factor = linalg.cholesky(among + np.diag(NOISE_MM2 + rough[:, surface]), lower=True)
-        weights = linalg.solve_triangular(factor, across, lower=True)
-        seen = linalg.solve_triangular(factor, departures[:, surface] - level[surface], lower=True)
-        spans.append(typical_asked + level[surface] + seen @ weights - distances[:, 0])
-        deviations.append(np.sqrt((own - (weights**2).sum(0)).clip(0) + rough_asked[:, surface]))
+    spans, deviations = np.empty((2, 2, len(points)))
+    every, known = np.vstack([rays, asked]), len(rays)
+    around, to_known = tree_of(rays).query(rays, NEIGHBOURS)[1], tree_of(rays)
+    nearest = [to_known.query(each)[1] for each in (asked, asked * (-1, 1, 1))]
+    for surface, (typical, covariance, variance) in enumerate(_population(every, known)):
+        departures = radii[:, surface] - typical[:known]
+        level = np.median(departures)
+        # Sinuses, ridges and the arch of the cheek make bone rough, and alike on both sides.
+        rough = ((departures - np.median(departures[around], axis=1)) ** 2)[around].mean(1)
+        factor = linalg.cholesky(covariance[:, :known] + np.diag(NOISE_MM2 + rough), lower=True)
+        weights = linalg.solve_triangular(factor, covariance[:, known:], lower=True)
+        seen = linalg.solve_triangular(factor, departures - level, lower=True)
+        spans[surface] = typical[known:] + level + seen @ weights - distances[:, 0]
+        unexplained = (variance[known:] - (weights**2).sum(0)).clip(0)
+        deviations[surface] = np.sqrt(unexplained + rough[nearest].min(0))
     to_mm = np.linalg.norm(asked @ np.linalg.inv(to_head)[:3, :3].T, axis=1)
     return Span(*(values * to_mm for values in (*spans, *deviations)))
 
@@ -112,23 +111,46 @@ def _mean_skull_radii(rays: np.ndarray) -> np.ndarray:
     return weights @ radii / weights.sum(1)
 
 
-def _covariance(
-    rays: np.ndarray,
-    radii: np.ndarray,
-    other_rays: np.ndarray,
-    other_radii: np.ndarray,
-    diagonal: bool = False,
-) -> np.ndarray:
-    """Between two sets of rays, given the mean skull's radius on each. `diagonal` pairs them up."""
-    shape, other_shape = radii - VAULT_RADIUS_MM, other_radii - VAULT_RADIUS_MM
-    total = MEAN_SKULL_VARIANCE * (
-        shape * other_shape if diagonal else np.outer(shape, other_shape)
-    )
-    for mirror in (1, -1):
-        others = other_rays * (mirror, 1, 1)
-        apart = np.linalg.norm(rays - others, axis=1) if diagonal else cdist(rays, others)
-        for length_mm, symmetric, antisymmetric in TERMS:
-            scaled = apart * (5**0.5 * VAULT_RADIUS_MM / length_mm)
-            correlation = (1 + scaled + scaled**2 / 3) * np.exp(-scaled)
-            total = total + (symmetric + mirror * antisymmetric) / 2 * correlation
+def _population(rays: np.ndarray, known: int) -> Iterator[tuple[np.ndarray, ...]]:
+    """For the outer and then the inner surface: the population's statistics on unit rays (n, 3).
+
+    Yields:
+        The mean radius (n,), the covariance (known, n) of the first rays with all, and the
+        variance (n,).
+    """
+    weights, mirrored = shipped_weights(), rays * (-1, 1, 1)
+    direct, across = (VAULT_RADIUS_MM * cdist(rays[:known], each) for each in (rays, mirrored))
+    from_mirror = VAULT_RADIUS_MM * np.linalg.norm(rays - mirrored, axis=1)
+    on_chart = np.interp(np.linalg.norm(rays_to_uv(rays), axis=1), FADE, (1, 0))
+    off_chart = OFF_CHART_MM * (1 - on_chart)
+    smooth = _smooth_covariance(direct, across)
+    smooth += np.outer(off_chart[:known], off_chart) * matern(direct / OFF_CHART_REACH_MM)
+    smooth_variance = _smooth_covariance(np.zeros(len(rays)), from_mirror) + off_chart**2
+    taper, middle = matern(np.minimum(direct, across) / MODES_REACH_MM), _mean_skull_radii(rays)
+
+    def read(maps: np.ndarray, at: np.ndarray) -> np.ndarray:
+        """(n, count) from maps (count, row, column)."""
+        centres = (np.arange(CHART) + 0.5) * 2 / CHART - 1
+        return interpn(
+            (centres, centres),
+            maps.T.astype(np.float32),
+            rays_to_uv(at).clip(centres[0], centres[-1]),
+        )
+
+    for surface, half_wall_mm in enumerate((HALF_WALL_MM, -HALF_WALL_MM)):
+        mean = read(weights["population.mean"][surface, None], rays)[:, 0]
+        mean = on_chart * mean + (1 - on_chart) * (middle + half_wall_mm)
+        here, there = (read(weights["population.modes"][surface], at) for at in (rays, mirrored))
+        modes = np.hstack([here + there, here - there]) * (MODES_GAIN / 2 * on_chart[:, None])
+        shape = (mean - VAULT_RADIUS_MM) * MEAN_SHAPE_VARIANCE**0.5
+        covariance = smooth + modes[:known] @ modes.T * taper + np.outer(shape[:known], shape)
+        yield mean, covariance, smooth_variance + (modes**2).sum(1) + shape**2
+
+
+def _smooth_covariance(direct_mm: np.ndarray, across_mm: np.ndarray) -> np.ndarray:
+    """Of places this far from each other, and from each other's mirror image."""
+    total = np.zeros(direct_mm.shape)
+    for length_mm, symmetric, antisymmetric in TERMS:
+        total += (symmetric + antisymmetric) / 2 * matern(direct_mm / length_mm)
+        total += (symmetric - antisymmetric) / 2 * matern(across_mm / length_mm)
     return total

@@ -11,14 +11,8 @@ from itertools import pairwise
 import torch
 
 from skull_rearrange.bone.fields import blur, constant
-from skull_rearrange.completion.radial_profile import (
-    CHART,
-    SOFTEN,
-    VAULT_RADIUS_MM,
-    RadialProfile,
-    chart_directions,
-    grow,
-)
+from skull_rearrange.completion.chart import CHART, VAULT_RADIUS_MM, matern
+from skull_rearrange.completion.radial_profile import SOFTEN, RadialProfile, chart_directions, grow
 
 # The constants below are fitted to span defects cut in left-out training heads.
 # From fine to broad: the blurs that a band has had, its gain, and its reach in mm.
@@ -172,9 +166,3 @@ class ShapePrior:
 
     def _to_chart(self, values: torch.Tensor) -> torch.Tensor:
         return values[..., self.nearest].unflatten(-1, (CHART, CHART))
-
-
-def matern(distance: torch.Tensor) -> torch.Tensor:
-    """The Matérn 5/2 correlation at a distance in length scales."""
-    scaled = (5**0.5 * distance).clamp(max=30)  # smaller values would slow a CPU down
-    return (1 + scaled + scaled**2 / 3) * torch.exp(-scaled)

@@ -1,7 +1,6 @@
 """The vault as seen from its centre: the radii of its outer and inner surface along each ray.
 
-Rays lie on an equal-area chart (row, column), with the vertex in its middle, the back towards
-higher rows and the left towards higher columns.
+The rays are the cells (row, column) of `chart`.
 """
 
 from dataclasses import dataclass, replace
@@ -12,13 +11,11 @@ from torch.nn import functional
 
 from skull_rearrange.bone.fields import Field, blur, constant
 from skull_rearrange.bone.head_frame import ORBIT_ROOF_MM
+from skull_rearrange.completion.chart import CHART, CHART_RADIUS, VAULT_RADIUS_MM, rays_to_uv
 
-CHART = 56  # cells across: about 5 mm each on the vault
 OVERSAMPLING = 2
-CHART_RADIUS = 2 * np.sin(np.radians(128) / 2)  # reaches 128 degrees down from the vertex
 WINDOW_MM = 16  # either side of the population's bone
 BONE_PEAK = 0.3
-VAULT_RADIUS_MM = 75.0
 SOFTEN = (0.25, 0.25)  # one blur on the chart
 # Fitted with the prior's constants. A slanted rim can cut the inner surface far from any defect.
 RIM_NOISE_MM = (0.1, 30.0)
@@ -39,8 +36,7 @@ def chart_directions(cells: int, device: torch.device) -> tuple[torch.Tensor, to
 
 def chart_uv(points: torch.Tensor) -> torch.Tensor:
     """Where each point's ray lies on the chart, as (column, row) from -1 to 1."""
-    rays = functional.normalize(points, dim=-1)
-    return rays[..., :2] * (2 / (1 + rays[..., 2:]).clamp(min=1e-3)).sqrt() / CHART_RADIUS
+    return rays_to_uv(functional.normalize(points, dim=-1))
 
 
 def read_chart(maps: torch.Tensor, uv: torch.Tensor) -> torch.Tensor:

@@ -15,10 +15,10 @@ from torch.nn import functional
 
 from skull_rearrange.bone.fields import blur, constant
 from skull_rearrange.bone.head_frame import is_vault
+from skull_rearrange.completion.chart import CHART
 from skull_rearrange.completion.network_inputs import NetworkInputs, ramp
 from skull_rearrange.completion.prior import ShapePrior
 from skull_rearrange.completion.radial_profile import (
-    CHART,
     OVERSAMPLING,
     SOFTEN,
     RadialProfile,
@@ -41,12 +41,15 @@ SMALLEST_SUNKEN_MM2 = 100.0
 SMALLEST_FLAP_MM2 = 1200.0
 SUNKEN_MARGIN_MM = 6.0
 NARROWEST_DEFECT_MM = 8.0  # the radius of the largest disc within it: more than a burr hole's
-TAPER_WIDTHS_MM = (7.0, 12.0, 20.0)
+TAPER_WIDTHS_MM = (7.0, 12.0, 19.0, 28.0)
+INNER_TAPER_GAIN = 2.0  # the inner table may thin too, and must not be taken for the outer one
 KNOT_SPACING_MM = 25.0  # along the rim
 LOCAL_TAPER_MM, WHOLE_TAPER_MM = 0.7, 1.0  # the expected depth of each width, at the edge
 PARTIAL_CELL_MM = 0.15  # the noise of a cell of which only one ray meets bone
-FAINT_MM, CLEAR_MM, CLEAR_DEVIATIONS = 0.3, 0.6, 3.0
-TAPER_MARGIN_MM = 3.0
+FAINT_MM, CLEAR_MM, CLEAR_DEVIATIONS = 0.2, 0.6, 3.0
+TAPER_MARGIN_MM = 4.0
+HEALED_SHARE = 0.4  # of the rim. Where so much has changed, the rest of it is not trusted either
+HEALED_MM = 9.0
 WALL_REACH_MM = 6.0  # either side of the span, remodelled bone is set aside this far
 SUNKEN_REACH_MM = 20.0  # and within a defect, this much deeper
 FLAP_SHARE = 0.5
@@ -196,21 +199,34 @@ class RemodellingFinder:
         share = self._pooled(on_bone[None])
         maps = self._pooled(span) + self._pooled((self.radii - span) * on_bone) / share.clamp(0.1)
         variance = self.profile.variance + PARTIAL_CELL_MM**2 * (1 - share)
-        variance[1] += self._cells_with(self._mm_from(defects) < WIDEST_BEVEL_MM) * 1e3
         known = (share > 0).float().expand_as(maps)
         profile = replace(self.profile, maps=maps, known=known, variance=variance)
         posterior = self.prior.condition(profile, OBSERVATIONS)
 
         ramps = self._ramps(defects)
         outer = self._pooled(ramps * on_bone) / share.clamp(0.1)
-        design = self.prior.whiten(posterior, torch.stack([outer, 0 * outer], 1)).cpu().numpy()
-        covariance = np.linalg.inv(design.T.astype(float) @ design + np.eye(len(ramps)))
-        depths = covariance @ design.T @ posterior.whitened[:, 0].cpu().numpy()
+        changes = torch.cat(
+            [
+                torch.stack([outer, 0 * outer], 1),
+                torch.stack([0 * outer, INNER_TAPER_GAIN * outer], 1),
+            ]
+        )
+        design, count = self.prior.whiten(posterior, changes).cpu().numpy(), len(ramps)
+        covariance = np.linalg.inv(design.T.astype(float) @ design + np.eye(2 * count))[:count]
+        depths = covariance @ (design.T @ posterior.whitened[:, 0].cpu().numpy())
         change = np.abs(np.tensordot(depths, ramps, 1))
-        deviation = np.sqrt((np.tensordot(covariance, ramps, 1) * ramps).sum(0))
+        deviation = np.sqrt(
+            (np.tensordot(covariance[:, :count].astype(np.float32), ramps, 1) * ramps).sum(0)
+        )
         clear = on_bone & (change > np.maximum(CLEAR_MM, CLEAR_DEVIATIONS * deviation))
         tapers = _holding((change > FAINT_MM) & ~defects, clear)
-        return (self._mm_from(tapers) < TAPER_MARGIN_MM) & ~defects
+        rim = self._mm_from(tapers) < TAPER_MARGIN_MM
+        labels, count = ndimage.label(defects, np.ones((3, 3)))
+        for defect in (labels == label for label in range(1, count + 1)):
+            near = (self._mm_from(defect) < HEALED_MM) & ~defects
+            if tapers[ndimage.binary_dilation(defect) & ~defect].mean() > HEALED_SHARE:
+                rim |= near
+        return rim & ~defects
 
     def _ramps(self, defects: np.ndarray) -> np.ndarray:
         """(count, row, column): millimetres of change in the outer radius, for one deviation."""

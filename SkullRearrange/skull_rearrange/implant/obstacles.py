@@ -13,8 +13,6 @@ from skull_rearrange.completion.repair import PATH_MM, Repair
 from skull_rearrange.implant.outer_surface import OuterSurface
 
 REACH_MM = PATH_MM + 6  # around the lost bone: the way out, and the widest clearance and lap
-FLUSH_MM = 0.8  # bone that lies no deeper than this under the contour has not thinned
-NATIVE_RIM_MM = 8.0  # thinned bone this near to such bone is the rim, and is never removed
 HEAP_MM = 1.5  # remodelled bone that stands this far above the contour has grown there
 OBSCURED_DEPTH_MM = 0.5  # under the contour
 PIECE_STEP_MM = 1.5
@@ -77,11 +75,7 @@ class Removable:
         zone = grids.resample(repair.remodelled, bone).voxels > 0.5
         points = bone.centres(zone & (bone.voxels > 0))
         projected = surface.project(points)
-        grown = projected.depth_mm < -HEAP_MM
-        if repair.new_bone is not None:
-            from_sound_mm = surface.mm_from((surface.bone_depth_mm < FLUSH_MM) & ~surface.defect)
-            within = values_at(repair.new_bone, points) > 0.5
-            grown |= within & (projected.read(from_sound_mm) > NATIVE_RIM_MM)
+        grown = surface.grown[projected.cells] | (projected.depth_mm < -HEAP_MM)
         return cls(points[grown], pieces, obscured)
 
     def what_stays(self, bone: Volume, removed: np.ndarray) -> Volume:

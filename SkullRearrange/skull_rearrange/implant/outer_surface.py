@@ -40,6 +40,7 @@ class OuterSurface:
     wall_mm: np.ndarray  # how far inside the region where the surface is that of a wall
     rim_mm: np.ndarray  # how far inside the region that a part may take
     remodelled: np.ndarray  # the bone here has thinned, heaped up or grown since surgery
+    grown: np.ndarray  # all the bone here is new, and may be removed
 
     @cached_property
     def lines(self) -> np.ndarray:

@@ -31,6 +31,9 @@ LAP_MM = 3.0  # and may do so this far: enough for a bevel of 40 degrees
 WIDEST_LAP_MM = 10.0  # on a rim that has thinned since surgery
 LAP_EDGE_DEPTH_MM = 1.6  # such a lap ends here: 1.1 mm thick, with the usual clearance
 HIGHEST_HEAP_MM = 6.0
+FLUSH_MM = 0.8  # bone that lies no deeper than this under the contour has not thinned
+NATIVE_RIM_MM = 8.0
+NEW_BONE_MM = 3.0  # at its thickest
 BLEND_MM = 8.0
 LONG_SLOPE_MM = 0.8  # bone that is still this low at the end of the lap is no bevel
 
@@ -48,6 +51,7 @@ class RayHits:
     bone_top: np.ndarray  # where it leaves the patient's own bone, or NaN
     cell_mm: np.ndarray
     remodelled: np.ndarray  # its bone has left the contour, so `top` is the estimate's alone
+    grown: np.ndarray  # it meets only new bone, which `bone_top` leaves out
 
     def is_bare(self, top: np.ndarray) -> np.ndarray:
         """Where no bone lies at or just under a surface of these radii."""
@@ -85,6 +89,7 @@ def outer_surface(
         wall_mm=maps.cells_inside(wall & vault) * hits.cell_mm,
         rim_mm=np.maximum(rim_mm, _lap_mm(hits, radius, opening & wall)),
         remodelled=hits.remodelled,
+        grown=hits.grown,
     )
 
 
@@ -126,7 +131,8 @@ def _cast_rays(
     own = values_at(bone, points)
     whole, spanned = own.copy(), from_lost_mm[near] < 1.5
     whole[spanned] = np.maximum(own[spanned], values_at(defect.completed, points[spanned]))
-    on_rim = repair.is_remodelled(points[:, len(RAY_STEPS_MM) // 2 - 4])  # just under the surface
+    middle = len(RAY_STEPS_MM) // 2 - 4  # of the wall
+    on_rim = repair.is_remodelled(points[:, middle])
     estimated = values_at(defect.completed, points[on_rim])
     on_rim[on_rim.copy()] = has_wall = (estimated > 0.5).any(1)
     whole[on_rim] = estimated[has_wall]
@@ -142,7 +148,16 @@ def _cast_rays(
     found = np.isfinite(top)
     top = maps.nearest_fill(top, found) if found.any() else expected
     cell_mm = ndimage.gaussian_filter(expected, 3) * angles
-    return RayHits(chart, lost, near, empty, found, top, bone_top, cell_mm, remodelled)
+    grown = np.zeros(chart.shape, bool)
+    if repair.new_bone is not None:
+        # The rim itself may reach into the zone of new bone. It is near sound bone, and thick.
+        is_flush = top - bone_top < FLUSH_MM
+        is_thin = np.zeros(chart.shape, bool)
+        is_thin[near] = own.sum(1) * RAY_STEP_MM < NEW_BONE_MM
+        grown[near] = values_at(repair.new_bone, points[:, middle]) > 0.5
+        grown &= (maps.cells_from(is_flush & ~grown) * cell_mm > NATIVE_RIM_MM) | is_thin
+        bone_top[grown] = np.nan
+    return RayHits(chart, lost, near, empty, found, top, bone_top, cell_mm, remodelled, grown)
 
 
 def _erased_cells(hits: RayHits, defect: Defect) -> np.ndarray:

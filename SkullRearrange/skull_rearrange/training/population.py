@@ -7,9 +7,9 @@ import torch
 from torch.nn import functional
 
 from skull_rearrange.bone.fields import blur
+from skull_rearrange.completion.chart import CHART
 from skull_rearrange.completion.prior import Population, ShapePrior, mirror_parts, roughness
 from skull_rearrange.completion.radial_profile import (
-    CHART,
     COMPLETED_ROUGHNESS_GAIN,
     OVERSAMPLING,
     RadialProfile,

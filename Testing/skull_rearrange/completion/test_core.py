@@ -8,10 +8,11 @@ from neural_anatomy.errors import InputError
 from neural_anatomy.progress import drain
 from skull_rearrange.bone.fields import Field, coarse_field, smooth_occupancy, transform
 from skull_rearrange.completion import rearrange
+from skull_rearrange.completion.chart import CHART
 from skull_rearrange.completion.model import Model
 from skull_rearrange.completion.network_inputs import NetworkInputs, ramp
 from skull_rearrange.completion.prior import ShapePrior
-from skull_rearrange.completion.radial_profile import CHART, chart_directions, chart_uv
+from skull_rearrange.completion.radial_profile import chart_directions, chart_uv
 from skull_rearrange.completion.weights import shipped_weights
 
 CPU = torch.device("cpu")
