@@ -36,6 +36,7 @@ set(MODULE_PYTHON_SCRIPTS
   skull_rearrange/checks/verdicts.py
   skull_rearrange/command.py
   skull_rearrange/completion/__init__.py
+  skull_rearrange/completion/chart.py
   skull_rearrange/completion/coarse_skull.py
   skull_rearrange/completion/complete.py
   skull_rearrange/completion/defects.py

@@ -59,7 +59,7 @@ class RayHits:
 
 
 def outer_surface(
-    defect: Defect, repair: Repair, bone: Volume, lost_points: np.ndarray
+    defect: Defect, repair: Repair, bone: Volume, lost_points: np.ndarray, margin_mm: float
 ) -> OuterSurface:
     """The smooth outer surface of the completed skull around a defect.
 
@@ -68,9 +68,10 @@ def outer_surface(
         repair: Gives the head's frame, and the zone of remodelled bone.
         bone: The patient's bone around the defect, with its surface at 0.5.
         lost_points: (n, 3) LPS centres of the defect's voxels of lost bone.
+        margin_mm: How far the surface reaches beyond them.
     """
-    chart = Chart.around(np.linalg.inv(repair.lps_to_head)[:3, 3], lost_points, MARGIN_MM)
-    hits = _cast_rays(chart, defect, repair, bone, lost_points)
+    chart = Chart.around(np.linalg.inv(repair.lps_to_head)[:3, 3], lost_points, margin_mm)
+    hits = _cast_rays(chart, defect, repair, bone, lost_points, margin_mm)
     vault = is_vault(chart.rays() @ repair.lps_to_head[:3, :3].T)
     top, wall = _close_pinholes(hits, vault, _erased_cells(hits, defect))
     opening = _opening(hits, top)
@@ -117,14 +118,19 @@ def _outermost(chart: Chart, points: np.ndarray) -> np.ndarray:
 
 
 def _cast_rays(
-    chart: Chart, defect: Defect, repair: Repair, bone: Volume, lost_points: np.ndarray
+    chart: Chart,
+    defect: Defect,
+    repair: Repair,
+    bone: Volume,
+    lost_points: np.ndarray,
+    margin_mm: float,
 ) -> RayHits:
     outermost, angles = _outermost(chart, lost_points), chart.cell_angles()
     lost = outermost > 0
     # Where a cut crosses a sinus aslant, some rays hold only the inner wall's lost bone.
     expected = maps.nearest_fill(ndimage.maximum_filter(outermost, OVERHANG_CELLS), lost)
     from_lost_mm = maps.cells_from(lost) * expected * angles
-    near = ndimage.binary_fill_holes(from_lost_mm < MARGIN_MM)
+    near = ndimage.binary_fill_holes(from_lost_mm < margin_mm)
     radii = expected[near, None] + RAY_STEPS_MM
     points = chart.centre + chart.rays()[near, None] * radii[..., None]
 

@@ -11,7 +11,7 @@ from skull_rearrange.completion.repair import Defect, Repair
 from skull_rearrange.implant.insertion import best_direction, frame_around
 from skull_rearrange.implant.obstacles import Removable, bone_near, without
 from skull_rearrange.implant.outer_surface import OuterSurface
-from skull_rearrange.implant.radial_surface import outer_surface
+from skull_rearrange.implant.radial_surface import MARGIN_MM, outer_surface
 
 SAMPLE_POINTS = 20_000
 SMOOTHING_MM = 1.15  # also drops walls thinner than about 1.6 mm
@@ -32,33 +32,47 @@ class Seat:
     bone: Volume  # from `obstacles.bone_near`
     removable: Removable
     catheters: np.ndarray  # LPS points
+    lps_to_head: np.ndarray
 
 
-_seats: WeakKeyDictionary[Repair, dict[Defect, Seat | None]] = WeakKeyDictionary()
+_seats: WeakKeyDictionary[Repair, dict[tuple[Defect, float], Seat | None]] = WeakKeyDictionary()
 
 
-def seat_of(defect: Defect, repair: Repair) -> Seat | None:
-    """The cached seat of one of a repair's defects, or None if it holds no lost bone."""
+def seat_of(defect: Defect, repair: Repair, margin_mm: float = MARGIN_MM) -> Seat | None:
+    """The cached seat of one of a repair's defects, or None if it holds no lost bone.
+
+    Its surface reaches `margin_mm` beyond the lost bone.
+    """
     known = _seats.setdefault(repair, {})
-    if defect not in known:
-        known[defect] = _find_seat(defect, repair)
-    return known[defect]
+    if (defect, margin_mm) not in known:
+        known[defect, margin_mm] = _find_seat(defect, repair, margin_mm)
+    return known[defect, margin_mm]
 
 
-def _find_seat(defect: Defect, repair: Repair) -> Seat | None:
+def _find_seat(defect: Defect, repair: Repair, margin_mm: float) -> Seat | None:
     inside = defect.missing.centres(defect.missing.voxels > 0.5)
     if not len(inside):
         return None
     sample = np.random.default_rng(0).choice(inside, SAMPLE_POINTS)
     bone = bone_near(repair, sample)
-    surface = outer_surface(defect, repair, bone, inside)
+    surface = outer_surface(defect, repair, bone, inside, margin_mm)
     removable, centre = (
         Removable.around(repair, bone, surface),
         np.linalg.inv(repair.lps_to_head)[:3, 3],
     )
     axes = frame_around(best_direction(without(bone, removable.grown), sample, centre), sample)
     body, catheters = _smooth_body(defect, repair.bone), repair.set_aside.catheters
-    return Seat(surface, axes, sample, body, defect.completed, bone, removable, catheters)
+    return Seat(
+        surface,
+        axes,
+        sample,
+        body,
+        defect.completed,
+        bone,
+        removable,
+        catheters,
+        repair.lps_to_head,
+    )
 
 
 def _smooth_body(defect: Defect, bone: Volume) -> Volume:
