@@ -1,5 +1,6 @@
 """The runner, the controls, getting torch, and reading inputs."""
 
+import struct
 import sys
 import threading
 from dataclasses import dataclass
@@ -9,9 +10,12 @@ import numpy as np
 import pytest
 import slicer
 import torch
+import vtk
+from vtk.util.numpy_support import vtk_to_numpy
 
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.errors import InputError
+from neural_anatomy.files.volumes import write_volume
 from neural_anatomy.progress import Progress
 from neural_anatomy.scene.parameters import Parameters
 from neural_anatomy.scene.sources import Sources
@@ -171,3 +175,33 @@ def test_a_segment_ends_where_its_scan_did(host):
     )
     read = Sources().get("a", node, segmentID).volume
     assert np.array_equal(read.voxels, voxels) and np.allclose(read.ijk_to_lps, scan.ijk_to_lps)
+
+
+def test_slices_that_a_transform_spreads_are_known_to_be_thick(host):
+    """As the DICOM module loads a series whose spacing changes."""
+    node = scenes.addVolume(Volume(np.zeros((21, 8, 8), np.int16), np.eye(4)))
+    shifts, grid = vtk.vtkImageData(), slicer.vtkOrientedGridTransform()
+    shifts.SetDimensions(2, 2, 21)
+    shifts.AllocateScalars(vtk.VTK_DOUBLE, 3)
+    along = vtk_to_numpy(shifts.GetPointData().GetScalars()).reshape(21, 4, 3)
+    along[:] = np.maximum(np.arange(21) - 17, 0)[:, None, None] * np.array([0, 0, 3.0])
+    grid.SetDisplacementGridData(shifts)
+    transform = host.scene.AddNewNodeByClass("vtkMRMLGridTransformNode")
+    transform.SetAndObserveTransformToParent(grid)
+    node.SetAndObserveTransformNodeID(transform.GetID())
+    assert Sources().get("a", node).volume.slice_mm == pytest.approx(4, abs=0.01)
+
+
+def test_scaled_labels_are_refused_as_a_segmentation_and_read_as_a_labelmap(host, tmp_path):
+    from neural_anatomy.scene.segmentations import Segments
+
+    stored = np.zeros((6, 6, 6), np.int16)
+    stored[1:3], stored[3:5] = 9999, 20001
+    write_volume(Volume(stored, np.eye(4)), path := tmp_path / "labels.nii")
+    content = bytearray(path.read_bytes())
+    struct.pack_into("<2f", content, 112, 1e-4, 0)
+    path.write_bytes(content)
+    with pytest.raises(InputError, match="LabelMap ticked"):
+        _ = Segments(host.logics["Segmentations"].LoadSegmentationFromFile(str(path))).world
+    labelmap = host.logics["Volumes"].AddArchetypeVolume(str(path), "Labels", 1)
+    assert [segment.value for segment in Segments(labelmap).world.segments] == [1, 2]

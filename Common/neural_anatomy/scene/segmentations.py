@@ -11,11 +11,10 @@ import slicer
 from neural_anatomy.core.segmentation import Segment, Segmentation
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.errors import InputError
-from neural_anatomy.files.nifti import check_as_loaded
 from neural_anatomy.files.segmentations import numbered_segments, stored_names
 from neural_anatomy.scene.images import fromOriented, inWorld, localVolume, toOriented, withRoom
 from neural_anatomy.scene.nodes import Node, fileOf, segmentIDs
-from neural_anatomy.scene.sources import stampOf
+from neural_anatomy.scene.sources import checkFile, stampOf
 
 SEGMENTATION = "vtkMRMLSegmentationNode"
 ROOM_MM = 10.0  # so that the end of a segment is not taken for the end of the scan
@@ -86,7 +85,7 @@ class Segments:
     @cached_property
     def world(self) -> Segmentation:
         """A copy in world coordinates, which a job may read on another thread."""
-        check_as_loaded(fileOf(self.node))
+        checkFile(self.node)
         layers = list(self.local.layers)
         for index, image in enumerate(self._images):
             if layers[index].voxels.any():

@@ -3,10 +3,14 @@
 from functools import cached_property, partial
 from typing import Any
 
+import numpy as np
+
+from neural_anatomy.core.polylines import step_lengths
 from neural_anatomy.core.provenance import image_fingerprint, same_fingerprint
 from neural_anatomy.core.volume import Volume, check_scan
 from neural_anatomy.errors import InputError
-from neural_anatomy.files.nifti import check_as_loaded
+from neural_anatomy.files.nifti import MAGICS, Header, check_as_loaded
+from neural_anatomy.files.scan import Scan
 from neural_anatomy.scene.images import (
     inWorld,
     localSegment,
@@ -15,6 +19,33 @@ from neural_anatomy.scene.images import (
     referenceGeometry,
 )
 from neural_anatomy.scene.nodes import Node, fileOf, toWorld
+
+NIFTI_SCALE = 112  # the byte offset of a header's slope and intercept
+
+
+def checkFile(node: Node) -> None:
+    """Refuse a node that Slicer may have misread from its file."""
+    try:
+        check_as_loaded(path := fileOf(node))
+    except InputError as error:
+        raise InputError(f"{error} Then load it again.") from error
+    if node.IsA("vtkMRMLSegmentationNode") and ".nii" in path.name.lower() and path.is_file():
+        header = Header(path)
+        if header.magic in MAGICS and (np.nan_to_num(header.numbers("2f", NIFTI_SCALE)) % 1).any():
+            raise InputError(
+                f"{path.name} stores its labels as scaled numbers, which Slicer rounds down in a "
+                "segmentation: load it as a volume, with LabelMap ticked."
+            )
+
+
+def _widestGap(local: Volume, node: Node) -> float:
+    """The most mm between two slices in the world.
+
+    The DICOM module puts unevenly spaced slices under a transform, and resampling hides the gaps.
+    """
+    count, rows, columns = local.voxels.shape
+    middles = np.c_[np.tile([columns // 2, rows // 2], (count, 1)), np.arange(count)]
+    return float(step_lengths(toWorld(node, local.to_lps(middles))).max(initial=0))
 
 
 class Source:
@@ -34,13 +65,14 @@ class Source:
     @cached_property
     def volume(self) -> Volume:
         """A copy in world coordinates, which a job may read on another thread."""
-        check_as_loaded(fileOf(self.node))
+        checkFile(self.node)
         local = self._local()
         if local is None:
             raise InputError(f"The segment in '{self.node.GetName()}' is empty.")
         if not self.isLabel:
             check_scan(local, f"'{self.node.GetName()}'")
-        return inWorld(local, self.node, self.isLabel)
+        world = inWorld(local, self.node, self.isLabel)
+        return Scan(world.voxels, world.ijk_to_lps, thickest_slice_mm=_widestGap(local, self.node))
 
     def _fingerprint(self) -> dict[str, Any]:
         local = self._local()
