@@ -1,6 +1,7 @@
 """`--cohort`: one command on each row of a table, in one process."""
 
 import argparse
+import gc
 import re
 import sys
 import time
@@ -77,6 +78,7 @@ def run_cases(
     try:
         for index, case in enumerate(cases):
             print(f"Case {index + 1} of {len(cases)}: {case.name}", flush=True)
+            gc.collect()  # a command collects rarely, and the last case's arrays may be in cycles
             start, folder = time.perf_counter(), output / case.folder
             try:
                 if [column for column, _ in case.cells].count(inputs[0]) != 1:

@@ -165,15 +165,16 @@ def unfold(arguments: argparse.Namespace) -> Outcome:
     check_result_folder(arguments.output)
     check_inputs_kept(input_paths(arguments), arguments.output)
 
+    if not arguments.fit and arguments.find != "skull":
+        # Torch loads while the files are read. If it cannot, the fit's own import says why.
+        import_module("numpy")  # which two threads must not begin to import at once
+        ThreadPoolExecutor(1).submit(import_module, "torch")
     # These are imported late, so that --help and a mistyped flag are answered at once.
     from neural_unfolding import api
     from neural_unfolding.files.results import check_same_image
     from neural_unfolding.fit.image_loss import Images
     from neural_unfolding.jobs.pipeline import Pipeline, Request
 
-    if not arguments.fit and arguments.find != "skull":
-        # Torch loads while the files are read. If it cannot, the fit's own import says why.
-        ThreadPoolExecutor(1).submit(import_module, "neural_unfolding.jobs.fitting")
     saved = arguments.fit and api.read_fit(arguments.fit)
     volume, found = read_scan_and_targets(arguments, centerlines)
     reading = read_companions(arguments, volume, view, found)

@@ -14,6 +14,7 @@ from neural_unfolding.command import main
 from neural_unfolding.files.picture import draw_picture
 from neural_unfolding.files.preview import SIGN_COLOURS, marks_legend
 from neural_unfolding.quality.appearance import survey
+from neural_unfolding.quality.marks import showing_folds
 from neural_unfolding.quality.registration import register_warning
 from neural_unfolding.quality.review import listed
 from neural_unfolding.reformat.name_placement import place_all_names
@@ -208,3 +209,37 @@ def test_the_left_a1_of_a_normal_circle_goes_on(shared):
     is_joined = np.ptp(lumen[tuple(pixels.T)]) == 0
     gaps = [np.linalg.norm(sign.point - a1.points[0]) for sign in result.review.signs]
     assert is_joined or min(gaps) < 4
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_curve_in_any_scan_is_reviewed_at_any_scale(seed):
+    random = np.random.default_rng(seed)
+    blobs = ndimage.gaussian_filter(random.normal(size=random.integers(8, 40, 3)), seed % 3)
+    voxels = (blobs > 0.1).astype(np.uint8) if seed % 2 else 2000 * blobs
+    matrix = np.diag([*(80 / np.array(voxels.shape[::-1])), 1])
+    ends = random.uniform(-30, 30, (3, 2, 3)) * (1, 0, 1) * random.choice([0.02, 1], (3, 1, 1))
+    targets = [line(str(number), *pair) for number, pair in enumerate(ends)]
+    result = on_plane(moved(api.Volume(voxels, matrix), -35), *targets)
+    assert [t.target for t in result.review.traces if t.is_astray] == result.broken
+    assert all(np.isfinite(sign.uv).all() for sign in result.review.signs)
+
+
+def test_the_report_says_which_inputs_it_came_from(tmp_path):
+    def inputs(volume, *corners):
+        api.write_result(on_plane(volume, line("a", (-20, 0, 0), *corners)), tmp_path / "out")
+        return json.loads((tmp_path / "out/report.json").read_text())["provenance"]["inputs"]
+
+    scan, other = ramp_volume(), ramp_volume(50)
+    first = inputs(scan, (20, 0, 0))
+    assert first == inputs(scan, (20, 0, 0)) and list(first) == ["scan", "targets"]
+    assert first["scan"] != inputs(other, (20, 0, 0))["scan"]
+    assert first["targets"] != inputs(scan, (20, 0, 0), (20, 0, 9))["targets"]
+
+
+def test_a_slab_marks_only_the_folds_that_change_what_it_shows():
+    plain, folds = np.zeros((20, 20)), np.ones((20, 20), bool)
+    plain[10] = 300
+    slab = plain + 20
+    slab[11:14, 5:8] = 300  # a false bulge
+    kept = showing_folds(folds, slab, plain, (np.full(20, 10), np.arange(20)))
+    assert (kept == (slab == 300)).all()

@@ -67,7 +67,7 @@ def grey_limits(unfolding: Unfolding, settings: ExportSettings) -> tuple[float, 
     low, high = np.percentile(values, (2, 99.7))
     low, high = max(low - (high - low) / 5, values.min()), high + (high - low) / 10
     # Nor must a stent, or lung, beside targets that are brighter than most of what is near.
-    middle = np.median(values)
+    middle = np.percentile(values, 35)
     contrast = np.percentile(image.values[image.raster.nearest(uv)], 90) - middle
     if unfolding.fit.targets[0].is_curve and contrast > (high - low) / 20:
         low = max(low, middle - 1.3 * contrast)

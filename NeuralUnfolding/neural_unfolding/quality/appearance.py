@@ -127,7 +127,8 @@ def _plate_appearance(volume: Volume, surface: Target, unit: float) -> Appearanc
     if has_bone.mean() < LEAST_PLATE_SHARE:
         return None
     within = np.where(has_bone, sides.min(0) > sides.max(0) / 4, np.nan)
-    return Appearance(1, within, background, sides.max(0), np.nanmean(within) < LEAST_WITHIN)
+    astray = bool(np.nanmean(within) < LEAST_WITHIN)
+    return Appearance(1, within, background, sides.max(0), astray)
 
 
 def _enclosure(appearances: Iterable[Appearance | None]) -> float:

@@ -20,6 +20,7 @@ from neural_unfolding.fit.result import Fit
 from neural_unfolding.quality.marks import Trace
 from neural_unfolding.quality.signs import Sign
 from neural_unfolding.reformat.flat_image import PIXEL_MM, Raster
+from neural_unfolding.reformat.structures import find_tubes
 from neural_unfolding.targets.centerlines.rings import rings_around
 from neural_unfolding.targets.centerlines.voxels import adjacency, neighbours, shortest_paths
 from neural_unfolding.targets.target import length_unit
@@ -28,7 +29,8 @@ from neural_unfolding.targets.target import length_unit
 BONE_NAME = re.compile(
     r"(?<![a-z])(rib|spine|vertebrae?|bone|finger|thumb|mandible|pelvis)s?(?![a-z])", re.IGNORECASE
 )
-MAX_PIXELS = 60_000  # a larger image is searched on a coarser grid
+MAX_PIXELS = 400_000  # a larger image is searched on a coarser grid
+NEAR_UNITS = 30.0  # ends are looked for this far from the curves
 MAX_TIPS = 150
 # These are shares of the contrast of the curves' vessels.
 EDGE_SHARES = (0.25, 0.6)  # ends are looked for at two levels, for faint vessels and bright ones
@@ -77,9 +79,12 @@ class End:
         return unit_vectors(self.head - self.base)
 
 
-def _lumen(traces: Sequence[Trace], volume: Volume) -> Lumen | None:
-    vessels = [trace for trace in traces if trace.target.is_curve]
-    vessels = [trace for trace in vessels if not BONE_NAME.search(trace.target.name)]
+def _lumen(fit: Fit, traces: Sequence[Trace], volume: Volume) -> Lumen | None:
+    """What the vessels look like. It is None if none is clear, or if most targets are bones."""
+    vessels = [t for t in traces if t.target.is_curve and not BONE_NAME.search(t.target.name)]
+    if len(vessels) >= len(traces) / 2:
+        bones = [t.axis.target for t in find_tubes(fit, volume) if t.kind in ("rib", "bone")]
+        vessels = [trace for trace in vessels if trace.target not in bones]
     seen = [t.appearance for t in vessels if t.appearance and t.appearance.is_clear]
     if not seen or len(vessels) < len(traces) / 2:
         return None
@@ -105,7 +110,7 @@ def _ends(mask: np.ndarray, raster: Raster, curves: np.ndarray, unit: float) -> 
     """The ends of the tubes in a mask of the raster's pixels. `curves` are (n, 2) uv mm."""
     pieces = ndimage.label(mask, np.ones((3, 3)))[0]
     joined, areas = np.unique(pieces[raster.nearest(curves)]), np.bincount(pieces.ravel())
-    mask = mask & (areas * raster.pixel**2 > LOOSE_UNITS * unit**2 / 2)[pieces]
+    mask = mask & (areas > max(LOOSE_UNITS * (unit / raster.pixel) ** 2 / 2, 1))[pieces]
     if not mask.any():
         return
     pieces, uv = pieces[mask], raster.to_uv(np.argwhere(mask))
@@ -162,11 +167,8 @@ def _goes_on(end: End, fit: Fit, volume: Volume, lumen: Lumen, on_curve: bool) -
     reach = end.width + ONWARD_UNITS * length_unit(fit.targets) + volume.spacing.max() / 2
     axes = np.array([ahead, normal, np.cross(ahead, normal)])
     offsets = PATCH * reach
-    forward, deep, radii = (
-        offsets[..., 0],
-        np.abs(offsets[..., 1]),
-        np.linalg.norm(offsets, axis=-1),
-    )
+    forward, deep = offsets[..., 0], np.abs(offsets[..., 1])
+    radii = np.linalg.norm(offsets, axis=-1)
     # The vessel came along the sheet. A wedge about that is left out, and it may turn back beside.
     is_open = (radii <= reach) & (-forward <= np.maximum(deep, end.width / 2))
     values = lumen.read(volume, point + offsets @ axes)
@@ -191,10 +193,11 @@ def find_continuing(
     Returns:
         A sign beyond each such end, which points the way that the vessel was heading.
     """
-    if not (lumen := _lumen(traces, volume)):
+    if not (lumen := _lumen(fit, traces, volume)):
         return []
     unit, size = length_unit(fit.targets), np.array(raster.shape) * raster.pixel
-    pixel = max(min(PIXEL_MM * unit, raster.pixel), np.sqrt(size.prod() / MAX_PIXELS))
+    voxel = volume.voxel_mm3 ** (1 / 3)
+    pixel = max(min(PIXEL_MM * unit, voxel), 0.6 * voxel, np.sqrt(size.prod() / MAX_PIXELS))
     rows, columns = np.maximum(size / pixel, 1).astype(int)
     grid = Raster(raster.origin, pixel, (rows, columns))
     positions = fit.sheet.grid(*grid.axes)
@@ -203,8 +206,11 @@ def find_continuing(
     at_edge = ~ndimage.binary_erosion(is_inside(volume, positions), iterations=3)
     curves = np.concatenate([trace.uv for trace in traces])
     owners = [trace.target.name for trace in traces for _ in trace.uv]
-    tree, signs = cKDTree(curves), []
-    masks = (lumen.holds(values, lumen.background + s * lumen.contrast) for s in EDGE_SHARES)
+    tree = cKDTree(curves)
+    signs: list[Sign] = []
+    near = grid.distances_to(curves) < NEAR_UNITS * unit
+    edges = (lumen.background + share * lumen.contrast for share in EDGE_SHARES)
+    masks = (lumen.holds(values, edge) & near for edge in edges)
     for end in (end for mask in masks for end in _ends(mask, grid, curves, unit)):
         gap, nearest = tree.query(end.head)
         uv = end.tip + 2.5 * unit * end.heading

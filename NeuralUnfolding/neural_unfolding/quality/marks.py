@@ -30,6 +30,7 @@ WIDTH_PERCENT = 15.0
 SURFACE_WIDTH_PERCENT = 30.0  # no flat picture of a dome keeps to the limit for a vessel
 WIDTH_UNITS = 1.0  # widths are checked this far to each side
 FOLD_UNITS = 1.0  # a sheet that turns by a right angle, or more, across twice this is folded
+BLANK_SHARE = 0.08  # a patch whose values span less of the image's range shows nothing
 REPEAT_UNITS = 6.0  # a target that is also shown this far from its own uv is shown twice
 MAX_REPEAT_SAMPLES = 40_000
 
@@ -181,15 +182,26 @@ def trace_targets(
     return tuple(traces)
 
 
-def find_folds(fit: Fit, raster: Raster) -> np.ndarray:
-    """A mask (rows, columns) of the raster's pixels where the sheet doubles back or collapses."""
+def find_folds(fit: Fit, image: FlatImage) -> np.ndarray:
+    """A mask of the image's pixels where the sheet doubles back or collapses.
+
+    A fold that shows only air, or a mask's background, can mislead nobody and is left out.
+    """
+    raster = image.raster
     stride = max(1, round(FOLD_UNITS * length_unit(fit.targets) / raster.pixel))
     axes = raster.axes[0][::stride], raster.axes[1][::stride]
     normals = np.cross(fit.sheet.grid(*axes, (1, 0)), fit.sheet.grid(*axes, (0, 1)))
     folds = np.einsum("ijc,ijc->ij", normals, normals) < FOLD_AREA**2
     for mask, sheet in ((folds, normals), (folds.T, normals.swapaxes(0, 1))):
         mask[1:-1] |= np.einsum("ijc,ijc->ij", sheet[2:], sheet[:-2]) < 0
-    return _upsample(folds, stride, raster)
+    values, inside = image.values[::stride, ::stride], image.inside[::stride, ::stride]
+    least = BLANK_SHARE * np.ptp(np.percentile(values, (0.5, 99.5)))
+    patches = ndimage.label(ndimage.binary_dilation(folds, iterations=2) & inside)[0]
+    for number, box in enumerate(ndimage.find_objects(patches), start=1):
+        patch = patches[box] == number
+        if np.ptp(values[box][patch].astype(float)) <= least:
+            folds[box][patch] = False
+    return _upsample(folds & inside, stride, raster) & image.inside
 
 
 def showing_folds(

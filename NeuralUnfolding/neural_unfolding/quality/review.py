@@ -141,7 +141,7 @@ def review(fit: Fit, image: FlatImage, volume: Volume, traces: tuple[Trace, ...]
     signs = [sign for parting in partings for sign in parted_signs(parting)]
     return Review(
         traces,
-        folds=find_folds(fit, image.raster) & image.inside,
+        folds=find_folds(fit, image),
         letters=edge_letters(fit.directions),
         figures=measure(traces, image, unit),
         repeats=find_repeats(traces, image, unit),
