@@ -1,6 +1,7 @@
 """Measuring a solid from inside its surface, by casting rays: its middle, and how flat it is."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from vtkmodules.vtkCommonCore import reference
@@ -61,7 +62,7 @@ class Solid:
         self._areas, self._normals = np.linalg.norm(vectors, axis=1), unit_vectors(vectors)
         self.area = float(self._areas.sum())
         self.size = float(np.linalg.norm(np.ptp(mesh.vertices, axis=0)))
-        self._locator = vtkStaticCellLocator()
+        self._locator: Any = vtkStaticCellLocator()
         self._locator.SetDataSet(mesh.to_polydata())
         self._locator.BuildLocator()
 
@@ -93,7 +94,8 @@ class Solid:
     def cast(self, starts: np.ndarray, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The mm (n,) that rays run to the surface, and its normals there. NaN if they miss."""
         lengths, normals = np.full(len(starts), np.nan), np.full(starts.shape, np.nan)
-        share, part, cell, point = reference(0.0), reference(0), reference(0), [0.0] * 3
+        outputs: tuple[Any, ...] = reference(0.0), reference(0), reference(0), [0.0] * 3
+        share, part, cell, point = outputs
         starts = starts + 1e-5 * self.size * directions
         ends = starts + self.size * directions
         for ray, line in enumerate(zip(starts.tolist(), ends.tolist(), strict=True)):

@@ -85,8 +85,8 @@ def relaxed(wall: Wall, directions: np.ndarray, wanted: np.ndarray) -> np.ndarra
         moved = [ndimage.map_coordinates(one, source, order=1, mode="nearest") for one in shifts]
         source = (source + nodes - np.array(moved) / STRIDE) / 2
     at = np.indices(wanted.shape) / STRIDE
-    source = [ndimage.map_coordinates(one, at, mode="nearest") for one in STRIDE * (source - nodes)]
-    source += STRIDE * at
+    moved = [ndimage.map_coordinates(one, at, mode="nearest") for one in source - nodes]
+    source = STRIDE * (at + moved)
     parts = [
         ndimage.map_coordinates(one, source, order=1, mode="nearest")
         for one in directions.transpose(2, 0, 1)
