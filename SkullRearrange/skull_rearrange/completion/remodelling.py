@@ -1,8 +1,8 @@
 """Finding the bone that has changed since surgery, and so must not shape the estimate.
 
 Months after a craniectomy the rim has thinned or heaped up, and new bone lies on the sunken dura.
-The shape prior would carry the slope of such bone across the whole defect. Two tests find it, each
-against the span from the sound bone further out. Maps are on the oversampled chart.
+The shape prior would carry the slope of such bone across the whole defect. Three tests find it,
+each against the span from the sound bone further out. Maps are on the oversampled chart.
 """
 
 from dataclasses import dataclass, replace
@@ -17,7 +17,7 @@ from skull_rearrange.bone.fields import blur, constant
 from skull_rearrange.bone.head_frame import is_vault
 from skull_rearrange.completion.chart import CHART
 from skull_rearrange.completion.network_inputs import NetworkInputs, ramp
-from skull_rearrange.completion.prior import ShapePrior
+from skull_rearrange.completion.prior import IGNORED_VARIANCE_MM2, ShapePrior
 from skull_rearrange.completion.radial_profile import (
     OVERSAMPLING,
     SOFTEN,
@@ -41,15 +41,16 @@ SMALLEST_SUNKEN_MM2 = 100.0
 SMALLEST_FLAP_MM2 = 1200.0
 SUNKEN_MARGIN_MM = 6.0
 NARROWEST_DEFECT_MM = 8.0  # the radius of the largest disc within it: more than a burr hole's
-TAPER_WIDTHS_MM = (7.0, 12.0, 19.0, 28.0)
-INNER_TAPER_GAIN = 2.0  # the inner table may thin too, and must not be taken for the outer one
-KNOT_SPACING_MM = 25.0  # along the rim
-LOCAL_TAPER_MM, WHOLE_TAPER_MM = 0.7, 1.0  # the expected depth of each width, at the edge
-PARTIAL_CELL_MM = 0.15  # the noise of a cell of which only one ray meets bone
-FAINT_MM, CLEAR_MM, CLEAR_DEVIATIONS = 0.2, 0.6, 3.0
+TAPER_WIDTHS_MM = (8.0, 11.0, 15.0, 20.0, 26.0)
 TAPER_MARGIN_MM = 4.0
-HEALED_SHARE = 0.4  # of the rim. Where so much has changed, the rest of it is not trusted either
-HEALED_MM = 9.0
+STRETCH_MM = 50.0
+WHOLE_RIM_DEVIATIONS, STRETCH_DEVIATIONS = 4.5, 5.5  # fresh cuts reach 3.5 along the whole rim
+BEVEL_MM, BEVEL_WIDTH_MM, BEVEL_LENGTH_MM = 1.2, 7.0, 25.0  # a slanted cut: usual depth, and extent
+PARTIAL_CELL_MM = 0.15  # the noise of a cell of which only one ray meets bone
+EDGE_RING_MM = (3.0, 5.5)  # from the edge: just beyond the scan's blur
+HEALED_OUTER_MM = 0.1  # three quarters of that ring lie so far off the contour, to one side
+HEALED_INNER_MM = 1.5  # or half of it has thinned so much from the inside
+HEALED_BAND_MM = 11.0
 WALL_REACH_MM = 6.0  # either side of the span, remodelled bone is set aside this far
 SUNKEN_REACH_MM = 20.0  # and within a defect, this much deeper
 FLAP_SHARE = 0.5
@@ -140,19 +141,22 @@ class RemodellingFinder:
         wide = _holding(opening, self._mm_from(~opening) > NARROWEST_DEFECT_MM)
         flaps = _larger_than(sunken, SMALLEST_FLAP_MM2)
         defects = _holding(opening | sunken, wide | flaps)
-        if flaps.any():  # its openings and remnants are one defect
+        if flaps.any():  # a resorbed flap's openings and remnants are one defect
             pieces = _holding(self._mm_from(seeds | sunken) < GROUP_MM / 2, flaps) & (
                 seeds | sunken
             )
-            defects |= self._mm_from(self._mm_from(pieces) > GROUP_MM) > GROUP_MM
+            closed = self._mm_from(self._mm_from(pieces) > GROUP_MM) > GROUP_MM
+            if self.empty[closed | pieces].mean() < 1 - FLAP_SHARE:
+                defects |= closed
         defects = ndimage.binary_fill_holes(defects)
         if not defects.any():
             return Remodelling(nothing, nothing, nothing, span)
         sunken = _larger_than(defects & ~self.empty, 3 * CELL_MM2)
-        rim = self._tapers(defects, span) | (self._mm_from(sunken) < SUNKEN_MARGIN_MM)
+        rim = self._tapers(defects, span) | self._healed_rims(defects)
+        rim |= self._mm_from(sunken) < SUNKEN_MARGIN_MM
         mesh = _larger_than(ndimage.binary_closing(under_metal, np.ones((3, 3))), SMALLEST_MESH_MM2)
         rim |= _holding(mesh, defects) & (self._mm_from(defects) < DOUBTED_MM)
-        return Remodelling(defects, sunken, rim & ~self.empty & ~sunken, span)
+        return Remodelling(defects, sunken, rim & ~self.empty & ~defects, span)
 
     def _mm_from(self, region: np.ndarray) -> np.ndarray:
         """The chart is stretched towards its edge, so distances are taken on the mean head."""
@@ -192,56 +196,63 @@ class RemodellingFinder:
     def _tapers(self, defects: np.ndarray, span: np.ndarray) -> np.ndarray:
         """Where the outer table slopes down or up to a defect's edge, more than sound bone does.
 
-        The radii are fitted as a sound head plus ramps of several widths, whose depths vary slowly
-        along the rim. It is Bayesian linear regression, with the shape prior as its noise.
+        Ramps of several widths, along the whole rim and along stretches of it, are matched to the
+        radii. The shape prior is the noise of that match, and so is a slanted cut at the very edge.
         """
         on_bone = ~ndimage.binary_dilation(defects | self.empty, np.ones((3, 3)))
         share = self._pooled(on_bone[None])
         maps = self._pooled(span) + self._pooled((self.radii - span) * on_bone) / share.clamp(0.1)
         variance = self.profile.variance + PARTIAL_CELL_MM**2 * (1 - share)
+        variance[1] += (
+            self._cells_with(self._mm_from(defects) < WIDEST_BEVEL_MM) * IGNORED_VARIANCE_MM2
+        )
         known = (share > 0).float().expand_as(maps)
         profile = replace(self.profile, maps=maps, known=known, variance=variance)
         posterior = self.prior.condition(profile, OBSERVATIONS)
 
-        ramps = self._ramps(defects)
-        outer = self._pooled(ramps * on_bone) / share.clamp(0.1)
-        changes = torch.cat(
-            [
-                torch.stack([outer, 0 * outer], 1),
-                torch.stack([0 * outer, INNER_TAPER_GAIN * outer], 1),
-            ]
-        )
-        design, count = self.prior.whiten(posterior, changes).cpu().numpy(), len(ramps)
-        covariance = np.linalg.inv(design.T.astype(float) @ design + np.eye(2 * count))[:count]
-        depths = covariance @ (design.T @ posterior.whitened[:, 0].cpu().numpy())
-        change = np.abs(np.tensordot(depths, ramps, 1))
-        deviation = np.sqrt(
-            (np.tensordot(covariance[:, :count].astype(np.float32), ramps, 1) * ramps).sum(0)
-        )
-        clear = on_bone & (change > np.maximum(CLEAR_MM, CLEAR_DEVIATIONS * deviation))
-        tapers = _holding((change > FAINT_MM) & ~defects, clear)
-        rim = self._mm_from(tapers) < TAPER_MARGIN_MM
-        labels, count = ndimage.label(defects, np.ones((3, 3)))
-        for defect in (labels == label for label in range(1, count + 1)):
-            near = (self._mm_from(defect) < HEALED_MM) & ~defects
-            if tapers[ndimage.binary_dilation(defect) & ~defect].mean() > HEALED_SHARE:
-                rim |= near
-        return rim & ~defects
+        def whitened(changes_mm: np.ndarray) -> np.ndarray:
+            outer = self._pooled(changes_mm * on_bone) / share.clamp(0.1)
+            both = torch.stack([outer, 0 * outer], 1)
+            return self.prior.whiten(posterior, both).cpu().numpy().astype(float)
 
-    def _ramps(self, defects: np.ndarray) -> np.ndarray:
-        """(count, row, column): millimetres of change in the outer radius, for one deviation."""
+        seen, tapers = posterior.whitened[:, 0].cpu().numpy(), np.zeros_like(defects)
         labels, count = ndimage.label(defects, np.ones((3, 3)))
-        ramps = []
         for defect in (labels == label for label in range(1, count + 1)):
             edge = self.points[defect & ~ndimage.binary_erosion(defect, border_value=1)]
             from_edge_mm, nearest = cKDTree(edge).query(self.points)
-            to_knots = np.linalg.norm(edge - _spread_evenly(edge)[:, None], axis=-1)
-            local = np.exp(-((to_knots / KNOT_SPACING_MM) ** 2))
-            local *= LOCAL_TAPER_MM / np.linalg.norm(local, axis=0)
-            along_rim = np.vstack([local, np.full(len(edge), WHOLE_TAPER_MM)])[:, nearest]
-            # The edge lies halfway between the last empty ray and the first on bone.
-            ramps += [along_rim * (1 - (from_edge_mm - 1) / w).clip(0, 1) for w in TAPER_WIDTHS_MM]
-        return np.concatenate(ramps).astype(np.float32)
+            from_edge_mm -= 1  # the edge lies between the last empty ray and the first on bone
+            ramps = (1 - from_edge_mm / np.array(TAPER_WIDTHS_MM)[:, None, None]).clip(0, 1)
+            stretches = np.vstack([np.ones(len(edge)), _windows(edge, STRETCH_MM)])[:, nearest]
+            templates = whitened((stretches[:, None] * ramps).reshape(-1, *defect.shape))
+            bevel = BEVEL_MM * (1 - from_edge_mm / BEVEL_WIDTH_MM).clip(0, 1)
+            bevels = whitened(_windows(edge, BEVEL_LENGTH_MM)[:, nearest] * bevel)
+            system = bevels.T @ bevels + np.eye(bevels.shape[1])
+            filters = templates - bevels @ np.linalg.solve(system, bevels.T @ templates)
+            scores = np.abs(seen @ filters) / np.sqrt((filters * templates).sum(0).clip(1e-9))
+            for index, by_width in enumerate(scores.reshape(len(stretches), -1)):
+                if by_width.max() > (STRETCH_DEVIATIONS if index else WHOLE_RIM_DEVIATIONS):
+                    reach_mm = TAPER_WIDTHS_MM[by_width.argmax()] + TAPER_MARGIN_MM
+                    tapers |= (from_edge_mm < reach_mm) & (stretches[index] > 0.3)
+        return tapers
+
+    def _healed_rims(self, defects: np.ndarray) -> np.ndarray:
+        """A band all round each defect whose last millimetres leave the contour nearly everywhere.
+
+        That finds a taper too short or too faint to be clear at any one place. A fresh cut that is
+        aslant leaves the contour too, but only on some of its sides.
+        """
+        trusted = 1 - self._cells_with(self._mm_from(defects) < BEVEL_WIDTH_MM)
+        profile = replace(self.profile, known=self.profile.known * trusted)
+        outer, inner = self.radii - _oversampled(self.prior.condition(profile, OBSERVATIONS).maps)
+        labels, count = ndimage.label(defects, np.ones((3, 3)))
+        healed = np.zeros_like(defects)
+        for from_edge_mm in (self._mm_from(labels == label) for label in range(1, count + 1)):
+            ring = (from_edge_mm > EDGE_RING_MM[0]) & (from_edge_mm < EDGE_RING_MM[1])
+            if (ring := ring & self.smooth & ~self.empty & ~defects).any():
+                low, high = np.percentile(outer[ring], (25, 75))
+                if max(low, -high) > HEALED_OUTER_MM or np.median(inner[ring]) > HEALED_INNER_MM:
+                    healed |= from_edge_mm < HEALED_BAND_MM
+        return healed
 
     def _convex_hulls(self, region: np.ndarray) -> np.ndarray:
         """The hull of each group of nearby cells. It covers a flap of which only the edge shows."""
@@ -278,10 +289,10 @@ def _larger_than(region: np.ndarray, area_mm2: float) -> np.ndarray:
     return region & (np.bincount(labels.ravel()) * CELL_MM2 >= area_mm2)[labels]
 
 
-def _spread_evenly(points: np.ndarray) -> np.ndarray:
-    """Farthest-point sampling, until every point is within half a spacing of a chosen one."""
-    chosen, distances = [], np.full(len(points), np.inf)
-    while distances.max() > KNOT_SPACING_MM / 1.5:
-        chosen.append(points[distances.argmax()])
-        distances = np.minimum(distances, np.linalg.norm(points - chosen[-1], axis=1))
-    return np.array(chosen)
+def _windows(edge: np.ndarray, length_mm: float) -> np.ndarray:
+    """(count, n): overlapping Gaussian weights of that reach, along an edge's points (n, 3)."""
+    to_knots, nearest_mm = [], np.full(len(edge), np.inf)
+    while nearest_mm.max() > 0.7 * length_mm:  # farthest-point sampling
+        to_knots.append(np.linalg.norm(edge - edge[nearest_mm.argmax()], axis=1))
+        nearest_mm = np.minimum(nearest_mm, to_knots[-1])
+    return np.exp(-((np.array(to_knots) / length_mm) ** 2))

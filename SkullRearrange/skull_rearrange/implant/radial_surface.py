@@ -162,6 +162,7 @@ def _cast_rays(
         is_thin[near] = own.sum(1) * RAY_STEP_MM < NEW_BONE_MM
         grown[near] = values_at(repair.new_bone, points[:, middle]) > 0.5
         grown &= (maps.cells_from(is_flush & ~grown) * cell_mm > NATIVE_RIM_MM) | is_thin
+        grown &= ~is_flush
         bone_top[grown] = np.nan
     return RayHits(chart, lost, near, empty, found, top, bone_top, cell_mm, remodelled, grown)
 
