@@ -127,7 +127,8 @@ def apply_fit(fit: Fit, volume: Volume, settings: ReadoutSettings | None = None)
 
     Args:
         fit: From `Unfolding.fit` or `read_fit`.
-        volume: The fit's own scan, or any volume in register with it.
+        volume: The fit's own scan, or a volume in register with it. If that does not show the
+            targets' anatomy, they are marked, and listed in the result's `broken`.
         settings: The pixel size, margin and interpolation, which may differ from the first time.
     """
     check_scan(volume, "The volume")
