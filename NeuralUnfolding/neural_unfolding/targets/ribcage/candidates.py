@@ -29,7 +29,7 @@ NECK_POINTS = 12
 NECK_HU = 25  # above soft tissue
 STERNUM_MM = 30  # in front, only cartilage comes this near to the midline
 CLAIM_MM = 6
-SHORTEST_MM = 40
+SHORTEST_MM, STUB_MM = 40, 85
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,10 +89,14 @@ def find_candidates(
         for track, side, depth in zip(tracks, sides, spine.depth(seeds), strict=True)
     )
     kept: list[Rib] = []
-    joined = (rib for rib in found if rib and _has_neck(bone, rib))
-    for rib in sorted(joined, key=lambda rib: -rib.score):
-        if (own := _unclaimed_part(gains, rib, kept)) and own.length > SHORTEST_MM:
-            kept.append(own)
+    waiting = [rib for rib in found if rib and _has_neck(bone, rib)]
+    while waiting:
+        rib = max(waiting, key=lambda rib: rib.score)
+        waiting.remove(rib)
+        own = _unclaimed_part(gains, rib, kept)
+        if own and own.length > SHORTEST_MM:
+            # A track that was cut had its score from another rib, and must wait its turn again.
+            (kept if own is rib else waiting).append(own)
     return sorted(kept, key=lambda rib: rib.depth)
 
 
@@ -184,6 +188,9 @@ def _unclaimed_part(gains: Volume, rib: Rib, kept: list[Rib]) -> Rib | None:
     if min(abs(rib.depth - other.depth) for other in others) < 7:
         return None
     gaps = cKDTree(np.concatenate([other.points for other in others])).query(rib.points)[0]
+    # A track from a transverse process may end on the far edge of a broad first rib.
+    if rib.length < STUB_MM and gaps[-1] < 2 * CLAIM_MM:
+        return None
     shared = np.flatnonzero(gaps[NECK_POINTS:] < CLAIM_MM)
     if not len(shared):
         return rib

@@ -23,11 +23,11 @@ REACHES = np.array([0.48, 0.72, 0.85, 0.92, 0.95, 0.98, 1, 1, 1, 1, 0.9, 0.65, 0
 REACH_SPREADS = np.array([0.06] * 9 + [0.08, 0.1, 0.14, 0.14])
 DEPTHS_MM = np.cumsum([0, 15, 23, 22, 22, 23, 23, 24, 25, 27, 33, 36, 35])
 NUMBERS = np.arange(1, 14)
+SMALL_LENGTH_MM, SMALL_REACH_MM = 270, 112  # where the largest ribs seem smaller, they are cut off
 STATURES = (0.8, 0.92, 1.05, 1.2)  # of the spine, against the depths above
-GIRTH_COSTS = {1.0: 0.0, 1.15: 2.0}  # a scan of the upper chest misses the largest ribs
 APEX_MM, APEX_SPREAD_MM = 14, 8  # the first head lies this far above the top of the lungs
 PAIRED_MM = 18
-UNPAIRED_COST, UNSEEN_COST, SKIPPED_COST = 1.5, 4.0, 6.0  # a rib, a top pair, a pair between others
+UNPAIRED_COST, UNSEEN_COST, SKIPPED_COST = 1.5, 4.0, 5.5  # a rib, a top pair, a pair between others
 LAST_COSTS = np.array([*[7.0] * 10, 2.0, 0.0, 2.5])  # one person in twenty has 11 or 13 pairs
 SURE_MARGIN = 4.0
 SHORTEST_TOLD_MM = 190  # a narrow field of view hides the shapes that tell ribs apart
@@ -60,24 +60,21 @@ def number_ribs(ribs: list[Rib], chest: Chest, spine: Spine) -> list[NumberedRib
     members = np.array([np.isin(range(len(ribs)), level) for level in levels])
     depths = np.array([places[level].mean() for level in levels])
     pairing = [_misfit(np.ptp(places[pair]) / 5) if pair[1:] else UNPAIRED_COST for pair in levels]
-    owns = [
-        members @ _rib_costs(ribs, chest, spine, girth) + np.c_[pairing] for girth in GIRTH_COSTS
-    ]
+    own = members @ _rib_costs(ribs, chest, spine) + np.c_[pairing]
     may_follow = (depths - depths[:, None] > 6) & ~(members @ members.T)
 
-    totals = np.full(owns[0].shape, np.inf)
+    totals = np.full(own.shape, np.inf)
     for stature in STATURES:
         spaces = np.where(may_follow[:, None, :, None], _space_costs(depths, stature), np.inf)
         first, last = _end_costs(depths, stature, chest, spine)
-        for own, cost in zip(owns, GIRTH_COSTS.values(), strict=True):
-            totals = np.minimum(totals, cost + _chain_totals(own, spaces, first, last))
+        totals = np.minimum(totals, _chain_totals(own, spaces, first, last))
     numbered = []
     for rib, holds in zip(ribs, members.T, strict=True):
         costs = totals[holds].min(0)
         best, second = np.sort(costs)[:2]
         if best < totals.min() + 1e-6:
             numbered.append(NumberedRib(rib, int(NUMBERS[costs.argmin()]), float(second - best)))
-    are_stumps = longest([each.rib for each in numbered]) < SHORTEST_TOLD_MM
+    are_stumps = np.percentile([each.rib.length for each in numbered], 75) < SHORTEST_TOLD_MM
     if are_stumps or min(each.number for each in numbered) > LAST_TOLD_BY_SHAPE:
         return [replace(each, margin=min(each.margin, LAST_COSTS[10])) for each in numbered]
     return numbered
@@ -85,7 +82,7 @@ def number_ribs(ribs: list[Rib], chest: Chest, spine: Spine) -> list[NumberedRib
 
 def longest(ribs: list[Rib]) -> float:
     """The length in mm of this patient's longest ribs, unmoved by a few that ran on too far."""
-    return float(np.median(sorted(rib.length for rib in ribs)[-8:]))
+    return max(float(np.median(sorted(rib.length for rib in ribs)[-8:])), SMALL_LENGTH_MM)
 
 
 def _place(rib: Rib, spine: Spine) -> float:
@@ -98,14 +95,17 @@ def _misfit(deviations: np.ndarray) -> np.ndarray:
     return 2 * np.log1p(deviations**2 / 4)
 
 
-def _rib_costs(ribs: list[Rib], chest: Chest, spine: Spine, girth: float) -> np.ndarray:
+def _rib_costs(ribs: list[Rib], chest: Chest, spine: Spine) -> np.ndarray:
     """The (ribs, 13) cost of each number for each rib, by its shape, less the gain for its bone."""
     left = np.cross([0, 0, 1], spine.front)
     outward = [rib.side * (rib.points - spine.points[rib.depth]) @ left for rib in ribs]
     # The two sides differ in scoliosis and after surgery, so each is measured against itself.
     reaches, sides = np.array([each.max() for each in outward]), np.array([r.side for r in ribs])
-    widest = {side: girth * np.median(np.sort(reaches[sides == side])[-6:]) for side in set(sides)}
-    costs, full = [], girth * longest(ribs)
+    widest = {
+        side: max(np.median(np.sort(reaches[sides == side])[-6:]), SMALL_REACH_MM)
+        for side in set(sides)
+    }
+    costs, full = [], longest(ribs)
     for rib, beside in zip(ribs, outward, strict=True):
         long = (rib.length / full - LENGTHS) / LENGTH_SPREADS
         wide = (beside.max() / widest[rib.side] - REACHES) / REACH_SPREADS
@@ -123,7 +123,7 @@ def _space_costs(depths: np.ndarray, stature: float) -> np.ndarray:
     usual = stature * (DEPTHS_MM - DEPTHS_MM[:, None])[:, None, :]
     skipped = (NUMBERS - NUMBERS[:, None] - 1)[:, None, :]
     spaces = (depths - depths[:, None])[:, None, :, None]
-    costs = ((spaces - usual) / (4 + 0.07 * np.abs(usual))) ** 2 / 2 + SKIPPED_COST * skipped
+    costs = ((spaces - usual) / (3 + 0.06 * np.abs(usual))) ** 2 / 2 + SKIPPED_COST * skipped
     return np.where(skipped >= 0, costs, np.inf)
 
 
