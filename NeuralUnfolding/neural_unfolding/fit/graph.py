@@ -191,6 +191,6 @@ def _linked(graph: Graph, curves: np.ndarray) -> Graph:
     cage = find_rib_cage(graph.points, nodes)
     firm = cage.head_pairs() if cage else graph.end_nodes[graph.ends.facing()]
     stride = 1 + sum(map(len, nodes)) // LINK_SITES
-    sites = np.concatenate([np.r_[curve[:-1:stride], curve[-1]] for curve in nodes])
+    sites = [np.r_[curve[:-1:stride], curve[-1]] for curve in nodes]
     links = find_links(graph.points, graph.edges, firm, sites)
     return replace(graph, links=links, cage=cage)

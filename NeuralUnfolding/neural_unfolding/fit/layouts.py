@@ -26,6 +26,9 @@ SETTLE_STEPS = 60
 MOVE_ROUNDS = 3
 MOVED_BRANCHES = 4
 EDGE_WEIGHT = 20.0
+FIRM_WEIGHT = 10.0
+TIE_WEIGHT = 8.0
+TIED_STRESS = 3.5  # a layout that keeps the pieces together may have this many times the stress
 SEARCH_LINK_WEIGHT = 1.0  # stiffer links would trap the search in more local minima
 SETTLE_LINK_WEIGHT = 12.0
 COHESION = 0.005  # how much a pair that is too far apart counts, beside one that is too close
@@ -40,7 +43,6 @@ class Layout:
 
     uv: np.ndarray  # (n, 2)
     stress: float  # how far it breaks the two rules, raised for each crossing
-    excess_distance: float  # how much farther apart it shows the nodes than they are, as a share
     crossings: np.ndarray  # (n, 2) pairs of edges
 
 
@@ -62,7 +64,7 @@ def find_crossings(graph: Graph, uv: np.ndarray) -> np.ndarray:
 class StressMajorisation:
     """Stress majorisation with momentum, on many layouts at once."""
 
-    def __init__(self, graph: Graph, link_weight: float) -> None:
+    def __init__(self, graph: Graph, link_weight: float, tie_weight: float = 0.0) -> None:
         self.graph = graph
         points = torch.tensor(graph.points, dtype=torch.float32)
         self.distances = torch.cdist(points, points)
@@ -72,7 +74,11 @@ class StressMajorisation:
         linked[first, second] = linked[second, first] = 1
         self.scale = self.distances + spacing
         links, pulls = graph.links, torch.zeros_like(linked)
-        strengths = links.strengths * np.where(links.is_firm, EDGE_WEIGHT, link_weight)
+        # Other pairs weaken with the square of their distance, but these only as a chain would.
+        chains = (FIRM_WEIGHT * links.is_firm + tie_weight * (links.ties**2 + 3 * links.stumps)) * (
+            1 + links.gaps / spacing
+        )
+        strengths = np.maximum(link_weight * links.strengths, chains)
         pulls[tuple(links.pairs.T)] = torch.from_numpy(strengths).float()
         pulls = torch.maximum(pulls, pulls.T)
         stiffness = 1 + EDGE_WEIGHT * linked + pulls
@@ -103,12 +109,12 @@ class StressMajorisation:
             uv = uv + velocity
             gap = heights * max(0.0, 1 - step / (0.65 * steps)) ** 2
             uv[..., 2:].clamp_(-gap, gap)
-        stresses, excesses = (pull * error * apart).sum((1, 2)), (over / self.scale).mean((1, 2))
+        stresses = (pull * error * apart).sum((1, 2))
         layouts, flats = [], uv[..., :2].double().numpy()
-        for flat, stress, excess in zip(flats, stresses, excesses, strict=True):
+        for flat, stress in zip(flats, stresses, strict=True):
             crossings = find_crossings(self.graph, flat)
             stress = float(stress) * (1 + CROSSING_FACTOR * len(crossings))
-            layouts.append(Layout(flat, stress, float(excess), crossings))
+            layouts.append(Layout(flat, stress, crossings))
         return layouts
 
     def distinct(self, layouts: list[Layout]) -> list[Layout]:
@@ -161,8 +167,14 @@ def branch_moves(graph: Graph, layout: Layout) -> np.ndarray:
     return np.stack([np.real(variants), np.imag(variants)], -1)
 
 
-def flat_layouts(graph: Graph, is_rib_cage: bool) -> Generator[None, None, list[Layout]]:
-    """Find distinct flat layouts of a graph, best first. Yields between steps."""
+def flat_layouts(
+    graph: Graph, is_rib_cage: bool
+) -> Generator[None, None, tuple[list[Layout], bool]]:
+    """Find flat layouts of a graph. Yields between steps.
+
+    Returns:
+        Distinct layouts, best first, and whether the best keeps the pieces tied together.
+    """
     optimiser = StressMajorisation(graph, SEARCH_LINK_WEIGHT)
     # Every target needs nodes of its own, so hundreds of targets leave room for few starts.
     max_starts = max(1, MAX_PAIRS // len(graph.points) ** 2)
@@ -175,9 +187,29 @@ def flat_layouts(graph: Graph, is_rib_cage: bool) -> Generator[None, None, list[
         layouts = optimiser.distinct(layouts + (yield from optimiser.flatten(variants, MOVE_STEPS)))
         if layouts[0] is best:
             break
-    return layouts
+    is_tied = is_rib_cage or not _parts_pieces(graph, best := layouts[0])
+    if not is_tied:
+        # Steep vessels push the pieces of a ring apart, as in a circle of Willis that lacks its
+        # communicating arteries. Seen from the feet, the ring is whole, and stiff ties keep it so.
+        optimiser = StressMajorisation(graph, SEARCH_LINK_WEIGHT, TIE_WEIGHT)
+        (tied,) = yield from optimiser.flatten(graph.points[None], FLATTEN_STEPS)
+        is_sound = len(best.crossings) or not len(tied.crossings)
+        if is_sound and tied.stress < TIED_STRESS * best.stress:
+            return [tied], True
+    return layouts, is_tied
 
 
-def settle(graph: Graph, starts: np.ndarray) -> Generator[None, None, list[Layout]]:
+def _parts_pieces(graph: Graph, layout: Layout) -> bool:
+    """Whether a layout has let go of a link that should hold two pieces together."""
+    links = graph.links
+    shown, true = (
+        np.linalg.norm(np.subtract(*at[links.pairs.T]), axis=1) for at in (layout.uv, graph.points)
+    )
+    return bool((links.ties * (shown - true) > links.give).any())
+
+
+def settle(graph: Graph, starts: np.ndarray, is_tied: bool) -> Generator[None, None, list[Layout]]:
     """Relax (layouts, n, 2) uv on a finer graph, with tight links. Yields between steps."""
-    return StressMajorisation(graph, SETTLE_LINK_WEIGHT).flatten(starts, SETTLE_STEPS)
+    return StressMajorisation(graph, SETTLE_LINK_WEIGHT, TIE_WEIGHT if is_tied else 0).flatten(
+        starts, SETTLE_STEPS
+    )

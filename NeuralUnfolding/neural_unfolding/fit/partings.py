@@ -8,7 +8,6 @@ from neural_unfolding.fit.graph import FIT_NODES, build_graphs, transfer_uv
 from neural_unfolding.fit.result import Fit
 from neural_unfolding.targets.target import length_unit
 
-PARTED_GIVES = 2.0  # a link that is stretched by this many times its give is parted
 LEAST_STRENGTH = 0.5
 
 
@@ -39,9 +38,8 @@ def find_partings(fit: Fit) -> list[Parting]:
     (graph,) = build_graphs(fit.targets, unit, FIT_NODES)
     links, points = graph.links, graph.points * unit
     uv = np.concatenate(list(map(transfer_uv, fit.targets, fit.nodes, fit.uv, graph.split(points))))
-    shown = np.linalg.norm(np.subtract(*uv[links.pairs.T]), axis=1) / unit
-    is_parted = shown > links.gaps + PARTED_GIVES * links.give
-    parted = np.flatnonzero(is_parted & (links.strengths >= LEAST_STRENGTH))
+    is_parted = ~links.are_kept(uv / unit)
+    parted = np.flatnonzero(is_parted & (np.maximum(links.strengths, links.ties) >= LEAST_STRENGTH))
     partings: dict[tuple[int, int], Parting] = {}
     for pair in np.sort(links.pairs[parted[np.argsort(links.gaps[parted])]]):
         first, second = graph.owners[pair]

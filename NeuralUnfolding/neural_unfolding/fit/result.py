@@ -33,6 +33,7 @@ class Fit:
     rest_uv: np.ndarray | None = None
     vault_view: str | None = None  # a key of VAULT_VIEWS. Such a sheet is never turned.
     is_free_to_turn: bool = False  # about a lone upright curve, so that any side can be shown
+    is_tied: bool = False  # whether its layout holds separate pieces firmly together
 
     @property
     def is_lone_spine(self) -> bool:
@@ -59,6 +60,7 @@ class Fit:
             "device": self.device,
             "homes": None if self.rest_uv is None else self.rest_uv.tolist(),
             **({"free_to_turn": True} if self.is_free_to_turn else {}),
+            **({"tied": True} if self.is_tied else {}),
             "origin": self.sheet.origin.tolist(),
             "cell": float(self.sheet.cell),
             "coefficients": self.sheet.coefficients.tolist(),
@@ -114,6 +116,7 @@ class Fit:
                 stored["homes"] and np.array(stored["homes"], float).reshape(nodes, 2),
                 stored.get("vault_view"),
                 stored.get("free_to_turn") is True,
+                stored.get("tied") is True,
             )
             check_sound(fit.sheet, fit.targets, fit.nodes, fit.uv, fit.rest_uv)
         except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:

@@ -20,6 +20,7 @@ from neural_unfolding.fit.sheet import Sheet, normals_of
 EXTENSION_STEP_UNITS = 2.0
 EXTENSION_WEIGHT = 1.0
 EXTENSION_RELEASE_UNITS = 2.0  # a spring that is stretched by much more than this lets go
+GAP_SHARES = np.linspace(0, 1, 8)[1:-1]  # how far across a gap its springs are
 WALL_WEIGHT = 1.0
 
 Attractions = tuple[np.ndarray, np.ndarray, np.ndarray]  # uv (n, 2), goals (n, 3), stiffness (n,)
@@ -73,6 +74,22 @@ def end_attractions(sheet: Sheet, graph: Graph, uv: np.ndarray, weight: float) -
     clearance = cKDTree(uv).query(at)[0] / np.minimum(ahead, CLEARANCE_UNITS).repeat(len(nodes))
     weights = weight * EXTENSION_WEIGHT * EXTENSION_STEP_UNITS * np.minimum(clearance, 1) ** 2
     return at, goals, weights / (1 + (residuals / EXTENSION_RELEASE_UNITS) ** 2)
+
+
+def gap_attractions(graph: Graph, uv: np.ndarray, weight: float) -> Attractions:
+    """Springs along the straight line across each occlusion, so that the sheet shows what is there.
+
+    Args:
+        graph: The nodes and their links.
+        uv: (n, 2) of the nodes.
+        weight: The stiffness for each unit of the gap's length.
+    """
+    links = graph.links
+    shares = np.maximum(links.is_firm, links.stumps) * links.are_kept(uv)
+    pairs, weights = links.pairs[shares > 0], (weight * shares * links.gaps)[shares > 0]
+    between = np.c_[GAP_SHARES, 1 - GAP_SHARES]
+    at, goals = (between @ uv[pairs]).reshape(-1, 2), (between @ graph.points[pairs]).reshape(-1, 3)
+    return at, goals, weights.repeat(len(between)) / len(between)
 
 
 def wall_attractions(cage: RibCage, uv: np.ndarray) -> Attractions:

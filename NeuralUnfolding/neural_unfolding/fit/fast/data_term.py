@@ -20,6 +20,8 @@ GRIP_UNITS = 0.9  # about this far off the sheet, where a miss begins to show, a
 SHORTEST_EDGE_UNITS = 0.5
 SHORTEST_LINK_UNITS = 2.0
 FIRM_LINK_SHARE = 0.11  # of the stiffness of an edge of the same length
+GAP_SHARE = 0.6  # an occlusion is nearly as stiff as the vessel that it stands for
+TIE_SHARE = 0.015  # a stiffer tie would pull steep vessels off the sheet
 LOOSE_LINK_UNITS = 0.05  # the same share for other links is this over their length
 
 
@@ -36,17 +38,26 @@ class DataTermValue:
 
 
 class DataTerm:
-    """A pseudo-Huber loss on the distances to a graph's nodes, with edge and tether springs."""
+    """A pseudo-Huber loss on the distances to the nodes, with edge, link and tether springs.
 
-    def __init__(self, graph: Graph) -> None:
-        self.graph = graph
-        pairs = np.r_[graph.edges, graph.links.pairs]
-        self.lengths = np.r_[graph.lengths, graph.links.gaps]
-        gaps = np.maximum(graph.links.gaps, SHORTEST_LINK_UNITS)
-        shares = np.where(graph.links.is_firm, FIRM_LINK_SHARE, LOOSE_LINK_UNITS / gaps)
-        shares *= graph.links.strengths
+    Args:
+        graph: The nodes, their edges and their links.
+        is_kept: For each link, whether the layout has kept it. Those that are firm or ties then
+            never let go.
+    """
+
+    def __init__(self, graph: Graph, is_kept: np.ndarray | bool = False) -> None:
+        self.graph, links = graph, graph.links
+        pairs = np.r_[graph.edges, links.pairs]
+        self.lengths = np.r_[graph.lengths, links.gaps]
+        gaps = np.maximum(links.gaps, SHORTEST_LINK_UNITS)
+        shares = LOOSE_LINK_UNITS / gaps * links.strengths + FIRM_LINK_SHARE * links.is_firm
+        shares += is_kept * (TIE_SHARE * links.ties**2 + GAP_SHARE * links.stumps)
+        if not graph.cage:
+            shares += is_kept * GAP_SHARE * links.is_firm
         self.stiffness = np.r_[1 / np.maximum(graph.lengths, SHORTEST_EDGE_UNITS), shares / gaps]
-        self.give = np.r_[np.full(len(graph.edges), np.inf), graph.links.give]
+        gives = links.give / (1.001 - is_kept * np.maximum(links.is_firm, links.ties))
+        self.give = np.r_[np.full(len(graph.edges), np.inf), gives]
         count = len(graph.points)
         self.first, self.second = pairs.T
         links = sparse.csr_matrix((np.ones(len(self.first)), pairs.T), (count, count))

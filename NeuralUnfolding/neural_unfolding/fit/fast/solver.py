@@ -12,6 +12,7 @@ from neural_unfolding.fit.extrusion import extruded, is_lone_upright_curve
 from neural_unfolding.fit.fast.attraction import (
     Attractions,
     end_attractions,
+    gap_attractions,
     image_attractions,
     wall_attractions,
 )
@@ -78,7 +79,7 @@ class FastSolver:
         centred = [Target(t.name, t.points - self.centre, kind=t.kind) for t in targets]
         sizes = FIT_NODES, SETTLE_NODES, SEARCH_NODES
         self.graph, self.medium, self.coarse = build_graphs(centred, self.unit, *sizes)
-        self.data_term = DataTerm(self.graph)
+        self.is_tied = False
         self.radius_ratio = radius_ratio(self.graph)
         self.level: Level | None = None
         self.rest_uv: np.ndarray | None = None
@@ -119,6 +120,7 @@ class FastSolver:
             self.settings,
             self.device.type,
             self.rest_uv,
+            is_tied=self.is_tied,
         )
         fit = replace(fit, is_free_to_turn=is_lone_upright_curve(fit))
         return extruded(fit, BACK) if fit.is_lone_spine else fit
@@ -150,12 +152,17 @@ class FastSolver:
         if spare.min() < 0.75 * BORDER_UNITS:
             cell = max(sheet.cell, cell_for(uv, FINER_CELLS[-1]))
             sheet = sheet.regrid(*grid_around(uv, cell, BORDER_UNITS), np.eye(2))
+        self.is_tied = earlier.is_tied
         reach = self.reach if earlier.settings.image_loss == "none" else np.inf
-        self.level = Level(sheet, uv, self.data_term, self.device, reach)
+        self.level = Level(sheet, uv, self._data_term(uv), self.device, reach)
         if same_targets(earlier.targets, self.targets):
             rest_uv = np.concatenate(earlier.uv) if earlier.rest_uv is None else earlier.rest_uv
             self.rest_uv, self.level.rest_uv = rest_uv, rest_uv / self.unit
         yield from self._converge(self.level, 3 * ROUNDS)
+
+    def _data_term(self, uv: np.ndarray) -> DataTerm:
+        links = self.graph.links
+        return DataTerm(self.graph, links.are_kept(uv) & (links.is_firm | self.is_tied))
 
     def _transfer(self, uv: np.ndarray, old: Graph, new: Graph) -> np.ndarray:
         """The uv of one graph's nodes, from those of the other's."""
@@ -168,7 +175,7 @@ class FastSolver:
         A layout does not know how the sheet must twist, so its rivals get a sheet too. A coarse
         sheet's energy is noisy, and must not decide between layouts that are about as good.
         """
-        best, *others = yield from flat_layouts(self.coarse, bool(self.graph.cage))
+        (best, *others), self.is_tied = yield from flat_layouts(self.coarse, bool(self.graph.cage))
         rivals = [
             layout
             for layout in others[:RIVALS]
@@ -177,10 +184,14 @@ class FastSolver:
         ]
         layouts, trials = [best, *rivals], []
         starts = np.array([self._transfer(one.uv, self.coarse, self.medium) for one in layouts])
-        for layout, settled in zip(layouts, (yield from settle(self.medium, starts)), strict=True):
+        for layout, settled in zip(
+            layouts, (yield from settle(self.medium, starts, self.is_tied)), strict=True
+        ):
             level = self._initial_level(settled.uv)
             for strength in START_STRENGTHS:
-                yield from level.descend(self._weights(strength), STEPS, self._wall(level))
+                yield from level.descend(
+                    self._weights(strength), STEPS, [self._between(level, strength)]
+                )
             cost = level.energy * layout.stress
             trials.append((cost * RIVAL_SHARE if layout is best else cost, level))
             self.fraction += 0.3 / (1 + len(rivals))
@@ -193,15 +204,18 @@ class FastSolver:
 
     def _descend(self, level: Level, strength: float) -> Generator[None, None, float]:
         current = level.sheet, self.graph, level.uv
-        attractions = [end_attractions(*current, strength), *self._wall(level)]
+        attractions = [end_attractions(*current, strength), self._between(level, strength)]
         if self.samples:
             weight, centre = self.settings.image_weight, self.centre / self.unit
             attractions.append(image_attractions(*current, weight, self.samples, centre))
         return level.descend(self._weights(strength), STEPS, attractions)
 
-    def _wall(self, level: Level) -> list[Attractions]:
-        """At full strength from the start, since a sheet that has buckled inwards stays so."""
-        return [wall_attractions(self.graph.cage, level.uv)] if self.graph.cage else []
+    def _between(self, level: Level, strength: float) -> Attractions:
+        """Springs that lead the sheet from one curve to the next: round ribs, or across gaps."""
+        if self.graph.cage:  # at full strength at once, since a sheet that buckles inwards stays so
+            return wall_attractions(self.graph.cage, level.uv)
+        weight = self._weights(strength).target / 2 if self.is_tied else 0.0
+        return gap_attractions(self.graph, level.uv, weight)
 
     def _weights(self, strength: float) -> Weights:
         is_finest = bool(self.level and self.level.sheet.cells.prod() > 0.8 * FINER_CELLS[-1])
@@ -226,7 +240,7 @@ class FastSolver:
         origin, cells, cell = grid_around(uv, cell_for(uv, START_CELLS), BORDER_UNITS)
         knots = (np.moveaxis(np.indices(cells + 3), 0, -1) - 1) * cell + origin
         sheet = Sheet(knots @ nearest_plane(uv, self.graph.points), origin, cell)
-        level = Level(sheet, uv, self.data_term, self.device)
+        level = Level(sheet, uv, self._data_term(uv), self.device)
         level.bend_to_nodes(INITIAL_BENDING)
         unordered = np.repeat([not t.is_curve for t in self.targets], np.diff(self.graph.starts))
         if unordered.any():  # these still share the uv of the layout's few nodes
@@ -239,6 +253,6 @@ class FastSolver:
         uv = level.uv @ turn
         sheet = level.sheet.regrid(*grid_around(uv, cell_for(uv, cells), BORDER_UNITS), turn)
         reach = self.reach if cells > GRIDS[0][0] else np.inf
-        self.level = Level(sheet, uv, self.data_term, self.device, reach)
+        self.level = Level(sheet, uv, level.data_term, self.device, reach)
         self.level.rest_uv = level.rest_uv @ turn
         return self.level
