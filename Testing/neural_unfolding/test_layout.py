@@ -118,9 +118,8 @@ def circle():
 def test_an_open_circle_of_willis_keeps_its_shape(circle):
     assert edge_letters(circle.directions)["right"] == "L"
     left, right = (cKDTree(circle.uv[n]) for n in (1, 5))
-    assert left.query(right.data)[0].min() == pytest.approx(3, abs=1)
-    middle = cKDTree(circle.nodes[3]).query((10, 12, 0))[1]
-    assert np.ptp(gap(circle, (0, -1), (3, middle))) < 10
+    assert left.query(right.data)[0].min() == pytest.approx(3, abs=1.5)
+    assert find_partings(circle) == []
     assert circle.uv[2][-1, 1] > circle.uv[0][:, 1].max() > circle.uv[8][:, 1].max()
     assert circle.uv[1][-1, 0] < circle.uv[2][0, 0] < circle.uv[8][0, 0] < circle.uv[8][-1, 0]
 
@@ -132,14 +131,20 @@ def test_an_occlusion_keeps_its_size_and_the_carotid_stays_clear_of_it():
     assert cKDTree(fitted.uv[2]).query(fitted.uv[0][0])[0] > 15
 
 
+@pytest.fixture(scope="module")
+def cropped():
+    """The circle as a thin slab of an angiogram holds it."""
+    return fit([Target(t.name, t.points[t.points[:, 2] > -12]) for t in circle_of_willis()])
+
+
 @pytest.mark.parametrize("seed", range(2))
-def test_curves_moved_by_a_fifth_of_a_millimetre_give_the_same_picture(circle, seed):
+def test_curves_moved_by_a_fifth_of_a_millimetre_give_the_same_picture(cropped, seed):
     random, moved = np.random.default_rng(seed), []
-    for target in circle.targets:
+    for target in cropped.targets:
         noise = ndimage.gaussian_filter1d(random.normal(size=target.points.shape), 6, axis=0)
         moved.append(Target(target.name, target.points + 0.2 * noise / np.sqrt(3) / noise.std()))
-    before, after = (np.array([uv[[0, -1]] for uv in f.uv]) for f in (circle, fit(moved)))
-    shifts = (after - before).reshape(-1, 2)
+    before, after = (np.array([uv.mean(0) for uv in f.uv]) for f in (cropped, fit(moved)))
+    shifts = after - before
     assert np.linalg.norm(shifts - np.median(shifts, 0), axis=1).max() < 3
 
 

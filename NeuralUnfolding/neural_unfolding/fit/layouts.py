@@ -26,8 +26,10 @@ SETTLE_STEPS = 60
 MOVE_ROUNDS = 3
 MOVED_BRANCHES = 4
 EDGE_WEIGHT = 20.0
+# These are per unit of a link's length, like EDGE_WEIGHT.
 FIRM_WEIGHT = 10.0
 TIE_WEIGHT = 8.0
+STUMP_GAIN = 3.0
 TIED_STRESS = 3.5  # a layout that keeps the pieces together may have this many times the stress
 SEARCH_LINK_WEIGHT = 1.0  # stiffer links would trap the search in more local minima
 SETTLE_LINK_WEIGHT = 12.0
@@ -75,9 +77,9 @@ class StressMajorisation:
         self.scale = self.distances + spacing
         links, pulls = graph.links, torch.zeros_like(linked)
         # Other pairs weaken with the square of their distance, but these only as a chain would.
-        chains = (FIRM_WEIGHT * links.is_firm + tie_weight * (links.ties**2 + 3 * links.stumps)) * (
-            1 + links.gaps / spacing
-        )
+        chains = (
+            FIRM_WEIGHT * links.is_firm + tie_weight * (links.ties**2 + STUMP_GAIN * links.stumps)
+        ) * (1 + links.gaps / spacing)
         strengths = np.maximum(link_weight * links.strengths, chains)
         pulls[tuple(links.pairs.T)] = torch.from_numpy(strengths).float()
         pulls = torch.maximum(pulls, pulls.T)

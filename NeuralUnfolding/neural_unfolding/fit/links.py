@@ -21,6 +21,7 @@ DETOUR_UNITS = 12.0  # and longer by this much too
 TIE_REACH = 1.4  # pieces are also tied where they lie up to this many times their least gap apart,
 TIE_DETOUR = 3.0  # and the way round is this many times as long
 FADE_SHARE = 0.6  # a link has full strength once it is this far within the limits
+TIE_FADE = 0.2  # the same, for the way round of a tie
 STUMP_UNITS = 12.0  # this much of a piece shows whether it points at a gap
 STUMP_COSINES = (0.5, 0.65)  # from no stump to a whole one
 SPECK_UNITS = 25.0  # a shorter piece counts as less of a stump
@@ -75,7 +76,7 @@ def _stump_share(points: np.ndarray, pair: tuple[int, int], ways: np.ndarray) ->
     Args:
         points: (n, 3) sites.
         pair: The site on each side of the gap.
-        ways: (n, n) distances along curves and links, which are infinite between pieces.
+        ways: (n, n) distances along curves, which are infinite between pieces.
     """
     cosines, sizes = [], []
     for site, opposite in (pair, pair[::-1]):
@@ -104,6 +105,7 @@ def find_links(
     lengths = np.linalg.norm(np.subtract(*points[joined.T]), axis=1) + 1e-9
     network = sparse.csr_matrix((lengths, joined.T), (len(points),) * 2)
     ways = dijkstra(network, directed=False, indices=sites)[:, sites].astype(np.float32)
+    along_curves = ways
     gaps = cdist(points[sites], points[sites]).astype(np.float32) + 1e-6
     is_narrowest = _local_minima(gaps, list(map(len, curves)))
     longest = np.where(gaps < NEAR_UNITS, DETOUR * gaps + DETOUR_UNITS, np.finfo(np.float32).max)
@@ -118,12 +120,14 @@ def find_links(
         if np.isinf(way):
             least[np.isinf(before) & np.isfinite(ways)] = gap
             longest = np.where(gaps < TIE_REACH * least, TIE_DETOUR * gaps + DETOUR_UNITS, longest)
-            shares.append((1.0, 1.0, _stump_share(points[sites], pair, before)))
+            strength = tie = 1.0
         else:
-            strength = min(way / (DETOUR * gap + DETOUR_UNITS), NEAR_UNITS / gap) - 1
-            tie = min(way / (TIE_DETOUR * gap + DETOUR_UNITS), TIE_REACH * least[pair] / gap) - 1
-            shares.append((strength / FADE_SHARE, tie / (TIE_REACH - 1), 0.0))
+            margin = min(way / (DETOUR * gap + DETOUR_UNITS), NEAR_UNITS / gap) - 1
+            strength = np.clip(margin / FADE_SHARE, 0, 1)
+            detour = np.interp(way / (TIE_DETOUR * gap + DETOUR_UNITS), (1, 1 + TIE_FADE), (0, 1))
+            tie = min(detour, np.interp(least[pair] / gap, (1 / TIE_REACH, 1), (0, 1)))
+        shares.append((strength, tie, tie**4 * _stump_share(points[sites], pair, along_curves)))
     pairs = np.array([*firm, *found], int).reshape(-1, 2)
     widths = np.linalg.norm(np.subtract(*points[pairs.T]), axis=1)
     is_firm = np.arange(len(pairs)) < len(firm)
-    return Links(pairs, widths, is_firm, *np.reshape(shares, (-1, 3)).clip(0, 1).T)
+    return Links(pairs, widths, is_firm, *np.reshape(shares, (-1, 3)).T)

@@ -1,4 +1,4 @@
-"""Attraction springs, which draw the sheet beyond free ends and to the image loss's samples.
+"""Attraction springs, which lead the sheet beyond ends, across gaps and to the image loss.
 
 Each spring acts along the sheet's normal, and is set anew for every round of descent. Lengths are
 in the fit's unit.

@@ -13,12 +13,12 @@ FINEST_GRID_GAIN = 2.0  # targets that need the finest grid would be missed at t
 GRIP = 8.0
 EDGE_WEIGHT = 3000.0
 TETHER_WEIGHT = 0.2  # holds the layout while the sheet is too soft to follow the curves
-LAYOUT_WEIGHT = 0.06
+LAYOUT_WEIGHT = 0.06  # what remains of it, or a small change of the curves would move the picture
 REST_WEIGHT = 3.0  # the same, under a slider, so that moving it back brings the picture back
 BENDING_WEIGHT = 0.25
 
 # Powers of the strength, which rises from 0.03 to 1 as the grid gets finer.
-TETHER_FADE_POWER = 8  # of 1 - strength: under 1% is left at half strength, so nodes then slide
+TETHER_FADE_POWER = 8  # of 1 - strength: under 1% is left at half strength
 GRIP_STRENGTH_POWER = 3  # only a fine sheet can reach the last few nodes
 EDGE_STRENGTH_POWER = 0.25  # edges start at 40%, since curves must not tear even on a soft sheet
 BENDING_STRENGTH_POWER = 0.4  # a divisor: the first sheets are four times stiffer, and stay smooth
