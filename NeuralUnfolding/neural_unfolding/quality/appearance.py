@@ -9,13 +9,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage
-from scipy.spatial import cKDTree
 
 from neural_anatomy.core.hounsfield import is_ct
 from neural_anatomy.core.lookup import sample
 from neural_anatomy.core.polylines import arc_lengths
 from neural_anatomy.core.volume import Volume
 from neural_unfolding.targets.centerlines.rings import ANGLES, rings_around
+from neural_unfolding.targets.surfaces.clouds import cloud_normals
 from neural_unfolding.targets.target import Target, length_unit
 
 RING_UNITS = np.array([0.5, 1, 1.5, 2.2, 3.2, 4.5, 6.5, 9, 13, 18, 25, 36])  # their radii
@@ -27,10 +27,10 @@ MAX_SECTIONS = 600
 SMOOTHING_UNITS = 15.0  # along the curve, so that noise and chance do not pass for a structure
 # Enclosure, the share of directions in which a curve stands out, is 0.8 to 1 on anatomy. Beside
 # it, it is up to 0.7 in a scan and near 0 in a mask. One curve scatters more than all together.
-LEAST_ENCLOSURE, LEAST_OWN_ENCLOSURE = 0.74, 0.55
+LEAST_ENCLOSURE, LEAST_OWN_ENCLOSURE = 0.73, 0.55
 LEAST_GAIN = 0.12  # curves are also astray if one of these shifts raises their enclosure so much
 SHIFT_UNITS, LEAST_SHIFT_UNITS = np.mgrid[-12:13:3, -12:13:3, -12:13:3].reshape(3, -1).T, 5.0
-NORMAL_POINTS = 12  # a surface's normal is that of so many neighbouring points
+PLATE_POINTS = (12, 2000)  # the fewest points of a surface that are judged, and the most
 PROFILE_UNITS = 16  # how far to each side of a surface its bone is looked for
 PLATE_HU = 200  # bone stands out from both ends of that profile by this much
 LEAST_PLATE_SHARE, LEAST_WITHIN = 0.5, 0.75  # shares of its points, and of those with bone
@@ -113,11 +113,10 @@ def _plate_appearance(volume: Volume, surface: Target, unit: float) -> Appearanc
 
     Only points with bone near them along the normal count, since a surface may span a defect.
     """
-    if len(surface.points) < NORMAL_POINTS or not is_ct(volume):
+    if len(surface.points) < PLATE_POINTS[0] or not is_ct(volume):
         return None
-    points = surface.points[:: len(surface.points) // MAX_SECTIONS + 1]
-    around = surface.points[cKDTree(surface.points).query(points, NORMAL_POINTS)[1]]
-    normals = np.linalg.svd(around - around.mean(1, keepdims=True))[2][:, 2]
+    points = surface.points[:: len(surface.points) // PLATE_POINTS[1] + 1]
+    normals = cloud_normals(points)
     depths = unit * np.arange(-PROFILE_UNITS, PROFILE_UNITS + 1)
     values = sample(volume, points[:, None] + depths[:, None] * normals[:, None], "linear")[0]
     background = values[:, [0, -1]].max(1).clip(0)  # air beside the scalp must not count
