@@ -16,6 +16,7 @@ set(MODULE_PYTHON_SCRIPTS
   skull_rearrange/bone/head_pose.py
   skull_rearrange/bone/head_search.py
   skull_rearrange/bone/morphology.py
+  skull_rearrange/bone/outlines.py
   skull_rearrange/bone/ray_map.py
   skull_rearrange/bone/resection.py
   skull_rearrange/bone/scanned_bone.py
@@ -24,8 +25,10 @@ set(MODULE_PYTHON_SCRIPTS
   skull_rearrange/bone/soft_tissue.py
   skull_rearrange/bone/solids.py
   skull_rearrange/checks/__init__.py
+  skull_rearrange/checks/cut.py
   skull_rearrange/checks/design.py
   skull_rearrange/checks/fit.py
+  skull_rearrange/checks/guide.py
   skull_rearrange/checks/inlay.py
   skull_rearrange/checks/inspection.py
   skull_rearrange/checks/measures.py
@@ -79,8 +82,8 @@ set(MODULE_PYTHON_SCRIPTS
   skull_rearrange/files/training_run.py
   skull_rearrange/files/training_set.py
   skull_rearrange/implant/__init__.py
-  skull_rearrange/implant/chart.py
   skull_rearrange/implant/decimation.py
+  skull_rearrange/implant/guide.py
   skull_rearrange/implant/inlay.py
   skull_rearrange/implant/insertion.py
   skull_rearrange/implant/locator.py

@@ -19,7 +19,8 @@ class BoneSettings(Settings):
 
 @dataclass(frozen=True)
 class ResectSettings(Settings):
-    saw_mm: float = setting(1.5, "the width of the saw's cut, for the guide", limits=(0.5, 4.0))
+    margin_mm: float = setting(10.0, "of sound bone around a painted lesion", limits=(0.0, 30.0))
+    saw_mm: float = setting(1.5, "the width of the saw's cut, for the guide", limits=(1.0, 4.0))
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,6 @@ USUAL_WALL_MM = 7.0  # where the outline passes over an opening
 EVEN_WALL_MM = 8.0  # along the outline: the wall is smooth over this length, for the saw
 SPARE_MM = 4.0  # the saw passes this far beyond both tables
 VAULT_SHARES = (0.55, 1.6)  # of the mean vault's radius: where an outline may lie
-WIDEST_DEGREES = 100.0  # from its middle
 NARROWEST_MM = 10.0
 
 
@@ -45,11 +44,13 @@ class Cut:
         Raises InputError for a curve that rings no patch of the vault.
         """
         outline, centre = np.array(outline, float), np.linalg.inv(lps_to_head)[:3, 3]
-        _check_outline(outline, lps_to_head)
+        if outline.shape[1:] != (3,) or len(outline) < 3:
+            raise InputError("The outline needs at least three points in space.")
+        check_on_vault(outline, lps_to_head, "The outline")
         outline = resample(np.vstack([outline, outline[:1]]), CELL_MM)[:-1]
         rays = unit_vectors(outline - centre)
-        if not (rays @ unit_vectors(rays.mean(0)) > np.cos(np.radians(WIDEST_DEGREES))).all():
-            raise InputError("The outline rings over half of the head.")
+        if not (rays @ rays.mean(0) > 0.01).all():
+            raise InputError("The outline spans half of the head or more: divide it in two.")
         inner, outer = _tables(bone, centre, outline)
         cut = cls(centre, centre + rays * outer[:, None], inner)
         if 2 * cut._maps[0].max() * outer.mean() < NARROWEST_MM:
@@ -71,14 +72,23 @@ class Cut:
             Two arrays (n,) of millimetres: how far inside the wall each point is, and how far
             within the saw's reach, which ends a little beyond both tables. Both can be negative.
         """
-        cells, radii = self.rays.locate(points)
-        angle, floor, top = (
-            ndimage.map_coordinates(values, cells, np.float32, order=1, mode="nearest")
-            for values in self._maps
-        )
+        angle, floor, top = self.tables_at(points)
+        radii = np.linalg.norm(points - self.centre, axis=1)
         lean = np.radians(WALL_DEGREES)
         inside_mm = angle * radii * np.cos(lean) + (radii - floor).clip(0) * np.sin(lean)
         return inside_mm, np.minimum(radii - floor, top - radii) + SPARE_MM
+
+    def tables_at(self, points: np.ndarray) -> list[np.ndarray]:
+        """For the rays through LPS points (n, 3), three arrays (n,).
+
+        They are the radians inside the outline, and the radii in millimetres of the inner and the
+        outer table at the outline's nearest point.
+        """
+        cells = self.rays.locate(points)[0]
+        return [
+            ndimage.map_coordinates(values, cells, np.float32, order=1, mode="nearest")
+            for values in self._maps
+        ]
 
     def inside_mm(self, points: np.ndarray) -> np.ndarray:
         """How far LPS points (n, 3) lie inside the wall, or outside it if negative."""
@@ -86,7 +96,7 @@ class Cut:
 
     @cached_property
     def _maps(self) -> np.ndarray:
-        """For each ray: its angle inside the outline, and the radii of the nearest two tables."""
+        """What `tables_at` reads."""
         cells, radii = self.rays.locate(resample(self.outline[np.r_[: len(self.outline), 0]], 0.2))
         line = np.zeros(self.rays.shape, bool)
         line[tuple(np.rint(cells).astype(int))] = True
@@ -105,16 +115,12 @@ class Cut:
         return np.array([signed * self.rays.cell_angles(), *tables], np.float32)
 
 
-def _check_outline(outline: np.ndarray, lps_to_head: np.ndarray) -> None:
-    if outline.shape[1:] != (3,) or len(outline) < 3:
-        raise InputError("The outline needs at least three points in space.")
-    check_points(outline, "The outline")
-    shares = np.linalg.norm(transform_points(lps_to_head, outline) / (MEAN_VAULT_MM / 2), axis=1)
+def check_on_vault(points: np.ndarray, lps_to_head: np.ndarray, name: str) -> None:
+    """Raise InputError, citing `name`, unless all LPS points (n, 3) lie near the vault."""
+    check_points(points, name)
+    shares = np.linalg.norm(transform_points(lps_to_head, points) / (MEAN_VAULT_MM / 2), axis=1)
     if shares.min() < VAULT_SHARES[0] or shares.max() > VAULT_SHARES[1]:
-        raise InputError(
-            "The outline does not lie on this skull's vault. Check that it was drawn on this scan, "
-            "with a point at least every 4 cm."
-        )
+        raise InputError(f"{name} does not lie on this skull's vault: was it made on this scan?")
 
 
 def _tables(bone: Volume, centre: np.ndarray, outline: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

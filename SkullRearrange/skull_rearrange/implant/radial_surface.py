@@ -11,9 +11,9 @@ from scipy import ndimage
 from neural_anatomy.core.sampling import values_at
 from neural_anatomy.core.volume import Volume
 from skull_rearrange.bone.head_frame import is_vault
+from skull_rearrange.bone.ray_map import RayMap
 from skull_rearrange.completion.repair import Defect, EditedDefect, Repair
 from skull_rearrange.implant import maps
-from skull_rearrange.implant.chart import Chart
 from skull_rearrange.implant.outer_surface import LEAST_FACING, OuterSurface
 
 MARGIN_MM = 14.0
@@ -42,7 +42,7 @@ LONG_SLOPE_MM = 0.8  # bone that is still this low at the end of the lap is no b
 class RayHits:
     """What each of a chart's rays meets. Every array is a map."""
 
-    chart: Chart
+    chart: RayMap
     lost: np.ndarray  # the ray meets lost bone
     near: np.ndarray  # it passes near enough to the defect to have been read
     empty: np.ndarray  # it meets neither lost bone nor the patient's own
@@ -70,7 +70,9 @@ def outer_surface(
         lost_points: (n, 3) LPS centres of the defect's voxels of lost bone.
         margin_mm: How far the surface reaches beyond them.
     """
-    chart = Chart.around(np.linalg.inv(repair.lps_to_head)[:3, 3], lost_points, margin_mm)
+    chart = RayMap.around(
+        np.linalg.inv(repair.lps_to_head)[:3, 3], lost_points, maps.CELL_MM, margin_mm
+    )
     hits = _cast_rays(chart, defect, repair, bone, lost_points, margin_mm)
     vault = is_vault(chart.rays() @ repair.lps_to_head[:3, :3].T)
     top, wall = _close_pinholes(hits, vault, _erased_cells(hits, defect))
@@ -109,7 +111,7 @@ def exits(values: np.ndarray, radii: np.ndarray, cost: np.ndarray) -> np.ndarray
     return np.where(np.isfinite(cost[ray, step]), found, np.nan)
 
 
-def _outermost(chart: Chart, points: np.ndarray) -> np.ndarray:
+def _outermost(chart: RayMap, points: np.ndarray) -> np.ndarray:
     """A map of the greatest radius of the points in each cell, or 0."""
     uv, radii = chart.locate(points)
     outermost = np.zeros(chart.shape)
@@ -118,7 +120,7 @@ def _outermost(chart: Chart, points: np.ndarray) -> np.ndarray:
 
 
 def _cast_rays(
-    chart: Chart,
+    chart: RayMap,
     defect: Defect,
     repair: Repair,
     bone: Volume,
