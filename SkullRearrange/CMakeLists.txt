@@ -55,7 +55,11 @@ set(MODULE_PYTHON_SCRIPTS
   skull_rearrange/completion/refine.py
   skull_rearrange/completion/refiners.py
   skull_rearrange/completion/regions.py
-  skull_rearrange/completion/remodelling.py
+  skull_rearrange/completion/remodelling/__init__.py
+  skull_rearrange/completion/remodelling/healed_rims.py
+  skull_rearrange/completion/remodelling/sunken_bone.py
+  skull_rearrange/completion/remodelling/vault_map.py
+  skull_rearrange/completion/remodelling/zones.py
   skull_rearrange/completion/repair.py
   skull_rearrange/completion/sample.py
   skull_rearrange/completion/strands.py

@@ -123,12 +123,12 @@ def check_openings(inspection: Inspection) -> tuple[Check, Check]:
     if len(holes):
         drilled = surface.project(holes[:, 0]).marked()
         wanted &= surface.mm_from(drilled) > settings.hole_mm / 2 + 1.5
-    shielded = np.isfinite(surface.bone_height_mm) | ~surface.defect
-    groove = surface.mm_from(shielded) <= settings.clearance_mm + MAX_EXTRA_GAP_MM + 1
-    bare = wanted & np.isnan(inspection.top) & ~groove
+    bare = wanted & np.isnan(inspection.top)
     # Beside the cheek bone, the wall that closes the skull lies far under the outer surface.
     under = surface.points[bare, None] - surface.lines[bare, None] * UNDER_MM[:, None]
-    bare[bare.copy()] = (values_at(inspection.bone, under) < 0.5).all(1)
+    shielded = np.isfinite(surface.bone_height_mm) | ~surface.defect
+    shielded[bare] |= (values_at(inspection.bone, under) >= 0.5).any(1)
+    bare &= surface.mm_from(shielded) > settings.clearance_mm + MAX_EXTRA_GAP_MM + 1
     opening = bare & surface.vault
     inspection.measures["opening"] = inspection.projected.read(surface.mm_from(opening)).clip(0, 99)
 

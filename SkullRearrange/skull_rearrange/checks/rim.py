@@ -78,9 +78,20 @@ def check_rim(inspection: Inspection) -> tuple[Check, ...]:
     rim = _rim_points(inspection, samples, outline) if len(outline) else outline
 
     part_mm = _part_depth_mm(inspection, samples)
+    # Through the groove beside the bone, a ray can meet the part's side far below its face.
+    is_flush = bone_mm < settings.clearance_mm + THINNEST_LIP_MM
+    in_groove = (
+        tree_of(samples.points[is_flush]).query(samples.points)[0] < settings.clearance_mm + 1
+    )
     remodelled = inspection.repair.is_remodelled(samples.points - samples.normals)
     # A thinned or heaped rim has left the contour, so the part must be level with the contour.
-    steps = _steps(inspection, samples, rim, part_mm, np.where(remodelled & ~is_open, 0, bone_mm))
+    steps = _steps(
+        inspection,
+        samples,
+        rim,
+        np.where(in_groove, np.nan, part_mm),
+        np.where(remodelled & ~is_open, 0, bone_mm),
+    )
     gap_limit = settings.clearance_mm + MAX_EXTRA_GAP_MM
     if not np.isfinite(steps).any():
         return (

@@ -23,7 +23,7 @@ from skull_rearrange.implant.seat import Seat
 
 STRIDE = 6  # cells between the points at which the span is worked out
 # Each limit is a constant and so many deviations of the span, up to a greatest value.
-CONTOUR_LIMIT_MM, CONTOUR_DEVIATIONS, LARGEST_CONTOUR_LIMIT_MM = 1.5, 3.0, 10.0
+CONTOUR_LIMIT_MM, CONTOUR_DEVIATIONS, LARGEST_CONTOUR_LIMIT_MM = 1.5, 3.0, 12.0
 INTRUSION_LIMIT_MM, INTRUSION_DEVIATIONS, LARGEST_INTRUSION_LIMIT_MM = 3.0, 3.0, 15.0
 MAX_GROOVE_MM = 0.8
 GROOVE_SIGMA_MM = 4.0
@@ -31,7 +31,7 @@ LEAST_FACE_COSINE = 0.7
 EDGE_BAND_MM = 3.0  # of the outer face, which is rounded there
 MAX_ASYMMETRY_MM = 4.0  # beyond that of the patient's own bone around the defect
 ASYMMETRY_PERCENTILE = 90
-LEAST_MIRRORED_MM2 = 300.0
+LEAST_MIRRORED_SHARE = 0.3  # of the part. With less, the defect lies across the midline
 
 ADVICE = "Compare the part with the CT there, and correct the missing bone or resect more."
 CONTOUR = Criterion(
@@ -152,7 +152,7 @@ def _against_other_side(
     part_mm = np.where(face, outside_mm + face_mm * surface.facing, np.nan)
     shown_mm = part_mm + inspection.material.lift * surface.facing
     inspection.measures["asymmetry"] = shown_mm[inspection.projected.cells]
-    if surface.area_mm2(np.isfinite(part_mm)) < LEAST_MIRRORED_MM2 or not len(own_mm):
+    if np.isfinite(part_mm).sum() <= LEAST_MIRRORED_SHARE * face.sum() or not len(own_mm):
         return ()
     limit = round(MAX_ASYMMETRY_MM + float(np.percentile(np.abs(own_mm), ASYMMETRY_PERCENTILE)), 2)
     worst = surface.points.reshape(-1, 3)[np.nanargmax(np.abs(part_mm))]

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg, ndimage
+from scipy import linalg
 from scipy.interpolate import interpn
 from scipy.spatial.distance import cdist
 
@@ -23,7 +23,7 @@ from skull_rearrange.completion.weights import shipped_weights
 RAYS = 1500  # over the whole sphere: about 7 mm apart on the vault
 STEP_MM = 0.5
 RADII_MM = np.arange(20, 120, STEP_MM)
-MARROW_STEPS = 13  # a shorter gap along a ray lies within the wall
+THICKEST_WALL_MM = 24.0
 DOUBTED_MM = 15.0  # this near to lost bone, the rim may have changed
 # Matérn terms: length in mm, and variance in mm^2 of the symmetric and of the antisymmetric part.
 TERMS = ((400.0, 400.0, 20.0), (100.0, 2.0, 1.5), (30.0, 0.4, 0.06))
@@ -95,11 +95,11 @@ def _spread_rays() -> np.ndarray:
 
 
 def _wall_radii(bone: Volume, rays: np.ndarray) -> np.ndarray:
-    """(rays, 2): the outer and inner radius of the first wall that each ray meets, or NaN."""
+    """(rays, 2): the outer and inner radius of the wall on each ray, across any sinus, or NaN."""
     solid = values_at(bone, rays[:, None] * RADII_MM[:, None]) > 0.5
-    solid = ndimage.grey_closing(solid, (1, MARROW_STEPS))
-    entered = np.logical_or.accumulate(solid, axis=1)
-    steps = np.column_stack([(entered & ~solid).argmax(1), solid.argmax(1)])
+    first = solid.argmax(1)
+    solid &= RADII_MM[first, None] + THICKEST_WALL_MM > RADII_MM
+    steps = np.column_stack([-solid[:, ::-1].argmax(1) % len(RADII_MM), first])
     return np.where(steps > 0, RADII_MM[steps] - STEP_MM / 2, np.nan)
 
 

@@ -16,17 +16,14 @@ from skull_rearrange.bone.head_frame import COARSE_MM, COARSE_SHAPE, COARSE_TO_H
 from skull_rearrange.bone.scanned_bone import ScannedBone
 from skull_rearrange.bone.slice_interpolation import interpolate_slices
 from skull_rearrange.completion.coarse_skull import CoarseSkull
-from skull_rearrange.completion.defects import side_of
 from skull_rearrange.completion.estimate import estimate_lost
 from skull_rearrange.completion.model import Model
 from skull_rearrange.completion.network_inputs import NetworkInputs
 from skull_rearrange.completion.posterior_fossa import PosteriorFossa
 from skull_rearrange.completion.prior import ShapePrior
 from skull_rearrange.completion.radial_profile import read_chart
-from skull_rearrange.completion.remodelling import (
-    CELL_MM2,
-    RemodellingFinder,
-)
+from skull_rearrange.completion.remodelling.vault_map import VaultMap
+from skull_rearrange.completion.remodelling.zones import find_remodelling
 from skull_rearrange.completion.strands import find_strands
 from skull_rearrange.completion.weights import Weights
 from skull_rearrange.settings import CompleteSettings
@@ -55,25 +52,31 @@ def complete_skull(
             profile = inputs.profile(bone)
         if profile.vault_share() < LEAST_VAULT_SHARE:
             raise InputError("Too little of the cranial vault is in the image to complete it.")
-        finder = RemodellingFinder(prior, profile)
+        vault = VaultMap(prior, profile)
         under_metal, under_loose = (
-            finder.rays_through(transform_points(scanned.lps_to_head, points))
+            vault.rays_through(transform_points(scanned.lps_to_head, points))
             for points in (cleaned.set_aside.hardware, cleaned.set_aside.loose)
         )
-        remodelling = finder.find(_in_scan(scanned, finder.points), under_metal)
-        failures = cleaned.failures + _flap_failures(remodelling.flaps(under_loose), finder.points)
+        remodelling = find_remodelling(vault, _in_scan(scanned, vault.points), under_metal)
+        failures = cleaned.failures + remodelling.flap_failures(vault, under_loose)
         remodelled, new_bone = remodelling.zones(inputs)
         sound = bone * (1 - remodelled)
 
         yield Progress("Completing the skull", 0.3)
         network = model.networks["complete"]
-        estimate = estimate_lost(network, inputs, prior, sound, inputs.profile(sound))
+        estimate = estimate_lost(
+            network, inputs, prior, sound, inputs.profile(sound), remodelling.bounds(vault)
+        )
         lost, band = estimate.lost, read_chart(estimate.uncertainty[None], inputs.uv)[0]
         band *= model.band_scale
         if not lost.isfinite().all():  # which would otherwise read as an intact skull
             raise InputError("The skull could not be completed: the estimate is not finite.")
         fossa = PosteriorFossa(inputs)
-        if (spanned := fossa.span(sound, lost, _in_scan(scanned, fossa.points))) is not None:
+        if (
+            spanned := fossa.span(
+                bone, (sound + lost).clamp(max=1), _in_scan(scanned, fossa.points)
+            )
+        ) is not None:
             zone, shell, fossa_band = spanned
             sound, remodelled = sound * (1 - zone), torch.maximum(remodelled, zone)
             lost, band = lost.lerp(shell, zone), band.lerp(fossa_band, zone)
@@ -102,16 +105,6 @@ def _in_scan(scanned: ScannedBone, points: np.ndarray) -> np.ndarray:
     mask = scanned.mask
     ijk = transform_points(np.linalg.inv(scanned.lps_to_head @ mask.ijk_to_lps), points)
     return ((ijk > 0) & (ijk < np.array(mask.voxels.shape[::-1]) - 1)).all(-1)
-
-
-def _flap_failures(flaps: list[tuple[np.ndarray, float]], points: np.ndarray) -> tuple[str, ...]:
-    """A sentence for each of `Remodelling.flaps`. `points` are the chart's, in the head's frame."""
-    return tuple(
-        f"A sunken or resorbed bone flap covers {share:.0%} of a {side_of(points[defect].mean(0))} "
-        f"defect of about {defect.sum() * CELL_MM2 / 100:.0f} sq cm. Outline it for resection, "
-        "so that the part is made for the opening that it leaves."
-        for defect, share in flaps
-    )
 
 
 def _without(scanned: ScannedBone, region: Volume) -> ScannedBone:

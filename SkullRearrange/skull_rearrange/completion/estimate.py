@@ -1,6 +1,6 @@
 """The lost share of each coarse voxel, from the prior and the network in turn."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import nn
@@ -11,6 +11,7 @@ from skull_rearrange.completion.prior import ShapePrior
 from skull_rearrange.completion.radial_profile import RadialProfile
 
 LEAST_UNCERTAINTY_MM = 0.05
+BEYOND_BOUND_MM, BOUND_NOISE_MM = 0.5, 0.8  # vague enough to give a level, and no slope
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,7 @@ def estimate_lost(
     prior: ShapePrior,
     bone: torch.Tensor,
     profile: RadialProfile,
+    least_radii: torch.Tensor | None = None,
 ) -> Estimate:
     """Predict the lost bone in two passes of the shape prior and the completion network.
 
@@ -39,12 +41,30 @@ def estimate_lost(
         prior: The population's shape prior.
         bone: (z, y, x) bone fractions on the coarse grid.
         profile: The radial profile of `bone`.
+        least_radii: (row, column) millimetres that the outer surface is known to reach, or 0.
     """
-    first = _predict(network, inputs.channels(bone, profile, prior.condition(profile).maps))
-    posterior = prior.condition(inputs.completed_profile(bone, first))
+    posterior = prior.condition(profile)
+    if least_radii is not None and (too_low := least_radii > posterior.maps[0]).any():
+        bounds = least_radii * too_low
+        posterior = prior.condition(_raised(profile, bounds))
+    else:
+        bounds = torch.zeros_like(profile.maps[0])
+    first = _predict(network, inputs.channels(bone, profile, posterior.maps))
+    posterior = prior.condition(_raised(inputs.completed_profile(bone, first), bounds))
     channels = inputs.channels(bone, profile, posterior.maps, first)
     lost = _predict(network, channels.flip(-1)).flip(-1)
     return Estimate(lost, prior.deviation(posterior) + LEAST_UNCERTAINTY_MM)
+
+
+def _raised(profile: RadialProfile, bounds: torch.Tensor) -> RadialProfile:
+    """The profile with a vague outer radius a little beyond each bound that is not 0."""
+    given = torch.stack([bounds > 0, torch.zeros_like(bounds, dtype=torch.bool)])
+    return replace(
+        profile,
+        maps=torch.where(given, bounds + BEYOND_BOUND_MM, profile.maps),
+        known=torch.where(given, 1.0, profile.known),
+        variance=torch.where(given, BOUND_NOISE_MM**2, profile.variance),
+    )
 
 
 def _predict(network: nn.Module, channels: torch.Tensor) -> torch.Tensor:

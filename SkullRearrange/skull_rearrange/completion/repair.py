@@ -49,7 +49,7 @@ class Repair:
     bone_fraction: Volume | None = None  # as `ScannedBone.fraction`
     # Zones from 0 to 1 on a coarse grid, or None where there is no such bone. The first holds all
     # the bone that has changed since surgery, and so had no say in the contour: a thinned or heaped
-    # rim, and new bone. The second holds only the bone within a defect, which may be removed.
+    # rim, and new bone. The second holds only the new bone, which may be removed.
     remodelled: Volume | None = None
     new_bone: Volume | None = None
 

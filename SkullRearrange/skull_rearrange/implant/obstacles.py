@@ -13,7 +13,7 @@ from skull_rearrange.completion.repair import PATH_MM, Repair
 from skull_rearrange.implant.outer_surface import OuterSurface
 
 REACH_MM = PATH_MM + 6  # around the lost bone: the way out, and the widest clearance and lap
-HEAP_MM = 1.5  # remodelled bone that stands this far above the contour has grown there
+HEAP_MM = 1.5  # new bone that stands this far above the contour may be burred off
 OBSCURED_DEPTH_MM = 0.5  # under the contour
 PIECE_STEP_MM = 1.5
 
@@ -70,9 +70,9 @@ class Removable:
         glow = glow[surface.project(glow).depth_mm > OBSCURED_DEPTH_MM]
         steps = np.vstack([np.eye(3), -np.eye(3)]) @ bone.ijk_to_lps[:3, :3].T
         obscured = glow[(values_at(bone, glow[:, None] + steps) > 0.5).any(1)]
-        if repair.remodelled is None:
+        if repair.new_bone is None:
             return cls(np.empty((0, 3)), pieces, obscured)
-        zone = grids.resample(repair.remodelled, bone).voxels > 0.5
+        zone = grids.resample(repair.new_bone, bone).voxels > 0.5
         points = bone.centres(zone & (bone.voxels > 0))
         projected = surface.project(points)
         grown = surface.grown[projected.cells] | (projected.depth_mm < -HEAP_MM)

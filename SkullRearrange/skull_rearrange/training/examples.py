@@ -18,7 +18,7 @@ from skull_rearrange.bone.fields import (
     smooth_occupancy,
     transform,
 )
-from skull_rearrange.bone.head_frame import COARSE_SHAPE, COARSE_TO_HEAD, FINE_MM
+from skull_rearrange.bone.head_frame import COARSE_MM, COARSE_SHAPE, COARSE_TO_HEAD, FINE_MM
 from skull_rearrange.completion.network_inputs import NetworkInputs, ramp
 from skull_rearrange.completion.radial_profile import RadialProfile, chart_uv, read_chart
 from skull_rearrange.training.blending import Blender
@@ -27,6 +27,7 @@ from skull_rearrange.training.pack import Pack
 from skull_rearrange.training.population import RIM_CELLS, Cohort
 
 PATCH = 72  # fine voxels
+FINE_BLUR = 0.17  # with the pooling, as much as `smooth_occupancy` blurs a scan
 HELD_OUT_EVERY = 10  # of the whole heads: they calibrate the uncertainty, and are never trained on
 
 
@@ -96,7 +97,7 @@ class ExampleMaker:
             peak = functional.max_pool3d(depth[None], 5, 1, 2)[0].clamp(min=0.05)
             wall = wall - random.uniform(3, 14) * (1 - depth / peak).clamp(max=0.6)
         scanned = self._scanned(random)
-        cut = ramp(-wall)
+        cut = lost_share_of_bone(mask, source, wall)
         bone, lost = seen * (1 - cut) * scanned, whole * cut * scanned
         defect = read_chart(self.defects[head][None], chart_uv(source))[0]
         weight = (1 - defect) * ((scanned > 0.5) | (wall > 0))
@@ -152,6 +153,25 @@ class ExampleMaker:
         floor = random.uniform(-75, -20) if random.random() < 0.2 else -200
         _, y, z = self.inputs.points.unbind(-1)
         return ramp(z - floor - y * random.normal(-0.1, 0.15))
+
+
+def lost_share_of_bone(mask: Field, source: torch.Tensor, wall: torch.Tensor) -> torch.Tensor:
+    """The share of each coarse voxel's bone that a defect takes.
+
+    A scan blurs the cut skull. Cutting the blurred one instead gives other values beside a slanted
+    rim, so the cut is made at twice the resolution.
+
+    Args:
+        mask: The whole skull, unblurred.
+        source: (z, y, x, 3): where each coarse voxel lies in `mask`.
+        wall: (z, y, x) millimetres to the defect's wall, negative inside it.
+    """
+    coarse = torch.stack([*source.unbind(-1), wall])[None]
+    fine = functional.interpolate(coarse, scale_factor=2, mode="trilinear")[0]
+    bone = mask.at(fine[:3].movedim(0, -1))[0]
+    both = torch.stack([bone, bone * (0.5 - 2 * fine[3] / COARSE_MM).clamp(0, 1)])
+    whole, lost = functional.avg_pool3d(blur(both, (FINE_BLUR,) * 3), 2)
+    return (lost + 1e-3 * ramp(-wall)) / (whole + 1e-3)
 
 
 def coarser_scan(mask: Volume, random: np.random.Generator) -> Volume:

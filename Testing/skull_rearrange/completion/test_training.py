@@ -4,14 +4,18 @@ import numpy as np
 import pytest
 import torch
 
+from neural_anatomy.core import grids
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.files.volumes import write_volume
+from skull_rearrange.bone.fields import Field, constant, grid_points, smooth_occupancy
+from skull_rearrange.bone.head_frame import COARSE_SHAPE, COARSE_TO_HEAD
 from skull_rearrange.completion.model import Model
 from skull_rearrange.completion.network_inputs import NetworkInputs, ramp
 from skull_rearrange.completion.weights import STEM, shipped_weights
 from skull_rearrange.train_command import main
 from skull_rearrange.training import trainer
 from skull_rearrange.training.blending import Blender
+from skull_rearrange.training.examples import lost_share_of_bone
 from skull_rearrange.training.optimiser import Optimiser
 from skull_rearrange.training.pack import Head
 from skull_rearrange.training.population import Cohort
@@ -100,3 +104,21 @@ def test_blending_moves_the_wall_to_a_donors_and_keeps_its_thickness(shells, mon
     # The mean is 69.5: a full turn takes 1.5 off, and adds the donor's 2.5, or its opposite.
     assert moves.max() == pytest.approx(4, abs=1.2)
     assert moves.min() == pytest.approx(-1.4, abs=1.2)
+
+
+def test_an_example_is_cut_as_a_scan_would_show_it():
+    """A slab 6 mm thick, cut at a slant of 30 degrees."""
+    grid = grids.grid_around(np.array([[-30, -8, -12], [30, 8, 12]]), np.eye(3), 0.25, 0.1)
+    x, _, z = grid.centres(~grid.voxels).T.reshape(3, *grid.voxels.shape)
+    slab = np.abs(z - 0.4) < 3
+    whole, scanned = (
+        smooth_occupancy(grid.with_voxels(bone), CPU).on_grid(COARSE_SHAPE, COARSE_TO_HEAD)[0]
+        for bone in (slab, slab & (x / 2 + 0.866 * z > 0))
+    )
+    points = grid_points(COARSE_SHAPE, COARSE_TO_HEAD, CPU)
+    wall = points @ torch.tensor([0.5, 0, 0.866])
+    share = lost_share_of_bone(Field(constant(slab[None], CPU), grid.ijk_to_lps), points, wall)
+    error, blurred_first = (
+        (whole * (1 - cut) - scanned).abs().max() for cut in (share, ramp(-wall))
+    )
+    assert error < 0.07 and blurred_first > 0.15

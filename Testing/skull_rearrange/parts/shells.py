@@ -26,9 +26,9 @@ GRIDS = {
 }
 
 
-def mask(inside, axes=UPRIGHT):
+def mask(inside, axes=UPRIGHT, reach_mm=OUTER + 3):
     """The voxels whose offsets from the centre satisfy `inside`."""
-    half = np.ceil((OUTER + 3) * np.linalg.norm(np.linalg.inv(axes), axis=1)).astype(int)
+    half = np.ceil(reach_mm * np.linalg.norm(np.linalg.inv(axes), axis=1)).astype(int)
     ijk_to_lps = np.eye(4)
     ijk_to_lps[:3] = np.column_stack([axes, CENTRE - axes @ half])
     ijk = np.indices(2 * half[::-1] + 1)[::-1].T.swapaxes(0, 2)
