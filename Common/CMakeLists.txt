@@ -49,6 +49,7 @@ set(MODULE_PYTHON_SCRIPTS
   neural_anatomy/scene/cases.py
   neural_anatomy/scene/colour_tables.py
   neural_anatomy/scene/images.py
+  neural_anatomy/scene/markups.py
   neural_anatomy/scene/models.py
   neural_anatomy/scene/nodes.py
   neural_anatomy/scene/observer.py

@@ -47,6 +47,8 @@ def _build(element):
         made.setLayout(_build(layout))
     for item in element.findall("item"):
         _place(unwrap(made), item)
+    for page in element.findall("widget"):  # of a QTabWidget
+        made.addTab(_build(page), page.findtext("attribute/string"))
     return made
 
 

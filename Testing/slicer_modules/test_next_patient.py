@@ -90,3 +90,10 @@ def test_an_implant_is_not_shown_on_a_patient_chosen_in_the_other_panel(host):
         (layers := host.view("Red").logic.GetSliceCompositeNode()).GetBackgroundVolumeID(),
         layers.GetLabelVolumeID(),
     )
+
+
+def test_pointing_at_the_flat_image_never_moves_through_another_patients_slices(host, applied):
+    host.desktop.openEye(scenes.addRamp("Just loaded"))
+    host.settle(applied.panel)
+    host.view(FLAT).mouse(applied.logic.patientToFlat((0, 35, 0)))
+    assert host.view("Red").logic.GetBackgroundLayer().GetVolumeNode() is applied.scan

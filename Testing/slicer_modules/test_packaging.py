@@ -28,6 +28,10 @@ else:
     assert host.scene.ReadFromMRB(str(scene), True)
     for name, setting in (("NeuralUnfolding", "pixel"), ("SkullRearrange", "clearance_mm")):
         panel = host.select(name).panel
+        isSkull = name == "SkullRearrange"
+        selector = panel.ui.skullSelector if isSkull else panel.ui.volumeSelector
+        sample = host.scene.GetFirstNodeByName("Sample skull" if isSkull else "Sample chest")
+        selector.setCurrentNode(sample)
         host.settle(panel)
         assert panel.ui.statusLabel.text.split("\\n")[0].endswith("PU."), panel.ui.statusLabel.text
         before = panel.workflow.result()["storedChecksum"]

@@ -118,10 +118,10 @@ def test_a_scan_with_nan_is_refused_as_by_the_command(logic):
 
 
 def test_curves_that_no_sheet_holds_are_marked_and_get_a_second(logic):
-    along = np.linspace(-25, 25, 5)[:, None]
-    axes = [Target(f"Axis {n}", along * axis) for n, axis in enumerate(np.eye(3))]
-    axes.append(Target("Diagonal", along * [0.6, 0.6, 0.6]))
-    scan, nodes = scenes.addRamp(), addTargets(axes, "Star")
+    angles = np.linspace(0, 2 * np.pi, 13)
+    circle = 20 * np.c_[np.cos(angles), np.sin(angles), 0 * angles]
+    rings = [Target(f"Ring {n}", np.roll(circle, n, 1)) for n in range(3)]
+    scan, nodes = scenes.addRamp(), addTargets(rings, "Globe")
     result = logic.unfold(scan, nodes, second_sheet=True)
     assert result["warnings"] and scenes.pixels(result.node("Marks")).max() > 2
     mosaic = logic.workflow.mosaic()

@@ -12,6 +12,7 @@ from neural_anatomy.scene.nodes import FLIP, addNode
 from neural_unfolding.scene.targets import addTargets
 from neural_unfolding.targets.target import Target
 from Testing.host.pythonqt import unwrap
+from Testing.neural_unfolding.test_vault import head
 from Testing.neural_unfolding.tubes import paint, scan_of
 from Testing.slicer_modules import scenes
 from Testing.slicer_modules.test_unfolding_panel import FLAT, applied, chosen, shownImage
@@ -36,6 +37,7 @@ def test_one_click_finds_the_ribs_and_one_corrects_them(host):
     assert ui.readSection.isHidden() and ui.fitSection.isHidden()
     press(host, panel, ui.sampleButton)
     assert "Apply will find and number the ribs" in ui.statusLabel.text
+    panel.parameters.update(pixel=1.0)  # which is quicker
     press(host, panel, ui.applyButton)
     assert height(panel) <= LAPTOP and not ui.statusLabel.styleSheet
     for box in unwrap(panel.widget).findChildren(QtWidgets.QDoubleSpinBox):
@@ -97,7 +99,13 @@ def test_a_spun_picture_is_pointed_at_and_cut_where_it_shows(host, applied):
 
 def test_marks_are_hidden_with_a_word_and_each_overlay_has_its_own_opacity(host, applied):
     panel, flat, controls = applied.panel, host.view(FLAT), applied.panel.form.controls
-    applied.ui.otherSelector.setCurrentNode(scenes.addRamp("PET"))
+    plain, other = flat.picture(), scenes.addRamp("PET")
+    other.GetDisplayNode().SetAndObserveColorNodeID("vtkMRMLColorTableNodeRed")
+    for node in (other, None):
+        applied.ui.otherSelector.setCurrentNode(node)
+        host.settle(panel)
+        assert np.array_equal(flat.picture()[100:], plain[100:]) == (node is None)
+    applied.ui.otherSelector.setCurrentNode(other)
     controls["marks"].input.checked, controls["distortion"].input.checked = False, True
     controls["other_opacity"].input.value, applied.ui.opacitySlider.value = 0.8, 0.1
     host.settle(panel)
@@ -161,6 +169,9 @@ def test_a_plate_is_laid_flat_and_outlasts_saving(host, tmp_path, isModel):
         node.SetAndObserveTransformNodeID(scenes.addTurn(0, (0, 1, 0)).GetID())
         host.settle(panel)
         assert "out of date" in ui.statusLabel.text
+        logic.export(tmp_path / "out")
+        logic.applyFit(panel.parameters.node("Volume"), str(tmp_path / "out" / "fit.json"))
+        assert logic.workflow.isCurrent() and not panel.parameters.nodes("Targets")
         return
     host.saveAndReload(tmp_path / "scene.mrb")
     host.settle(panel)
@@ -168,6 +179,22 @@ def test_a_plate_is_laid_flat_and_outlasts_saving(host, tmp_path, isModel):
     panel.form.controls["smoothness"].input.value += 10
     press(host, panel, ui.applyButton)
     assert logic.workflow.isCurrent() and logic.workflow.result()["settings"]["smoothness"] > 3
+
+
+def test_one_click_lays_a_head_flat_and_a_point_stays_in_its_view(host):
+    widget = host.select("NeuralUnfolding")
+    panel, ui = widget.panel, widget.panel.ui
+    ui.volumeSelector.setCurrentNode(scenes.addVolume(head()))
+    host.settle(panel)
+    assert "Apply will find the vault" in ui.statusLabel.text
+    press(host, panel, ui.applyButton, ui.pointButton)
+    assert len(panel.annotations.content.titles) == 5 and height(panel) <= LAPTOP
+    mosaic = widget.logic.workflow.mosaic()
+    rows, columns = np.multiply(mosaic.tiles[3].raster.shape, mosaic.tiles[3].raster.pixel)
+    at = mosaic.toView(3, np.array([[0.2 * columns, 0.4 * rows, 0]]))[0]  # on the side view too
+    host.view(FLAT).click(at)
+    host.settle(panel)
+    assert panel.proxies.labels()[0][1][0] == pytest.approx(at, abs=2)
 
 
 def test_a_scan_that_slicer_misread_from_its_neighbour_is_refused(host, tmp_path):

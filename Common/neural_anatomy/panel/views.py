@@ -11,8 +11,17 @@ PATIENT_VIEWS = ("Red", "Green", "Yellow")
 PATIENT_VIEW_GROUP = 0
 
 
-def showInSlices(node: Node) -> None:
-    """Show a volume, or a segmentation's own, in the three slice views. Fit those that change."""
+def scanOnScreen() -> Node:
+    """The volume that the red slice view shows, or None."""
+    layers = slicer.mrmlScene.GetSingletonNode("Red", "vtkMRMLSliceCompositeNode")
+    return layers and layers.GetNthLayerVolume(layers.LayerBackground)
+
+
+def showInSlices(node: Node, unlessShowing: Node = None) -> None:
+    """Show a volume, or a segmentation's own, in the three slice views. Fit those that change.
+
+    A view that shows the volume `unlessShowing` is left as it is.
+    """
     if (volumeNode := scanOf(node)) is None:
         return
     manager = slicer.app.layoutManager()
@@ -21,7 +30,8 @@ def showInSlices(node: Node) -> None:
         if (widget := manager and manager.sliceWidget(name)) is None:
             continue
         layers = widget.mrmlSliceCompositeNode()
-        if volumeNode.GetID() not in (layers.GetBackgroundVolumeID(), layers.GetLabelVolumeID()):
+        shown = map(layers.GetNthLayerVolume, (layers.LayerBackground, layers.LayerLabel))
+        if not any(each is not None and each in (volumeNode, unlessShowing) for each in shown):
             layers.SetBackgroundVolumeID(None if isLabel else volumeNode.GetID())
             layers.SetLabelVolumeID(volumeNode.GetID() if isLabel else None)
             layers.SetForegroundVolumeID(None)  # it was laid over another scan

@@ -119,16 +119,19 @@ class Parameters:
         """Choose the patient's image, or None, and hide all that belongs to any other.
 
         Every node, setting and note that was chosen for the last image is dropped, except the
-        settings and notes named in `keep`. Choices that were made before any image stay.
+        roles, settings and notes in `keep`. Choices that were made before any image stay.
         """
         own, (earlier, _segmentID) = self.getNode(), self.case()
         chosen, isLeft = self._chosenNodes(), self.caseWasDeleted() or earlier not in (None, node)
+        kept = {self.caseRole, *keep}
         with slicer.util.NodeModify(own):
             self.setImage(self.caseRole, node, segmentID)
             if isLeft:
-                for role in chosen.keys() - {self.caseRole}:
+                for role in chosen.keys() - kept:
                     self.setNodes(role, [])
-                for name in {*own.GetParameterNames()} - {*keep, f"{self.caseRole}SegmentID"}:
+                for name in (
+                    {*own.GetParameterNames()} - kept - {f"{role}SegmentID" for role in kept}
+                ):
                     own.UnsetParameter(name)
             self[HAS_CASE] = node is not None
         if isLeft and earlier is not None:  # some may have been chosen before it
@@ -148,25 +151,22 @@ class Parameters:
 
     @contextmanager
     def borrowed(self) -> Iterator[None]:
-        """Lend a self-test the defaults, and then put the user's choices back.
-
-        If the user had chosen no image, the test's own stays chosen.
-        """
+        """Lend a self-test the defaults, and then put the user's choices back."""
         own, (case, segmentID), chosen = self.getNode(), self.case(), self._chosenNodes()
         texts = {name: own.GetParameter(name) for name in own.GetParameterNames()}
-        self.chooseCase(None)
-        for role in chosen:
-            self.setNodes(role, [])
-        self.reset()
+        self._clear()
         try:
             yield
         finally:
             with slicer.util.NodeModify(own):
-                if case is not None:
-                    self.chooseCase(case, segmentID)
-                    for role, nodes in chosen.items():
-                        self.setNodes(role, nodes)
-                self.reset()
+                self._clear()
+                self.chooseCase(case, segmentID)
+                for role, nodes in chosen.items():
+                    self.setNodes(role, nodes)
                 for name, text in texts.items():
-                    if name != HAS_CASE:
-                        own.SetParameter(name, text)
+                    own.SetParameter(name, text)
+
+    def _clear(self) -> None:
+        self.chooseCase(None)
+        self.getNode().RemoveNodeReferenceIDs(None)
+        self.getNode().UnsetAllParameters()

@@ -10,11 +10,10 @@ from slicer.i18n import tr as _
 from neural_anatomy.errors import InputError
 from neural_anatomy.panel.base import Panel
 from neural_anatomy.panel.checklist import CheckList, Row
-from neural_unfolding.panel.proxy_markups import startPlacing, stopPlacing
+from neural_anatomy.scene.markups import placedPoints, startPlacing, stopPlacing
 from neural_unfolding.panel.target_list import targetRows
 from neural_unfolding.scene.finder import MODEL, TargetFinder
 from neural_unfolding.scene.ribs import RibEditor
-from neural_unfolding.scene.targets import placedPoints
 
 ADD, REMOVE = "add", "remove"
 PURPOSE = "NeuralUnfolding.Purpose"  # on the clicks' node, where they are not to be traced

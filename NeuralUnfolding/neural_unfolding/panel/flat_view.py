@@ -7,11 +7,11 @@ import slicer
 from slicer.i18n import tr as _
 
 from neural_anatomy.core.polylines import resample
-from neural_anatomy.files.drawing import WARNING
 from neural_anatomy.panel.views import lookAt, showInSlices
 from neural_anatomy.scene.images import setGreys, writeVolume
 from neural_anatomy.scene.nodes import Node, addHelper, findHelper
 from neural_anatomy.scene.results import Result
+from neural_unfolding.files.picture import NAME
 from neural_unfolding.panel.annotations import AnnotationContent, LabelledLines, annotations
 from neural_unfolding.panel.flat_pose import flatPose
 from neural_unfolding.panel.layout import flatWidget, openLayout
@@ -87,11 +87,11 @@ def _content(workflow: Workflow, labels: LabelledLines) -> AnnotationContent:
         bridges = [np.array(line) for line in result["bridges"]]
         signs = [(kind, np.array(ras)) for kind, ras in result["signs"] or ()]
     else:
-        legend = [[legend[0][0], (_("The marks are hidden."), WARNING)]]
+        legend = [[legend[0][0], (_("The marks are hidden."), NAME)]]
     if other := result.node("Other") and result.node("ChosenOther"):
-        legend[0].append((_("Overlaid: {name}").format(name=other.GetName()), WARNING))
+        legend[0].append((_("Overlaid: {name}").format(name=other.GetName()), NAME))
         if result["otherWarning"]:
-            legend.append([(result["otherWarning"], WARNING)])
+            legend.append([(result["otherWarning"], NAME)])
     return AnnotationContent(result.node("Image"), legend, letters, bridges, labels, titles, signs)
 
 
@@ -153,7 +153,7 @@ def showDraft(draft: Draft, result: Result | None, withDistortion: bool) -> None
             flatPose().fit()
         _showLayers(image, distortion if withDistortion else None)
         _showSegments(None)
-        annotations().show(AnnotationContent(image, [[(_("Draft: not checked yet"), WARNING)]]))
+        annotations().show(AnnotationContent(image, [[(_("Draft: not checked yet"), NAME)]]))
 
 
 def showEverything(viewing: Viewing) -> None:

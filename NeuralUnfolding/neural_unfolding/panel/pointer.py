@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import slicer
 
-from neural_anatomy.panel.views import jumpSlicesTo
+from neural_anatomy.panel.views import jumpSlicesTo, showInSlices
 from neural_anatomy.scene.nodes import FLIP, addHelper, findHelper
 from neural_unfolding.panel.layout import FLAT_VIEW, SECTIONS_VIEW, flatWidget
 from neural_unfolding.panel.sections import SectionsView
@@ -76,7 +76,8 @@ class Pointer:
         self._moveViews(ras)
 
     def _moveViews(self, ras: np.ndarray) -> None:
-        crosshair = self.crosshair
+        crosshair, chosen = self.crosshair, self.viewing.parameters.node
+        showInSlices(chosen("Volume"), chosen("Other"))  # Slicer shows each scan that is loaded
         if crosshair.GetCrosshairMode() == crosshair.NoCrosshair:
             crosshair.SetCrosshairMode(crosshair.ShowBasic)
         crosshair.SetCrosshairRAS(*ras)

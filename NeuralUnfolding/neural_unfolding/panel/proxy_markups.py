@@ -6,29 +6,14 @@ import numpy as np
 import slicer
 from slicer.i18n import tr as _
 
+from neural_anatomy.scene.markups import interactionNode, placedPoints
 from neural_anatomy.scene.nodes import Node, addHelper, isPresent
 from neural_unfolding.files.exports import figures_text, with_depth
 from neural_unfolding.panel.annotations import LabelledLines
 from neural_unfolding.panel.layout import flatWidget
 from neural_unfolding.scene.markups import MarkupOnSheet, UserMarkups, isBeingDrawn, userMarkups
-from neural_unfolding.scene.targets import placedPoints
 
 PROXY = "Unfolding markup"
-
-
-def startPlacing(node: Node, isPersistent: bool) -> None:
-    """The next clicks, in any view, add points to a markup."""
-    scene = slicer.mrmlScene
-    slicer.modules.markups.logic().SetActiveList(node)
-    mode = scene.GetNodeByID("vtkMRMLInteractionNodeSingleton")
-    mode.SetPlaceModePersistence(int(isPersistent))
-    mode.SetCurrentInteractionMode(mode.Place)
-
-
-def stopPlacing() -> None:
-    """Return the mouse from placing points to moving the views."""
-    mode = slicer.mrmlScene.GetNodeByID("vtkMRMLInteractionNodeSingleton")
-    mode.SetCurrentInteractionMode(mode.ViewTransform)
 
 
 def describe(found: MarkupOnSheet) -> str:
@@ -66,7 +51,7 @@ class ProxyMarkups:
 
     def update(self) -> None:
         """Pass drags on, and place the proxies. The flat view must show the unchanged scan."""
-        mode = slicer.mrmlScene.GetNodeByID("vtkMRMLInteractionNodeSingleton")
+        mode = interactionNode()
         self._follow(mode, mode.InteractionModeChangedEvent)
         for node in userMarkups():
             for event in (
@@ -93,6 +78,7 @@ class ProxyMarkups:
                 index = self.shown[node].indices[moved]
                 place = self.markups.viewing.toPatient(points[moved])
                 if place is not None and index < node.GetNumberOfControlPoints():
+                    self.markups.keepToSheet(node, points[moved])
                     node.SetNthControlPointPositionWorld(index, *place)
 
     def _place(self, node: Node, found: MarkupOnSheet) -> None:

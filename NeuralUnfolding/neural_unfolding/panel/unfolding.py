@@ -4,7 +4,6 @@ from functools import partial
 from typing import Any
 
 import qt
-import slicer
 import vtk
 from slicer.i18n import tr as _
 
@@ -13,8 +12,9 @@ from neural_anatomy.panel.base import Panel, deviceName
 from neural_anatomy.panel.controls import LogSlider, Slider, number
 from neural_anatomy.panel.segments import SegmentBox
 from neural_anatomy.panel.torch_setup import requireTorch, torchIsInstalled
-from neural_anatomy.panel.views import showInSlices
+from neural_anatomy.panel.views import scanOnScreen, showInSlices
 from neural_anatomy.scene.cases import assignToCase
+from neural_anatomy.scene.markups import startPlacing
 from neural_anatomy.scene.nodes import Node, addNode, changeEvents
 from neural_anatomy.scene.observer import Observer
 from neural_anatomy.scene.results import Result
@@ -25,7 +25,7 @@ from neural_unfolding.panel.flat_pose import flatPose
 from neural_unfolding.panel.layout import flatWidget, openLayout, registerLayout, sectionsWidget
 from neural_unfolding.panel.pointer import Pointer
 from neural_unfolding.panel.profiles import ProfileTable
-from neural_unfolding.panel.proxy_markups import ProxyMarkups, describe, startPlacing
+from neural_unfolding.panel.proxy_markups import ProxyMarkups, describe
 from neural_unfolding.panel.scrolling import Scroller
 from neural_unfolding.panel.segment_editor import keepEditorOnScan
 from neural_unfolding.reading_settings import CenterlineSettings, ViewSettings
@@ -134,11 +134,8 @@ class UnfoldingPanel(Panel):
         ui.pointerCheckBox.connect("toggled(bool)", self.refreshSoon)
 
     def enter(self) -> None:
-        if self.parameters.node("Volume") is None:
-            layers = slicer.mrmlScene.GetSingletonNode("Red", "vtkMRMLSliceCompositeNode")
-            if layers and layers.GetBackgroundVolumeID():
-                shown = slicer.mrmlScene.GetNodeByID(layers.GetBackgroundVolumeID())
-                self.attempt(lambda: self.workflow.switchTo(shown), quiet=True)
+        if self.parameters.node("Volume") is None and (shown := scanOnScreen()):
+            self.attempt(lambda: self.workflow.switchTo(shown), quiet=True)
         super().enter()
 
     def cleanup(self) -> None:

@@ -16,6 +16,7 @@ from neural_anatomy.core.volume import Volume
 from neural_anatomy.errors import InputError
 from neural_anatomy.progress import Job, Progress, portion
 from neural_anatomy.scene.images import setGreys, writeVolume
+from neural_anatomy.scene.markups import placedPoints
 from neural_anatomy.scene.nodes import FLIP, Node, addNode, itemOf, transformToWorld
 from neural_anatomy.scene.segmentations import SEGMENTATION, Segments, writeSegments
 from neural_anatomy.scene.sources import Source
@@ -31,7 +32,7 @@ from neural_unfolding.jobs.targets import (
 )
 from neural_unfolding.reading_settings import CenterlineSettings
 from neural_unfolding.scene.outputs import SCALAR_VOLUME
-from neural_unfolding.scene.targets import NO_TARGET, POINT_LIST, addTargets, placedPoints
+from neural_unfolding.scene.targets import NO_TARGET, POINT_LIST, addTargets
 from neural_unfolding.scene.workflow import Workflow, checkStillPresent
 from neural_unfolding.targets.centerlines.ribs import name_ribs
 from neural_unfolding.targets.curves import control_points

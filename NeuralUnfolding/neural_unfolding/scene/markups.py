@@ -11,12 +11,14 @@ import slicer
 
 from neural_anatomy.errors import InputError
 from neural_anatomy.scene.cases import assignToCase
+from neural_anatomy.scene.markups import isPlacing, placedIndices, placedPoints
 from neural_anatomy.scene.nodes import FLIP, Node
 from neural_unfolding.scene.mosaic import SheetMosaic, isOnFlat
-from neural_unfolding.scene.targets import NOTES, placedIndices, placedPoints
+from neural_unfolding.scene.targets import NOTES
 from neural_unfolding.scene.viewing import Viewing
 from neural_unfolding.targets.markups import KINDS, Markup
 
+TILE = "NeuralUnfolding.Sheet"  # on a markup: the index of the sheet that it was drawn on
 REACH_MM = 20.0  # a point farther than this from the shown layers is not drawn on them
 
 
@@ -39,14 +41,9 @@ def userMarkups() -> list[Node]:
 
 def isBeingDrawn(node: Node) -> bool:
     """Whether the next click adds to this line, which must then stay where it is drawn."""
-    scene = slicer.mrmlScene
-    mode = scene.GetNodeByID("vtkMRMLInteractionNodeSingleton")
-    active = scene.GetNodeByID("vtkMRMLSelectionNodeSingleton")
     return bool(
         node.GetMarkupType() != "Fiducial"
-        and mode
-        and mode.GetCurrentInteractionMode() == mode.Place
-        and active.GetActivePlaceNodeID() == node.GetID()
+        and isPlacing(node)
         and not 0 < node.GetMaximumNumberOfControlPoints() <= node.GetNumberOfDefinedControlPoints()
     )
 
@@ -77,6 +74,7 @@ class UserMarkups:
         if isBeingDrawn(node):
             return
         assignToCase(node, self.workflow.scan().node)
+        self.keepToSheet(node, points[points[:, 2].argmax()])
         with slicer.util.NodeModify(node):
             for index, point in onFlat.items():
                 if (place := self._clicked[node, point.tobytes()]) is None:
@@ -84,6 +82,11 @@ class UserMarkups:
                 else:
                     node.SetNthControlPointPositionWorld(index, *place)
         self._clicked = {key: place for key, place in self._clicked.items() if key[0] is not node}
+
+    def keepToSheet(self, node: Node, ras: np.ndarray) -> None:
+        """Draw a markup on the sheet at this point of the flat image, where several show it."""
+        if found := self.workflow.mosaic().locate(list(ras)):
+            node.SetAttribute(TILE, str(found[0]))
 
     def onSheet(self, node: Node, reach: float = REACH_MM) -> MarkupOnSheet | None:
         """A markup's points within `reach` mm of the layers shown, or None if it has none there."""
@@ -120,7 +123,8 @@ def _onSheet(
     node: Node, mosaic: SheetMosaic, depths: list[float], spin: float, reach: float
 ) -> MarkupOnSheet | None:
     markup = Markup(node.GetName(), node.GetMarkupType(), placedPoints(node) * FLIP)
-    tile, points, found = mosaic.find(markup.points, depths, spin, reach)
+    preferred = int(node.GetAttribute(TILE) or -1)
+    tile, points, found = mosaic.find(markup.points, depths, spin, reach, preferred)
     if not found.any():
         return None
     flat = Markup(markup.name, markup.kind if found.all() else "Fiducial", points[found])

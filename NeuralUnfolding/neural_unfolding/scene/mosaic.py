@@ -121,7 +121,12 @@ class SheetMosaic:
         return None
 
     def find(
-        self, lps: np.ndarray, depths: Sequence[float], spin: float, reach: float
+        self,
+        lps: np.ndarray,
+        depths: Sequence[float],
+        spin: float,
+        reach: float,
+        preferred: int = -1,
     ) -> tuple[int, np.ndarray, np.ndarray]:
         """Find the tile that shows the most of some patient points.
 
@@ -130,6 +135,7 @@ class SheetMosaic:
             depths: The mm of the nearest and the farthest layer shown.
             spin: The degrees by which the image is spun.
             reach: How many mm beyond those layers a point still counts as shown.
+            preferred: The tile to take if it shows as many as any other, since tiles overlap.
 
         Returns:
             The tile's index, the (n, 3) flat mm on it, and (n,) True for each point that it shows.
@@ -139,7 +145,11 @@ class SheetMosaic:
             flat, found = tile.spun(spin).to_flat(lps)
             apart = np.abs(flat[:, 2] - flat[:, 2].clip(depths[0], depths[1]))
             found &= apart <= reach
-            candidates.append(((-found.sum(), apart[found].sum()), (index, flat, found)))
+            misfit = apart[found].sum()
+            if tile.fitted.vault_view:  # each view is truest near its middle
+                middle = tile.raster.pixel * np.array(tile.raster.shape[::-1]) / 2
+                misfit = np.linalg.norm(flat[found, :2] - middle, axis=1).sum()
+            candidates.append(((-found.sum(), index != preferred, misfit), (index, flat, found)))
         return min(candidates, key=lambda candidate: candidate[0])[1]
 
     def toText(self) -> str:

@@ -6,12 +6,11 @@ from functools import lru_cache
 
 import numpy as np
 import slicer
-import vtk
 from scipy.spatial import cKDTree
-from vtk.util.numpy_support import vtk_to_numpy
 
 from neural_anatomy.core.provenance import SAME_PLACE_MM
 from neural_anatomy.errors import InputError
+from neural_anatomy.scene.markups import placedIndices, placedPoints
 from neural_anatomy.scene.nodes import FLIP, Node, addNode, itemOf
 from neural_unfolding.files.markups import BRIDGED
 from neural_unfolding.jobs.targets import bridge_notes
@@ -30,22 +29,6 @@ def isTarget(node: Node) -> bool:
     """Whether a node is a curve, line or point list, and no helper or measurement of ours."""
     isOwn = node.GetHideFromEditors() or node.GetAttribute(NO_TARGET)
     return any(node.IsA(kind) for kind in KINDS) and not isOwn
-
-
-def placedIndices(node: Node) -> list[int]:
-    """The indices of a markups node's control points that have a position."""
-    count, status = node.GetNumberOfControlPoints(), node.GetNthControlPointPositionStatus
-    return [index for index in range(count) if status(index) == node.PositionDefined]
-
-
-def placedPoints(node: Node) -> np.ndarray:
-    """The control points that have a position, as (n, 3) world RAS mm."""
-    points = vtk.vtkPoints()
-    points.SetDataTypeToDouble()
-    node.GetControlPointPositionsWorld(points)
-    every = vtk_to_numpy(points.GetData()).reshape(-1, 3)
-    isWhole = node.GetNumberOfDefinedControlPoints() == len(every)
-    return every.copy() if isWhole else every[placedIndices(node)]
 
 
 def isBeingPlaced(node: Node) -> bool:

@@ -306,6 +306,8 @@ class Workflow:
         def job() -> Job[tuple[list[Target], Picture]]:
             yield Progress("Reading the scan out", 0.2)
             saved = read_fit(path)
+            if saved.targets[0].is_surface:
+                return [], readOutPicture([saved], volume, readout, view)
             sparse = list(map(control_points, saved.targets))
             # The sheet stays as it is. Its targets become the curves that the scene will hold.
             fit = replace(saved, targets=tuple(markup_of(each).target() for each in sparse))
@@ -315,12 +317,14 @@ class Workflow:
             curves, picture = outcome
             checkStillPresent("The volume", scan.node)
             fit = picture.mosaic.fits[0]
+            targets, surfaces = (list(fit.targets), []) if curves else ([], list(fit.targets))
             with slicer.util.NodeModify(self.parameters.getNode()):
-                nodes = addTargets(curves, "Curves of the saved fit")
+                nodes = addTargets(curves, "Curves of the saved fit") if curves else []
                 self.choose(scan.node, nodes)
+                self.surfaces.keep(surfaces, scan.node, [])
                 self.parameters.restore(vars(fit.settings))
-            targets = list(fit.targets)
             choices = FitChoices(scan, None, None, nodes, targets, fit.settings, readout, view)
+            choices = replace(choices, surfaces=surfaces, surfacesNote=self.surfaces.note())
             return self._commit(choices, picture, isResumed=False)
 
         return Task(job(), commit)

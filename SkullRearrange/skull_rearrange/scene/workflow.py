@@ -68,10 +68,10 @@ class Workflow:
     def switchTo(self, node: Node, segmentID: str = "", keepSettings: bool = False) -> None:
         """Choose a skull, with what made its result. Nothing of the last patient's stays chosen.
 
-        With `keepSettings`, as a script expects, the settings other than the case ID stay.
+        With `keepSettings`, as a script expects, the template and the settings stay.
         """
         parameters, earlier = self.parameters, self.parameters.case()
-        kept = ("device", "weights", *(parameters.fields if keepSettings else ()))
+        kept = ("device", "weights", *(("Template", *parameters.fields) if keepSettings else ()))
         parameters.chooseCase(node, segmentID, kept)
         if node is not None and earlier == parameters.case():
             return
