@@ -136,6 +136,7 @@ set(MODULE_PYTHON_SCRIPTS
   neural_unfolding/targets/ribcage/chest.py
   neural_unfolding/targets/ribcage/editing.py
   neural_unfolding/targets/ribcage/finding.py
+  neural_unfolding/targets/ribcage/lungs.py
   neural_unfolding/targets/ribcage/names.py
   neural_unfolding/targets/ribcage/neighbours.py
   neural_unfolding/targets/ribcage/numbering.py

@@ -25,10 +25,10 @@ FAINTEST_HU = 5.0
 SHAFT_FROM_MM = 42  # beside the canal, beyond the transverse process
 HEAD_BESIDE_MM, HEAD_FRONT_MM = 18, 13
 NUDGES = np.array(list(itertools.product([0], (-8, -4, 0, 4, 8), (-4, 0, 4))))  # of a neck's bend
-NECK_POINTS = 12
+NECK_POINTS = 12  # a rib's points are 2 mm apart
 NECK_HU = 25  # above soft tissue
 STERNUM_MM = 30  # in front, only cartilage comes this near to the midline
-CLAIM_MM = 6
+CLAIM_MM = 6  # two curves this near lie in one bone
 SHORTEST_MM, STUB_MM = 40, 85
 
 
@@ -111,9 +111,8 @@ def with_head(gains: Volume, spine: Spine, track: np.ndarray, side: int, depth: 
     None if it is no more than a transverse process.
     """
     places = spine.offsets(track, depth) * [side, 1, 1]
-    in_front = np.logical_or.accumulate(places[:, 1] > 50) & (
-        places[:, 0] < min(STERNUM_MM, places[:, 0].max() / 2)
-    )
+    is_medial = places[:, 0] < min(STERNUM_MM, places[:, 0].max() / 2)
+    in_front = np.logical_or.accumulate(places[:, 1] > 50) & is_medial
     on_shaft = np.logical_or.accumulate(is_shaft(places))
     shaft = track[on_shaft & ~np.logical_or.accumulate(in_front)]
     if len(shaft) < 3:

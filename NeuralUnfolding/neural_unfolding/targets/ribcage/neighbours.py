@@ -40,7 +40,7 @@ FRAGMENT_SITES_MM = np.array(
     [
         site
         for site in itertools.product((8, 14, 22), *[range(-14, 15, 2)] * 2)
-        if np.hypot(*site[1:]) < 15
+        if np.linalg.norm(site[1:]) < 15
     ]
 )
 

@@ -26,7 +26,7 @@ NUMBERS = np.arange(1, 14)
 SMALL_LENGTH_MM, SMALL_REACH_MM = 270, 112  # where the largest ribs seem smaller, they are cut off
 STATURES = (0.8, 0.92, 1.05, 1.2)  # of the spine, against the depths above
 APEX_MM, APEX_SPREAD_MM = 14, 8  # the first head lies this far above the top of the lungs
-PAIRED_MM = 18
+PAIRED_MM = 18  # the most by which the two ribs of a vertebra seem to differ in level
 UNPAIRED_COST, UNSEEN_COST, SKIPPED_COST = 1.5, 4.0, 5.5  # a rib, a top pair, a pair between others
 LAST_COSTS = np.array([*[7.0] * 10, 2.0, 0.0, 2.5])  # one person in twenty has 11 or 13 pairs
 SURE_MARGIN = 4.0
@@ -90,7 +90,7 @@ def _place(rib: Rib, spine: Spine) -> float:
     return rib.depth - float(spine.offsets(rib.points[4:20], rib.depth)[:, 2].mean())
 
 
-def _misfit(deviations: np.ndarray) -> np.ndarray:
+def _misfit(deviations: np.ndarray | float) -> np.ndarray:
     """The cost of values that lie so many spreads from the usual. Freaks are not rare."""
     return 2 * np.log1p(deviations**2 / 4)
 

@@ -11,7 +11,7 @@ from neural_anatomy.core.sampling import block_mean, values_at
 from neural_anatomy.core.volume import Volume
 from neural_unfolding.targets.ribcage.chest import Chest
 
-SLAB_VOXELS = 3
+SLAB_VOXELS = 3  # the canal is sought in slabs of this many slices
 WALL_VOXELS = (5, 7, 9)  # how far from the canal's centre its wall may be
 RAYS = 12
 SWAY_COST = 0.012  # for moving by one voxel from a slab to the next, against a ring's score of 1
