@@ -40,6 +40,14 @@ class Graph:
         return np.linalg.norm(np.subtract(*self.points[self.edges.T]), axis=1)
 
     @property
+    def chords(self) -> np.ndarray:
+        """(c, 2) the nodes on both sides of each inner node of a curve."""
+        steps = self.edges[(np.diff(self.edges) == 1)[:, 0]]
+        starts = np.intersect1d(steps[:, 0], steps[:, 0] - 1)
+        chords = starts[:, None] + np.array([0, 2])
+        return chords[np.equal(*self.owners[chords.T])]
+
+    @property
     def end_nodes(self) -> np.ndarray:
         """The index of the node at each free end."""
         return _end_nodes(self.ends, self.starts)

@@ -19,10 +19,11 @@ HUBER_UNITS = 5.0  # beyond this distance a node pulls no harder, so one miss sp
 GRIP_UNITS = 0.9  # about this far off the sheet, where a miss begins to show, a node pulls harder
 SHORTEST_EDGE_UNITS = 0.5
 SHORTEST_LINK_UNITS = 2.0
-FIRM_LINK_SHARE = 0.11  # of the stiffness of an edge of the same length
-GAP_SHARE = 0.6  # an occlusion is nearly as stiff as the vessel that it stands for
-TIE_SHARE = 0.015  # a stiffer tie would pull steep vessels off the sheet
-LOOSE_LINK_UNITS = 0.05  # the same share for other links is this over their length
+FIRM_LINK_SHARE = 0.16  # of the stiffness of an edge of the same length
+GAP_SHARE = 0.8  # an occlusion is nearly as stiff as the vessel that it stands for
+CHORD_SHARE = 0.3
+TIE_SHARE = 0.02  # a stiffer tie would pull steep vessels off the sheet
+LOOSE_LINK_UNITS = 0.07  # the same share for other links is this over their length
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,16 +49,20 @@ class DataTerm:
 
     def __init__(self, graph: Graph, is_kept: np.ndarray | bool = False) -> None:
         self.graph, links = graph, graph.links
-        pairs = np.r_[graph.edges, links.pairs]
-        self.lengths = np.r_[graph.lengths, links.gaps]
+        # Without the chords, the nodes would zigzag to hide a stretch that the sheet shortens.
+        edges = np.r_[graph.edges, graph.chords]
+        lengths = np.linalg.norm(np.subtract(*graph.points[edges.T]), axis=1)
+        springs = 1 / np.maximum(lengths, SHORTEST_EDGE_UNITS)
+        springs[len(graph.edges) :] *= CHORD_SHARE
+        pairs, self.lengths = np.r_[edges, links.pairs], np.r_[lengths, links.gaps]
         gaps = np.maximum(links.gaps, SHORTEST_LINK_UNITS)
         shares = LOOSE_LINK_UNITS / gaps * links.strengths + FIRM_LINK_SHARE * links.is_firm
         shares += is_kept * (TIE_SHARE * links.ties**2 + GAP_SHARE * links.stumps)
         if not graph.cage:
             shares += is_kept * GAP_SHARE * links.is_firm
-        self.stiffness = np.r_[1 / np.maximum(graph.lengths, SHORTEST_EDGE_UNITS), shares / gaps]
+        self.stiffness = np.r_[springs, shares / gaps]
         gives = links.give / (1.001 - is_kept * np.maximum(links.is_firm, links.ties))
-        self.give = np.r_[np.full(len(graph.edges), np.inf), gives]
+        self.give = np.r_[np.full(len(edges), np.inf), gives]
         count = len(graph.points)
         self.first, self.second = pairs.T
         links = sparse.csr_matrix((np.ones(len(self.first)), pairs.T), (count, count))

@@ -35,6 +35,7 @@ BORDER_UNITS = 14.0  # of sheet beyond the nodes
 SMALLEST_CELL_UNITS = 1.5
 INITIAL_BENDING = 30.0
 RIVALS = 2  # other layouts that may get a coarse sheet
+RIVAL_STRESS = 1.3  # if theirs is under this many times the least
 RIVAL_SHARE = 0.55  # one wins if its stress times its energy is under this share of the best's
 START_CELLS = 200
 START_STRENGTHS = (0.03, 0.05)
@@ -179,7 +180,7 @@ class FastSolver:
         rivals = [
             layout
             for layout in others[:RIVALS]
-            if layout.stress < best.stress / RIVAL_SHARE
+            if layout.stress < RIVAL_STRESS * best.stress
             and len(layout.crossings) <= len(best.crossings)
         ]
         layouts, trials = [best, *rivals], []

@@ -11,7 +11,7 @@ from neural_unfolding.settings import FitSettings
 TARGET_WEIGHT = 10.0
 FINEST_GRID_GAIN = 2.0  # targets that need the finest grid would be missed at the usual weight
 GRIP = 8.0
-EDGE_WEIGHT = 3000.0
+EDGE_WEIGHT = 2000.0
 TETHER_WEIGHT = 0.2  # holds the layout while the sheet is too soft to follow the curves
 LAYOUT_WEIGHT = 0.06  # what remains of it, or a small change of the curves would move the picture
 REST_WEIGHT = 3.0  # the same, under a slider, so that moving it back brings the picture back
