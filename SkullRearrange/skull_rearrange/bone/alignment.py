@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from scipy.spatial.distance import pdist, squareform
 from scipy.spatial.transform import Rotation
 
 from skull_rearrange.bone.fields import Field, blur, coarse_field
@@ -15,6 +16,7 @@ MEAN_RADIUS_MM = 70.0
 # The scan's own axes are usually right, so another pose must gain this log-likelihood per point.
 HEADER_PREFERENCE = 0.03
 LARGEST_GROWTH = 1.7  # over the scale that the bone's median radius suggests
+SAME_POSE_MM = 1.5
 POINTS = 30_000  # with fewer, the pose varies by 0.3 mm from sample to sample
 
 
@@ -74,6 +76,10 @@ class Aligner:
             scores[poses[1].mean(1) > LARGEST_GROWTH * MEAN_RADIUS_MM / radius] -= 100
             scores[np.trace(poses[0], axis1=1, axis2=2) > 2] += HEADER_PREFERENCE
             best = np.argsort(-scores)[:kept]
+            # Most starts end in one pose, which need not be refined twice.
+            arms = (poses[1][best, :, None] * poses[0][best] * MEAN_RADIUS_MM).reshape(-1, 9)
+            apart_mm = squareform(pdist(np.hstack([arms, poses[2][best]]), "chebyshev"))
+            best = best[~np.tril(apart_mm < SAME_POSE_MM, -1).any(1)]
             poses = poses[0][best], poses[1][best], poses[2][best]
         matrix = np.eye(4)
         matrix[:3, :3] = poses[1][0][:, None] * poses[0][0]

@@ -12,12 +12,11 @@ import numpy as np
 from neural_anatomy.core.meshes import Mesh
 from neural_anatomy.core.sampling import values_at
 from neural_anatomy.core.volume import transform_points
-from skull_rearrange.checks.inspection import Inspection
+from skull_rearrange.checks.inspection import Inspection, tree_of
 from skull_rearrange.checks.sound_span import Span, sound_span
 from skull_rearrange.checks.verdicts import Check, Criterion
 from skull_rearrange.completion.repair import Repair
 from skull_rearrange.implant import maps
-from skull_rearrange.implant.outer_surface import OuterSurface
 from skull_rearrange.implant.radial_surface import RAY_STEPS_MM, exits
 from skull_rearrange.implant.seat import Seat
 
@@ -30,6 +29,7 @@ GROOVE_SIGMA_MM = 4.0
 LEAST_FACE_COSINE = 0.7
 EDGE_BAND_MM = 3.0  # of the outer face, which is rounded there
 MAX_ASYMMETRY_MM = 4.0  # beyond that of the patient's own bone around the defect
+RIM_MM = 6.0  # a mirror image this near the defect itself says nothing
 ASYMMETRY_PERCENTILE = 90
 LEAST_MIRRORED_SHARE = 0.3  # of the part. With less, the defect lies across the midline
 
@@ -147,7 +147,7 @@ def _against_other_side(
     around = (surface.wall_mm > 0) & ~surface.defect & ~surface.remodelled
     around &= surface.mm_from(surface.defect) < 12
     outside_mm = np.full(face.shape, np.nan)
-    outside_mm[face | around] = _outside_mirror_mm(surface, face | around, inspection.repair)
+    outside_mm[face | around] = _outside_mirror_mm(inspection, face | around)
     own_mm = outside_mm[around & np.isfinite(outside_mm)]
     part_mm = np.where(face, outside_mm + face_mm * surface.facing, np.nan)
     shown_mm = part_mm + inspection.material.lift * surface.facing
@@ -161,11 +161,16 @@ def _against_other_side(
     )
 
 
-def _outside_mirror_mm(surface: OuterSurface, cells: np.ndarray, repair: Repair) -> np.ndarray:
+def _outside_mirror_mm(inspection: Inspection, cells: np.ndarray) -> np.ndarray:
     """How far some cells stand outside the mirror image of the patient's sound bone, or NaN."""
+    surface, repair = inspection.surface, inspection.repair
     mirror = np.linalg.inv(repair.lps_to_head) @ np.diag([-1.0, 1, 1, 1]) @ repair.lps_to_head
     along = surface.points[cells, None] + surface.normals[cells, None] * RAY_STEPS_MM[:, None]
     points = transform_points(mirror, along)
     offsets = np.broadcast_to(RAY_STEPS_MM, points.shape[:2])
     outside_mm = -exits(values_at(repair.bone, points), offsets, np.abs(RAY_STEPS_MM[:-1]))
-    return np.where(repair.is_remodelled(points[:, len(RAY_STEPS_MM) // 2]), np.nan, outside_mm)
+    mirrored = points[:, len(RAY_STEPS_MM) // 2]
+    to_lost = tree_of(inspection.material.seat.lost_points).query(
+        mirrored, distance_upper_bound=RIM_MM
+    )
+    return np.where(repair.is_remodelled(mirrored) | np.isfinite(to_lost[0]), np.nan, outside_mm)

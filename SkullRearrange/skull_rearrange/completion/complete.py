@@ -1,12 +1,14 @@
 """The complete stage: estimate the lost bone at 2 mm."""
 
 from dataclasses import replace
+from threading import Lock
+from typing import Any
 
 import numpy as np
 import torch
 
 from neural_anatomy.core import grids
-from neural_anatomy.core.devices import on_device
+from neural_anatomy.core.devices import choose_device, on_device
 from neural_anatomy.core.volume import Volume, bounding_box, transform_points
 from neural_anatomy.errors import InputError
 from neural_anatomy.progress import Job, Progress
@@ -31,6 +33,8 @@ from skull_rearrange.settings import CompleteSettings
 LEAST_VAULT_SHARE = 0.3
 LEAST_BASE_SHARE = 0.08
 
+_preparing, _last = Lock(), dict[str, Any]()
+
 
 def complete_skull(
     scanned: ScannedBone, settings: CompleteSettings, weights: Weights
@@ -41,11 +45,10 @@ def complete_skull(
 
     def run(device: torch.device) -> Job[CoarseSkull]:
         yield Progress("Spanning the defect", 0)
-        model = Model.from_arrays(weights, device)
-        inputs = NetworkInputs(model.mean_skull)
+        model, inputs, prior = _prepared(weights, device)
         cleaned, bone = scanned, _coarse_bone(scanned, device)
         _check_skull_base(inputs, bone)
-        profile, prior = inputs.profile(bone), ShapePrior(model.population)
+        profile = inputs.profile(bone)
         if (strands := find_strands(inputs, prior, profile)) is not None:
             cleaned = _without(scanned, placed.with_voxels(strands.cpu().numpy()))
             bone = _coarse_bone(cleaned, device)
@@ -89,6 +92,21 @@ def complete_skull(
         )
 
     return (yield from on_device(settings.device, run))
+
+
+def prepare(weights: Weights, settings: CompleteSettings) -> None:
+    """Do the half second of work that needs no scan, as a caller may while it finds the bone."""
+    _prepared(weights, choose_device(settings.device))
+
+
+def _prepared(weights: Weights, device: torch.device) -> tuple[Model, NetworkInputs, ShapePrior]:
+    """The last result is kept, for a cohort's next case too."""
+    with _preparing:
+        if _last.get("weights") is not weights or _last["device"] != device:
+            model = Model.from_arrays(weights, device)
+            made = model, NetworkInputs(model.mean_skull), ShapePrior(model.population)
+            _last.update(weights=weights, device=device, made=made)
+        return _last["made"]
 
 
 def _check_skull_base(inputs: NetworkInputs, bone: torch.Tensor) -> None:

@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 import torch
 from torch import nn
 
-from skull_rearrange.completion.model import channels_last, exact_arithmetic
+from skull_rearrange.completion.model import channels_last, inference_arithmetic
 from skull_rearrange.completion.network_inputs import NetworkInputs
 from skull_rearrange.completion.prior import ShapePrior
-from skull_rearrange.completion.radial_profile import RadialProfile
+from skull_rearrange.completion.radial_profile import RadialProfile, grow
 
 LEAST_UNCERTAINTY_MM = 0.05
+UNCERTAIN_CELLS = 3  # around a defect. Further off, the surface was measured
 BEYOND_BOUND_MM, BOUND_NOISE_MM = 0.5, 0.8  # vague enough to give a level, and no slope
 
 
@@ -53,7 +54,8 @@ def estimate_lost(
     posterior = prior.condition(_raised(inputs.completed_profile(bone, first), bounds))
     channels = inputs.channels(bone, profile, posterior.maps, first)
     lost = _predict(network, channels.flip(-1)).flip(-1)
-    return Estimate(lost, prior.deviation(posterior) + LEAST_UNCERTAINTY_MM)
+    wanted = grow(1 - profile.known[0], UNCERTAIN_CELLS)
+    return Estimate(lost, prior.deviation(posterior, wanted) + LEAST_UNCERTAINTY_MM)
 
 
 def _raised(profile: RadialProfile, bounds: torch.Tensor) -> RadialProfile:
@@ -68,5 +70,5 @@ def _raised(profile: RadialProfile, bounds: torch.Tensor) -> RadialProfile:
 
 
 def _predict(network: nn.Module, channels: torch.Tensor) -> torch.Tensor:
-    with exact_arithmetic():
+    with inference_arithmetic(channels.device):
         return network(channels_last(channels[None]))[0, 0].sigmoid()

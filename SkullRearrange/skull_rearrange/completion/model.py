@@ -28,9 +28,16 @@ def channels_last(values: torch.Tensor) -> torch.Tensor:
     return values.contiguous(memory_format=torch.channels_last_3d)
 
 
-def exact_arithmetic() -> AbstractContextManager:
-    """Full float32 on a GPU too, so that it gives the CPU's result."""
-    return torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)
+def inference_arithmetic(device: torch.device) -> AbstractContextManager:
+    """The precision in which the networks run.
+
+    They were trained in bfloat16, which takes under half the time on a CPU that has instructions
+    for it. A GPU is fast enough in full float32.
+    """
+    if device.type == "cuda":
+        return torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)
+    capabilities = getattr(torch.cpu, "get_capabilities", dict)()  # which older torch lacks
+    return torch.autocast("cpu", torch.bfloat16, enabled=bool(capabilities.get("avx512_bf16")))
 
 
 @dataclass(frozen=True, eq=False)

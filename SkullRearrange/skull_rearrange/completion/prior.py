@@ -136,13 +136,14 @@ class ShapePrior:
         maps = self.population.mean + self._to_chart(shifts.view(2, -1))
         return Posterior(maps, observed, factor, half)
 
-    def deviation(self, posterior: Posterior) -> torch.Tensor:
-        """The outer radius's standard deviation in mm, as (row, column)."""
-        outer = self.covariance[:, : len(self.cells)]
-        explained = torch.linalg.solve_triangular(
-            posterior.factor, outer[posterior.observed], upper=False
-        )
-        return self._to_chart((outer.diagonal() - explained.square_().sum(0)).clamp(min=0).sqrt())
+    def deviation(self, posterior: Posterior, wanted: torch.Tensor) -> torch.Tensor:
+        """The outer radius's standard deviation in mm, on the cells (row, column) that are 1."""
+        cells = self._from_chart(wanted).nonzero()[:, 0]
+        across = self.covariance[cells].index_select(1, posterior.observed).T
+        explained = torch.linalg.solve_triangular(posterior.factor, across, upper=False)
+        variance = torch.zeros_like(self.cells, dtype=across.dtype)
+        variance[cells] = self.covariance.diagonal()[cells] - explained.square_().sum(0)
+        return self._to_chart(variance.clamp(min=0).sqrt())
 
     def whiten(self, posterior: Posterior, changes: torch.Tensor) -> torch.Tensor:
         """What changes of the radii (count, surface, row, column) would add to `whitened`.

@@ -5,7 +5,7 @@ import torch
 from torch.nn import functional
 
 from neural_anatomy.progress import Job, Progress
-from skull_rearrange.completion.model import Model, channels_last, exact_arithmetic
+from skull_rearrange.completion.model import Model, channels_last, inference_arithmetic
 from skull_rearrange.completion.networks import RearrangementNetwork
 
 SLAB_VOXELS = 6_000_000  # bounds the memory
@@ -42,7 +42,7 @@ def rearrange(model: Model, bone: np.ndarray, shares: np.ndarray) -> Job[np.ndar
         yield Progress("Rearranging voxels", start / len(bone))
         low = max(start - reach, 0)
         slab = channels[:, :, low : start + depth + reach]
-        with exact_arithmetic():
+        with inference_arithmetic(device):
             logits = model.networks["rearrange"](channels_last(slab))
         slabs.append(logits[0, :, start - low :][:, :depth].sigmoid().cpu())
     fields = torch.cat(slabs, 1).numpy()

@@ -77,7 +77,7 @@ def test_the_prior_spans_a_hole_and_doubts_its_middle(inputs, prior, bone):
     spanned = whole.known[0] > holed.known[0]
     assert spanned.sum() > 150
     assert (posterior.maps - whole.maps)[0][spanned].abs().mean() < 0.4
-    uncertainty = prior.deviation(posterior)
+    uncertainty = prior.deviation(posterior, torch.ones(CHART, CHART))
     assert uncertainty[spanned].max() > 3 * uncertainty[holed.known[0] > 0].median()
 
 

@@ -80,7 +80,8 @@ def _sunken(
         from_seeds_mm = vault.mm_from(_convex_hulls(vault, seeds))
         posterior = vault.span_without(from_seeds_mm < DOUBTED_MM)
         span = oversampled(posterior.maps)
-        deviation = oversampled(vault.prior.deviation(posterior)[None])[0]
+        wanted = vault.cells_with(from_seeds_mm < 1.5 * DOUBTED_MM)
+        deviation = oversampled(vault.prior.deviation(posterior, wanted)[None])[0]
         depth = span[0] - vault.radii[0]
         thinned = vault.radii[0] - vault.radii[1] < THINNED_SHARE * (span[0] - span[1])
         low = (depth > np.where(thinned, 0, SUNKEN_MM + deviation)) & ~vault.empty & vault.smooth
