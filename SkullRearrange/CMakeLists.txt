@@ -71,14 +71,19 @@ set(MODULE_PYTHON_SCRIPTS
   skull_rearrange/files/__init__.py
   skull_rearrange/files/colour_maps.py
   skull_rearrange/files/figures.py
+  skull_rearrange/files/glb.py
+  skull_rearrange/files/head_views.py
   skull_rearrange/files/inputs.py
+  skull_rearrange/files/outlines.py
   skull_rearrange/files/page.py
+  skull_rearrange/files/paper.py
   skull_rearrange/files/preview.py
   skull_rearrange/files/removal.py
   skull_rearrange/files/requests.py
   skull_rearrange/files/results.py
   skull_rearrange/files/sections.py
   skull_rearrange/files/shading.py
+  skull_rearrange/files/sign_off.py
   skull_rearrange/files/skulls.py
   skull_rearrange/files/stl.py
   skull_rearrange/files/stored.py
@@ -103,6 +108,7 @@ set(MODULE_PYTHON_SCRIPTS
   skull_rearrange/jobs/__init__.py
   skull_rearrange/jobs/design.py
   skull_rearrange/jobs/pipeline.py
+  skull_rearrange/jobs/resections.py
   skull_rearrange/jobs/stages.py
   skull_rearrange/panel/__init__.py
   skull_rearrange/panel/controls.py

@@ -8,17 +8,19 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from neural_anatomy.files.volumes import read_scan
 from neural_anatomy.progress import Progress, drain
 from skull_rearrange.checks.design import Design
-from skull_rearrange.files.requests import Curve, Image, read_request
+from skull_rearrange.files.requests import Curve, Image, Points, read_request
 from skull_rearrange.files.results import write_results
 from skull_rearrange.files.skulls import read_skull
 from skull_rearrange.jobs.pipeline import Pipeline, with_todays_checks
 from skull_rearrange.part_settings import ExportSettings, ShapeSettings
 from skull_rearrange.settings import BoneSettings, CompleteSettings, RefineSettings, ResectSettings
 
-__all__ = ["design_implants", "read_scan", "read_skull", "reshape", "save"]
+__all__ = ["design_implants", "propose_outlines", "read_scan", "read_skull", "reshape", "save"]
 
 
 def design_implants(
@@ -30,6 +32,8 @@ def design_implants(
     refine: RefineSettings | None = None,
     shape: ShapeSettings | None = None,
     outlines: Sequence[Curve] = (),
+    lesion: Image | None = None,
+    flaps: Points = (),
     trims: Sequence[Curve] = (),
     fill_gaps: Sequence[int] = (),
     ct: Image | None = None,
@@ -49,6 +53,8 @@ def design_implants(
         trims: Closed curves along which the parts are cut: Slicer markups files, or LPS points
             (n, 3) in millimetres.
         outlines: Closed curves on the vault, given likewise. All that they ring is resected.
+        lesion: A mask on any grid. The bone over it is resected, with a margin.
+        flaps: LPS points (n, 3), or a Slicer point list. The flap or implant at each is resected.
         fill_gaps: The small gaps that get a part too, by their numbers in an earlier report.
         ct: The mask's own CT, to show where a part lies inside soft tissue.
         template: The skull that the hash and kdtree refiners copy from.
@@ -74,10 +80,31 @@ def design_implants(
         template=template,
         fill_gaps=fill_gaps,
         outlines=outlines,
+        lesion=lesion,
+        flaps=flaps,
         trims=trims,
         ct=ct,
     )
     return drain(Pipeline().run(request), on_progress)
+
+
+def propose_outlines(
+    skull: Image,
+    *,
+    lesion: Image | None = None,
+    flaps: Points = (),
+    bone: BoneSettings | None = None,
+    resect: ResectSettings | None = None,
+) -> list[np.ndarray]:
+    """The outlines that `design_implants` would resect for these arguments, to look at or edit.
+
+    Returns:
+        Closed curves of LPS points (n, 3), about 6 mm apart: the lesion's, then each flap's.
+    """
+    settings = [bone or BoneSettings(), resect or ResectSettings()]
+    return drain(
+        Pipeline().outlines(read_request(settings, skull=skull, lesion=lesion, flaps=flaps))
+    )
 
 
 def reshape(

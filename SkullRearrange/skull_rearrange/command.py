@@ -25,11 +25,14 @@ from skull_rearrange.part_settings import ExportSettings
 
 OTHER_FILES = (
     ("--ct", "CT", "the mask's own CT, to show where the part lies inside soft tissue"),
+    ("--flap", "POINTS", "a Slicer point list: the flap or old implant at each point is resected"),
+    ("--lesion", "MASK", "a painted lesion: the bone over it is resected, with --margin-mm"),
     ("--template", "SKULL", "a skull whose bone --refine hash or kdtree copies from"),
     ("--weights", "FILE", "an .npz from skull-rearrange-train, in place of the built-in one"),
 )
 REPEATED = (
     ("--segment", str, "NAME", "the skull's segment, by name, pattern or value"),
+    ("--lesion-segment", str, "NAME", "the lesion's segment, by name, pattern or value"),
     ("--resect", Path, "OUTLINE", "a Slicer closed curve (.mrk.json): all that it rings comes out"),
     ("--trim", Path, "CURVE", "a Slicer closed curve (.mrk.json) along which the part is cut"),
     ("--fill-gap", int, "N", "also make a part for this small gap, as an earlier run lists it"),
@@ -83,8 +86,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             return _run(arguments).status
         if arguments.case_id or arguments.ct or arguments.trim or arguments.fill_gap:
             raise InputError("--case-id, --ct, --trim and --fill-gap belong in the cohort's table.")
-        if arguments.resect:
-            raise InputError("--resect belongs in the cohort's table.")
+        if arguments.resect or arguments.flap or arguments.lesion:
+            raise InputError("--resect, --flap and --lesion belong in the cohort's table.")
         _stage_settings(arguments)  # a bad one is refused before the first case
         return run_cases(parser, arguments, run_case)
 
@@ -108,6 +111,10 @@ def _print_report(report: dict[str, Any], folder: Path) -> None:
         print(f"{folder / implant['file']}: {implant['side']}, {area_cm2:.1f} sq cm")
         for other_print in implant["extras"]:
             print(folder / other_print["file"])
+    for resection in report["resections"]:
+        print(
+            f"{folder / resection['guide']['file']}: for a cut of {resection['length_mm']:.0f} mm"
+        )
     if report["passed"] and not report["implants"]:
         print("No defect was found.")
     if report["to_remove_mm3"]:
@@ -143,6 +150,8 @@ def _summary_figures(report: dict[str, Any]) -> dict[str, str | float]:
 def _job(arguments: argparse.Namespace) -> Job[dict[str, Any]]:
     if arguments.sample == bool(arguments.skull):
         raise InputError("Give either a SKULL, --sample or --cohort.")
+    if arguments.lesion_segment and not arguments.lesion:
+        raise InputError("--lesion-segment needs --lesion.")
     settings, export = _stage_settings(arguments), settings_from(arguments, ExportSettings)
     check_result_folder(arguments.output)
     check_inputs_kept(input_paths(arguments), arguments.output)
@@ -151,7 +160,7 @@ def _job(arguments: argparse.Namespace) -> Job[dict[str, Any]]:
     from skull_rearrange.completion.sample import sample_skull
     from skull_rearrange.files.requests import read_request
     from skull_rearrange.files.results import write_results
-    from skull_rearrange.files.skulls import read_skull
+    from skull_rearrange.files.skulls import read_lesion, read_skull
     from skull_rearrange.jobs.pipeline import Pipeline
 
     choice = arguments.segment, arguments.series
@@ -164,6 +173,8 @@ def _job(arguments: argparse.Namespace) -> Job[dict[str, Any]]:
         trims=arguments.trim,
         ct=arguments.ct,
         outlines=arguments.resect,
+        lesion=arguments.lesion and read_lesion(arguments.lesion, arguments.lesion_segment),
+        flaps=arguments.flap or (),
     )
     import torch  # noqa: F401 - so that the design's seconds leave out loading it
 

@@ -17,6 +17,12 @@ def within_vault(points: np.ndarray) -> np.ndarray:
     return np.linalg.norm(points / (MEAN_VAULT_MM / 2), axis=1) < 1.15
 
 
+def is_face(points: np.ndarray) -> np.ndarray:
+    """Whether points (..., 3) of the head's frame lie under a line from the brow to the ear."""
+    _, back, up = np.moveaxis(points, -1, 0)
+    return up < np.interp(back, (-65, -25, 10), (-12, -50, -80))
+
+
 def is_vault(points: np.ndarray) -> np.ndarray:
     """Whether the rays through points (..., 3) of the head's frame miss the orbits and the base."""
     left, back, up = np.moveaxis(points, -1, 0)

@@ -6,6 +6,7 @@ import numpy as np
 
 from neural_anatomy.core.provenance import Provenance
 from neural_anatomy.core.volume import Volume
+from skull_rearrange.checks.guide import Guide
 from skull_rearrange.checks.verdicts import Check
 from skull_rearrange.completion.repair import Defect, Repair
 from skull_rearrange.implant.part import Part
@@ -40,6 +41,7 @@ class Design:
     provenance: Provenance = field(default_factory=Provenance)
     ct_greys: Volume | None = None  # from `greys_of`: the CT that the cuts are drawn over
     checks_version: int = CHECKS_VERSION  # of the checks that gave the implants' verdicts
+    guides: tuple[Guide, ...] = ()  # one for each resection
 
     def passes(self, implant: Implant) -> bool:
         """Whether the implant passed every check and the repair has no failure."""
@@ -62,6 +64,12 @@ class Design:
             f"Implant {implant.number}: {check.message}"
             for implant in self.implants
             for check in implant.checks
+            if not check.passed
+        ]
+        failed_checks += [
+            f"Guide {guide.number}: {check.message}"
+            for guide in self.guides
+            for check in guide.checks
             if not check.passed
         ]
         with_parts = {implant.number for implant in self.implants}

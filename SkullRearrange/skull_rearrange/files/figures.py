@@ -5,7 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from neural_anatomy.core.polylines import arc_lengths
+from skull_rearrange.bone.cut import WALL_DEGREES
 from skull_rearrange.bone.head_pose import head_figures
+from skull_rearrange.bone.scanned_bone import Resection
 from skull_rearrange.checks.design import Design, Implant
 from skull_rearrange.completion.edits import open_gaps
 from skull_rearrange.completion.repair import Defect
@@ -41,6 +44,16 @@ def defect_figures(defect: Defect) -> dict[str, Any]:
         "centre": centre_of(defect).tolist(),
         "defect_area_mm2": defect.area_mm2,
         "defect_volume_mm3": defect.volume_mm3,
+    }
+
+
+def resection_figures(resection: Resection) -> dict[str, float]:
+    """The length of a cut, its walls' angle, the saw's width and the volume that comes out."""
+    return {
+        "length_mm": float(arc_lengths(resection.cut.outline)[-1]),
+        "wall_degrees": WALL_DEGREES,
+        "saw_mm": resection.saw_mm,
+        "removed_mm3": np.count_nonzero(resection.removed.voxels) * resection.removed.voxel_mm3,
     }
 
 

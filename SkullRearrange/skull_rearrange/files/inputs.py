@@ -1,4 +1,4 @@
-"""The optional input files: trained weights, and closed curves for trimming."""
+"""The optional input files: trained weights, closed curves and points."""
 
 import tokenize
 import zipfile
@@ -57,6 +57,14 @@ def file_fingerprint(path: Path) -> Fingerprint:
 @lru_cache(1)  # the panel asks at every refresh
 def _checksum(path: Path, _changed_ns: int) -> int:
     return zlib.crc32(path.read_bytes())
+
+
+def read_points(path: str | Path) -> np.ndarray:
+    """The LPS points (n, 3) of the point lists in a Slicer markups file."""
+    lists = [m.points for m in parse_file(path, stored_markups) if m.kind == "Fiducial"]
+    if not sum(map(len, lists)):
+        raise InputError(f"{path} needs a point list with a placed point.")
+    return np.concatenate(lists)
 
 
 def read_closed_curves(path: str | Path) -> list[np.ndarray]:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image, ImageDraw
 
-from neural_anatomy.core.meshes import Mesh
 from neural_anatomy.files.drawing import (
     BACKGROUND,
     WARNING,
@@ -19,56 +18,48 @@ from skull_rearrange.bone.head_pose import head_axes
 from skull_rearrange.checks.design import Design, Implant
 from skull_rearrange.completion.edits import open_gaps
 from skull_rearrange.files.figures import apex, centre_of, edits_sentence, small_gaps_sentence
+from skull_rearrange.files.head_views import BACK, LEFT, TILE, UP, HeadViews
 from skull_rearrange.files.removal import (
     SET_ASIDE_COLOUR,
     TO_REMOVE_COLOUR,
     removal_sentence,
     set_aside_sentence,
 )
-from skull_rearrange.files.sections import BONE, UNDERCUT_COLOUR, Sections
-from skull_rearrange.files.shading import PointCloud, mark_directions, shaded_view
-from skull_rearrange.files.surfaces import marked_surfaces, scanned_bone, smooth_surface
+from skull_rearrange.files.sections import UNDERCUT_COLOUR, Sections
+from skull_rearrange.files.shading import mark_directions
+from skull_rearrange.files.surfaces import part_colour
 from skull_rearrange.implant.insertion import frame_around
 
-PASSED: Colour = (70, 160, 235)
 NOTE: Colour = (250, 200, 90)
 BORDER: Colour = (70, 74, 82)
-TILE = 440  # pixels
 CUT_HEIGHT = 280
 LINE_HEIGHT = 22
-SKULL_STEP_MM = 1.0
-VIEW_PIXEL_MM = 0.75
 RIM_PIXEL_MM = 0.1
 ARROW_MM = 25.0
-LEFT, BACK, UP = np.eye(3)
 
 
 @dataclass(frozen=True, eq=False)
 class SharedPictures:
-    """Rows of three tiles, which the preview and the report share."""
+    """What the preview and the report share."""
 
-    views: Image.Image
-    cuts: tuple[Image.Image, ...]  # one row for each implant
+    head: HeadViews
+    cuts: tuple[Image.Image, ...]  # a row of three tiles for each implant
 
     @classmethod
     def of(cls, design: Design) -> "SharedPictures":
-        """Draw a design's three views, and the cut through each implant."""
+        """Mesh the head, and draw the cut through each implant."""
         to_head = head_axes(design.repair.lps_to_head)
         cuts = (_joined(_cuts(design, implant, to_head), 1) for implant in design.implants)
-        return cls(_views(design, to_head), tuple(cuts))
+        return cls(HeadViews.of(design), tuple(cuts))
 
 
 def draw_preview(design: Design, pictures: SharedPictures, case_id: str = "") -> Image.Image:
     """The verdicts and warnings as a caption, above the views and the cuts."""
-    return _joined([_caption(design, case_id), pictures.views, *pictures.cuts], 0)
+    return _joined([_caption(design, case_id), *_views(design, pictures.head), *pictures.cuts], 0)
 
 
 def _joined(pictures: list[Image.Image], axis: int) -> Image.Image:
     return Image.fromarray(np.concatenate([np.asarray(picture) for picture in pictures], axis))
-
-
-def _colour(design: Design, implant: Implant) -> Colour:
-    return PASSED if design.passes(implant) else WARNING
 
 
 def _caption(design: Design, case_id: str) -> Image.Image:
@@ -79,7 +70,7 @@ def _caption(design: Design, case_id: str) -> Image.Image:
         area, volume = implant.defect.area_mm2 / 100, implant.part.mesh.volume_mm3() / 1000
         text = f"Implant {implant.number}: {implant.defect.side}, {area:.1f} sq cm, {volume:.1f} ml"
         text += ", checks passed." if design.passes(implant) else ", FAILED."
-        notes.append((text, _colour(design, implant)))
+        notes.append((text, part_colour(design, implant)))
     notes += [
         (removal_sentence(design), TO_REMOVE_COLOUR),
         (set_aside_sentence(design.repair), SET_ASIDE_COLOUR),
@@ -95,31 +86,16 @@ def _caption(design: Design, case_id: str) -> Image.Image:
     return picture
 
 
-def _views(design: Design, to_head: np.ndarray) -> Image.Image:
+def _views(design: Design, head: HeadViews) -> list[Image.Image]:
     """The skull with its parts. If anything was set aside or must come out, also as scanned."""
-    skull = smooth_surface(scanned_bone(design.repair), SKULL_STEP_MM), BONE
-    parts = [(one.part.mesh, _colour(design, one)) for one in design.implants]
-    rows = [_three_views(design, to_head, [skull, *parts], has_parts=True)]
-    if marked := marked_surfaces(design).values():
-        rows.append(_three_views(design, to_head, [skull, *marked], has_parts=False))
-    return _joined([_joined(row, 1) for row in rows], 0)
+    rows = [_three_views(design, head, has_parts=True)]
+    if head.marked:
+        rows.append(_three_views(design, head, has_parts=False))
+    return [_joined(row, 1) for row in rows]
 
 
-def _three_views(
-    design: Design, to_head: np.ndarray, shown: list[tuple[Mesh, Colour]], has_parts: bool
-) -> list[Image.Image]:
-    meshes = [mesh for mesh, _ in shown]
-    colours = [np.full(mesh.vertices.shape, colour, np.uint8) for mesh, colour in shown]
-    points = np.concatenate([mesh.vertices for mesh in meshes]) @ to_head.T
-    normals = np.concatenate([mesh.vertex_normals() for mesh in meshes]) @ to_head.T
-    low, high = np.array([(along.min(), along.max()) for along in points.T]).T
-    cloud = PointCloud(
-        (points - (low + high) / 2).astype(np.float32),
-        normals.astype(np.float32),
-        np.concatenate(colours),
-    )
-    side_mm = 1.2 * (high - low).max()
-    largest = to_head @ design.implants[0].part.outward if design.implants else LEFT - BACK
+def _three_views(design: Design, head: HeadViews, has_parts: bool) -> list[Image.Image]:
+    largest = head.to_head @ design.implants[0].part.outward if design.implants else LEFT - BACK
     views = [
         ("From the left", LEFT, UP) if largest[0] >= 0 else ("From the right", -LEFT, UP),
         ("From behind", BACK, UP) if largest[1] > 0 else ("From the front", -BACK, UP),
@@ -127,21 +103,17 @@ def _three_views(
     ]
     pictures = []
     for title, eye, up in views:
-        picture = shaded_view(cloud, eye, up, side_mm, int(side_mm / VIEW_PIXEL_MM) + 2)
-        picture = picture.resize((TILE, TILE), Image.Resampling.BICUBIC)
-        to_screen = np.array([np.cross(up, eye), -up]) * TILE / side_mm
+        picture = head.picture(head.parts if has_parts else head.marked, eye, up)
         for number, gap in open_gaps(design.repair).items():
-            place = to_head @ centre_of(gap) - (low + high) / 2
-            if place @ eye > 0:
-                x, y = to_screen @ place + TILE / 2
+            x, y, nearness = head.pixel_of(centre_of(gap), eye, up)
+            if nearness > 0:
                 draw_text(picture, (x + 10, y - 10), str(number), colour=NOTE, anchor="mm")
-        for implant in design.implants if has_parts else ():
-            if (outward := to_head @ implant.part.outward) @ eye > 0:
-                tip = to_head @ apex(implant.part) - (low + high) / 2
-                ends = tip + ARROW_MM * outward, tip
-                _arrow(picture, *(to_screen @ end + TILE / 2 for end in ends))
+        for part in (implant.part for implant in design.implants if has_parts):
+            if head.to_head @ part.outward @ eye > 0:
+                ends = apex(part) + np.outer((ARROW_MM, 0), part.outward)
+                _arrow(picture, *(head.pixel_of(end, eye, up)[:2] for end in ends))
         title += "" if has_parts else ", as scanned"
-        _annotate(picture, title, np.cross(up, eye), up, side_mm / TILE, 50)
+        _annotate(picture, title, np.cross(up, eye), up, head.side_mm / TILE, 50)
         pictures.append(picture)
     return pictures
 
@@ -163,7 +135,7 @@ def _cuts(design: Design, implant: Implant, to_head: np.ndarray) -> list[Image.I
     low, high = outline.min(0), outline.max(0)
     ends = [outline[np.abs(outline[:, 0] - x) < 2].mean(0) for x in (low[0], high[0])]
     whole_pixel_mm = ((high - low + 40)[:2] / (TILE, CUT_HEIGHT - 30)).max()
-    sections = Sections(design, implant.part, _colour(design, implant))
+    sections = Sections(design, implant.part, part_colour(design, implant))
     first = ("Where it fails", axes @ middle) if places else ("Rim", ends[0])
     pictures = []
     for title, centre, pixel_mm, bar_mm in (

@@ -6,6 +6,7 @@ from neural_anatomy.core import grids
 from neural_anatomy.core.volume import Volume, transform_points
 from neural_anatomy.files.drawing import Colour
 from skull_rearrange.bone.head_frame import within_vault
+from skull_rearrange.bone.scanned_bone import ScannedBone
 from skull_rearrange.checks.design import Design
 from skull_rearrange.completion.repair import Repair
 
@@ -20,14 +21,14 @@ def to_remove(design: Design) -> np.ndarray:
     return np.concatenate([np.empty((0, 3)), *points, *(i.part.to_remove for i in design.implants)])
 
 
-def set_aside(repair: Repair) -> dict[str, np.ndarray]:
+def set_aside(repair: Repair | ScannedBone) -> dict[str, np.ndarray]:
     """LPS points (n, 3) by kind. Loose things outside the vault, such as a holder, are left out."""
     found = repair.set_aside
     loose = found.loose[within_vault(transform_points(repair.lps_to_head, found.loose))]
     return {"hardware": found.hardware, "catheters": found.catheters, "loose": loose}
 
 
-def all_set_aside(repair: Repair) -> np.ndarray:
+def all_set_aside(repair: Repair | ScannedBone) -> np.ndarray:
     """The LPS points (n, 3) of `set_aside`, of every kind."""
     return np.concatenate(list(set_aside(repair).values()))
 

@@ -7,16 +7,23 @@ import numpy as np
 
 from neural_anatomy.core.provenance import Provenance, curves_fingerprint, image_fingerprint
 from neural_anatomy.core.volume import Volume, check_scan
+from neural_anatomy.errors import InputError
 from neural_anatomy.files.scan import Scan
 from neural_anatomy.files.volumes import read_scan
 from neural_anatomy.settings import Settings
-from skull_rearrange.files.inputs import file_fingerprint, read_closed_curves, read_weights
-from skull_rearrange.files.skulls import read_skull
+from skull_rearrange.files.inputs import (
+    file_fingerprint,
+    read_closed_curves,
+    read_points,
+    read_weights,
+)
+from skull_rearrange.files.skulls import read_lesion, read_skull
 from skull_rearrange.jobs.pipeline import Request
 from skull_rearrange.jobs.stages import by_name
 
 Image = Volume | str | Path
 Curve = np.ndarray | str | Path  # LPS points (n, 3) along a closed curve, or a Slicer markups file
+Points = Sequence[Sequence[float]] | np.ndarray | str | Path  # LPS (n, 3), or a point list's file
 
 
 def read_request(
@@ -31,6 +38,8 @@ def read_request(
     trims: Sequence[Curve] = (),
     ct: Image | None = None,
     outlines: Sequence[Curve] = (),
+    lesion: Image | None = None,
+    flaps: Points = (),
 ) -> Request:
     """Read, check and fingerprint the inputs, which `Request` describes.
 
@@ -40,10 +49,14 @@ def read_request(
     """
     curves = [points for curve in trims for points in _read_curves(curve)]
     ringing = [points for curve in outlines for points in _read_curves(curve)]
+    clicks = read_points(flaps) if isinstance(flaps, str | Path) else np.array(flaps, float)
+    if clicks.size and clicks.shape[1:] != (3,):
+        raise InputError(f"The points on flaps need the shape (n, 3), not {clicks.shape}.")
     images = {}
     for name, title, source, read in (
         ("skull", "The skull", skull, read_skull),
         ("template", "The template", template, read_skull),
+        ("lesion", "The lesion", lesion, read_lesion),
         ("ct", "The CT", ct, read_scan),
     ):
         if source is not None:
@@ -62,6 +75,8 @@ def read_request(
         fingerprints["trims"] = curves_fingerprint(curves)
     if ringing:
         fingerprints["outlines"] = curves_fingerprint(ringing)
+    if clicks.size:
+        fingerprints["flaps"] = curves_fingerprint([clicks])
     return Request(
         Provenance({**kept.settings, **by_name(settings)}, fingerprints),
         notes=scan.notes if isinstance(scan := images.get("skull"), Scan) else (),
@@ -70,6 +85,7 @@ def read_request(
         fill_gaps=fill_gaps,
         trims=curves,
         outlines=ringing,
+        flaps=list(clicks),
         **images,
     )
 

@@ -6,14 +6,18 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from neural_anatomy.core.polylines import resample
 from neural_anatomy.files.folders import result_folder
 from neural_anatomy.files.volumes import write_union, write_volume
 from skull_rearrange.bone.head_pose import head_figures
+from skull_rearrange.bone.outlines import POINT_SPACING_MM
 from skull_rearrange.checks.design import Design, Implant
 from skull_rearrange.checks.prints import Print, bone_print, mould
 from skull_rearrange.completion.edits import open_gaps
 from skull_rearrange.files import removal
-from skull_rearrange.files.figures import defect_figures, implant_figures
+from skull_rearrange.files.figures import defect_figures, implant_figures, resection_figures
+from skull_rearrange.files.glb import write_glb
+from skull_rearrange.files.outlines import write_outlines
 from skull_rearrange.files.page import write_pages
 from skull_rearrange.files.preview import SharedPictures, draw_preview
 from skull_rearrange.files.stl import write_stl
@@ -22,6 +26,7 @@ from skull_rearrange.part_settings import ExportSettings
 
 PREVIEW = "preview.png"
 PAGE = "report.pdf"
+MODEL = "plan.glb"
 OWN_INPUTS = ("weights", "template")  # listed among the settings, where the user gave them
 
 
@@ -59,6 +64,7 @@ def write_results(
             for number, defect in enumerate(repair.defects, 1)
         ],
         "implants": [],
+        "resections": [],
         "small_gaps": [
             {"number": number, **defect_figures(gap)} for number, gap in open_gaps(repair).items()
         ],
@@ -78,7 +84,9 @@ def write_results(
         write_volume(removal.mask_of(to_remove, repair.bone), staging / "to-remove.nrrd")
         for implant in design.implants:
             _write_implant(design, implant, export, staging, report)
+        _write_resections(design, export, staging, report)
         report["passed"] = not report["failures"]
+        write_glb(design, staging / MODEL)
         pictures = SharedPictures.of(design)
         draw_preview(design, pictures, export.case_id).save(staging / PREVIEW, compress_level=3)
         write_pages(design, pictures, report, staging / PAGE)
@@ -101,6 +109,23 @@ def _write_implant(
         write_stl(solid.mesh, folder / name)
         checks = [asdict(check) for check in solid.checks]
         entry["extras"].append({"file": name, "passed": passed, "checks": checks})
+
+
+def _write_resections(
+    design: Design, export: ExportSettings, folder: Path, report: dict[str, Any]
+) -> None:
+    resections = design.repair.set_aside.resections
+    for resection, guide in zip(resections, design.guides, strict=True):
+        # A sound guide must not be used either, if there is no sound part for its opening.
+        passed = not design.failures
+        name = _file_name(export, "guide", guide.number, passed)
+        write_stl(guide.mesh, folder / name)
+        entry = {"file": name, "passed": passed, "checks": list(map(asdict, guide.checks))}
+        figures = resection_figures(resection)
+        report["resections"].append({"number": guide.number, **figures, "guide": entry})
+    if resections:
+        outlines = [resample(one.cut.outline, POINT_SPACING_MM)[:-1] for one in resections]
+        write_outlines(outlines, folder / "cuts.mrk.json")
 
 
 def _other_prints(design: Design, implant: Implant, export: ExportSettings) -> Iterator[Print]:

@@ -1,7 +1,7 @@
 """Pictures of a cut through a part and the bone around it, over the CT if there is one."""
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageDraw
 from scipy import ndimage
 
 from neural_anatomy.core import grids
@@ -14,11 +14,11 @@ from skull_rearrange.files.removal import (
     TO_REMOVE_COLOUR,
     all_set_aside,
     tight_mask_of,
+    to_remove,
 )
-from skull_rearrange.files.surfaces import full_value, scanned_bone
+from skull_rearrange.files.surfaces import BONE, full_value, scanned_bone
 from skull_rearrange.implant.part import Part
 
-BONE: Colour = (232, 222, 200)
 OVERLAP: Colour = (255, 0, 255)
 UNDERCUT_COLOUR: Colour = (240, 170, 40)
 TINT = 0.3  # of a region's colour over the CT. Its outline has the whole colour.
@@ -32,7 +32,7 @@ class Sections:
         self._part, self._colour, self._greys = part, colour, design.ct_greys
         self._bone = scanned_bone(repair)
         self._set_aside = tight_mask_of(all_set_aside(repair), repair.bone)
-        self._to_remove = tight_mask_of(part.to_remove, repair.bone)
+        self._to_remove = tight_mask_of(to_remove(design), repair.bone)
 
     def picture(
         self, centre: np.ndarray, axes: np.ndarray, pixel_mm: float, size: tuple[int, int]
@@ -45,11 +45,8 @@ class Sections:
             pixel_mm: The width of a pixel.
             size: The picture's width and height in pixels.
         """
-        width, height = 2 * np.array(size)  # drawn at twice the size, for smooth edges
-        to_lps = np.eye(4)
-        to_lps[:3, :3] = axes.T * (1, -1, 1) * pixel_mm / 2
-        to_lps[:3, 3] = centre - to_lps[:3, :2] @ (width / 2, height / 2)
-        plane = grids.empty_grid((1, height, width), to_lps)
+        plane = _plane(centre, axes, pixel_mm, size)
+        height, width = plane.voxels.shape[1:]
 
         def inside(solid: Mesh | Volume | None) -> np.ndarray:
             if solid is None:
@@ -59,19 +56,42 @@ class Sections:
             model = Mesh(plane.to_ijk(solid.vertices), solid.triangles).to_polydata()
             return enclosed_voxels(model, (0, width - 1, 0, height - 1, 0, 0))[0]
 
-        bone, part, to_remove = inside(self._bone), inside(self._part.mesh), inside(self._to_remove)
+        bone, part, taken = inside(self._bone), inside(self._part.mesh), inside(self._to_remove)
         rgb, tint = np.full((height, width, 3), BACKGROUND, np.float32), 1.0
         if self._greys:
             rgb[:], tint = grids.resample(self._greys, plane).voxels[0, ..., None], TINT
         for region, colour, opacity in (
             (inside(self._part.undercut) & ~bone & ~part, UNDERCUT_COLOUR, tint),
             (bone, BONE, tint),
-            (inside(self._set_aside) & ~to_remove, SET_ASIDE_COLOUR, tint),
+            (inside(self._set_aside) & ~taken, SET_ASIDE_COLOUR, tint),
+            (taken, TO_REMOVE_COLOUR, tint),
             (part, self._colour, max(tint, 0.6)),
-            (to_remove, TO_REMOVE_COLOUR, 0.5),
-            (part & bone & ~to_remove, OVERLAP, 1),
+            (part & bone & ~taken, OVERLAP, 1),
         ):
             if region.any():
                 rgb[region] += opacity * (np.array(colour) - rgb[region])
                 rgb[region & ~ndimage.binary_erosion(region, iterations=2, border_value=1)] = colour
         return Image.fromarray(rgb.astype(np.uint8)).reduce(2)
+
+    def outlined(
+        self, centre: np.ndarray, axes: np.ndarray, pixel_mm: float, size: tuple[int, int]
+    ) -> Image.Image:
+        """As `picture`, but the plain CT or mask with the part's outline and what must come out."""
+        plane, scan = _plane(centre, axes, pixel_mm, size), self._greys or self._bone
+        greys = grids.resample(scan, plane).voxels[0] * (255 / full_value(scan))
+        picture = Image.fromarray(greys.astype(np.uint8)).convert("RGB")
+        if self._to_remove:
+            taken = grids.resample(self._to_remove, plane).voxels[0] > 0.5
+            picture.paste(TO_REMOVE_COLOUR, mask=Image.fromarray(taken * np.uint8(90)))
+        draw = ImageDraw.Draw(picture)
+        for segment in plane.to_ijk(self._part.mesh.section(centre, axes[2]))[..., :2]:
+            draw.line(segment.ravel().tolist(), self._colour, 4)
+        return picture.reduce(2)
+
+
+def _plane(centre: np.ndarray, axes: np.ndarray, pixel_mm: float, size: tuple[int, int]) -> Volume:
+    """A picture's pixels as a grid, at twice its size for smooth edges."""
+    to_lps = np.eye(4)
+    to_lps[:3, :3] = axes.T * (1, -1, 1) * pixel_mm / 2
+    to_lps[:3, 3] = centre - to_lps[:3, :2] @ size
+    return grids.empty_grid((1, 2 * size[1], 2 * size[0]), to_lps)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from neural_anatomy.files.drawing import BACKGROUND, direction_letter, draw_edge_letters
+from neural_anatomy.files.drawing import BACKGROUND, Colour, direction_letter, draw_edge_letters
 
 LIGHT = np.array([-0.35, -0.45, -0.82])  # towards the lamp: right, down and away on the screen
 SAME_SURFACE_MM = 1.5  # points this near the front of a pixel are blended into it
@@ -27,6 +27,7 @@ def shaded_view(
     side_mm: float,
     pixels: int,
     contrast: float = 1,
+    background: Colour = BACKGROUND,
 ) -> Image.Image:
     """Draw a square parallel view, centred on the origin, by splatting the nearest points.
 
@@ -37,6 +38,7 @@ def shaded_view(
         side_mm: The width that the picture spans.
         pixels: Its width in pixels.
         contrast: The strength of the shading, from 0 for flat colours to 1.
+        background: The colour around the surface.
     """
     to_screen = np.array([np.cross(up, eye), -up, -eye], np.float32)
     facing = np.flatnonzero(cloud.normals @ eye > -0.1)
@@ -59,7 +61,7 @@ def shaded_view(
     shades = (cloud.colours[facing].T * brightness)[:, seen]
     total = np.bincount(covered, weights, pixels**2)[:, None]
     sums = np.stack([np.bincount(covered, weights * shade, pixels**2) for shade in shades], 1)
-    colours = np.where(total > 0, sums / total.clip(1e-9), BACKGROUND)
+    colours = np.where(total > 0, sums / total.clip(1e-9), background)
     return Image.fromarray(colours.clip(0, 255).astype(np.uint8).reshape(pixels, pixels, 3))
 
 

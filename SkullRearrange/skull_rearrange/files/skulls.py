@@ -43,6 +43,14 @@ def read_skull(path: str | Path, segments: Sequence[str] = (), series: str = "")
     return _masks(path, segments) if path.is_dir() else _segments(path, segments)
 
 
+def read_lesion(path: str | Path, segments: Sequence[str] = ()) -> Scan:
+    """Read a lesion's mask, or join the segments that are chosen by name, pattern or value."""
+    path = Path(path)
+    if not (segments or lists_segments(path)):
+        return read_scan(path)
+    return _segments(path, segments, "the lesion with --lesion-segment")
+
+
 def _surface(path: Path) -> Scan:
     from neural_anatomy.files.polydata import read_polydata  # VTK's readers are slow to load
 
@@ -72,12 +80,10 @@ def _masks(folder: Path, terms: Sequence[str]) -> Scan:
     return union
 
 
-def _segments(path: Path, terms: Sequence[str]) -> Scan:
+def _segments(path: Path, terms: Sequence[str], how: str = "the skull with --segment") -> Scan:
     found = read_segmentation(path)
     if not terms and len(found.segments) > 1:
-        raise InputError(
-            f"{path} has several segments: choose the skull with --segment from {found.listed()}."
-        )
+        raise InputError(f"{path} has several segments: choose {how} from {found.listed()}.")
     notes, found = found.notes, found.choose(terms or ["*"])
     mask = found.mask(found.segments[0])
     for segment in found.segments[1:]:

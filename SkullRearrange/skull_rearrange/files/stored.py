@@ -24,6 +24,7 @@ from skull_rearrange.bone.cut import Cut
 from skull_rearrange.bone.head_pose import ADVICE, header_faults
 from skull_rearrange.bone.scanned_bone import Resection, SetAside
 from skull_rearrange.checks.design import Design, Implant
+from skull_rearrange.checks.guide import Guide
 from skull_rearrange.checks.verdicts import Check
 from skull_rearrange.completion.repair import Defect, EditedDefect, Repair
 from skull_rearrange.implant.part import Part
@@ -36,6 +37,7 @@ TAGS: dict[type, str] = {
     Defect: "Defect",
     Design: "Design",
     EditedDefect: "EditedDefect",
+    Guide: "Guide",
     Implant: "Implant",
     Mesh: "Mesh",
     Part: "Part",

@@ -7,8 +7,8 @@ from neural_anatomy.core import grids
 from neural_anatomy.core.meshes import Mesh, contour
 from neural_anatomy.core.sampling import downsampled, values_at
 from neural_anatomy.core.volume import Volume, bounding_box
-from neural_anatomy.files.drawing import Colour
-from skull_rearrange.checks.design import Design
+from neural_anatomy.files.drawing import WARNING, Colour
+from skull_rearrange.checks.design import Design, Implant
 from skull_rearrange.completion.repair import Repair
 from skull_rearrange.files.removal import (
     SET_ASIDE_COLOUR,
@@ -18,6 +18,10 @@ from skull_rearrange.files.removal import (
     to_remove,
 )
 
+BONE: Colour = (232, 222, 200)
+PASSED: Colour = (70, 160, 235)
+GUIDE_COLOUR: Colour = (245, 150, 60)
+LEVEL = 0.45
 SMALLEST_MARKED_MM3 = 5.0
 MARKED_STEP_MM = 1.0
 MARKED_LEVEL = 0.2  # swells it, so that a thin piece shows, and shows over the bone that it is in
@@ -33,14 +37,24 @@ def full_value(shares: Volume) -> int:
     return 1 if shares.voxels.dtype == bool else 255
 
 
-def smooth_surface(shares: Volume, step_mm: float, level: float = 0.45) -> Mesh:
+def part_colour(design: Design, implant: Implant) -> Colour:
+    """Blue for a part that passed, and red for one that failed."""
+    return PASSED if design.passes(implant) else WARNING
+
+
+def smooth_surface(shares: Volume, step_mm: float, level: float = LEVEL) -> Mesh:
     """The LPS surface of a bool mask or a uint8 fraction, with vertices about `step_mm` apart."""
+    return contour(smooth_shares(shares, step_mm), level)
+
+
+def smooth_shares(shares: Volume, step_mm: float) -> Volume:
+    """A bool mask or a uint8 fraction, from 0 to 1 and without its steps, on an isotropic grid."""
     blocks = downsampled(shares.crop(bounding_box(shares.voxels)), step_mm)
     axes = linalg.polar(blocks.ijk_to_lps[:3, :3])[0].T
     grid = grids.grid_around(grids.corners(blocks), axes, step_mm, 3 * step_mm)
     sigma = np.maximum(0.8, 0.5 * blocks.spacing[::-1]) / step_mm
     smooth = ndimage.gaussian_filter(grids.resample(blocks, grid).voxels, sigma, truncate=2.5)
-    return contour(grid.with_voxels(smooth), level * full_value(shares))
+    return grid.with_voxels(smooth / np.float32(full_value(shares)))
 
 
 def marked_surfaces(design: Design) -> dict[str, tuple[Mesh, Colour]]:

@@ -9,6 +9,7 @@ from neural_anatomy.core.hounsfield import is_ct
 from neural_anatomy.core.provenance import Provenance
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.progress import Job, Progress, portion
+from skull_rearrange.bone.outlines import outline_of_flap, outlines_around
 from skull_rearrange.bone.resection import resect
 from skull_rearrange.bone.scanned_bone import ScannedBone
 from skull_rearrange.bone.soft_tissue import greys_of, soft_tissue_of
@@ -18,11 +19,12 @@ from skull_rearrange.completion.edits import with_missing_bone, with_small_gaps
 from skull_rearrange.completion.repair import Repair
 from skull_rearrange.completion.weights import Weights, shipped_weights
 from skull_rearrange.jobs.design import design_parts, rechecked
+from skull_rearrange.jobs.resections import with_cuts_judged, with_guides
 from skull_rearrange.jobs.stages import BONE, COARSE_STAGES, REPAIR_STAGES, are_current
 from skull_rearrange.part_settings import ShapeSettings
 from skull_rearrange.settings import BoneSettings, CompleteSettings, RefineSettings, ResectSettings
 
-REPAIR_SHARE = 0.75  # of a whole run's time
+REPAIR_SHARE, GUIDES_START = 0.75, 0.95  # of a whole run's time
 BONE_SHARE, COMPLETE_SHARE = 0.2, 0.65  # of the repair's time, when each of these stages ends
 
 
@@ -41,6 +43,8 @@ class Request:
         trims: Closed curves along which the parts are cut, each as LPS points (n, 3).
         ct: The mask's own CT, for the soft tissue.
         outlines: Closed curves on the vault, each as LPS points (n, 3). What they ring is resected.
+        lesion: A mask on any grid. The bone over it is resected, with a margin.
+        flaps: LPS points (3,), each on a flap or an old implant that is resected.
     """
 
     provenance: Provenance
@@ -53,10 +57,12 @@ class Request:
     trims: Sequence[np.ndarray] = ()
     ct: Volume | None = None
     outlines: Sequence[np.ndarray] = ()
+    lesion: Volume | None = None
+    flaps: Sequence[np.ndarray] = ()
 
 
 class Pipeline:
-    """Runs the stages. It keeps the last scanned and coarse skulls, which a Design does not hold."""
+    """Runs the stages. It keeps the last scanned and coarse skulls, which no Design holds."""
 
     def __init__(self) -> None:
         self._found: tuple[Provenance, ScannedBone] | None = None
@@ -92,7 +98,8 @@ class Pipeline:
             greys = greys_of(ct, repair.bone) if ct else None
 
         job = design_parts(repair, wanted.settings_of(ShapeSettings), request.trims, soft_tissue)
-        design = yield from portion(job, start, 1)
+        design = yield from portion(job, start, GUIDES_START)
+        design = yield from portion(with_guides(design), GUIDES_START, 1)
         provenance = replace(wanted, edits=tuple(dict.fromkeys(edits)))
         return replace(design, provenance=provenance, ct_greys=greys)
 
@@ -108,6 +115,14 @@ class Pipeline:
             self._found = wanted, (yield from job)
         return self._found[1]
 
+    def outlines(self, request: Request) -> Job[list[np.ndarray]]:
+        """The request's outlines, then those proposed for its lesion and its flaps, as (n, 3)."""
+        scanned, outlines = (yield from self.find_bone(request)), list(request.outlines)
+        if request.lesion is not None:
+            margin_mm = request.provenance.settings_of(ResectSettings).margin_mm
+            outlines += outlines_around(request.lesion, scanned, margin_mm)
+        return outlines + [outline_of_flap(point, scanned) for point in request.flaps]
+
     def repair(self, request: Request) -> Job[Repair]:
         """Complete the skull at 2 mm, unless the last completion holds, and refine it."""
         # These import torch, which reshaping does without.
@@ -118,8 +133,10 @@ class Pipeline:
         completed = self._completed
         if completed is None or not are_current(COARSE_STAGES, completed[0], wanted):
             completed = self._completed = None  # frees its memory for the next
-            scanned = yield from portion(self.find_bone(request), 0, BONE_SHARE)
-            scanned = resect(scanned, request.outlines, wanted.settings_of(ResectSettings))
+            outlines = yield from portion(self.outlines(request), 0, BONE_SHARE)
+            scanned = resect(
+                (yield from self.find_bone(request)), outlines, wanted.settings_of(ResectSettings)
+            )
             job = complete_skull(scanned, wanted.settings_of(CompleteSettings), weights)
             completed = self._completed = (
                 wanted,
@@ -128,7 +145,7 @@ class Pipeline:
         settings = wanted.settings_of(RefineSettings)
         refining = refine_skull(completed[1], settings, weights, request.template)
         repair = yield from portion(refining, COMPLETE_SHARE, 1)
-        return replace(repair, warnings=(*request.notes, *repair.warnings))
+        return with_cuts_judged(replace(repair, warnings=(*request.notes, *repair.warnings)))
 
 
 def with_todays_checks(design: Design) -> Design:

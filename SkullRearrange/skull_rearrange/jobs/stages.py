@@ -26,7 +26,7 @@ class Stage:
 
 
 BONE = Stage("finding the bone", BoneSettings, ("skull", "weights"))
-RESECT = Stage("the resection", ResectSettings, ("outlines",))
+RESECT = Stage("the resection", ResectSettings, ("outlines", "lesion", "flaps"))
 COMPLETE = Stage("completing the skull", CompleteSettings, ("weights",))
 REFINE = Stage("refining the missing bone", RefineSettings, ("template",))
 SHAPE = Stage("the part", ShapeSettings, ("trims", "ct"))

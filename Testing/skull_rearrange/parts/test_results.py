@@ -16,11 +16,19 @@ from neural_anatomy.files.volumes import read_volume
 from skull_rearrange.api import save
 from skull_rearrange.checks.design import Design
 from skull_rearrange.files import stored
-from skull_rearrange.files.preview import CUT_HEIGHT, PASSED, TILE, SharedPictures
+from skull_rearrange.files.preview import CUT_HEIGHT, TILE, SharedPictures, draw_preview
 from skull_rearrange.files.stored import design_from_bytes, design_to_bytes
+from skull_rearrange.files.surfaces import PASSED
 from Testing.skull_rearrange.parts import shells
 
-ALWAYS = {"missing-bone.nrrd", "completed-skull.nrrd", "preview.png", "report.json", "report.pdf"}
+ALWAYS = {
+    "missing-bone.nrrd",
+    "completed-skull.nrrd",
+    "preview.png",
+    "report.json",
+    "report.pdf",
+    "plan.glb",
+}
 ALWAYS |= {"to-remove.nrrd"}
 
 
@@ -40,7 +48,7 @@ def test_the_files_hold_the_design(a_design, tmp_path):
     completed = read_volume(tmp_path / "completed-skull.nrrd")
     np.testing.assert_array_equal(completed.voxels, shells.mask(shells.wall).voxels)
     assert entry["dimensions_mm"][:2] == pytest.approx([33.7, 33.7], abs=0.7)
-    assert (tmp_path / "report.pdf").read_bytes().count(b"/Type /Page\n") == 1
+    assert (tmp_path / "report.pdf").read_bytes().count(b"/Type /Page\n") == 2
 
     reader, edges = vtkSTLReader(), vtkFeatureEdges()
     reader.SetFileName(str(tmp_path / "implant-1.stl"))
@@ -88,9 +96,9 @@ def test_a_case_id_that_fits_no_file_name_is_refused(a_design, tmp_path, case_id
 @pytest.mark.parametrize("grid", ["upright", "left-handed"])
 def test_the_preview_is_not_mirrored(grid):
     """The part lies to the left, the front and the top."""
-    views = np.array(
-        SharedPictures.of(shells.design(shells.repair(axes=shells.GRIDS[grid]))).views, int
-    )
+    design = shells.design(shells.repair(axes=shells.GRIDS[grid]))
+    preview = np.array(draw_preview(design, SharedPictures.of(design)), int)
+    views = preview[-CUT_HEIGHT - TILE : -CUT_HEIGHT]
     from_left, from_front, from_above = (
         np.sign(np.argwhere(view[..., 2] > view[..., 0] + 40).mean(0) - TILE / 2).tolist()
         for view in np.hsplit(views, 3)
