@@ -74,7 +74,8 @@ def find_ribs_job(scan: Volume) -> Job[FoundRibs]:
     yield Progress("Finding the ends of the ribs", 0.9)
     numbered.sort(key=lambda each: (each.rib.side, each.number))
     ribs = {RibName(each.rib.side, each.number, each.sure): each.rib for each in numbered}
-    ribs = without_cartilage(mended(with_even_heads(ribs, gains, spine), gains, spine), gains)
+    ribs = with_even_heads(ribs, chest.bone, gains, spine)
+    ribs = without_cartilage(mended(ribs, gains, spine), gains)
     targets = [rib_target(name, rib, chest) for name, rib in ribs.items()]
     return FoundRibs([*targets, _spine_target(spine, ribs, chest)], _notes(ribs, chest, spine))
 

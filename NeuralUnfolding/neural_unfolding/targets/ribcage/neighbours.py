@@ -27,7 +27,7 @@ from neural_unfolding.targets.ribcage.tracking import NO_BONE, course_of, follow
 Ribs = dict[RibName, Rib]
 
 # Rib numbers, and how far their heads lie from the midline. The middle vertebrae are narrowest.
-HEADS_BESIDE_MM = ((1, 3, 9, 12), (22, 18, 18, 21))
+HEADS_BESIDE_MM = ((1, 4, 8, 12), (22, 16.5, 16.5, 21))
 LAST_JOINED = 10  # the ribs below this one have no cartilage to speak of, and vary in length
 LONG_MM = 10  # beyond its due length: a longer rib has run on
 FAN = np.radians([[-15, 0], [5, 0], [25, 0]])
@@ -55,10 +55,12 @@ class Lead(NamedTuple):
     aside: float  # mm off the rib's line
 
 
-def with_even_heads(ribs: Ribs, gains: Volume, spine: Spine) -> Ribs:
+def with_even_heads(ribs: Ribs, bone: Volume, gains: Volume, spine: Spine) -> Ribs:
     """Move each head to the level that its partner and its neighbours agree on."""
     numbers = np.array([name.number for name in ribs])
     usual, depths = DEPTHS_MM[numbers - 1], np.array([rib.depth for rib in ribs.values()])
+    # Neither a vertebra nor the lung beside it is a ridge, and a neck must keep to the bone.
+    gains = gains.with_voxels(gains.voxels + (bone.voxels / 150).clip(max=0.7))
     moved = {}
     for name, rib in ribs.items():
         weights = np.exp(-(((numbers - name.number) / 3) ** 2))
