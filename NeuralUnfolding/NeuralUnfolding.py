@@ -101,8 +101,8 @@ class NeuralUnfoldingLogic(ScriptedLoadableModuleLogic):
             The result, as `unfold` does.
         """
         self.workflow.chooseVolume(volumeNode)
-        self.workflow.update(**settings)
         self.finder.chooseSource(sourceNode, segments)
+        self.workflow.update(**settings)
         self.finder.findTask().run()
         return self.unfold(volumeNode, None, **settings)
 
@@ -111,8 +111,8 @@ class NeuralUnfoldingLogic(ScriptedLoadableModuleLogic):
 
         `segments` are names, patterns or values. Without them: the ribs, or else all but organs.
         """
-        self.workflow.update(**settings)
         self.finder.chooseSource(node, segments)
+        self.workflow.update(**settings)
         return self.finder.findTask().run()
 
     def trace(self, volumeNode: Any, clicks: Any, name: str = "") -> Any:

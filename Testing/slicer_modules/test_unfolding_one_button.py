@@ -195,6 +195,9 @@ def test_one_click_lays_a_head_flat_and_a_point_stays_in_its_view(host):
     host.view(FLAT).click(at)
     host.settle(panel)
     assert panel.proxies.labels()[0][1][0] == pytest.approx(at, abs=2)
+    assert panel.parameters["preset"] == "skull"
+    ui.sourceSelector.setCurrentNode(scenes.addSegmentation({"Plate": shell()})[0])
+    assert panel.parameters["preset"] == "none", "it was chosen for the vault alone"
 
 
 def test_a_scan_that_slicer_misread_from_its_neighbour_is_refused(host, tmp_path):

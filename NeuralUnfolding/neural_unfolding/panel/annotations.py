@@ -95,15 +95,9 @@ class Annotations:
             strip = _drawLegend(content.legend, canvas[0], pixelMM)
             self.legend.show(widget, strip, key)
             self._legendHeight = strip.height
-        lines = (
-            *content.bridges,
-            *(line for _text, line in (*content.labels, *content.signs)),
-            toRAS,
-        )
-        texts = [text for text, _line in (*content.labels, *content.titles)]
-        key = repr(
-            (size, self._legendHeight, content.letters, texts, [line.tobytes() for line in lines])
-        )
+        named = (*content.labels, *content.signs, *content.titles)
+        lines = [line.tobytes() for line in (toRAS, *content.bridges, *(each for _, each in named))]
+        key = repr((size, self._legendHeight, content.letters, [text for text, _ in named], lines))
         if self.labels.key != key:
             self.labels.clear()
             if isStill:
@@ -144,8 +138,8 @@ def _letterPlaces(
         if (high - low > 4 * LETTER_ROOM).all():
             for edge, middle in zip(edges, middles, strict=True):
                 outward = unit_vectors(middle - centre)
-                place = (low + high) / 2 + outward * ((high - low) / 2 - LETTER_ROOM)
-                yield letters[edge], *place
+                x, y = (low + high) / 2 + outward * ((high - low) / 2 - LETTER_ROOM)
+                yield letters[edge], x, y
 
 
 def _drawLegend(legend: Sequence[LegendRow], width: int, pixelMM: float) -> Image.Image:

@@ -110,7 +110,12 @@ class CurvesSection:
 
     def _edit(self, change: Callable[[], object]) -> None:
         """Make a change that the picture then follows, or say why it cannot be made."""
-        self.panel.attempt(lambda: (change(), self.panel.onEdited()))
+
+        def edit() -> None:
+            change()
+            self.panel.onEdited()
+
+        self.panel.attempt(edit)
 
     def plan(self) -> str:
         """What Apply will find before it unfolds."""

@@ -45,12 +45,13 @@ def _showLayers(image: Node, overlay: Node = None, marks: Node = None, other: No
         mouse.SetCrosshairPosition,
     ):
         mouse.SetActionEnabled(action, False)
+    isNewOverlay = overlay and overlay.GetID() != layers.GetForegroundVolumeID()
     with slicer.util.NodeModify(layers):
         layers.SetBackgroundVolumeID(image and image.GetID())
         layers.SetForegroundVolumeID(overlay and overlay.GetID())
         layers.SetLabelVolumeID(marks and marks.GetID())
         layers.SetNthLayerVolumeID(OTHER_LAYER, other and other.GetID())
-    if legend := overlay and slicer.vtkSlicerColorLogic.GetColorLegendDisplayNode(overlay):
+    if legend := isNewOverlay and slicer.vtkSlicerColorLogic.GetColorLegendDisplayNode(overlay):
         legend.Modified()  # or the view would not draw it for an overlay that was switched on
     flatPose().watch()
 

@@ -118,7 +118,7 @@ def _draw(
     count = max(int((picture.width - left - MARGIN) / zoom), 1)
     first = max(min(round(sections.column - count / 2), straight.shape[1] - count), 0)
     picture.paste(_grey(straight[:, first : first + count], greys, zoom), (left, top))
-    x = left + (sections.column - first + 0.5) * zoom
+    x = left + round((sections.column - first + 0.5) * zoom)
     for y in (top, top + height - TICK):
         pen.line([(x, y), (x, y + TICK)], NAME, 2)
     caption = _("{name} at {along:.0f} mm. Sections are {width:.0f} mm high.")

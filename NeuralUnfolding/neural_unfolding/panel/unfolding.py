@@ -279,17 +279,14 @@ class UnfoldingPanel(Panel):
     def summary(self) -> tuple[str, bool]:
         if (result := self.workflow.result()) is None:
             return "", False
-        error, fitted = self.scroller.error, _("Fitted on {device}.")
-        lines = [
-            error and str(error),
-            fitted.format(device=deviceName(result["device"])),
-        ]
+        error = self.scroller.error
+        fitted = _("Fitted on {device}.").format(device=deviceName(result["device"]))
         warnings = result["warnings"]
         if len(warnings) > MOST_WARNINGS:
             more = _("{count} more warnings are under Check each curve.")
             shown = MOST_WARNINGS - 1
             warnings = [*warnings[:shown], more.format(count=len(warnings) - shown)]
-        lines += [*warnings, result["otherWarning"]]
+        lines = [str(error or ""), fitted, *warnings, result["otherWarning"]]
         return "\n".join(filter(None, lines)), bool(error) or not result["isWhole"]
 
     # The user's actions

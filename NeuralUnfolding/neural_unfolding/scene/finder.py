@@ -44,6 +44,7 @@ from neural_unfolding.targets.surfaces.vault import VaultView, shows_head
 
 MODEL = "vtkMRMLModelNode"
 SAMPLE_GREY_RANGE = (-500.0, 1000.0)
+OWN_PRESET = "PresetOfFinding"  # a note: the preset that finding the anatomy chose, not the user
 NOTHING_TO_FIND = (
     "Only a CT of the chest or of the whole head can be unfolded by itself. Choose this scan's "
     "segments, tick curves, or trace them from clicks."
@@ -103,6 +104,9 @@ class TargetFinder:
             segments, named, *_rest = self._segmentsOf(node)
             keys = self._keysOf(segments, named, named.choose(terms))
         with slicer.util.NodeModify(self.parameters.getNode()):
+            if node and self.parameters.note(OWN_PRESET) == self.parameters["preset"]:
+                self.workflow.update(preset="none")  # or vessels would be taken for bones
+                self.parameters[OWN_PRESET] = None
             self.parameters.setNode("Source", node)
             self.tick(keys)
 
@@ -174,6 +178,9 @@ class TargetFinder:
             preset = "skull" if any(isinstance(each, VaultView) for each in surfaces) else anatomy
             if preset and self.parameters["preset"] in ("none", *FINDERS):
                 self.workflow.update(preset=preset)
+                self.parameters[OWN_PRESET] = preset
+            if not nodes:
+                self.parameters["spin"] = 0.0
             return nodes
 
         return Task(_editableCurves(source), commit)

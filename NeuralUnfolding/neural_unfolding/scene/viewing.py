@@ -106,23 +106,28 @@ class LayerCache:
         picture, view, own = self.getPicture(), reading.view, self.layers(reading)
         mosaic, shownLayer, other, segments = picture.mosaic, picture.layer, None, None
         sheets, warning = picture.unfolding.sheets, None
+        # A plate's sheet stays as it is while the curves beside it spin.
+        views = [
+            view if t is mosaic.tiles[0] or t.hasCurves else replace(view, spin=0.0)
+            for t in mosaic.tiles
+        ]
         if not is_sheet_itself(view):
-            sheets = tuple(as_slab(s, layers, view) for s, layers in zip(sheets, own, strict=True))
+            sheets = tuple(map(as_slab, sheets, own, views))
             depths = np.array(own[0].indices(view.depth, view.slab)) * own[0].step
             shownLayer = layer(mosaic, sheets, picture.faults, view, depths)
         for volume in reading.others:
-            withBone = replace(view, hide_bone=False)
-            slabs = [layers.slab(withBone) for layers in self.layers(reading, volume)]
+            pairs = zip(self.layers(reading, volume), views, strict=True)
+            slabs = [layers.slab(replace(each, hide_bone=False)) for layers, each in pairs]
             other = sideBySide(mosaic, [slab.values for slab in slabs])
             beyond = [s.image.inside & ~slab.inside for s, slab in zip(sheets, slabs, strict=True)]
             shownLayer = withOutside(shownLayer, mosaic, beyond)
             warning = self._registerWarning(reading.volume, volume)
-        if reading.overlay:
+        if overlay := reading.overlay:
+            pairs = zip(own, views, strict=True)
             labels = zip(
-                *(each.segments(reading.overlay, view.depth, view.spin) for each in own),
-                strict=True,
+                *(each.segments(overlay, v.depth, v.spin) for each, v in pairs), strict=True
             )
-            segments = replace(reading.overlay, layers=tuple(map(mosaic.volume, labels)))
+            segments = replace(overlay, layers=tuple(map(mosaic.volume, labels)))
         return DisplayImages(shownLayer, other, segments, warning)
 
     def readAhead(self, reading: Reading) -> Job[None]:
