@@ -176,7 +176,7 @@ def _rim_points(inspection: Inspection, samples: RimSamples, outline: np.ndarray
     lip_mm = np.where(inspection.repair.is_remodelled(points), OPEN_DEPTH_MM, THINNEST_LIP_MM)
     points = points[depth_mm < np.maximum(clearance_mm + lip_mm, bone.spacing.max() / 2)]
     distance, nearest = tree_of(points).query(outline, distance_upper_bound=reach_mm)
-    return points[nearest[np.isfinite(distance)]]
+    return points[np.unique(nearest[np.isfinite(distance)])]  # so that no place counts twice
 
 
 def _part_depth_mm(inspection: Inspection, samples: RimSamples) -> np.ndarray:

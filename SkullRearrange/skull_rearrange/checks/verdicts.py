@@ -52,16 +52,20 @@ class Criterion:
         self, value: float, limit: float, place: np.ndarray | None, is_maximum: bool
     ) -> Check:
         passed = bool(value <= limit if is_maximum else value >= limit)
-        # Rounded towards failing, so that a failure never reads as the limit.
-        shown = (np.ceil if is_maximum else np.floor)(round(100 * value, 6)) / 100
+        shown = rounded_to_fail(value, is_maximum)
         unit = self.unit if self.unit == "%" else f" {self.unit}"
         bound = "limit" if is_maximum else "least"
-        message = f"{self.title} is {shown + 0:.2f}{unit} ({bound} {limit:.2f}{unit})."
+        message = f"{self.title} is {shown:.2f}{unit} ({bound} {limit:.2f}{unit})."
         if not passed and self.advice:
             message += f" {self.advice}"
         where = None if place is None else tuple(map(float, place))
         figures = float(value), float(limit), passed
         return Check(self.name, *figures, message, where, self.title, self.unit, is_maximum)
+
+
+def rounded_to_fail(value: float, is_maximum: bool) -> float:
+    """Two decimals, rounded towards failing, so that a failure never reads as the limit."""
+    return float((np.ceil if is_maximum else np.floor)(round(100 * value, 6)) / 100 + 0)
 
 
 def with_whereabouts(check: Check, middle: np.ndarray, lps_to_head: np.ndarray) -> Check:

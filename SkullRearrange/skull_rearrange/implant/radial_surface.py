@@ -24,6 +24,7 @@ OVERHANG_CELLS = 9
 SMOOTHING_MM = 2.8
 SMOOTHING_SLICES = 1.8
 LEAST_SPAN_FACING = 0.7
+BROW_MM, BROW_DEPTH_MM = 12.0, 6.0  # below the vault, and behind or before its last cell
 CLIFF_MM = 1.2
 LARGEST_PINHOLE_MM2 = 500.0
 LAP_DEPTH_MM = 2.5  # a part that is thinner than this over bone laps it
@@ -89,7 +90,7 @@ def outer_surface(
         bone_height_mm=hits.bone_top,
         defect=opening & hits.is_bare(top),
         vault=vault,
-        wall_mm=maps.cells_inside(wall & vault) * hits.cell_mm,
+        wall_mm=maps.cells_inside(wall & (vault | _brow(hits, top, wall & vault))) * hits.cell_mm,
         rim_mm=np.maximum(rim_mm, _lap_mm(hits, radius, opening & wall)),
         remodelled=hits.remodelled,
         grown=hits.grown,
@@ -191,6 +192,19 @@ def _close_pinholes(
     pinholes &= ~hits.found | (_facing(spanned, angles) > LEAST_SPAN_FACING)
     wall = (sound | pinholes) & (maps.cells_from(erased) > 3)
     return np.where(pinholes | sides, spanned, top), wall
+
+
+def _brow(hits: RayHits, top: np.ndarray, vault_wall: np.ndarray) -> np.ndarray:
+    """Where the vault's wall runs on over an orbit's rim, before it turns into the orbit."""
+    if not vault_wall.any():
+        return vault_wall
+    near = maps.cells_from(vault_wall) * hits.cell_mm < BROW_MM
+    level = np.abs(top - maps.nearest_fill(top, vault_wall)) < BROW_DEPTH_MM
+    gentle = (
+        _facing(ndimage.gaussian_filter(top, 0.8), hits.chart.cell_angles()) > LEAST_SPAN_FACING
+    )
+    brow = ndimage.binary_opening(vault_wall | near & level & gentle & hits.found, iterations=2)
+    return ndimage.binary_propagation(vault_wall, mask=vault_wall | brow)
 
 
 def _opening(hits: RayHits, top: np.ndarray) -> np.ndarray:

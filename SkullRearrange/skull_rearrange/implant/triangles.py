@@ -70,6 +70,8 @@ def crossings(mesh: Mesh, ijk_to_lps: np.ndarray) -> int:
         places = places[keys[places] == keys[places + apart]]
         found.append(owners[places] * len(a) + owners[places + apart])
     first, second = np.divmod(np.concatenate(found), len(a))
+    overlap = ((low[first] <= high[second]) & (low[second] <= high[first])).all(1)
+    first, second = first[overlap], second[overlap]
     shared = (mesh.triangles[first, :, None] == mesh.triangles[second, None]).sum((1, 2))
     first, second = np.divmod(np.unique((first * len(a) + second)[shared < 2]), len(a))
     one, other = vertices[mesh.triangles[first]], vertices[mesh.triangles[second]]
