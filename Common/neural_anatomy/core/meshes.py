@@ -71,10 +71,10 @@ class Mesh:
         graph = sparse.coo_matrix((np.ones(len(start)), (start, end)), (len(self.vertices),) * 2)
         return sparse.csgraph.connected_components(graph, directed=False)[1]
 
-    def largest_piece(self) -> "Mesh":
-        """The piece with the most vertices. Dropping the others also fills closed cavities."""
+    def largest_piece(self, count: int = 1) -> "Mesh":
+        """The piece, or pieces, with the most vertices. Dropping the others fills cavities."""
         labels = self.piece_labels()
-        kept = labels == np.bincount(labels).argmax()
+        kept = np.isin(labels, np.argsort(-np.bincount(labels), kind="stable")[:count])
         triangles = self.triangles[kept[self.triangles[:, 0]]]
         return Mesh(self.vertices[kept], (kept.cumsum() - 1)[triangles])
 
