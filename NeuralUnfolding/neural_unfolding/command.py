@@ -1,6 +1,7 @@
 """neural-unfold: curves or segments and a scan in, a flat image out."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -267,6 +268,8 @@ def announce(
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command on `argv`, or on the process's own arguments. Returns the exit status."""
+    # The fit makes thousands of small BLAS calls, and on a busy machine each waits for all threads.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     parser = make_parser()
 
     def start(arguments: argparse.Namespace) -> int:
