@@ -13,14 +13,25 @@ import numpy as np
 from neural_anatomy.files.volumes import read_scan
 from neural_anatomy.progress import Progress, drain
 from skull_rearrange.checks.design import Design
+from skull_rearrange.files.part_edits import read_edits
 from skull_rearrange.files.requests import Curve, Image, Points, read_request
 from skull_rearrange.files.results import write_results
 from skull_rearrange.files.skulls import read_skull
+from skull_rearrange.implant.part_edits import NO_EDITS, PartEdits
 from skull_rearrange.jobs.pipeline import Pipeline, with_todays_checks
 from skull_rearrange.part_settings import ExportSettings, ShapeSettings
 from skull_rearrange.settings import BoneSettings, CompleteSettings, RefineSettings, ResectSettings
 
-__all__ = ["design_implants", "propose_outlines", "read_scan", "read_skull", "reshape", "save"]
+__all__ = [
+    "PartEdits",
+    "design_implants",
+    "propose_outlines",
+    "read_edits",
+    "read_scan",
+    "read_skull",
+    "reshape",
+    "save",
+]
 
 
 def design_implants(
@@ -35,6 +46,7 @@ def design_implants(
     lesion: Image | None = None,
     flaps: Points = (),
     trims: Sequence[Curve] = (),
+    edits: PartEdits = NO_EDITS,
     fill_gaps: Sequence[int] = (),
     ct: Image | None = None,
     template: Image | None = None,
@@ -49,12 +61,13 @@ def design_implants(
         resect: The margin around a lesion, and the saw's width.
         complete: Where the networks run.
         refine: How the coarse skull reaches full resolution.
-        shape: The parts' clearance, thickness, contour and holes.
+        shape: The parts' clearance, thickness, contour, holes and fixation.
         trims: Closed curves along which the parts are cut: Slicer markups files, or LPS points
             (n, 3) in millimetres.
         outlines: Closed curves on the vault, given likewise. All that they ring is resected.
         lesion: A mask on any grid. The bone over it is resected, with a margin.
         flaps: LPS points (n, 3), or a Slicer point list. The flap or implant at each is resected.
+        edits: Screws, handles and curves to keep away from. `read_edits` reads them from files.
         fill_gaps: The small gaps that get a part too, by their numbers in an earlier report.
         ct: The mask's own CT, to show where a part lies inside soft tissue.
         template: The skull that the hash and kdtree refiners copy from.
@@ -83,6 +96,7 @@ def design_implants(
         lesion=lesion,
         flaps=flaps,
         trims=trims,
+        edits=edits,
         ct=ct,
     )
     return drain(Pipeline().run(request), on_progress)
@@ -113,6 +127,7 @@ def reshape(
     shape: ShapeSettings | None = None,
     missing_bone: Image | None = None,
     trims: Sequence[Curve] | None = None,
+    edits: PartEdits | None = None,
     fill_gaps: Sequence[int] = (),
     ct: Image | None = None,
 ) -> Design:
@@ -122,7 +137,8 @@ def reshape(
         design: The earlier design, which is not changed.
         missing_bone: A corrected mask of the missing bone, on any grid. Each island of it
             outside the bone becomes a defect.
-        shape, trims, fill_gaps, ct: As for `design_implants`. `trims=[]` undoes the trimming.
+        shape, trims, edits, fill_gaps, ct: As for `design_implants`. `trims=[]` undoes the
+            trimming, and `edits=PartEdits()` the edits.
     """
     request = read_request(
         [shape or design.settings],
@@ -130,6 +146,7 @@ def reshape(
         missing_bone=missing_bone,
         fill_gaps=fill_gaps,
         trims=design.trims if trims is None else trims,
+        edits=edits or design.edits,
         ct=ct,
     )
     return drain(Pipeline().run(request, design))

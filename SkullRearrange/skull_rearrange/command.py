@@ -21,7 +21,7 @@ from neural_anatomy.files.folders import check_inputs_kept, check_result_folder
 from neural_anatomy.progress import Job, Progress, portion
 from neural_anatomy.settings import Settings
 from skull_rearrange.jobs.stages import STAGES
-from skull_rearrange.part_settings import ExportSettings
+from skull_rearrange.part_settings import NO_MOULD, PRESETS, ExportSettings, ShapeSettings
 
 OTHER_FILES = (
     ("--ct", "CT", "the mask's own CT, to show where the part lies inside soft tissue"),
@@ -35,6 +35,9 @@ REPEATED = (
     ("--lesion-segment", str, "NAME", "the lesion's segment, by name, pattern or value"),
     ("--resect", Path, "OUTLINE", "a Slicer closed curve (.mrk.json): all that it rings comes out"),
     ("--trim", Path, "CURVE", "a Slicer closed curve (.mrk.json) along which the part is cut"),
+    ("--screws", Path, "POINTS", "a Slicer point list, in place of the proposed screws"),
+    ("--handles", Path, "POINTS", "a Slicer point list: the outer face is drawn to each point"),
+    ("--keep-away", Path, "CURVE", "a Slicer open curve along a shunt or a muscle"),
     ("--fill-gap", int, "N", "also make a part for this small gap, as an earlier run lists it"),
 )
 
@@ -61,6 +64,11 @@ def make_parser() -> Parser:
     parser.add_argument(
         "-o", "--output", type=Path, required=True, metavar="DIR", help="the folder for the result"
     )
+    parser.add_argument(
+        "--preset",
+        choices=list(PRESETS),
+        help="a material's thickness, clearance, holes and fixation; other flags override it",
+    )
     for stage in STAGES:
         add_settings(parser, stage.settings, stage.title)
     add_settings(parser, ExportSettings, "the files")
@@ -86,8 +94,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             return _run(arguments).status
         if arguments.case_id or arguments.ct or arguments.trim or arguments.fill_gap:
             raise InputError("--case-id, --ct, --trim and --fill-gap belong in the cohort's table.")
-        if arguments.resect or arguments.flap or arguments.lesion:
-            raise InputError("--resect, --flap and --lesion belong in the cohort's table.")
+        for name in ("resect", "flap", "lesion", "screws", "handles", "keep_away"):
+            if getattr(arguments, name):
+                raise InputError(f"--{name.replace('_', '-')} belongs in the cohort's table.")
         _stage_settings(arguments)  # a bad one is refused before the first case
         return run_cases(parser, arguments, run_case)
 
@@ -95,7 +104,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _stage_settings(arguments: argparse.Namespace) -> list[Settings]:
-    return [settings_from(arguments, stage.settings) for stage in STAGES]
+    preset = PRESETS.get(arguments.preset, {})
+    if arguments.engrave:
+        preset = {**preset, "label": arguments.case_id or ""}
+    return [settings_from(arguments, stage.settings, preset) for stage in STAGES]
 
 
 def _run(arguments: argparse.Namespace) -> Outcome:
@@ -152,12 +164,16 @@ def _job(arguments: argparse.Namespace) -> Job[dict[str, Any]]:
         raise InputError("Give either a SKULL, --sample or --cohort.")
     if arguments.lesion_segment and not arguments.lesion:
         raise InputError("--lesion-segment needs --lesion.")
-    settings, export = _stage_settings(arguments), settings_from(arguments, ExportSettings)
+    settings = _stage_settings(arguments)
+    export = settings_from(arguments, ExportSettings, PRESETS.get(arguments.preset))
+    if export.mould and any(isinstance(s, ShapeSettings) and s.is_onlay for s in settings):
+        raise InputError(NO_MOULD)
     check_result_folder(arguments.output)
     check_inputs_kept(input_paths(arguments), arguments.output)
 
     yield Progress("Reading", 0)
     from skull_rearrange.completion.sample import sample_skull
+    from skull_rearrange.files.part_edits import read_edits
     from skull_rearrange.files.requests import read_request
     from skull_rearrange.files.results import write_results
     from skull_rearrange.files.skulls import read_lesion, read_skull
@@ -171,6 +187,7 @@ def _job(arguments: argparse.Namespace) -> Job[dict[str, Any]]:
         template=arguments.template,
         fill_gaps=arguments.fill_gap,
         trims=arguments.trim,
+        edits=read_edits(arguments.screws, arguments.handles, arguments.keep_away),
         ct=arguments.ct,
         outlines=arguments.resect,
         lesion=arguments.lesion and read_lesion(arguments.lesion, arguments.lesion_segment),

@@ -9,7 +9,11 @@ from neural_anatomy.core.volume import Volume
 from skull_rearrange.checks.guide import Guide
 from skull_rearrange.checks.verdicts import Check
 from skull_rearrange.completion.repair import Defect, Repair
+from skull_rearrange.implant.bridging import JoinedDefect
+from skull_rearrange.implant.inlay import Material
+from skull_rearrange.implant.materials import materials_for
 from skull_rearrange.implant.part import Part
+from skull_rearrange.implant.part_edits import NO_EDITS, PartEdits
 from skull_rearrange.part_settings import ShapeSettings
 
 CHECKS_VERSION = 2  # raised with any new or stricter check, so that stored designs get it
@@ -28,6 +32,11 @@ class Implant:
     # Of the rim, where release 0.1.0 could not measure gap and step. Today's checks leave none.
     unchecked_percent: float = 0.0
 
+    @property
+    def closes(self) -> tuple[int, ...]:
+        """The numbers of the repair's defects that the part is for."""
+        return self.defect.numbers if isinstance(self.defect, JoinedDefect) else (self.number,)
+
 
 @dataclass(frozen=True, eq=False)
 class Design:
@@ -42,6 +51,12 @@ class Design:
     ct_greys: Volume | None = None  # from `greys_of`: the CT that the cuts are drawn over
     checks_version: int = CHECKS_VERSION  # of the checks that gave the implants' verdicts
     guides: tuple[Guide, ...] = ()  # one for each resection
+    edits: PartEdits = NO_EDITS
+
+    def materials(self) -> dict[int, Material]:
+        """What each implant was made from, by its number."""
+        defects = {implant.number: implant.defect for implant in self.implants}
+        return materials_for(defects, self.repair, self.settings, self.trims, self.edits)
 
     def passes(self, implant: Implant) -> bool:
         """Whether the implant passed every check and the repair has no failure."""
@@ -49,13 +64,18 @@ class Design:
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        """Messages about holes that found no room, and about the scan."""
+        """Messages about what could not be made as asked, about screws, and about the scan."""
         undrilled = [
             f"Implant {implant.number} has no room for a hole that far from its rim."
             for implant in self.implants
             if self.settings.hole_mm and not len(implant.part.holes)
         ]
-        return (*undrilled, *self.repair.warnings)
+        of_parts = [
+            f"Implant {implant.number}: {message}"
+            for implant in self.implants
+            for message in implant.part.warnings
+        ]
+        return (*undrilled, *of_parts, *self.repair.warnings)
 
     @property
     def failures(self) -> tuple[str, ...]:
@@ -72,7 +92,7 @@ class Design:
             for check in guide.checks
             if not check.passed
         ]
-        with_parts = {implant.number for implant in self.implants}
+        with_parts = {number for implant in self.implants for number in implant.closes}
         without_parts = [
             f"Defect {number} has no part: it is too narrow or too thin, or bone covers it."
             for number in range(1, len(self.repair.defects) + 1)

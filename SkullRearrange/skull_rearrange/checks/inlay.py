@@ -1,5 +1,7 @@
-"""Every check of an inlay."""
+"""Every check of a plain inlay."""
 
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,6 +24,16 @@ class CheckResults:
     measures: dict[str, np.ndarray]  # millimetres at each vertex, or NaN
     thin_places: np.ndarray  # LPS points inside the walls and edges that failed
 
+    @classmethod
+    def of(cls, inspection: Inspection, checks: Iterable[Check]) -> "CheckResults":
+        """The checks, with where each failure lies, and what the inspection has gathered."""
+        middle, lps_to_head = inspection.part.mesh.vertices.mean(0), inspection.repair.lps_to_head
+        return cls(
+            tuple(with_whereabouts(check, middle, lps_to_head) for check in checks),
+            {name: mm.astype(np.float32) for name, mm in inspection.measures.items()},
+            np.reshape(inspection.thin_places, (-1, 3)),
+        )
+
     @property
     def failed(self) -> set[str]:
         """The names of the checks that failed."""
@@ -38,19 +50,19 @@ def check_part(part: Part, material: Material, defect: Defect, repair: Repair) -
         repair: The patient's bone.
     """
     inspection = Inspection(part, material, defect, repair)
+    with ThreadPoolExecutor(1) as beside:  # these cast no rays, which only one thread may do
+        shape = beside.submit(check_shape, inspection)
+        solid = beside.submit(check_solid, part.mesh)
+        crossings = beside.submit(check_crossings, part.mesh, part.ijk_to_lps)
+        insertion = beside.submit(check_insertion, inspection)
+        clearance = check_clearance(inspection)
+        fit = (*check_rim(inspection), *check_walls(inspection), *check_openings(inspection))
     checks = (
-        check_solid(part.mesh),
-        check_crossings(part.mesh, part.ijk_to_lps),
-        check_clearance(inspection),
-        check_insertion(inspection),
-        *check_rim(inspection),
-        *check_walls(inspection),
-        *check_openings(inspection),
-        *check_shape(inspection),
+        solid.result(),
+        crossings.result(),
+        clearance,
+        insertion.result(),
+        *fit,
+        *shape.result(),
     )
-    middle = part.mesh.vertices.mean(0)
-    return CheckResults(
-        tuple(with_whereabouts(check, middle, repair.lps_to_head) for check in checks),
-        {name: mm.astype(np.float32) for name, mm in inspection.measures.items()},
-        np.reshape(inspection.thin_places, (-1, 3)),
-    )
+    return CheckResults.of(inspection, checks)

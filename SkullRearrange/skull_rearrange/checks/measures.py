@@ -40,8 +40,9 @@ def surface_measures(
     if defect.uncertainty is not None:
         band_mm = values_at(defect.uncertainty, part.mesh.vertices)
         found["uncertainty"] = np.where(band_mm > 0, band_mm, np.nan)  # 0 lies beyond its grid
-    found["thickened"] = _thickened_mm(material)[cells]
-    found["undercut"] = _undercut_mm(part)
+    if not material.settings.is_onlay:
+        found["thickened"] = _thickened_mm(material)[cells]
+        found["undercut"] = _undercut_mm(part)
     return {name: values.astype(np.float32) for name, values in found.items()}
 
 

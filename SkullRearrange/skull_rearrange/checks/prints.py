@@ -8,12 +8,14 @@ from scipy import ndimage
 from neural_anatomy.core import grids
 from neural_anatomy.core.meshes import Mesh
 from neural_anatomy.core.volume import Volume, bounding_box
+from neural_anatomy.errors import InputError
 from skull_rearrange.bone.morphology import dilate
 from skull_rearrange.checks.design import Design, Implant
 from skull_rearrange.checks.verdicts import Check, Criterion, check_crossings, check_solid
 from skull_rearrange.implant import maps
-from skull_rearrange.implant.inlay import STEP_MM, Material, fitted_field, solid_mesh
-from skull_rearrange.implant.seat import seat_of
+from skull_rearrange.implant.inlay import STEP_MM, solid_mesh
+from skull_rearrange.implant.tabs import undrilled_field
+from skull_rearrange.part_settings import NO_MOULD
 
 FLANGE_MM = 16.0
 FLOOR_MM = 6.0
@@ -38,11 +40,13 @@ class Print:
 
 
 def mould(design: Design, implant: Implant) -> tuple[Print, Print]:
-    """The inner and outer halves of a mould for the implant without its drill holes.
+    """The inner and outer halves of a mould for the implant without its holes and engraving.
 
     Each half is all that lies to one side of the part and of a parting surface, along the removal
     direction, and so has no undercut.
     """
+    if design.settings.is_onlay:
+        raise InputError(NO_MOULD)
     part = _padded_field(design, implant)
     field, step_mm = part.voxels, float(part.spacing[0])
     under_top = np.maximum.accumulate(field[::-1])[::-1]
@@ -81,10 +85,8 @@ def mould(design: Design, implant: Implant) -> tuple[Print, Print]:
 
 def _padded_field(design: Design, implant: Implant) -> Volume:
     """The part's field, with room around it for the mould's walls."""
-    seat = seat_of(implant.defect, design.repair)
-    assert seat, "an implant has lost bone"
-    material = Material.of(seat, design.settings, design.trims)
-    field = fitted_field(material, implant.part.slivers)[0]
+    material = design.materials()[implant.number]
+    field = undrilled_field(implant.part, material, design.soft_tissue)[0]
     labels = ndimage.label(field.voxels > 0)[0]
     largest = labels == np.bincount(labels[labels > 0]).argmax()
     raised = field.with_voxels((field.voxels + STEP_MM).clip(0) * dilate(largest, 2))

@@ -7,6 +7,7 @@ import numpy as np
 from neural_anatomy.files.drawing import Colour, colourise
 from skull_rearrange.checks.design import Design, Implant
 from skull_rearrange.checks.fit import MAX_JAM_MM
+from skull_rearrange.checks.fixation import MAX_SEAT_GAP_MM
 from skull_rearrange.checks.rim import MAX_EXTRA_GAP_MM, MAX_LAP_EDGE_MM, MAX_STEP_MM
 from skull_rearrange.checks.shape import MAX_GROOVE_MM
 
@@ -45,12 +46,15 @@ def colour_maps(design: Design, implant: Implant) -> dict[str, ColourMap]:
     lacks, such as the soft tissue's without a CT, is left out.
     """
     wall_mm, gap_mm = design.settings.min_wall_mm, design.settings.clearance_mm + MAX_EXTRA_GAP_MM
+    if design.settings.is_onlay:
+        wall_mm = design.settings.sheet_mm / 2  # so that an even sheet is pale
     step_mm = 2 * MAX_STEP_MM
     scales = {
         "thickness": ("Thickness", (0, 4 * wall_mm), (RED, YELLOW, PALE, BLUE, (60, 50, 160))),
         "gap": ("Gap at the rim", (gap_mm - 1, gap_mm + 1), RISING),
         "step": ("Step at the rim", (-step_mm, step_mm), TWO_SIDED),
         "lap_edge": ("Edge of the lap", (0, 2 * MAX_LAP_EDGE_MM), RISING),
+        "seat": ("Gap under the flange or tabs", (0, 2 * MAX_SEAT_GAP_MM), RISING, True),
         "contour": ("Outside the span of sound bone by", (-5, 5), SIGNED),
         "groove": ("Groove in the outer face", (0, 2 * MAX_GROOVE_MM), RISING),
         "intrusion": ("Inside the span of sound bone by", (0, 8), FROM_NONE, True),

@@ -12,6 +12,7 @@ from skull_rearrange.bone.scanned_bone import Resection
 from skull_rearrange.checks.design import Design, Implant
 from skull_rearrange.completion.edits import open_gaps
 from skull_rearrange.completion.repair import Defect
+from skull_rearrange.files.part_edits import screw_figures
 from skull_rearrange.files.removal import volume_mm3
 from skull_rearrange.implant.insertion import frame_around
 from skull_rearrange.implant.part import Part
@@ -77,7 +78,10 @@ def head_sentence(design: Design) -> str:
 def edits_sentence(design: Design) -> str:
     """Lists what the user changed, or is empty."""
     trims = [f"The parts were trimmed along {len(design.trims)} curve(s)."] if design.trims else []
-    edits = [*design.provenance.edits, *trims]
+    changes = [
+        f"Implant {one.number}: {note}" for one in design.implants for note in one.part.notes
+    ]
+    edits = [*design.provenance.edits, *trims, *changes]
     return f"The user's edits: {' '.join(edits)}" if edits else ""
 
 
@@ -104,6 +108,10 @@ def implant_figures(design: Design, implant: Implant) -> dict[str, Any]:
         "undercut_mm3": part.undercut_mm3,
         "to_remove_mm3": volume_mm3(part.to_remove, design.repair.bone),
         "holes": len(part.holes),
+        "closes_defects": list(implant.closes),
+        "screws": screw_figures(part, design.settings),
+        "suture_holes": len(part.sutures),
+        "changes": list(part.notes),
         "median_thickness_mm": percentile("thickness", 50),
         "thickened_percent": 100 * float(np.mean(measures.get("thickened", np.zeros(1)) > 0)),
         "median_uncertainty_mm": percentile("uncertainty", 50),

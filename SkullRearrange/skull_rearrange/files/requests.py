@@ -18,6 +18,7 @@ from skull_rearrange.files.inputs import (
     read_weights,
 )
 from skull_rearrange.files.skulls import read_lesion, read_skull
+from skull_rearrange.implant.part_edits import NO_EDITS, PartEdits
 from skull_rearrange.jobs.pipeline import Request
 from skull_rearrange.jobs.stages import by_name
 
@@ -40,6 +41,7 @@ def read_request(
     outlines: Sequence[Curve] = (),
     lesion: Image | None = None,
     flaps: Points = (),
+    edits: PartEdits = NO_EDITS,
 ) -> Request:
     """Read, check and fingerprint the inputs, which `Request` describes.
 
@@ -67,12 +69,16 @@ def read_request(
     arrays = None if weights is None else read_weights(weights)
 
     kept = kept or Provenance()
-    fingerprints = {name: one for name, one in kept.fingerprints.items() if name != "trims"}
+    fingerprints = {
+        name: one for name, one in kept.fingerprints.items() if name not in ("trims", "edits")
+    }
     fingerprints |= {name: image_fingerprint(image) for name, image in images.items()}
     if weights is not None:
         fingerprints["weights"] = file_fingerprint(Path(weights))
     if curves:
         fingerprints["trims"] = curves_fingerprint(curves)
+    if edited := edits.point_lists():
+        fingerprints["edits"] = curves_fingerprint(edited)
     if ringing:
         fingerprints["outlines"] = curves_fingerprint(ringing)
     if clicks.size:
@@ -86,6 +92,7 @@ def read_request(
         trims=curves,
         outlines=ringing,
         flaps=list(clicks),
+        edits=edits,
         **images,
     )
 

@@ -19,6 +19,7 @@ from skull_rearrange.files.figures import defect_figures, implant_figures, resec
 from skull_rearrange.files.glb import write_glb
 from skull_rearrange.files.outlines import write_outlines
 from skull_rearrange.files.page import write_pages
+from skull_rearrange.files.part_edits import write_screws
 from skull_rearrange.files.preview import SharedPictures, draw_preview
 from skull_rearrange.files.stl import write_stl
 from skull_rearrange.implant.decimation import mesh_for_export
@@ -50,7 +51,7 @@ def write_results(
     repair, provenance = design.repair, design.provenance
     settings = {**provenance.settings, **asdict(design.settings), "trim_curves": len(design.trims)}
     settings |= {name: "the user's" for name in OWN_INPUTS if name in provenance.fingerprints}
-    with_parts = {implant.number for implant in design.implants}
+    with_parts = {number for implant in design.implants for number in implant.closes}
     to_remove = removal.to_remove(design)
     report: dict[str, Any] = {
         "tool": "skull-rearrange",
@@ -85,6 +86,7 @@ def write_results(
         for implant in design.implants:
             _write_implant(design, implant, export, staging, report)
         _write_resections(design, export, staging, report)
+        write_screws(design, staging)
         report["passed"] = not report["failures"]
         write_glb(design, staging / MODEL)
         pictures = SharedPictures.of(design)

@@ -27,7 +27,9 @@ from skull_rearrange.checks.design import Design, Implant
 from skull_rearrange.checks.guide import Guide
 from skull_rearrange.checks.verdicts import Check
 from skull_rearrange.completion.repair import Defect, EditedDefect, Repair
-from skull_rearrange.implant.part import Part
+from skull_rearrange.implant.bridging import JoinedDefect
+from skull_rearrange.implant.part import Part, Screw
+from skull_rearrange.implant.part_edits import PartEdits
 from skull_rearrange.part_settings import ShapeSettings
 
 FORMAT, VERSION = "skull-rearrange-design", 3
@@ -39,11 +41,14 @@ TAGS: dict[type, str] = {
     EditedDefect: "EditedDefect",
     Guide: "Guide",
     Implant: "Implant",
+    JoinedDefect: "JoinedDefect",
     Mesh: "Mesh",
     Part: "Part",
+    PartEdits: "PartEdits",
     Provenance: "Provenance",
     Repair: "Repair",
     Resection: "Resection",
+    Screw: "Screw",
     SetAside: "SetAside",
     ShapeSettings: "ShapeSettings",
     Volume: "Volume",

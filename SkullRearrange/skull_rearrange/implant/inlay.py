@@ -19,8 +19,11 @@ from skull_rearrange.bone.bone_surface import BoneSurface
 from skull_rearrange.bone.morphology import dilate, dilate_round
 from skull_rearrange.completion.repair import PATH_MM
 from skull_rearrange.implant import modifications
+from skull_rearrange.implant.engraving import BORDER_MM, Label, place_label
 from skull_rearrange.implant.outer_surface import Projected
 from skull_rearrange.implant.part import Part
+from skull_rearrange.implant.part_edits import NO_EDITS, PartEdits
+from skull_rearrange.implant.sculpting import sculpt
 from skull_rearrange.implant.seat import FAR_MM, Seat
 from skull_rearrange.part_settings import ShapeSettings
 
@@ -40,14 +43,47 @@ class Material:
     lift: np.ndarray
     kept: np.ndarray
     settings: ShapeSettings
+    edits: PartEdits = NO_EDITS  # with this part's screws only
+    pieces: int = 1  # the defects that it closes, which a bridge joins
+    notes: tuple[str, ...] = ()  # as a Part's
+    warnings: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, seat: Seat, settings: ShapeSettings, trims: Sequence[np.ndarray]) -> "Material":
-        """Apply the contour setting and the closed trim curves, each (n, 3) in LPS, to a seat."""
-        lift = modifications.lift_map(seat.surface, settings.contour_mm)
+    def of(
+        cls,
+        seat: Seat,
+        settings: ShapeSettings,
+        trims: Sequence[np.ndarray],
+        edits: PartEdits = NO_EDITS,
+        pieces: int = 1,
+    ) -> "Material":
+        """Apply the settings, the closed trim curves, each (n, 3) in LPS, and the edits."""
+        made = sculpt(seat, settings, edits.handles)
         kept = modifications.kept_map(seat.surface, trims)
         notches = modifications.notch_map(seat.surface, seat.catheters)
-        return cls(seat, lift, np.minimum(kept, notches), settings)
+        gaps = modifications.keep_away_map(seat.surface, edits.keep_away, settings.keep_away_mm)
+        kept = np.minimum.reduce([kept, notches, gaps])
+        return cls(seat, made.lift, kept, settings, edits, pieces, made.notes, made.warnings)
+
+    @property
+    def bears_on_bone(self) -> bool:
+        """Whether the part has a flange, tabs or a bridge."""
+        return self.settings.has_screws or self.pieces > 1
+
+    @cached_property
+    def label(self) -> Label | None:
+        """The engraving, if one is wanted and fits."""
+        if not self.settings.engrave:
+            return None
+        return place_label(self.seat, self.lift, self.kept, self.settings.label)
+
+    @cached_property
+    def holes(self) -> np.ndarray:
+        """The perforations, as from `place_holes`. They leave the engraving whole."""
+        holes = modifications.place_holes(self.seat.surface, self.lift, self.kept, self.settings)
+        if not self.label:
+            return holes
+        return holes[self.label.outside_mm(holes[:, 0]) > self.settings.hole_mm / 2 + BORDER_MM]
 
     def inside_mm(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Signed distances in mm of LPS points (n, 3), positive inside.
@@ -57,7 +93,7 @@ class Material:
         """
         surface, settings = self.seat.surface, self.settings
         on_surface = surface.project(points)
-        if settings.contour_mm:
+        if self.lift.any():
             lift = on_surface.read(self.lift)
             points = points - on_surface.lines * lift[:, None]
             on_surface = replace(on_surface, height_mm=on_surface.height_mm - lift)
@@ -73,7 +109,7 @@ class Material:
     def wall_mm(self, on_surface: Projected) -> np.ndarray | float:
         """The plate's depth before the contour change, deeper where that tilts and thins it."""
         wall_mm = self.settings.wall_mm
-        if not self.settings.contour_mm:
+        if not self.lift.any():
             return wall_mm
         surface = self.seat.surface
         slope = np.hypot(*np.gradient(surface.height_mm + self.lift)) / surface.cell_mm
@@ -90,7 +126,7 @@ class Material:
         ]
         step_mm = min(STEP_MM, STEP_PER_CLEARANCE * settings.clearance_mm)
         points = np.concatenate([self.seat.lost_points, *faces])
-        grid = grids.grid_around(points, self.seat.axes, step_mm, 3 + max(0, -settings.contour_mm))
+        grid = grids.grid_around(points, self.seat.axes, step_mm, 3 + max(0, -self.lift.min()))
         coarse = grid.crop((slice(STRIDE // 2, None, STRIDE),) * 3)
         everywhere = np.ones(coarse.voxels.shape, bool)
         rough = self.inside_mm(coarse.centres(everywhere))[1].reshape(everywhere.shape)
@@ -125,18 +161,16 @@ def shape_part(material: Material, slivers: np.ndarray) -> Part | None:
     Returns:
         The part, or None if nothing of it is left.
     """
-    settings, surface = material.settings, material.seat.surface
     field, undercut = fitted_field(material, slivers)
-    holes = modifications.place_holes(surface, material.lift, material.kept, settings)
-    modifications.drill(field, holes, settings.hole_mm)
-    if not (mesh := solid_mesh(field)):
+    modifications.drill(field, material.holes, material.settings.hole_mm)
+    if not (mesh := solid_mesh(field, pieces=material.pieces)):
         return None
     return Part(
         mesh,
         outward=material.seat.axes[2],
         undercut_mm3=np.count_nonzero(undercut.voxels > 0) * field.voxel_mm3,
         ijk_to_lps=field.ijk_to_lps,
-        holes=holes,
+        holes=material.holes,
         slivers=slivers,
         undercut=solid_mesh(undercut, whole=True),
         to_remove=material.to_remove,
@@ -208,11 +242,11 @@ def room_beside_bone(bone: Volume, body: Volume, clearance_mm: float) -> tuple[n
     return seated[:depth], on_path[:depth]
 
 
-def solid_mesh(field: Volume, *, whole: bool = False) -> Mesh | None:
-    """A field's zero level, whole or its largest closed piece. None if nothing is above zero."""
+def solid_mesh(field: Volume, *, whole: bool = False, pieces: int = 1) -> Mesh | None:
+    """A field's zero level, whole or its largest closed pieces. None if nothing is above zero."""
     # Vertices must stay apart: STL has no indices, and readers join the points that coincide.
     away_from_zero = np.copysign(np.abs(field.voxels).clip(0.005, 2), field.voxels)
     mesh = contour(grids.padded(field.with_voxels(away_from_zero + 2)), 2)
     if not len(mesh.triangles):
         return None
-    return mesh if whole else mesh.largest_piece()
+    return mesh if whole else mesh.largest_piece(pieces)

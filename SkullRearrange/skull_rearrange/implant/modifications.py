@@ -1,4 +1,4 @@
-"""The optional changes to a part: its contour, trimming, and holes."""
+"""The optional changes to a part: trimming, keeping away, and holes."""
 
 from collections.abc import Sequence
 
@@ -14,25 +14,18 @@ from skull_rearrange.implant import maps
 from skull_rearrange.implant.outer_surface import OuterSurface
 from skull_rearrange.part_settings import ShapeSettings
 
-FIXED_RIM_MM = 2.0
 CURVE_STEP_MM = 0.3
 MOST_CURVE_POINTS = 10_000
 FAR_MM = 50.0
+CURVE_RANGE_MM = 25.0  # above or below the surface: a curve that is farther passes the part by
 NOTCH_DEPTH_MM = 8.0  # a catheter that lies deeper runs under the part
 NOTCH_CLEARANCE_MM = 2.0
 HOLE_REACH_MM = 25.0  # along its axis, to either side of the outer surface
 
 
-def lift_map(surface: OuterSurface, contour_mm: float) -> np.ndarray:
-    """A map of the contour change in mm along each cell's line: a dome that is 0 at the rim."""
-    free = surface.mm_from(~surface.defect) > FIXED_RIM_MM
-    still = np.zeros(free.shape)
-    if not contour_mm or not free.any():
-        return still
-    dome = maps.solve_poisson(still, free, surface.cell_mm**2).clip(0)
-    dome = ndimage.gaussian_filter((dome / dome.max()) ** 1.7, 1.0)
-    along_normal = dome * surface.facing
-    return dome * contour_mm / along_normal.max()
+def along_curve(curve: np.ndarray) -> np.ndarray:
+    """Closely spaced points along a polyline (n, 3)."""
+    return resample(curve, max(CURVE_STEP_MM, arc_lengths(curve)[-1] / MOST_CURVE_POINTS))
 
 
 def kept_map(surface: OuterSurface, trims: Sequence[np.ndarray]) -> np.ndarray:
@@ -43,9 +36,7 @@ def kept_map(surface: OuterSurface, trims: Sequence[np.ndarray]) -> np.ndarray:
     kept = np.full(surface.defect.shape, FAR_MM)
     cells = np.indices(kept.shape).reshape(2, -1).T
     for curve in trims:
-        closed = np.vstack([curve, curve[:1]])
-        step_mm = max(CURVE_STEP_MM, arc_lengths(closed)[-1] / MOST_CURVE_POINTS)
-        outline = surface.project(resample(closed, step_mm)).uv.T
+        outline = surface.project(along_curve(np.vstack([curve, curve[:1]]))).uv.T
         inside = maps.inside_outline(np.stack([outline[:-1], outline[1:]], 1), kept.shape)
         if surface.area_mm2(surface.defect & inside) < surface.area_mm2(surface.defect & ~inside):
             inside = ~inside
@@ -53,6 +44,29 @@ def kept_map(surface: OuterSurface, trims: Sequence[np.ndarray]) -> np.ndarray:
         distance_mm = (near.reshape(kept.shape) * surface.cell_mm).clip(max=FAR_MM)
         kept = np.minimum(kept, np.where(inside, distance_mm, -distance_mm))
     return kept
+
+
+def keep_away_map(surface: OuterSurface, curves: Sequence[np.ndarray], gap_mm: float) -> np.ndarray:
+    """As `kept_map`, for a gap beside open curves. What they cut off a part is dropped."""
+    if not curves:
+        return np.full(surface.defect.shape, FAR_MM)
+    projected = surface.project(np.vstack([along_curve(curve) for curve in curves]))
+    uv = projected.uv.T[np.abs(projected.depth_mm) < CURVE_RANGE_MM]
+    cells = np.moveaxis(np.indices(surface.defect.shape), 0, -1)
+    near = cKDTree(uv).query(cells, distance_upper_bound=FAR_MM)[0] * surface.cell_mm
+    kept = near.clip(max=FAR_MM) - gap_mm
+    dropped = np.zeros(kept.shape, bool)
+    labels, count = ndimage.label(surface.defect)
+    for label in range(1, count + 1):
+        pieces = ndimage.label((labels == label) & (kept > 0))[0]
+        dropped |= (pieces > 0) & (
+            pieces != np.bincount(pieces.ravel(), pieces.ravel() > 0).argmax()
+        )
+    if not dropped.any():
+        return kept
+    # A flange goes with the piece that it lies beside.
+    dropped = maps.nearest_fill(dropped, surface.defect & (kept > 0))
+    return np.minimum(np.where(dropped, -np.abs(kept), kept), -maps.cells_inside(dropped) * 2)
 
 
 def notch_map(surface: OuterSurface, catheters: np.ndarray) -> np.ndarray:
@@ -119,11 +133,14 @@ def place_holes(
     return np.stack([points[chosen], axes], 1)
 
 
-def drill(field: Volume, holes: np.ndarray, hole_mm: float) -> None:
-    """Subtract holes of diameter `hole_mm`, as `place_holes` gives them, from a field in place."""
+def drill(field: Volume, holes: np.ndarray, hole_mm: float, above_mm: float = 2.0) -> None:
+    """Subtract holes of diameter `hole_mm`, as `place_holes` gives them, from a field in place.
+
+    They start `above_mm` outside their centres.
+    """
     radius_mm = hole_mm / 2 + field.spacing[0] ** 2 / (6 * hole_mm or 1)  # chords cut a circle
     for centre, axis in holes:
-        ends = centre + np.outer([-HOLE_REACH_MM, 2], axis)
+        ends = centre + np.outer([-HOLE_REACH_MM, above_mm], axis)
         near = field.crop(grids.box_around(field, ends, radius_mm + 1))
         solid = near.voxels > -1
         offsets = near.centres(solid) - centre

@@ -18,6 +18,7 @@ from skull_rearrange.completion.coarse_skull import CoarseSkull
 from skull_rearrange.completion.edits import with_missing_bone, with_small_gaps
 from skull_rearrange.completion.repair import Repair
 from skull_rearrange.completion.weights import Weights, shipped_weights
+from skull_rearrange.implant.part_edits import NO_EDITS, PartEdits
 from skull_rearrange.jobs.design import design_parts, rechecked
 from skull_rearrange.jobs.resections import with_cuts_judged, with_guides
 from skull_rearrange.jobs.stages import BONE, COARSE_STAGES, REPAIR_STAGES, are_current
@@ -45,6 +46,7 @@ class Request:
         outlines: Closed curves on the vault, each as LPS points (n, 3). What they ring is resected.
         lesion: A mask on any grid. The bone over it is resected, with a margin.
         flaps: LPS points (3,), each on a flap or an old implant that is resected.
+        edits: The user's screws, handles and curves to keep away from.
     """
 
     provenance: Provenance
@@ -59,6 +61,7 @@ class Request:
     outlines: Sequence[np.ndarray] = ()
     lesion: Volume | None = None
     flaps: Sequence[np.ndarray] = ()
+    edits: PartEdits = NO_EDITS
 
 
 class Pipeline:
@@ -97,7 +100,8 @@ class Pipeline:
             soft_tissue = soft_tissue_of(ct, repair.bone) if ct else None
             greys = greys_of(ct, repair.bone) if ct else None
 
-        job = design_parts(repair, wanted.settings_of(ShapeSettings), request.trims, soft_tissue)
+        shape = wanted.settings_of(ShapeSettings)
+        job = design_parts(repair, shape, request.trims, soft_tissue, request.edits)
         design = yield from portion(job, start, GUIDES_START)
         design = yield from portion(with_guides(design), GUIDES_START, 1)
         provenance = replace(wanted, edits=tuple(dict.fromkeys(edits)))

@@ -29,7 +29,7 @@ BONE = Stage("finding the bone", BoneSettings, ("skull", "weights"))
 RESECT = Stage("the resection", ResectSettings, ("outlines", "lesion", "flaps"))
 COMPLETE = Stage("completing the skull", CompleteSettings, ("weights",))
 REFINE = Stage("refining the missing bone", RefineSettings, ("template",))
-SHAPE = Stage("the part", ShapeSettings, ("trims", "ct"))
+SHAPE = Stage("the part", ShapeSettings, ("trims", "ct", "edits"))
 
 COARSE_STAGES = (BONE, RESECT, COMPLETE)  # up to the CoarseSkull
 REPAIR_STAGES = (*COARSE_STAGES, REFINE)  # up to the Repair. These need torch.

@@ -1,0 +1,64 @@
+"""Every check of a finished part, whatever its kind."""
+
+from dataclasses import replace
+
+from neural_anatomy.core.meshes import Mesh
+from skull_rearrange.checks import fixation
+from skull_rearrange.checks.inlay import CheckResults, check_part
+from skull_rearrange.checks.inspection import tree_of
+from skull_rearrange.checks.onlay import check_onlay
+from skull_rearrange.checks.verdicts import Check, check_crossings, check_solid
+from skull_rearrange.completion.repair import Defect, Repair
+from skull_rearrange.implant.inlay import Material
+from skull_rearrange.implant.part import Part
+
+
+def check_finished(
+    part: Part,
+    material: Material,
+    defect: Defect,
+    repair: Repair,
+    plain: CheckResults | None = None,
+) -> CheckResults:
+    """Check an onlay, or an inlay with its fixation and engraving.
+
+    An inlay's body must pass as a plain inlay does, and what was added has checks of its own.
+
+    Args:
+        part, material, defect, repair: As for `check_part`.
+        plain: The results of `check_part` for an inlay's body, if they are known.
+    """
+    settings, seated = material.settings, fixation.Seated(part, material, defect, repair)
+    checks: list[Check] = []
+    if not settings.is_onlay:
+        body = replace(part, mesh=part.body or part.mesh)
+        plain = plain or check_part(body, material, defect, repair)
+        nearest = tree_of(part.body.vertices).query(part.mesh.vertices)[1] if part.body else ...
+        seated.measures.update({name: mm[nearest] for name, mm in plain.measures.items()})
+    if settings.is_onlay or part.body:
+        checks += check_solid(part.mesh), _check_crossings(part, material)
+
+    if settings.is_onlay:
+        checks += check_onlay(seated)
+    elif material.bears_on_bone:
+        checks += fixation.check_seat(seated)
+    if settings.fixation == "tabs":
+        checks += *fixation.check_tabs(seated), *fixation.check_screws(seated)
+    if settings.fixation == "sutures":
+        checks += fixation.check_sutures(seated)
+    if settings.engrave:
+        checks.append(fixation.check_engraving(seated))
+    if material.edits.keep_away:
+        checks.append(fixation.check_keep_away(seated))
+    results = CheckResults.of(seated, checks)
+    # Where both were checked, the finished mesh's verdict stands in place of the body's.
+    by_name = {check.name: check for each in (plain, results) if each for check in each.checks}
+    return replace(results, checks=tuple(by_name.values()))
+
+
+def _check_crossings(part: Part, material: Material) -> Check:
+    """Leaves out the engraving's many triangles. They lie side by side, and its wall is checked."""
+    vertices, triangles = part.mesh.vertices, part.mesh.triangles
+    if material.label:
+        triangles = triangles[(material.label.outside_mm(vertices) > 0)[triangles].any(1)]
+    return check_crossings(Mesh(vertices, triangles), part.ijk_to_lps)

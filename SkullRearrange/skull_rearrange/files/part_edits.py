@@ -1,0 +1,84 @@
+"""Reading screws, handles and curves, and writing the screws so that a user can move them."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from neural_anatomy.core.splines import slicer_spline
+from neural_anatomy.errors import InputError
+from neural_anatomy.files.markups import parse_file, stored_markups
+from skull_rearrange.checks.design import Design
+from skull_rearrange.implant.part import Part
+from skull_rearrange.implant.part_edits import PartEdits
+from skull_rearrange.part_settings import ShapeSettings
+
+SCREWS = "screws.mrk.json"
+SCHEMA = (
+    "https://raw.githubusercontent.com/slicer/slicer/master/Modules/Loadable/Markups/Resources/"
+    "Schema/markups-schema-v1.0.3.json#"
+)
+Paths = Sequence[str | Path]
+
+
+def read_edits(screws: Paths = (), handles: Paths = (), keep_away: Paths = ()) -> PartEdits:
+    """Read lists of Slicer markups files (.mrk.json).
+
+    Args:
+        screws: Point lists. With none, the screws are proposed.
+        handles: Point lists.
+        keep_away: Open curves or lines.
+    """
+
+    def points(paths: Paths) -> np.ndarray:
+        return np.vstack([np.empty((0, 3)), *_markups(paths, ("Fiducial",), 1, "a point list")])
+
+    curves = _markups(keep_away, ("Curve", "Line"), 2, "an open curve")
+    splines = [slicer_spline(curve, closed=False) for curve in curves]
+    return PartEdits(points(screws) if screws else None, points(handles), splines)
+
+
+def _markups(paths: Paths, kinds: tuple[str, ...], fewest: int, title: str) -> list[np.ndarray]:
+    found = []
+    for path in paths:
+        own = [each.points for each in parse_file(path, stored_markups) if each.kind in kinds]
+        if not own or min(map(len, own)) < fewest:
+            raise InputError(f"{path} needs {title} with {fewest} or more placed points.")
+        found += own
+    return found
+
+
+def screw_figures(part: Part, settings: ShapeSettings) -> list[dict[str, Any]]:
+    """The report's entry for each of a part's screws."""
+    return [
+        {
+            "number": number,
+            "point": screw.point.tolist(),
+            "axis": screw.axis.tolist(),
+            "length_mm": settings.screw_length_mm,
+            "in_bone_mm": settings.bite_mm,
+            "bone_mm": screw.bone_mm,
+            "beside": [*screw.hazards, *(f"the {name} (estimated)" for name in screw.cautions)],
+            "proposed": screw.proposed,
+        }
+        for number, screw in enumerate(part.screws, 1)
+    ]
+
+
+def write_screws(design: Design, folder: Path) -> None:
+    """Write every part's screws, if there are any, as one Slicer point list."""
+    points = [
+        {
+            "label": f"{implant.number}.{number}",
+            "description": f"{screw.bone_mm:.1f} mm of bone",
+            "position": screw.point.round(3).tolist(),
+        }
+        for implant in design.implants
+        for number, screw in enumerate(implant.part.screws, 1)
+    ]
+    if points:
+        markup = {"type": "Fiducial", "coordinateSystem": "LPS", "controlPoints": points}
+        text = json.dumps({"@schema": SCHEMA, "markups": [markup]}, indent=1)
+        (folder / SCREWS).write_text(text, encoding="utf-8")
