@@ -27,11 +27,14 @@ set(MODULE_PYTHON_SCRIPTS
   skull_rearrange/checks/__init__.py
   skull_rearrange/checks/cut.py
   skull_rearrange/checks/design.py
+  skull_rearrange/checks/finished.py
   skull_rearrange/checks/fit.py
+  skull_rearrange/checks/fixation.py
   skull_rearrange/checks/guide.py
   skull_rearrange/checks/inlay.py
   skull_rearrange/checks/inspection.py
   skull_rearrange/checks/measures.py
+  skull_rearrange/checks/onlay.py
   skull_rearrange/checks/prints.py
   skull_rearrange/checks/rim.py
   skull_rearrange/checks/shape.py
@@ -77,6 +80,7 @@ set(MODULE_PYTHON_SCRIPTS
   skull_rearrange/files/outlines.py
   skull_rearrange/files/page.py
   skull_rearrange/files/paper.py
+  skull_rearrange/files/part_edits.py
   skull_rearrange/files/preview.py
   skull_rearrange/files/removal.py
   skull_rearrange/files/requests.py
@@ -91,19 +95,29 @@ set(MODULE_PYTHON_SCRIPTS
   skull_rearrange/files/training_run.py
   skull_rearrange/files/training_set.py
   skull_rearrange/implant/__init__.py
+  skull_rearrange/implant/bridging.py
   skull_rearrange/implant/decimation.py
+  skull_rearrange/implant/engraving.py
+  skull_rearrange/implant/footing.py
   skull_rearrange/implant/guide.py
   skull_rearrange/implant/inlay.py
   skull_rearrange/implant/insertion.py
   skull_rearrange/implant/locator.py
   skull_rearrange/implant/maps.py
+  skull_rearrange/implant/materials.py
   skull_rearrange/implant/modifications.py
   skull_rearrange/implant/obstacles.py
+  skull_rearrange/implant/onlay.py
   skull_rearrange/implant/outer_surface.py
   skull_rearrange/implant/part.py
+  skull_rearrange/implant/part_edits.py
   skull_rearrange/implant/radial_surface.py
+  skull_rearrange/implant/screws.py
+  skull_rearrange/implant/sculpting.py
   skull_rearrange/implant/seat.py
   skull_rearrange/implant/sinuses.py
+  skull_rearrange/implant/subdivision.py
+  skull_rearrange/implant/tabs.py
   skull_rearrange/implant/triangles.py
   skull_rearrange/jobs/__init__.py
   skull_rearrange/jobs/design.py

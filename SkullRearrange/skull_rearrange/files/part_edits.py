@@ -11,15 +11,13 @@ from neural_anatomy.core.splines import slicer_spline
 from neural_anatomy.errors import InputError
 from neural_anatomy.files.markups import parse_file, stored_markups
 from skull_rearrange.checks.design import Design
+from skull_rearrange.files.inputs import read_points
+from skull_rearrange.files.outlines import SCHEMA
 from skull_rearrange.implant.part import Part
 from skull_rearrange.implant.part_edits import PartEdits
 from skull_rearrange.part_settings import ShapeSettings
 
 SCREWS = "screws.mrk.json"
-SCHEMA = (
-    "https://raw.githubusercontent.com/slicer/slicer/master/Modules/Loadable/Markups/Resources/"
-    "Schema/markups-schema-v1.0.3.json#"
-)
 Paths = Sequence[str | Path]
 
 
@@ -31,23 +29,19 @@ def read_edits(screws: Paths = (), handles: Paths = (), keep_away: Paths = ()) -
         handles: Point lists.
         keep_away: Open curves or lines.
     """
-
-    def points(paths: Paths) -> np.ndarray:
-        return np.vstack([np.empty((0, 3)), *_markups(paths, ("Fiducial",), 1, "a point list")])
-
-    curves = _markups(keep_away, ("Curve", "Line"), 2, "an open curve")
-    splines = [slicer_spline(curve, closed=False) for curve in curves]
-    return PartEdits(points(screws) if screws else None, points(handles), splines)
+    curves = [curve for path in keep_away for curve in _read_open_curves(path)]
+    return PartEdits(_points(screws) if screws else None, _points(handles), curves)
 
 
-def _markups(paths: Paths, kinds: tuple[str, ...], fewest: int, title: str) -> list[np.ndarray]:
-    found = []
-    for path in paths:
-        own = [each.points for each in parse_file(path, stored_markups) if each.kind in kinds]
-        if not own or min(map(len, own)) < fewest:
-            raise InputError(f"{path} needs {title} with {fewest} or more placed points.")
-        found += own
-    return found
+def _points(paths: Paths) -> np.ndarray:
+    return np.vstack([np.empty((0, 3)), *map(read_points, paths)])
+
+
+def _read_open_curves(path: str | Path) -> list[np.ndarray]:
+    curves = [m.points for m in parse_file(path, stored_markups) if m.kind in ("Curve", "Line")]
+    if not curves or min(map(len, curves)) < 2:
+        raise InputError(f"{path} needs open curves, each with at least two placed points.")
+    return [slicer_spline(points, closed=False) for points in curves]
 
 
 def screw_figures(part: Part, settings: ShapeSettings) -> list[dict[str, Any]]:
