@@ -123,7 +123,7 @@ def export_reading(
     Returns:
         The report's entry for each markup.
     """
-    view, settings, entries, limits = reading.view, exports.settings, [], None
+    asked, settings, entries, limits = reading, exports.settings, [], None
     if exports.dicom_source:
         from neural_unfolding.files.dicom_source import check_source  # pydicom is slow to load
 
@@ -135,6 +135,11 @@ def export_reading(
     if profiles := vessel_profiles(unfolding, reading.volume):
         write_profiles(profiles, folder)
     for number, sheet in enumerate(unfolding.sheets, start=1):
+        if number > 1 and sheet.fit.targets[0].is_surface:  # it stays as it is beside spun curves
+            reading = replace(reading, view=replace(reading.view, spin=0.0))
+        else:
+            reading = asked
+        view = reading.view
         suffix, layers = f"-{number}" if number > 1 else "", reading.layers(sheet)
         raster, caption = sheet.image.raster, _caption(layers, view)
         plain = is_sheet_itself(view)

@@ -23,6 +23,7 @@ TEXT, LONGEST_NAME = 12, 40
 LEAST: Colour = (255, 200, 80)
 GREATEST: Colour = (110, 190, 255)
 AREA: Colour = (150, 220, 150)
+NARROWEST: Colour = (230, 160, 255)
 GRID: Colour = (52, 56, 64)
 CLOSING = "Measured automatically: check it on the cross-sections. For research, not for diagnosis."
 
@@ -88,7 +89,7 @@ def draw_profile(
     for along in np.arange(0, length, _round_step(length, size[0] // 60)):
         write(upright(along, GRID), bottom + 3, f"{along:g}", "ma")
     if narrowest := profile.narrowest:
-        upright(narrowest.along, drawing.WARNING)
+        upright(narrowest.along, NARROWEST)
     if at is not None:
         upright(at, drawing.WHITE)
     xs, x = np.linspace(LEFT, right, len(profile.along)), float(LEFT)
@@ -104,7 +105,7 @@ def draw_profile(
         x += drawing.font(TEXT).getlength(words) + 12
     write(right, size[1] - 2, "mm along", "rd")
     write(LEFT, 3, " ".join(profile.name.split())[:LONGEST_NAME], "la")
-    write(LEFT, 19, _verdict(profile), "la", drawing.WARNING)
+    write(LEFT, 19, _verdict(profile), "la", NARROWEST)
     return picture
 
 

@@ -8,6 +8,7 @@ from dataclasses import astuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from scipy import ndimage
 
 from neural_anatomy.core.meshes import Mesh
 from neural_anatomy.core.sampling import values_at
@@ -21,6 +22,7 @@ from skull_rearrange.implant.radial_surface import RAY_STEPS_MM, exits
 from skull_rearrange.implant.seat import Seat
 
 STRIDE = 6  # cells between the points at which the span is worked out
+SHIFT_MM = 2.0  # by which a ridge may lie elsewhere than in the mean head
 # Each limit is a constant and so many deviations of the span, up to a greatest value.
 CONTOUR_LIMIT_MM, CONTOUR_DEVIATIONS, LARGEST_CONTOUR_LIMIT_MM = 1.5, 3.0, 12.0
 INTRUSION_LIMIT_MM, INTRUSION_DEVIATIONS, LARGEST_INTRUSION_LIMIT_MM = 3.0, 3.0, 15.0
@@ -79,7 +81,12 @@ def _span_maps(seat: Seat, repair: Repair) -> Span:
         maps.read(each + heights[::STRIDE, ::STRIDE], uv, order=3) - heights
         for each in (outer, inner)
     )
-    return Span(*spans, *(maps.read(each.clip(max=1e3), uv) for each in deviations))
+    # Where the wall is steep to the rays, as beside an orbit, a small shift moves it far.
+    slopes = np.hypot(*np.gradient(outer + heights[::STRIDE, ::STRIDE], STRIDE))
+    shifted_mm = SHIFT_MM * ndimage.maximum_filter(slopes, 3)
+    return Span(
+        *spans, *(maps.read(np.hypot(each, shifted_mm).clip(max=1e3), uv) for each in deviations)
+    )
 
 
 def _against_span(inspection: Inspection, span: Span, face_mm: np.ndarray) -> tuple[Check, Check]:

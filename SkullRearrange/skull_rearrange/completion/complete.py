@@ -62,6 +62,7 @@ def complete_skull(
         )
         remodelling = find_remodelling(vault, _in_scan(scanned, vault.points), under_metal)
         failures = cleaned.failures + remodelling.flap_failures(vault, under_loose)
+        warnings = cleaned.warnings + remodelling.flap_warnings(vault)
         remodelled, new_bone = remodelling.zones(inputs)
         sound = bone * (1 - remodelled)
 
@@ -86,7 +87,7 @@ def complete_skull(
 
         fields = sound, lost, band * float(placed.spacing.mean() / COARSE_MM), remodelled, new_bone
         return CoarseSkull(
-            replace(cleaned, failures=failures),
+            replace(cleaned, failures=failures, warnings=warnings),
             *(placed.with_voxels(field.cpu().numpy()) for field in fields),
             device=device.type,
         )

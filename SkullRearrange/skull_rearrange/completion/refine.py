@@ -113,7 +113,11 @@ def _without_films(missing: np.ndarray, rim: np.ndarray) -> np.ndarray:
     """The lost bone less a remodelled rim, and less the thin differences that this leaves on it."""
     missing = np.minimum(missing, 1 - rim)
     thick = dilate(-dilate(-(missing > 0.5).view(np.int8), 1) > 0, FILM_REACH)
-    return missing * (thick | ~dilate(rim > 0.5, FILM_REACH))
+    on_rim = dilate(rim > 0.5, FILM_REACH)
+    missing *= thick | ~on_rim
+    labels = ndimage.label(missing > 0.5)[0]
+    reaches_off_rim = np.bincount(labels[~on_rim & (labels > 0)], minlength=labels.max() + 1) > 0
+    return missing * dilate(reaches_off_rim[labels], 2)
 
 
 def _cropped(zone: Volume) -> Volume | None:

@@ -2,6 +2,9 @@ import pytest
 
 from neural_anatomy.errors import InputError
 from neural_anatomy.files.volumes import read_scan
+from neural_anatomy.progress import drain
+from skull_rearrange.jobs.design import design_parts
+from skull_rearrange.part_settings import ShapeSettings
 
 from .conftest import dice, repair
 
@@ -20,9 +23,11 @@ def test_a_known_implant_is_found(shared, case, count):
 
 
 def test_a_ct_with_its_head_holder_gives_the_real_frontal_defect(shared):
-    (defect,) = repair(read_scan(shared / "data/skulls/unscored/invesalius-0051-ct.nii.gz")).defects
+    result = repair(read_scan(shared / "data/skulls/unscored/invesalius-0051-ct.nii.gz"))
+    (defect,) = result.defects
+    assert not drain(design_parts(result, ShapeSettings())).failures
     assert defect.side == "right"
-    assert 800 < defect.area_mm2 < 1800
+    assert 800 < defect.area_mm2 < 2000  # with its thinned rim
 
 
 def test_a_thin_skull_is_not_refused(shared):
@@ -37,3 +42,8 @@ def test_a_thin_skull_is_not_refused(shared):
 def test_a_chest_is_refused(shared):
     with pytest.raises(InputError, match="not a human skull"):
         repair(read_scan(shared / "data/unfolding/ribs-01/volume.nii.gz"))
+
+
+def test_a_real_flap_in_its_place_gets_no_part(shared):
+    result = repair(read_scan(shared / "data/skulls/unscored/seg3d-brain-defective.nii.gz"))
+    assert not result.defects + result.failures and result.small_gaps

@@ -8,6 +8,7 @@ from skull_rearrange.completion.remodelling.vault_map import (
     CELL_MM2,
     SQUARE,
     VaultMap,
+    each_piece,
     oversampled,
     pieces_holding,
     pieces_over,
@@ -27,7 +28,7 @@ FLAP_SHARE = 0.5  # of a defect. Bone that covers more is a flap
 NARROWEST_DEFECT_MM = 8.0  # the radius of the largest disc within it: more than a burr hole's
 
 
-def find_defects(vault: VaultMap, scanned: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def find_defects(vault: VaultMap, scanned: np.ndarray) -> tuple[np.ndarray, ...]:
     """Find the vault's wide openings, together with any sunken bone in or beside them.
 
     Args:
@@ -35,7 +36,8 @@ def find_defects(vault: VaultMap, scanned: np.ndarray) -> tuple[np.ndarray, np.n
         scanned: A bool map of the rays along which the skull would lie within the scan.
 
     Returns:
-        A bool map of the defects, and the radii (surface, row, column) that distant bone suggests.
+        A bool map of the defects, one of the flaps that lie low but are otherwise sound, and the
+        radii (surface, row, column) that distant bone suggests.
     """
     opening = ndimage.binary_opening(vault.empty, SQUARE) & vault.in_vault
     opening = pieces_holding(ndimage.binary_dilation(opening) & vault.empty, opening)
@@ -43,15 +45,19 @@ def find_defects(vault: VaultMap, scanned: np.ndarray) -> tuple[np.ndarray, np.n
     saw_lines = (_steps(vault) | vault.empty & vault.smooth) & scanned
     seeds = pieces_over(opening | saw_lines, SMALLEST_SEED_MM2)
     if not seeds.any():
-        return seeds, vault.mean
-    sunken, span = _sunken(vault, opening, seeds)
+        return seeds, seeds, vault.mean
+    sunken, clearly, span = _sunken(vault, opening, seeds)
     # A burr hole's crater is no defect, but a flap is one even if it leaves no opening.
     wide = pieces_holding(opening, vault.mm_from(~opening) > NARROWEST_DEFECT_MM)
-    flaps = pieces_over(sunken, SMALLEST_FLAP_MM2)
+    large, flaps = pieces_over(sunken, SMALLEST_FLAP_MM2), np.zeros_like(sunken)
+    for piece in each_piece(large):
+        if clearly[piece].mean() > FLAP_SHARE:
+            flaps |= piece
     defects = pieces_holding(opening | sunken, wide | flaps)
     if flaps.any():
         defects |= _whole_flaps(vault, seeds | sunken, flaps)
-    return ndimage.binary_fill_holes(defects), span
+    defects = ndimage.binary_fill_holes(defects)
+    return defects, large & ~defects, span
 
 
 def _whole_flaps(vault: VaultMap, changed: np.ndarray, flaps: np.ndarray) -> np.ndarray:
@@ -69,10 +75,8 @@ def _steps(vault: VaultMap) -> np.ndarray:
     return (slope > STEP_SLOPE) & vault.smooth & ~ndimage.binary_dilation(vault.empty)
 
 
-def _sunken(
-    vault: VaultMap, opening: np.ndarray, seeds: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Wide bone that lies well under the span, and that span's radii (surface, row, column)."""
+def _sunken(vault: VaultMap, opening: np.ndarray, seeds: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Wide bone that lies under the span, the bone that is deep or thinned, and that span."""
     from_opening_mm = vault.mm_from(opening)
     juts_in = vault.mm_from(from_opening_mm > SPUR_MM) > SPUR_MM + 1
     beyond_bevel = juts_in | (from_opening_mm > WIDEST_BEVEL_MM)
@@ -92,7 +96,7 @@ def _sunken(
         if from_seeds_mm[sunken].max(initial=0) < DOUBTED_MM / 2:
             break
         seeds = seeds | sunken
-    return sunken, span
+    return sunken, deep | thinned, span
 
 
 def _convex_hulls(vault: VaultMap, region: np.ndarray) -> np.ndarray:

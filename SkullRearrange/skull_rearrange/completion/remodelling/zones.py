@@ -45,6 +45,7 @@ class Remodelling:
     sunken: np.ndarray  # new bone or a flap, well under the contour
     rim: np.ndarray  # thinned or heaped bone around a defect
     heaped: np.ndarray  # the part of that rim which has grown thicker
+    low_flaps: np.ndarray  # too little sunken to be a defect
     span: np.ndarray  # (surface, row, column): the radii in mm that the distant bone suggests
 
     def zones(self, inputs: NetworkInputs) -> torch.Tensor:
@@ -83,6 +84,17 @@ class Remodelling:
             if (share := (self.sunken | loose)[defect].mean()) > FLAP_SHARE
         )
 
+    def flap_warnings(self, vault: VaultMap) -> tuple[str, ...]:
+        """A sentence for each flap that lies a little low."""
+        depth_mm = self.span[0] - vault.radii[0]
+        return tuple(
+            f"About {flap.sum() * CELL_MM2 / 100:.0f} sq cm of bone "
+            f"({side_of(vault.points[flap].mean(0))}) "
+            f"lies {np.median(depth_mm[flap]):.0f} mm under the contour, as a flap may. It gets no "
+            "part unless you outline it for resection."
+            for flap in each_piece(self.low_flaps)
+        )
+
 
 def find_remodelling(vault: VaultMap, scanned: np.ndarray, under_metal: np.ndarray) -> Remodelling:
     """Find the bone that has left the head's contour.
@@ -92,9 +104,9 @@ def find_remodelling(vault: VaultMap, scanned: np.ndarray, under_metal: np.ndarr
         scanned: A bool map of the rays along which the skull would lie within the scan.
         under_metal: Of the rays that met hardware. Under a mesh, the rim cannot be seen well.
     """
-    defects, span = find_defects(vault, scanned)
+    defects, low_flaps, span = find_defects(vault, scanned)
     if not defects.any():
-        return Remodelling(defects, defects, defects, defects, span)
+        return Remodelling(defects, defects, defects, defects, low_flaps, span)
     sunken = pieces_over(defects & ~vault.empty, 3 * CELL_MM2)
     rim = tapered_rims(vault, defects, span) | faintly_changed_rims(vault, defects)
     # Where new bone has grown, smaller spurs of it are likely all round.
@@ -106,4 +118,6 @@ def find_remodelling(vault: VaultMap, scanned: np.ndarray, under_metal: np.ndarr
     rim &= ~vault.empty & ~defects
     outer_mm, inner_mm = vault.radii - span
     heaped = rim & (np.minimum(outer_mm, outer_mm - inner_mm) > HEAPED_MM)
-    return Remodelling(defects, sunken, rim, ndimage.binary_dilation(heaped, SQUARE) & rim, span)
+    return Remodelling(
+        defects, sunken, rim, ndimage.binary_dilation(heaped, SQUARE) & rim, low_flaps, span
+    )
