@@ -14,7 +14,10 @@ from Testing.host.application import Host
 
 folder, scene = map(Path, sys.argv[1:3])
 if sys.argv[3] == "without torch":
-    sys.modules["torch"] = None
+    from importlib.machinery import PathFinder
+
+    find = PathFinder.find_spec  # None in sys.modules would break scipy, which looks there
+    PathFinder.find_spec = lambda name, *more: None if name == "torch" else find(name, *more)
 host = Host()
 host.catchErrors()
 host.load([folder])
