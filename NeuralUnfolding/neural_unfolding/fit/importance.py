@@ -7,7 +7,7 @@ REACH_UNITS = {"weak": 30.0, "strict": 10.0, "focused": 14.0}  # the paper's alp
 FLOOR = 0.1  # the paper's beta
 VESSEL_UNITS = 3.3  # the half-width of the ridge
 VESSEL_WEIGHT = 15.0
-SURROUND_WEIGHT = 0.3
+SURROUND_WEIGHT = 0.33
 # Powers of the radius ratio. They are empirical, like those in fast/weights.py.
 RAMP_REACH_POWER = 0.75
 RAMP_HEIGHT_POWER = 0.25

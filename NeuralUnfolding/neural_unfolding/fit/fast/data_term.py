@@ -50,7 +50,8 @@ class DataTerm:
     def __init__(self, graph: Graph, is_kept: np.ndarray | bool = False) -> None:
         self.graph, links = graph, graph.links
         # Without the chords, the nodes would zigzag to hide a stretch that the sheet shortens.
-        edges = np.r_[graph.edges, graph.chords]
+        # Ribs do not need them, and their band would pass 64, where LAPACK starts slow threads.
+        edges = graph.edges if graph.cage else np.r_[graph.edges, graph.chords]
         lengths = np.linalg.norm(np.subtract(*graph.points[edges.T]), axis=1)
         springs = 1 / np.maximum(lengths, SHORTEST_EDGE_UNITS)
         springs[len(graph.edges) :] *= CHORD_SHARE
