@@ -123,20 +123,29 @@ set(MODULE_PYTHON_SCRIPTS
   skull_rearrange/jobs/design.py
   skull_rearrange/jobs/pipeline.py
   skull_rearrange/jobs/resections.py
+  skull_rearrange/jobs/sketch.py
   skull_rearrange/jobs/stages.py
   skull_rearrange/panel/__init__.py
+  skull_rearrange/panel/check_table.py
   skull_rearrange/panel/controls.py
+  skull_rearrange/panel/curve_list.py
+  skull_rearrange/panel/fixation.py
   skull_rearrange/panel/implants.py
+  skull_rearrange/panel/resect.py
   skull_rearrange/panel/review.py
+  skull_rearrange/panel/shape.py
   skull_rearrange/panel/views.py
   skull_rearrange/part_settings.py
   skull_rearrange/scene/__init__.py
   skull_rearrange/scene/choice.py
-  skull_rearrange/scene/curves.py
   skull_rearrange/scene/display.py
   skull_rearrange/scene/draft.py
+  skull_rearrange/scene/markups.py
   skull_rearrange/scene/missing_bone.py
   skull_rearrange/scene/outputs.py
+  skull_rearrange/scene/resection.py
+  skull_rearrange/scene/screws.py
+  skull_rearrange/scene/sinuses.py
   skull_rearrange/scene/workflow.py
   skull_rearrange/settings.py
   skull_rearrange/train_command.py

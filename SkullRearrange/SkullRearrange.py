@@ -28,8 +28,8 @@ class SkullRearrange(ScriptedLoadableModule):
             "<p>Completes a skull that has a defect, and designs a printable implant for it. "
             "Choose the skull's segment, its labelmap or a head CT, and click Apply.</p>"
             "<p>This is research software, not a medical device.</p>"
-            "<p>Keywords: cranioplasty, implant, craniectomy, skull reconstruction, "
-            "3D printing.</p>"
+            "<p>Keywords: cranioplasty, implant, craniectomy, skull reconstruction, resection, "
+            "cutting guide, 3D printing.</p>"
         )
         parent.acknowledgementText = _(
             "The method follows Li, Pepe, Gsaxner, Jin and Egger, <i>Learning to Rearrange Voxels "
@@ -83,7 +83,45 @@ class SkullRearrangeLogic(ScriptedLoadableModuleLogic):
 
     def setTrims(self, curveNodes: Sequence[Any]) -> None:
         """The closed curves along which the parts are cut."""
-        self.workflow.setTrims(curveNodes)
+        from skull_rearrange.scene.markups import TRIM
+
+        self.workflow.setCurves(TRIM, curveNodes)
+
+    def setOutlines(self, curveNodes: Sequence[Any]) -> None:
+        """The closed curves on the vault whose inside is resected."""
+        from skull_rearrange.scene.markups import OUTLINE
+
+        self.workflow.setCurves(OUTLINE, curveNodes)
+
+    def outlineFlap(self, ras: Sequence[float]) -> Any:
+        """Add and choose a closed curve round the flap or old implant at a point, and return it."""
+        from neural_anatomy.panel.torch_setup import requireTorch
+        from neural_anatomy.scene.nodes import FLIP
+        from skull_rearrange.scene.resection import flapTask
+
+        return flapTask(self.workflow, FLIP * ras, requireTorch).run()
+
+    def setLesion(self, node: Any, segmentID: str = "") -> None:
+        """A segment or a labelmap, over which the bone is resected with `margin_mm`, or None."""
+        self.workflow.parameters.setImage("Lesion", node, segmentID)
+
+    def setEarlierSkull(self, node: Any, segmentID: str = "") -> None:
+        """The same patient's skull or CT from before surgery, for `contour_source`, or None."""
+        self.workflow.parameters.setImage("Earlier", node, segmentID)
+
+    def setKeepAway(self, curveNodes: Sequence[Any]) -> None:
+        """The open curves, along a shunt or a muscle, that the parts keep away from."""
+        from skull_rearrange.scene.markups import KEEP_AWAY
+
+        self.workflow.setCurves(KEEP_AWAY, curveNodes)
+
+    def setHandles(self, pointListNode: Any) -> None:
+        """The points to which the outer face is raised or lowered, or None."""
+        self.workflow.parameters.setNode("Handles", pointListNode)
+
+    def choosePreset(self, name: str) -> None:
+        """Take the settings for "peek", "pmma" or "titanium", or the defaults for ""."""
+        self.workflow.choosePreset(name)
 
     def setTemplate(self, skullNode: Any, segmentID: str = "") -> None:
         """The skull that refine="hash" or "kdtree" copies from, or None for the patient's own."""
@@ -102,8 +140,8 @@ class SkullRearrangeLogic(ScriptedLoadableModuleLogic):
         """Run each stage whose input has changed. Corrections to the missing bone are used.
 
         Settings are named like the command's flags, and the others stay as they are. The result's
-        `node(role)` gives "MissingBone", "Bone", "WayIn", "Undercut", and "Implant1" and so on, by
-        defect. `fillGaps` takes numbers from `smallGaps`.
+        `node(role)` gives "MissingBone", "Bone", "WayIn", "Guide", "Screws", and "Implant1" and so
+        on, by defect. `fillGaps` takes numbers from `smallGaps`.
         """
         from neural_anatomy.panel.torch_setup import requireTorch
 
@@ -129,7 +167,10 @@ class SkullRearrangeLogic(ScriptedLoadableModuleLogic):
         self.workflow.colourBy(name)
 
     def setView(self, view: str) -> None:
-        """Show "skull", "alone", "undercut" or "completed". The last makes the node "Completed"."""
+        """Show "skull", "alone", "undercut", "scanned", "guide" or "completed".
+
+        The last makes the node "Completed".
+        """
         self.workflow.viewTask(view).run()
 
     def show(self) -> None:

@@ -1,4 +1,4 @@
-"""Makes the implant guide's pictures from the sample: python -m Testing.host.screenshots"""
+"""Makes the implant guide's pictures from generated heads: python -m Testing.host.screenshots"""
 
 import numpy as np
 from PIL import Image
@@ -7,12 +7,12 @@ from Testing.host.application import Host
 from Testing.host.packaging import FOLDERS, ROOT
 from Testing.host.pythonqt import unwrap
 
-PANEL_WIDTH, HEIGHT = 440, 880
+PANEL_WIDTH, HEIGHT, LAPTOP = 440, 880, 800
 FOUR_UP = {
     name: (500 * (n % 2), 500 * (n // 2), 500, 500)
     for n, name in enumerate(("Red", "3D", "Green", "Yellow"))
 }
-LARGE_3D = {"3D": (0, 0, 1000, 720), "Red": (0, 720, 500, 400), "Green": (500, 720, 500, 400)}
+LARGE_3D = {"3D": (0, 0, 700, 800), "Red": (700, 0, 300, 400), "Green": (700, 400, 300, 400)}
 
 
 def arrange(host, places):
@@ -35,28 +35,46 @@ def screenshot(host, widget, places, height=HEIGHT):
     return window
 
 
-def applyToSample(host, name):
-    widget = host.select(name)
-    for button in (widget.panel.ui.sampleButton, widget.panel.ui.applyButton):
-        host.click(button)
-        host.settle(widget.panel)
-    return widget
-
-
 def main():
-    host, folder = Host(), ROOT / "Resources" / "Screenshots"
+    host = Host()
     host.catchErrors()
     host.load(FOLDERS)
-    arrange(host, FOUR_UP)
-    widget = applyToSample(host, "SkullRearrange")
-    screenshot(host, widget, FOUR_UP, 1000).save(folder / "skull-rearrange.png")
+    # These import Slicer's packages, which the host has only now provided.
+    from Testing.slicer_modules.heads import AXIS, Head
+    from Testing.slicer_modules.test_skull_operation import choose, clickAt, openOn, press
 
+    def save(path, places=LARGE_3D):
+        screenshot(host, host.select("SkullRearrange"), places, LAPTOP).save(ROOT / path)
+
+    head = Head(0.7)
     arrange(host, LARGE_3D)
-    widget.panel.ui.holesSection.collapsed = False
-    widget.panel.form.controls["hole_mm"].tick.checked = True
-    host.settle(widget.panel)
-    widget.panel.ui.colourBox.currentText = "Step at the rim"
-    screenshot(host, widget, LARGE_3D, 1120).save(ROOT / "docs/images/slicer-implant-map.png")
+    panel, ui, _logic = openOn(host, head.withTumour())
+    press(host, panel, ui.outlineButton)
+    clickAt(host, panel, head.ring(25, 10), finish=True)
+    save("/tmp/scratch/spanel/drawn.png")
+    choose(host, panel, ui.presetBox, "PEEK, with tabs")
+    press(host, panel, ui.applyButton)
+    choose(host, panel, ui.viewBox, "The cutting guide on the skull")
+    save("docs/images/slicer-implant-guide.png")
+    panel.form.controls["case_id"].input.text = "A-17"
+    panel.form.controls["engrave"].input.checked = True
+    host.settle(panel)
+    choose(host, panel, ui.viewBox, "The implants on the skull, with their way in")
+    ui.tabs.setCurrentWidget(ui.fixPage)
+    save("Resources/Screenshots/skull-rearrange.png")
+
+    host.scene.Clear(0)
+    panel, ui, _logic = openOn(host, head.withSunkenFlap())
+    press(host, panel, ui.flapButton)
+    clickAt(host, panel, [head.site - 3 * AXIS])
+    ui.tabs.setCurrentWidget(ui.resectPage)
+    save("docs/images/slicer-implant-flap.png")
+    choose(host, panel, ui.presetBox, "Titanium onlay")
+    press(host, panel, ui.applyButton)
+    ui.tabs.setCurrentWidget(ui.materialPage)
+    save("docs/images/slicer-implant-onlay.png")
+    ui.tabs.setCurrentWidget(ui.shapePage)
+    save("/tmp/scratch/spanel/shape.png")
 
 
 if __name__ == "__main__":

@@ -62,7 +62,7 @@ def test_from_a_segment_to_exported_parts(host, skull, tmp_path):
     rows = [ui.defectList.item(row).text() for row in range(ui.defectList.count)]
     assert [row.split(",")[0] for row in rows] == ["Left", "Right"]
     assert f"{repair.defects[0].area_mm2 / 100:.1f} cm²" in rows[0] and "passed" in rows[0]
-    assert "Completed on the" in ui.statusLabel.text
+    assert "Completed on the" in ui.notesBox.plainText and "passed" in ui.statusLabel.text
     for name in ("3D", "Green"):
         picture = host.view(name).picture().astype(int)
         assert (picture[..., 2] - picture[..., 0] > 110).sum() > 100, "the implant is blue"
@@ -80,11 +80,11 @@ def test_from_a_segment_to_exported_parts(host, skull, tmp_path):
     height = meshOf(result.node("Implant1")).vertices[:, 2].max() - 6
     eraseAbove(missing, height)
     host.select("SkullRearrange")
-    assert "click Rebuild" in ui.statusLabel.text and not ui.exportButton.enabled
-    host.click(ui.rebuildButton)
+    assert "missing bone was edited" in ui.statusLabel.text and not ui.exportButton.enabled
+    host.click(ui.applyButton)
     host.settle(panel)
     assert meshOf(result.node("Implant1")).vertices[:, 2].max() == pytest.approx(height, abs=2)
-    assert result.node("MissingBone") is missing and not ui.rebuildButton.enabled
+    assert result.node("MissingBone") is missing and ui.exportButton.enabled
 
     ui.defectList.item(0).setCheckState(Qt.Unchecked)
     panel.form.controls["case_id"].input.text = "A-17"

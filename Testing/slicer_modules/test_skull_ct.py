@@ -9,7 +9,7 @@ def test_a_cts_metal_is_shown_on_the_skull_as_scanned(host):
     points = ct.centres(np.ones(ct.voxels.shape, bool))
     ct.voxels.ravel()[np.linalg.norm(points - (-71, 0, 10), axis=1) < 3] = 3071
     panel, ui, logic = applyTo(host, ct)
-    assert "metal with its glow" in ui.statusLabel.text
+    assert "metal with its glow" in ui.notesBox.plainText
     assert {"threshold_hu", "trust_header"} <= panel.form.controls.keys()
     result = logic.workflow.result()
     assert not result.node("SetAside").GetDisplayVisibility()

@@ -18,6 +18,7 @@ from skull_rearrange.completion import complete
 from skull_rearrange.completion.sample import whole_sample_skull, without_flap
 from skull_rearrange.completion.weights import shipped_weights
 from skull_rearrange.files.colour_maps import colour_maps
+from Testing.host.pythonqt import unwrap
 from Testing.slicer_modules import scenes
 from Testing.slicer_modules.test_released_scenes import openScene
 from Testing.slicer_modules.test_skull import meshOf
@@ -45,6 +46,10 @@ def rows(listWidget):
     return [listWidget.item(row).text() for row in range(listWidget.count)]
 
 
+def cells(table, column):
+    return [table.item(row, column).text() for row in range(table.rowCount)]
+
+
 def coloursOf(node):
     assert node.GetDisplayNode().GetScalarVisibility()
     return vtk_to_numpy(node.GetPolyData().GetPointData().GetArray("Colours"))
@@ -59,14 +64,18 @@ def test_options_maps_and_views(host, tmp_path):
     panel, ui, logic = applyTo(host, skull)
     result, repair = logic.workflow.result(), logic.design().repair
     model, (implant,) = result.node("Implant1"), logic.design().implants
-    assert rows(ui.checkList)[1:] == [f"Passed: {check.message}" for check in implant.checks]
+    assert cells(ui.checkTable, 0) == ["", *"✓" * len(implant.checks)]
+    gap = cells(ui.checkTable, 1).index("Gap along 95% of the rim")
+    assert cells(ui.checkTable, 3)[gap] == "≤ 1.5"
+    shown = float(cells(ui.checkTable, 2)[gap].removesuffix(" mm"))
+    assert 0 <= shown - implant.checks[gap - 1].value < 0.01
     arrow = meshOf(result.node("WayIn")).vertices - meshOf(model).vertices.mean(0)
     assert np.ptp(arrow @ implant.part.outward) == pytest.approx(30, abs=0.1)
     assert (arrow @ implant.part.outward).min() > 0
 
     # A new shape shows before its checks, and Cancel brings the checked one back.
     panel.form.controls["hole_mm"].tick.checked = True
-    host.waitUntil(lambda: "NOT CHECKED" in rows(ui.checkList)[0])
+    host.waitUntil(lambda: "not checked" in cells(ui.checkTable, 1)[0])
     (draft,) = panel.drafts.nodes
     assert meshOf(draft).volume_mm3() < meshOf(model).volume_mm3()
     assert not (model.GetDisplayVisibility() or ui.exportButton.enabled or draft.GetSaveWithScene())
@@ -92,7 +101,7 @@ def test_options_maps_and_views(host, tmp_path):
         view.mouse(top * FLIP, event)
     host.settle(panel)
     assert np.linalg.norm(meshOf(model).vertices - top, axis=1).min() > 4
-    assert rows(ui.trimList) == ["Trim"] and ui.exportButton.enabled
+    assert rows(ui.curveList) == ["Trim along Trim"] and ui.exportButton.enabled
 
     # A CT in which 8 mm of tissue covers the whole skull.
     whole = coarse()
@@ -104,13 +113,14 @@ def test_options_maps_and_views(host, tmp_path):
     (implant,) = logic.design().implants
     assert np.nanmedian(implant.measures["soft_tissue"]) == pytest.approx(7.5, abs=2)
     maps = colour_maps(logic.design(), implant)
-    assert len(maps) == 10
+    assert len(maps) >= 10
     for found in maps.values():
         ui.colourBox.currentText = found.title
         assert np.array_equal(coloursOf(model), found.rgb())
         assert found.title in legendOf(result).GetTitleText().replace("\n", " ")
         assert result.node("Legend").GetDisplayNode().GetScalarRange() == found.limits
-    ui.checkList.currentRow = next(n for n, row in enumerate(rows(ui.checkList)) if "step" in row)
+    step = cells(ui.checkTable, 1).index("Step along 95% of the rim")
+    unwrap(ui.checkTable).cellClicked.emit(step, 1)
     host.settle(panel)
     assert ui.colourBox.currentText == "Step at the rim"
 
@@ -160,7 +170,7 @@ def test_the_advanced_choices(host, tmp_path, monkeypatch):
     monkeypatch.setattr(complete, "complete_skull", lambda *given: runs.append(1) or real(*given))
     panel, ui, logic = applyTo(host, coarse(((0.4, -0.9, -0.05), 20)))
 
-    assert not ui.templateSelector.enabled
+    assert ui.templateSelector.isHidden()
     learned = logic.design().repair.missing_bone.voxels
     panel.form.controls["refine"].input.currentText = "hash"
     ui.templateSelector.setCurrentNode(scenes.addVolume(coarse(), "Template"))

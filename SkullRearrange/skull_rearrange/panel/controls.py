@@ -1,10 +1,15 @@
-"""A control for a length that 0 switches off."""
+"""The controls that only this panel has."""
 
+from collections.abc import Callable
 from dataclasses import Field
+from typing import Any
 
 import qt
 
-from neural_anatomy.panel.controls import Control
+from neural_anatomy.panel.checklist import CheckList
+from neural_anatomy.panel.controls import Choice, Control
+
+MOST_ROWS = 3
 
 
 class OptionalLength(Control):
@@ -33,3 +38,41 @@ class OptionalLength(Control):
     def show(self, value: float) -> None:
         self.tick.checked = bool(value)
         super().show(value)
+
+
+def worded(texts: dict[str, str]) -> Callable[[Field], Control]:
+    """Makes a combo box that shows each of a setting's choices in the user's words."""
+
+    def make(field: Field) -> Control:
+        control = Choice(field)
+        for index, choice in enumerate(field.metadata["choices"]):
+            control.input.setItemText(index, texts[choice])
+        return control
+
+    return make
+
+
+def fitRows(listed: CheckList) -> None:
+    """Make a list as high as its first few rows, and hide it if it has none."""
+    widget, count = listed.widget, min(len(listed.rows), MOST_ROWS)
+    widget.visible = bool(count)
+    if count:
+        widget.setFixedHeight(count * widget.sizeHintForRow(0) + 2 * widget.frameWidth)
+
+
+class KeyedComboBox:
+    """Drives a QComboBox whose rows have keys."""
+
+    def __init__(self, box: Any, onChosen: Callable[[str], object]) -> None:
+        self._box = box
+        self._rows: list[tuple[str, str]] = []
+        box.connect("currentIndexChanged(int)", lambda index: onChosen(self._rows[index][0]))
+
+    def show(self, texts: dict[str, str], chosen: str) -> None:
+        wasBlocked = self._box.blockSignals(True)
+        if list(texts.items()) != self._rows:
+            self._rows = list(texts.items())
+            self._box.clear()
+            self._box.addItems(list(texts.values()))
+        self._box.currentIndex = list(texts).index(chosen) if chosen in texts else 0
+        self._box.blockSignals(wasBlocked)

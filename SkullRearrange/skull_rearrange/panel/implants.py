@@ -1,32 +1,42 @@
-"""The Skull Rearrange panel."""
+"""The Skull Rearrange panel: the skull, Apply, the status line and Export. Steps drive the rest."""
 
-from functools import partial
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import qt
-import slicer
 from slicer.i18n import tr as _
 
+from neural_anatomy.core.provenance import Provenance
 from neural_anatomy.errors import InputError
-from neural_anatomy.panel.base import Panel, deviceName
-from neural_anatomy.panel.checklist import CheckList, Row
-from neural_anatomy.panel.controls import Slider
+from neural_anatomy.panel.base import Panel
 from neural_anatomy.panel.segments import SegmentBox
 from neural_anatomy.panel.torch_setup import requireTorch
-from neural_anatomy.panel.views import showInSlices
-from neural_anatomy.scene.nodes import Node, addNode, changeEvents
-from skull_rearrange.checks.design import CHECKS_VERSION
-from skull_rearrange.files.removal import removal_sentence, set_aside_sentence
-from skull_rearrange.jobs.stages import STAGES
-from skull_rearrange.panel import review, views
-from skull_rearrange.panel.controls import OptionalLength
-from skull_rearrange.part_settings import SMALLEST_HOLE_MM, ExportSettings
-from skull_rearrange.scene import curves, display, missing_bone
-from skull_rearrange.scene.choice import keptNumbers
+from neural_anatomy.panel.views import scanOnScreen, showInSlices
+from neural_anatomy.scene.markups import interactionNode
+from neural_anatomy.scene.nodes import Node, changeEvents
+from neural_anatomy.scene.tasks import Task
+from skull_rearrange.checks.design import CHECKS_VERSION, Design
+from skull_rearrange.jobs.stages import STAGES, are_current
+from skull_rearrange.panel import views
+from skull_rearrange.panel.fixation import FixationStep
+from skull_rearrange.panel.resect import ResectStep
+from skull_rearrange.panel.review import ReviewStep
+from skull_rearrange.panel.shape import ShapeStep
+from skull_rearrange.part_settings import ExportSettings
+from skull_rearrange.scene import markups, missing_bone, screws
 from skull_rearrange.scene.draft import Drafts
-from skull_rearrange.scene.outputs import implantRole
-from skull_rearrange.scene.workflow import CORRECT, NOTHING, REPAIR, SHAPE, SYNTHESES, Workflow
+from skull_rearrange.scene.workflow import (
+    CORRECT,
+    MARKUP_ROLES,
+    NOTHING,
+    OPTIONAL_IMAGES,
+    REPAIR,
+    SHAPE,
+    SYNTHESES,
+    Workflow,
+)
 
 
 class ImplantPanel(Panel):
@@ -35,31 +45,20 @@ class ImplantPanel(Panel):
     def __init__(self, uiPath: str, workflow: Workflow) -> None:
         super().__init__(uiPath, workflow.parameters)
         self.workflow, self.drafts, ui = workflow, Drafts(), self.ui
+        self._chosen: Design | None = None  # as of the last refresh
+        self._partCount = 0  # that the running job has shaped
         self.bindSelector(ui.skullSelector, "Skull", self.onSkull)
         self.bindSelector(ui.ctSelector, "CT", self.onCT)
-        self.bindSelector(ui.templateSelector, "Template", self.onTemplate)
         self.segments = SegmentBox(
             ui.segmentBox, ui.segmentLabel, self.parameters, "Skull", self.onSegment
         )
-        self.templateSegments = SegmentBox(
-            ui.templateSegmentBox,
-            ui.templateSegmentLabel,
-            self.parameters,
-            "Template",
-            lambda segmentID: self.onTemplate(self.parameters.node("Template"), segmentID),
-        )
-        self.defectList = CheckList(ui.defectList, self.onTicked)
-        self.trimList = CheckList(ui.trimList, self.onTrimTicked)
-        self.verdicts = review.CheckListing(ui.checkList, self.onColourMap)
-        self.viewChoices = review.KeyedComboBox(ui.viewBox, self.onView)
-        self.mapChoices = review.KeyedComboBox(ui.colourBox, self.onColourMap)
+        self.templateSegments = self.bindImage("Template")
+        self.resect, self.fixation = ResectStep(self), FixationStep(self)
+        self.shape, self.review = ShapeStep(self), ReviewStep(self)
         self._addSettings()
         for button, action in (
             (ui.sampleButton, self.onSample),
             (ui.applyButton, self.onApply),
-            (ui.editButton, self.onEdit),
-            (ui.rebuildButton, self.onApply),
-            (ui.trimButton, self.onDrawTrim),
             (ui.exportButton, self.onExport),
             (ui.weightsButton, self.onWeights),
             (ui.builtInButton, lambda: self.attempt(lambda: workflow.setWeights(""))),
@@ -68,25 +67,42 @@ class ImplantPanel(Panel):
 
     def _addSettings(self) -> None:
         ui, add = self.ui, self.form.add
-        thickness = partial(OptionalLength, least=1.5, usual=4.0, offText=_("As the lost bone"))
-        holes = partial(OptionalLength, least=SMALLEST_HOLE_MM, usual=2.0, offText=_("No holes"))
-        add(ui.shapeBox, "clearance_mm", _("Clearance (mm):"), Slider)
-        add(ui.shapeBox, "contour_mm", _("Raise or flatten (mm):"), Slider)
-        add(ui.shapeBox, "thickness_mm", _("Uniform thickness (mm):"), thickness)
-        add(ui.holesSection, "hole_mm", _("Holes, width (mm):"), holes)
-        add(ui.holesSection, "hole_spacing_mm", _("Spacing (mm):"))
-        add(ui.holesSection, "hole_margin_mm", _("From the rim (mm):"))
-        add(ui.exportBox, "case_id", _("Case ID:"))
-        add(ui.exportBox, "mould", _("Two-part mould:"))
-        add(ui.exportBox, "bone_print", _("Bone for a trial fit:"))
+        add(ui.signOffPage, "case_id", _("Case ID:"))
+        add(ui.signOffPage, "engrave", _("Engrave ID, side and arrow:"))
+        add(ui.signOffPage, "mould", _("Two-part mould:"))
+        add(ui.signOffPage, "bone_print", _("Bone for a trial fit:"))
         add(ui.advancedBox, "min_wall_mm", _("Least wall (mm):"))
+        add(ui.advancedBox, "tab_mm", _("Tabs' thickness (mm):"))
+        add(ui.advancedBox, "screw_hole_mm", _("Screw holes (mm):"))
+        add(ui.advancedBox, "material", _("Material's name:"))
         add(ui.advancedBox, "threshold_hu", _("Bone threshold (HU):"))
-        self.form.addRest(ui.exportBox, ExportSettings)
-        self.form.addRest(ui.advancedBox, *(stage.settings for stage in STAGES))
+        self.form.addRest(ui.signOffPage, ExportSettings)
+        self.form.addRest(ui.advancedBox, *(stage.settings for stage in STAGES), without=["label"])
+
+    def bindImage(self, role: str) -> SegmentBox:
+        """Bind an optional image's selector and segment box, which are named after its role."""
+
+        def choose(node: Node, segmentID: str = "") -> None:
+            self.attempt(lambda: self.parameters.setImage(role, node, segmentID))
+
+        selector, box, label = (
+            getattr(self.ui, role.lower() + name)
+            for name in ("Selector", "SegmentBox", "SegmentLabel")
+        )
+        self.bindSelector(selector, role, choose)
+        return SegmentBox(
+            box, label, self.parameters, role, lambda key: choose(self.parameters.node(role), key)
+        )
+
+    def enter(self) -> None:
+        if self.parameters.node("Skull") is None and (shown := scanOnScreen()):
+            self.attempt(lambda: self.workflow.switchTo(shown), quiet=True)
+        super().enter()
 
     def forget(self) -> None:
         self.drafts.clear()
         self.workflow.forget()
+        self._chosen = self.shape.sketcher = None
 
     def cleanup(self) -> None:
         super().cleanup()
@@ -94,67 +110,64 @@ class ImplantPanel(Panel):
 
     # Showing the scene
 
+    def _markups(self) -> list[Node]:
+        """The curves and points that the design follows."""
+        nodes = [
+            n for role in (*MARKUP_ROLES, markups.FLAP.role) for n in self.parameters.nodes(role)
+        ]
+        result = self.workflow.result()
+        return list(filter(None, (*nodes, result and result.node(screws.ROLE))))
+
+    def _isDragging(self) -> bool:
+        return any(map(markups.isDragged, self._markups()))
+
     def refreshSoon(self, *event: Any) -> None:
-        if not (event or self.runner.busy):  # a run may end while another module is open
+        # A run may end while another module is open, when there is no refresh.
+        if self.drafts.nodes and not (event or self.runner.busy or self._isDragging()):
             self.drafts.clear()
         super().refreshSoon(*event)
 
     def refresh(self) -> None:
         ui, result, isIdle = self.ui, self.workflow.result(), not self.runner.busy
         segmentation = result and result.node(missing_bone.ROLE)
-        for node in (*map(self.parameters.node, ("Skull", "CT", "Template")), segmentation):
+        for node in (*map(self.parameters.node, ("Skull", *OPTIONAL_IMAGES)), segmentation):
             for source, event in changeEvents(node):
                 self.follow(source, event)
+        ui.sampleButton.enabled = isIdle
+        ui.tabs.visible = ui.advancedSection.visible = self.parameters.hasImage("Skull")
+        ui.partBox.visible = ui.exportButton.visible = result is not None
+        ui.tabs.setTabEnabled(ui.tabs.indexOf(ui.signOffPage), result is not None)
         self._refreshChoices()
+        for step in (self.resect, self.fixation, self.shape):
+            step.refresh()
+        drawn, mode = self._markups(), interactionNode()
+        events = [event for node in drawn for event in changeEvents(node)]
+        events += [(node, node.PointEndInteractionEvent) for node in drawn]
+        self.watch([*events, (mode, mode.InteractionModeChangedEvent)] if drawn else [])
         stage = REPAIR if self.missing() else self.workflow.staleStage()
-        ui.sampleButton.enabled = ui.defectList.enabled = ui.viewBox.enabled = isIdle
-        for widget in (ui.defectsSection, ui.exportSection, ui.trimButton):
-            widget.enabled = result is not None
         ui.editButton.enabled = isIdle and segmentation is not None
-        ui.rebuildButton.enabled = isIdle and stage == CORRECT
         ui.exportButton.enabled = isIdle and stage == NOTHING
-        self._refreshReview()
+        self._chosen = self.workflow.chosenDesign() if result else None
+        self.review.refresh(self._chosen)
 
     def _refreshChoices(self) -> None:
-        ui, trims, mode = self.ui, self.parameters.nodes("Trims"), curves.interactionNode()
+        ui, isSynthesis = self.ui, self.parameters["refine"] in SYNTHESES
         self.segments.refresh()
-        events = [event for node in trims for event in changeEvents(node)]
-        self.watch([*events, (mode, mode.InteractionModeChangedEvent)] if trims else [])
-        self.trimList.show([Row(node.GetName(), (node,)) for node in curves.closedCurves()], trims)
-        for name in ("hole_spacing_mm", "hole_margin_mm"):
-            self.form.setEnabled(name, bool(self.parameters["hole_mm"]))
-        isSynthesis = self.parameters["refine"] in SYNTHESES
-        self.form.setEnabled("neighbourhood", isSynthesis)
-        ui.templateLabel.enabled = ui.templateSelector.enabled = isSynthesis
+        self.form.setVisible("neighbourhood", isSynthesis)
+        ui.templateLabel.visible = ui.templateSelector.visible = isSynthesis
         self.templateSegments.refresh(isSynthesis)
         ui.weightsButton.text = Path(self.workflow.weightsPath()).name or _("Choose your own...")
         ui.builtInButton.enabled = bool(self.workflow.weightsPath())
 
-    def _refreshReview(self) -> None:
-        result, isDraft = self.workflow.result(), bool(self.drafts.nodes)
-        if result is None:
-            self.defectList.show([], ())
-            self.verdicts.show(None, isDraft)
-            self.viewChoices.show(review.viewTexts(), "")
-            self.mapChoices.show(review.mapTexts(None), "")
-            return
-        design, chosen = self.workflow.design(), self.workflow.chosenDesign()
-        for model in filter(None, (result.node(implantRole(n)) for n in result["implants"])):
-            self.follow(model, model.TransformModifiedEvent)
-            self.follow(model, model.MeshModifiedEvent)
-        kept = keptNumbers(design, result["leftOut"])
-        rows = review.defectRows(design, kept, chosen, isDraft)
-        self.defectList.show(rows, [(review.DEFECT, number) for number in kept])
-        self.verdicts.show(chosen, isDraft)
-        self.viewChoices.show(review.viewTexts(), display.currentView(result))
-        self.mapChoices.show(review.mapTexts(design), result["colourMap"])
-
     def showPartial(self, partial: Any) -> None:
-        self.drafts.add(partial, self.workflow.result())
+        self.drafts.show(self._partCount, partial.mesh, self.workflow.result())
+        self._partCount += 1
         self.ui.progressBar.setFormat(_("The grey part is not checked yet"))
         self.refreshSoon()
 
     def missing(self) -> str:
+        if self.parameters.node(markups.FLAP.role):
+            return markups.FLAP.instruction
         try:
             self.workflow.staleStage()
             self.parameters.settings(ExportSettings)
@@ -162,26 +175,50 @@ class ImplantPanel(Panel):
             return str(error)
         return ""
 
-    def summary(self) -> tuple[str, bool]:
-        if self.workflow.result() is None or self.missing():
-            return "", False
-        design, stage = self.workflow.chosenDesign(), self.workflow.staleStage()
-        lines = [_("Completed on {device}.").format(device=deviceName(design.repair.device))]
+    def plan(self) -> str:
+        stage = self.workflow.staleStage()
+        if stage == NOTHING:
+            return ""
         if stage == CORRECT:
-            lines.insert(0, _("The missing bone has been edited: click Rebuild."))
-        elif stage:
-            lines.insert(0, _("The implants are out of date: click Apply."))
-        if design.checks_version < CHECKS_VERSION:
-            lines.append(
-                _("These are an earlier release's verdicts: Export checks the parts again.")
-            )
-        if not self.workflow.design().repair.defects:
-            lines.append(_("No defect was found."))
-        lines += [_("FAILED: {reason}").format(reason=reason) for reason in design.failures]
-        lines += filter(None, (removal_sentence(design), set_aside_sentence(design.repair)))
-        return "\n".join([*lines, *design.warnings]), bool(design.failures)
+            return _("The missing bone was edited. Apply will make the implants from it.")
+        if stage == SHAPE:
+            plan = _("Apply will shape and check them again.")
+        elif self.resect.isPlanned():
+            plan = _("Apply will resect the bone, and design its implant and a cutting guide.")
+        else:
+            plan = _("Apply will find each defect, and design and check an implant for it.")
+        return f"{_('The implants are out of date.')} {plan}" if self.workflow.result() else plan
+
+    def summary(self) -> tuple[str, bool]:
+        """The verdict, unless it is that of other choices. The table and the notes say more."""
+        if (design := self._chosen) is None or self.missing() or self.workflow.staleStage():
+            return "", False
+        if design.failures:
+            text = _("FAILED: {reason}").format(reason=design.failures[0])
+            if more := len(design.failures) - 1:
+                text += " " + _("({count} more below)").format(count=more)
+        elif not self.workflow.design().repair.defects:
+            text = _("No defect was found. For a tumour or a revision, plan a cut under Resect.")
+        elif not design.implants:
+            text = _("Every defect is left out.")
+        elif design.checks_version < CHECKS_VERSION:
+            text = _("These are an earlier release's verdicts: Export checks the parts again.")
+        else:
+            text = _("Every check passed.")
+        if design.warnings:
+            text += " " + _("Read the warnings below.")
+        return text, bool(design.failures)
 
     # The user's actions
+
+    def start(
+        self,
+        makeTask: Callable[[], Task],
+        afterwards: Callable[[Any], object] | None = None,
+        quiet: bool = False,
+    ) -> None:
+        self._partCount = 0
+        super().start(makeTask, afterwards, quiet)
 
     def onSkull(self, node: Node) -> None:
         self.workflow.switchTo(node)
@@ -195,41 +232,10 @@ class ImplantPanel(Panel):
         self.parameters.setNode("CT", node)
         self.onEdited()
 
-    def onTemplate(self, node: Node, segmentID: str = "") -> None:
-        self.attempt(lambda: self.parameters.setImage("Template", node, segmentID))
-
     def onWeights(self) -> None:
         title, kinds = _("Choose the weights"), _("Trained weights (*.npz)")
         if path := qt.QFileDialog.getOpenFileName(self.widget, title, "", kinds):
             self.attempt(lambda: self.workflow.setWeights(path))
-
-    def onTicked(self, members: tuple[Any, ...], isTicked: bool) -> None:
-        ((kind, number),) = members
-        if kind == review.GAP:
-            self.start(lambda: self.workflow.designTask(requireTorch, [number]))
-        else:
-            leftOut = set(self.workflow.existing()["leftOut"]) - {number}
-            self.attempt(
-                lambda: self.workflow.leaveOut(leftOut if isTicked else {*leftOut, number})
-            )
-
-    def onTrimTicked(self, nodes: tuple[Node, ...], isTicked: bool) -> None:
-        others = [node for node in self.parameters.nodes("Trims") if node not in nodes]
-        self.workflow.setTrims([*others, *nodes] if isTicked else others)
-        self.onEdited()
-
-    def onDrawTrim(self) -> None:
-        node, mode = addNode(curves.CLOSED_CURVE, _("Trim")), curves.interactionNode()
-        slicer.modules.markups.logic().SetActiveList(node)
-        mode.SetPlaceModePersistence(0)  # which ends with this curve, at a right click
-        mode.SetCurrentInteractionMode(mode.Place)
-        self.onTrimTicked((node,), True)
-
-    def onView(self, view: str) -> None:
-        self.start(lambda: self.workflow.viewTask(view))
-
-    def onColourMap(self, name: str) -> None:
-        self.attempt(lambda: self.workflow.colourBy(name), quiet=True)
 
     def onSample(self) -> None:
         self.start(self.workflow.sampleTask, showInSlices)
@@ -242,12 +248,30 @@ class ImplantPanel(Panel):
         self.start(lambda: self.workflow.designTask(requireTorch), show)
 
     def followEdit(self) -> None:
-        """Shape the parts again at once, which is quick. A new repair waits for Apply."""
-        if self.workflow.staleStage() == SHAPE:
-            self.start(lambda: self.workflow.designTask(requireTorch), quiet=True)
+        """Shape the parts again, once the mouse lets go. A new repair waits for Apply."""
+        if self.workflow.staleStage() != SHAPE:
+            if self.drafts.nodes:
+                self.refreshSoon()
+            return
+        if not self._isDragging():
+            wanted = self.workflow.wanted()
+            self.start(lambda: self._followingTask(wanted), quiet=True)
+        if self.runner.busy or self._isDragging():
+            isFirst = not self.drafts.nodes
+            self.shape.sketch()
+            if isFirst:
+                self.refreshSoon()
 
-    def onEdit(self) -> None:
-        self.attempt(lambda: views.openSegmentEditor(self.workflow))
+    def _followingTask(self, wanted: Provenance) -> Task:
+        """The task that reshapes the parts. A newer edit stops it, and is followed instead."""
+
+        def steer() -> None:
+            if not are_current(STAGES, wanted, self.workflow.wanted()):
+                self.runner.cancel()
+                self.task = None
+                self.onEdited()
+
+        return replace(self.workflow.designTask(requireTorch), steer=steer)
 
     def onExport(self) -> None:
         def tell(report: dict[str, Any]) -> None:

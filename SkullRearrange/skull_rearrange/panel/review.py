@@ -1,19 +1,30 @@
-"""The panel's Review section: the defects, the checks, and what the views show."""
+"""Reviewing a result: the defects, the checks, and what the views show."""
 
-from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import qt
 from slicer.i18n import tr as _
 from slicer.i18n import translate
 
-from neural_anatomy.panel.checklist import Row
+from neural_anatomy.panel.base import deviceName
+from neural_anatomy.panel.checklist import CheckList, Row
+from neural_anatomy.panel.torch_setup import requireTorch
 from skull_rearrange.checks.design import Design, Implant
+from skull_rearrange.checks.verdicts import Check
 from skull_rearrange.completion.edits import open_gaps
+from skull_rearrange.files.removal import removal_sentence, set_aside_sentence
+from skull_rearrange.panel import views
+from skull_rearrange.panel.check_table import CheckTable
+from skull_rearrange.panel.controls import KeyedComboBox, fitRows
 from skull_rearrange.scene import display
+from skull_rearrange.scene.choice import keptNumbers
+from skull_rearrange.scene.outputs import implantRole
+
+if TYPE_CHECKING:
+    from skull_rearrange.panel.implants import ImplantPanel
 
 DEFECT, GAP = "defect", "gap"
-ALARM = "#d9342b"
 MAP_OF_CHECK = {
     "insertion_mm": "insertion",
     "rim_gap_mm": "gap",
@@ -25,64 +36,86 @@ MAP_OF_CHECK = {
     "asymmetry_mm": "asymmetry",
     "wall_mm": "thickness",
     "edge_mm": "thickness",
+    "uneven_mm": "thickness",
+    "seat_mm": "seat",
+    "press_mm": "seat",
     "opening_mm2": "opening",
     "covered_percent": "opening",
 }
 
 
-class KeyedComboBox:
-    """Drives a QComboBox whose rows have keys."""
+class ReviewStep:
+    """Drives the defects' list, the two display choices, the checks and the notes."""
 
-    def __init__(self, box: Any, onChosen: Callable[[str], object]) -> None:
-        self._box = box
-        self._rows: list[tuple[str, str]] = []
-        box.connect("currentIndexChanged(int)", lambda index: onChosen(self._rows[index][0]))
+    def __init__(self, panel: "ImplantPanel") -> None:
+        self.panel, self.workflow, ui = panel, panel.workflow, panel.ui
+        self.defects = CheckList(ui.defectList, self.onTicked)
+        self.checks = CheckTable(ui.checkTable, self.onCheck)
+        # The table takes whatever height the screen has to spare, and asks for none.
+        ui.checkTable.setSizePolicy(qt.QSizePolicy.Expanding, qt.QSizePolicy.Ignored)
+        panel.widget.layout().setStretchFactor(ui.reviewBox, 1000)
+        self.views = KeyedComboBox(ui.viewBox, self.onView)
+        self.maps = KeyedComboBox(ui.colourBox, self.onColourMap)
 
-    def show(self, texts: dict[str, str], chosen: str) -> None:
-        wasBlocked = self._box.blockSignals(True)
-        if list(texts.items()) != self._rows:
-            self._rows = list(texts.items())
-            self._box.clear()
-            self._box.addItems(list(texts.values()))
-        self._box.currentIndex = list(texts).index(chosen) if chosen in texts else 0
-        self._box.blockSignals(wasBlocked)
-
-
-class CheckListing:
-    """Drives a QListWidget of checks. Choosing one asks for its colour map."""
-
-    def __init__(self, widget: Any, onMap: Callable[[str], object]) -> None:
-        self._widget = widget
-        self._rows: list[tuple[str, str, str]] = []  # text, colour, map
-        widget.connect("currentRowChanged(int)", lambda row: onMap(self._rows[row][2]))
-
-    def show(self, design: Design | None, isDraft: bool = False) -> None:
-        rows = [row for one in design.implants for row in _checkRows(design, one)] if design else []
-        if isDraft:
-            rows = [(_("The grey part is NOT CHECKED yet."), "", "")]
-        if rows == self._rows:
+    def refresh(self, chosen: Design | None) -> None:
+        """Show the result's design as Export would write it, if there is a result."""
+        panel, ui, result = self.panel, self.panel.ui, self.workflow.result()
+        ui.reviewBox.visible = chosen is not None
+        self.checks.show(chosen, isDraft := bool(panel.drafts.nodes))
+        if result is None or chosen is None:
+            self.defects.show([], ())
             return
-        wasBlocked = self._widget.blockSignals(True)
-        self._rows = rows
-        self._widget.clear()
-        self._widget.addItems([text for text, _colour, _map in rows])
-        for index, (_text, colour, _map) in enumerate(rows):
-            if colour:
-                self._widget.item(index).setForeground(qt.QBrush(qt.QColor(colour)))
-        self._widget.blockSignals(wasBlocked)
+        design = self.workflow.design()
+        for model in filter(None, (result.node(implantRole(n)) for n in result["implants"])):
+            panel.follow(model, model.TransformModifiedEvent)
+            panel.follow(model, model.MeshModifiedEvent)
+        kept = keptNumbers(design, result["leftOut"])
+        rows = defectRows(design, kept, chosen, isDraft)
+        self.defects.show(rows, [(DEFECT, number) for number in kept])
+        fitRows(self.defects)
+        self.views.show(viewTexts(design), display.currentView(result))
+        self.maps.show(mapTexts(design), result["colourMap"])
+        ui.defectList.enabled = ui.viewBox.enabled = not panel.runner.busy
+        if not isDraft and (notes := notesOf(chosen)) != ui.notesBox.plainText:
+            ui.notesBox.plainText = notes
+
+    def onTicked(self, members: tuple[Any, ...], isTicked: bool) -> None:
+        ((kind, number),) = members
+        workflow = self.workflow
+        if kind == GAP:
+            self.panel.start(lambda: workflow.designTask(requireTorch, [number]))
+            return
+        parts = (one.closes for one in workflow.design().implants if number in one.closes)
+        leftOut = set(workflow.existing()["leftOut"]) - set(next(parts, [number]))
+        self.panel.attempt(lambda: workflow.leaveOut(leftOut if isTicked else {*leftOut, number}))
+
+    def onCheck(self, check: Check, ofGuide: bool) -> None:
+        """Show a check's map, and go to its worst place."""
+        design, name = self.workflow.design(), MAP_OF_CHECK.get(check.name, "")
+        view = display.currentView(self.workflow.existing())
+        if ofGuide or view not in display.WITH_IMPLANTS:
+            display.showView(
+                self.workflow.existing(), display.GUIDE if ofGuide else display.ON_SKULL
+            )
+        self.onColourMap(name if name in display.mapsOf(design) else "")
+        if check.place is not None:
+            views.showPlace(self.workflow, np.array(check.place))
+        self.panel.tell(check.message, alarm=not check.passed)
+
+    def onView(self, view: str) -> None:
+        self.panel.start(lambda: self.workflow.viewTask(view))
+
+    def onColourMap(self, name: str) -> None:
+        self.panel.attempt(lambda: self.workflow.colourBy(name), quiet=True)
 
 
-def _checkRows(design: Design, implant: Implant) -> list[tuple[str, str, str]]:
-    """What failed comes first."""
-
-    def rows(passed: bool, text: str, colour: str) -> list[tuple[str, str, str]]:
-        checks = (check for check in implant.checks if check.passed == passed)
-        return [(text.format(text=c.message), colour, MAP_OF_CHECK.get(c.name, "")) for c in checks]
-
-    failed, passed = rows(False, _("FAILED: {text}"), ALARM), rows(True, _("Passed: {text}"), "")
-    heading = _verdict(design, implant)
-    heading = f"— {heading[:1].upper()}{heading[1:]} —"
-    return [(heading, "" if design.passes(implant) else ALARM, ""), *failed, *passed]
+def notesOf(design: Design) -> str:
+    """A line for each warning, for what must come out, and for what was made as asked."""
+    lines = [_("Warning: {text}").format(text=text) for text in design.warnings]
+    lines += [removal_sentence(design), set_aside_sentence(design.repair)]
+    lines += [note for implant in design.implants for note in implant.part.notes]
+    lines.append(_("Completed on {device}.").format(device=deviceName(design.repair.device)))
+    return "\n".join(filter(None, lines))
 
 
 def _verdict(design: Design, implant: Implant) -> str:
@@ -100,8 +133,9 @@ def defectRows(design: Design, kept: list[int], chosen: Design, isDraft: bool) -
         isDraft: Whether unchecked parts are shown in place of the implants.
     """
     verdicts = {
-        kept[implant.number - 1]: _("not checked yet") if isDraft else _verdict(chosen, implant)
+        kept[number - 1]: _("not checked yet") if isDraft else _verdict(chosen, implant)
         for implant in chosen.implants
+        for number in implant.closes
     }
     sides = {"left": _("Left"), "right": _("Right"), "midline": _("Midline")}
     rows = []
@@ -116,10 +150,12 @@ def defectRows(design: Design, kept: list[int], chosen: Design, isDraft: bool) -
     return rows
 
 
-def viewTexts() -> dict[str, str]:
-    """The label of each view, by its name."""
+def viewTexts(design: Design) -> dict[str, str]:
+    """The label of each of a design's views, by its name."""
+    guide = {display.GUIDE: _("The cutting guide on the skull")} if design.guides else {}
     return {
         display.ON_SKULL: _("The implants on the skull, with their way in"),
+        **guide,
         display.ALONE: _("The implants alone"),
         display.UNDERCUT: _("The undercuts that were taken off, in orange"),
         display.COMPLETED: _("The completed skull"),
@@ -127,8 +163,8 @@ def viewTexts() -> dict[str, str]:
     }
 
 
-def mapTexts(design: Design | None) -> dict[str, str]:
+def mapTexts(design: Design) -> dict[str, str]:
     """The label of each of a design's colour maps by its name, after "" for the verdict."""
-    maps = display.mapsOf(design) if design else {}
+    maps = display.mapsOf(design)
     titles = {name: translate("NeuralAnatomy", colourMap.title) for name, colourMap in maps.items()}
     return {"": _("Verdict: blue passed, red failed"), **titles}

@@ -13,17 +13,25 @@ from neural_anatomy.scene.models import polyData, writeModel
 from neural_anatomy.scene.results import Result
 from skull_rearrange.checks.design import Design
 from skull_rearrange.files.colour_maps import ColourMap, colour_maps
-from skull_rearrange.scene.outputs import FAILED_COLOUR, MODEL, PASSED_COLOUR, implantRole
+from skull_rearrange.scene.outputs import (
+    FAILED_COLOUR,
+    MODEL,
+    PASSED_COLOUR,
+    implantRole,
+    setColour,
+)
 
-VIEWS = ("skull", "alone", "undercut", "completed", "scanned")
-ON_SKULL, ALONE, UNDERCUT, COMPLETED, SCANNED = VIEWS
-# The models that each view shows beside the implants. The last two hide the implants.
+VIEWS = ("skull", "alone", "undercut", "completed", "scanned", "guide")
+ON_SKULL, ALONE, UNDERCUT, COMPLETED, SCANNED, GUIDE = VIEWS
+WITH_IMPLANTS = (ON_SKULL, ALONE, UNDERCUT)
+# The nodes that each view shows, other than the implants.
 SHOWN_ROLES = {
-    ON_SKULL: ("Bone", "WayIn", "ToRemove"),
+    ON_SKULL: ("Bone", "WayIn", "ToRemove", "Sinuses", "Screws"),
     ALONE: (),
     UNDERCUT: ("Undercut", "WayIn"),
     COMPLETED: ("CompletedModel",),
-    SCANNED: ("Bone", "ToRemove", "SetAside"),
+    SCANNED: ("Bone", "ToRemove", "SetAside", "Resected", "Sinuses"),
+    GUIDE: ("Bone", "Resected", "Guide", "Sinuses"),
 }
 COLOURS = "Colours"  # the name of an implant's RGB array
 TABLE = "SkullRearrange.Colours"
@@ -51,7 +59,7 @@ def showImplants(result: Result) -> None:
     for number in result["implants"]:
         if node := result.node(implantRole(number)):
             isKept = number not in result["leftOut"]
-            node.SetDisplayVisibility(isKept and currentView(result) not in (COMPLETED, SCANNED))
+            node.SetDisplayVisibility(isKept and currentView(result) in WITH_IMPLANTS)
 
 
 def mapsOf(design: Design) -> dict[str, ColourMap]:
@@ -70,9 +78,7 @@ def paintImplants(result: Result, design: Design) -> None:
         if (node := result.node(role := implantRole(implant.number))) is None:
             continue
         display, colourMap = node.GetDisplayNode(), colour_maps(design, implant).get(name)
-        colour = PASSED_COLOUR if design.passes(implant) else FAILED_COLOUR
-        for index in range(node.GetNumberOfDisplayNodes()):
-            node.GetNthDisplayNode(index).SetColor(*(share / 255 for share in colour))
+        setColour(node, PASSED_COLOUR if design.passes(implant) else FAILED_COLOUR)
         isPainted = colourMap is not None and not result.isEdited(role)
         if colourMap and isPainted:
             array = numpy_to_vtk(colourMap.rgb(), deep=True)

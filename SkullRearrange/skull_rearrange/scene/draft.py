@@ -1,11 +1,11 @@
-"""Parts that are shaped but not yet checked. They stand in for the implants while a job runs."""
+"""Parts that are not yet checked. They stand in for the implants during a drag or a job."""
 
 import slicer
 
+from neural_anatomy.core.meshes import Mesh
 from neural_anatomy.scene.models import writeModel
 from neural_anatomy.scene.nodes import Node, addHelper, isPresent
 from neural_anatomy.scene.results import Result
-from skull_rearrange.implant.part import Part
 from skull_rearrange.scene import display
 from skull_rearrange.scene.outputs import MODEL, implantRole, modelOf
 
@@ -19,17 +19,18 @@ class Drafts:
         self.nodes: list[Node] = []
         self._hiddenIn: Result | None = None
 
-    def add(self, part: Part, result: Result | None) -> None:
-        """Show the next defect's part in grey, and hide its earlier implant in `result`."""
-        node = addHelper(MODEL, "Implant, not checked yet")
-        self.nodes.append(node)
-        writeModel(node, modelOf(part.mesh))
-        node.GetDisplayNode().SetColor(*COLOUR)
-        node.GetDisplayNode().SetVisibility2D(True)
-        if result and (earlier := result.node(implantRole(len(self.nodes)))):
-            node.SetDisplayVisibility(earlier.GetDisplayVisibility())
-            earlier.SetDisplayVisibility(False)
-            self._hiddenIn = result
+    def show(self, index: int, mesh: Mesh, result: Result | None) -> None:
+        """Show the parts in their order, from 0, in grey. Each hides its implant in `result`."""
+        if index == len(self.nodes):
+            self.nodes.append(node := addHelper(MODEL, "Implant, not checked yet"))
+            node.GetDisplayNode().SetColor(*COLOUR)
+            node.GetDisplayNode().SetVisibility2D(True)
+            for number in result["implants"][index : index + 1] if result else ():
+                if result and (earlier := result.node(implantRole(number))):
+                    node.SetDisplayVisibility(earlier.GetDisplayVisibility())
+                    earlier.SetDisplayVisibility(False)
+                    self._hiddenIn = result
+        writeModel(self.nodes[index], modelOf(mesh))
 
     def clear(self) -> None:
         """Remove the drafts, and show the implants that they hid."""

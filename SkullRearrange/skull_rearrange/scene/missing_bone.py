@@ -52,11 +52,10 @@ def writeMissingBone(result: Result, mask: Volume, sources: Sources) -> None:
             )
         else:
             segmentation.AddEmptySegment(SEGMENT_ID, "Missing bone", list(COLOUR))
-        node.CreateClosedSurfaceRepresentation()
     result["estimate"] = result["builtFrom"] = sources.get(ROLE, node, SEGMENT_ID).fingerprint
 
 
 def _style(node: Node) -> None:
     display = node.GetDisplayNode()
-    display.SetOpacity3D(0.08)  # the implant lies in the same place
+    display.SetOpacity3D(0.3)  # for Show 3D in Segment Editor: the implant lies in the same place
     display.SetOpacity2DFill(0.35)

@@ -2,7 +2,7 @@
 
 import base64
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import slicer
@@ -13,21 +13,32 @@ from neural_anatomy.core.volume import Volume
 from neural_anatomy.errors import InputError
 from neural_anatomy.progress import Job, Progress, portion
 from neural_anatomy.scene.images import writeVolume
-from neural_anatomy.scene.models import polyData, writeModel
-from neural_anatomy.scene.nodes import FLIP, Node
+from neural_anatomy.scene.models import polyData, worldMesh, writeModel
+from neural_anatomy.scene.nodes import FLIP, Node, findHelper
 from neural_anatomy.scene.results import Result
 from skull_rearrange.checks.design import Design
 from skull_rearrange.files.figures import apex
+from skull_rearrange.files.removal import TO_REMOVE_COLOUR
 from skull_rearrange.files.sections import UNDERCUT_COLOUR
 from skull_rearrange.files.stored import design_from_bytes, design_to_bytes
-from skull_rearrange.files.surfaces import marked_surfaces, scanned_bone, smooth_surface
+from skull_rearrange.files.surfaces import (
+    GUIDE_COLOUR,
+    marked_surfaces,
+    scanned_bone,
+    smooth_surface,
+)
 from skull_rearrange.implant.part import Part
+from skull_rearrange.scene import sinuses
 from skull_rearrange.scene.choice import keptNumbers, withoutDefects
 
 MODEL = "vtkMRMLModelNode"
 PASSED_COLOUR, FAILED_COLOUR, BONE_COLOUR = (76, 153, 242), (230, 51, 43), (230, 219, 194)
 ARROW_COLOUR, ARROW_MM = (60, 190, 110), 30.0
 BONE_STEP_MM = 1.5
+SCANNED_HELPERS = (
+    "Skull as scanned",
+    "Venous sinuses (estimates)",
+)  # until there is a result
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +89,12 @@ def modelOf(mesh: Mesh) -> Node:
     return polyData(mesh.vertices, mesh.triangles)
 
 
+def setColour(node: Node, colour: Sequence[int]) -> None:
+    """Give each of a model's displays a colour, as red, green and blue from 0 to 255."""
+    for index in range(node.GetNumberOfDisplayNodes()):
+        node.GetNthDisplayNode(index).SetColor(*(share / 255 for share in colour))
+
+
 def _writeSurfaces(
     result: Result,
     role: str,
@@ -87,7 +104,7 @@ def _writeSurfaces(
     inSlices: bool = True,
 ) -> None:
     def style(node: Node) -> None:
-        node.GetDisplayNode().SetColor(*(share / 255 for share in colour))
+        setColour(node, colour)
         node.GetDisplayNode().SetVisibility2D(inSlices)
 
     if not surfaces:
@@ -102,8 +119,34 @@ def _writeSurfaces(
 
 
 def writeBone(result: Result, mesh: Mesh) -> None:
-    """Write the model of the patient's bone."""
+    """Write the model of the patient's bone, in place of any that was only there to draw on."""
     _writeSurfaces(result, "Bone", "bone", [modelOf(mesh)], BONE_COLOUR, inSlices=False)
+    result.discard("Sinuses")
+    removeScannedSkull()
+
+
+def removeScannedSkull() -> None:
+    """Remove the models on which a cut is drawn before there is a result."""
+    for node in filter(None, map(findHelper, SCANNED_HELPERS)):
+        slicer.mrmlScene.RemoveNode(node)
+
+
+def writeSinuses(result: Result, design: Design) -> None:
+    """Write the bands over the venous sinuses on the bone's model, unless they are there."""
+    if (bone := result.node("Bone")) and not result.node("Sinuses"):
+        bands = sinuses.bandsOn(Mesh(*worldMesh(bone)), design.repair.lps_to_head)
+        _writeSurfaces(result, "Sinuses", sinuses.NAME, [bands], sinuses.COLOUR, inSlices=False)
+
+
+def writeGuides(result: Result, design: Design) -> None:
+    """Write the cutting guides as one model, which is red and named FAILED if any failed."""
+    surfaces = [modelOf(guide.mesh) for guide in design.guides]
+    _writeSurfaces(result, "Guide", "cutting guide", surfaces, GUIDE_COLOUR)
+    if node := result.node("Guide"):
+        passed = all(guide.passed for guide in design.guides)
+        name = f"{result.node('Input').GetName()} cutting guide"
+        node.SetName(name if passed else f"{name} FAILED")
+        setColour(node, GUIDE_COLOUR if passed else FAILED_COLOUR)
 
 
 def writeCompleted(result: Result, mask: Volume, mesh: Mesh) -> None:
@@ -123,14 +166,26 @@ def writeInsertion(result: Result, design: Design) -> None:
 
 
 def writeMarked(result: Result, design: Design) -> None:
-    """Write the models of what must come out for the implants, and of what was set aside."""
-    surfaces = marked_surfaces(withoutDefects(design, result["leftOut"]))
+    """Write the models of what must come out for the implants, and of what was set aside.
+
+    What is resected has a model of its own, since it lies where its implant is shown.
+    """
+    chosen, aside = withoutDefects(design, result["leftOut"]), design.repair.set_aside
+    uncut = replace(chosen.repair, set_aside=replace(aside, resections=()))
+    surfaces = marked_surfaces(replace(chosen, repair=uncut))
     for role, name in (("ToRemove", "to remove"), ("SetAside", "set aside")):
         if name in surfaces:
             mesh, colour = surfaces[name]
             _writeSurfaces(result, role, name, [modelOf(mesh)], colour)
         else:
             result.discard(role)
+
+
+def writeResected(result: Result, design: Design) -> None:
+    """Write the model of all that the planned cuts take out."""
+    removed = (one.removed for one in design.repair.set_aside.resections)
+    surfaces = [modelOf(smooth_surface(mask, 1.0)) for mask in removed]
+    _writeSurfaces(result, "Resected", "resected", surfaces, TO_REMOVE_COLOUR)
 
 
 def _arrow(part: Part) -> Node:

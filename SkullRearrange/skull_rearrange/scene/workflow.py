@@ -12,6 +12,7 @@ from neural_anatomy.core.provenance import Fingerprint, Provenance, curves_finge
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.errors import InputError
 from neural_anatomy.files.folders import check_result_folder
+from neural_anatomy.progress import drain
 from neural_anatomy.scene.images import setGreys, writeVolume
 from neural_anatomy.scene.models import worldMesh
 from neural_anatomy.scene.nodes import (
@@ -30,16 +31,26 @@ from skull_rearrange.checks.design import Design
 from skull_rearrange.completion.sample import sample_skull
 from skull_rearrange.files.inputs import file_fingerprint, read_weights
 from skull_rearrange.files.results import write_results
+from skull_rearrange.implant.part_edits import PartEdits
 from skull_rearrange.jobs.pipeline import Pipeline, Request, with_todays_checks
+from skull_rearrange.jobs.resections import with_guides
 from skull_rearrange.jobs.stages import REPAIR_STAGES, STAGES, are_current, by_name
-from skull_rearrange.part_settings import ExportSettings
-from skull_rearrange.scene import curves, display, outputs
-from skull_rearrange.scene.choice import asChosen, withoutDefects, withOwnMask
+from skull_rearrange.part_settings import PRESETS, ExportSettings, ShapeSettings
+from skull_rearrange.scene import display, markups, outputs, screws
+from skull_rearrange.scene.choice import asChosen, withoutDefects, withOwnEdits, withOwnMask
 from skull_rearrange.scene.missing_bone import missingBone, writeMissingBone
 
 TOOL = "implants"
 SAMPLE_GREYS = (0.0, 1.3)
-OPTIONAL_ROLES = ("Trims", "CT", "Template")
+MARKUP_ROLES = tuple(kind.role for kind in (*markups.CURVES, markups.HANDLES))
+# Each optional image's role, its name in the pipeline's request, and where the panel chooses it.
+OPTIONAL_IMAGES = {
+    "CT": ("ct", "Advanced"),
+    "Template": ("template", "Advanced"),
+    "Lesion": ("lesion", "Resect"),
+    "Earlier": ("earlier_skull", "Shape"),
+}
+OPTIONAL_ROLES = (*MARKUP_ROLES, *OPTIONAL_IMAGES)
 SYNTHESES = ("hash", "kdtree")  # the ways to refine that copy from a template
 # The first stage that must run again. Each runs those after it too.
 REPAIR, CORRECT, SHAPE, NOTHING = "repair", "correct", "shape", ""
@@ -55,13 +66,13 @@ class Workflow:
         kinds = [*(stage.settings for stage in STAGES), ExportSettings]
         self.parameters = Parameters(getParameterNode, kinds, caseRole="Skull")
         self._sources, self._stored = Sources(), Stored(outputs.designFromText)
-        self._pipeline = Pipeline()
+        self.pipeline = Pipeline()
 
     def forget(self) -> None:
         """Drop all that is held in memory of the scene's inputs and results."""
         self._sources.clear()
         self._stored.clear()
-        self._pipeline = Pipeline()
+        self.pipeline = Pipeline()
 
     # Choosing
 
@@ -75,22 +86,35 @@ class Workflow:
         parameters.chooseCase(node, segmentID, kept)
         if node is not None and earlier == parameters.case():
             return
+        outputs.removeScannedSkull()
+        for role in (*MARKUP_ROLES, "Lesion", "Earlier"):  # those of another segment of this node
+            parameters.setNodes(role, [])
         parameters["case_id"] = ""
-        parameters.setNodes("Trims", [])  # those of another segment of this node
         if result := self.result():
             madeFrom = self.design().provenance
             parameters.restore(by_name(madeFrom.settings_of(stage.settings) for stage in STAGES))
             parameters["case_id"], parameters["weights"] = result["caseID"] or "", result["weights"]
-            for role in ("Trims", "CT"):
+            for role in MARKUP_ROLES:
                 parameters.setNodes(role, referenced(result.record, role))
-            template, key = result.node("Template"), result["templateSegment"]
-            parameters.setImage("Template", template, key if key in segmentIDs(template) else "")
+            for role in OPTIONAL_IMAGES:
+                image, key = result.node(role), result[_segmentNote(role)]
+                parameters.setImage(role, image, key if key in segmentIDs(image) else "")
+        parameters["label"] = ""  # the case ID is engraved, and so must be followed
 
-    def setTrims(self, nodes: Sequence[Node]) -> None:
-        """Choose the closed curves along which the parts are cut."""
-        if not all(node.IsA(curves.CLOSED_CURVE) for node in nodes):
-            raise InputError("Only a closed curve can trim a part.")
-        self.parameters.setNodes("Trims", list(nodes))
+    def setCurves(self, kind: markups.Kind, nodes: Sequence[Node]) -> None:
+        """Choose the curves of one of `markups.CURVES`."""
+        if wrong := [node for node in nodes if node.GetClassName() != kind.className]:
+            wanted = "a closed" if kind.className == markups.CLOSED_CURVE else "an open"
+            raise InputError(f"'{wrong[0].GetName()}' must be {wanted} curve.")
+        self.parameters.setNodes(kind.role, list(nodes))
+
+    def choosePreset(self, name: str) -> None:
+        """Take the settings of one of PRESETS, or for "" the defaults. No other preset's stay."""
+        if name and name not in PRESETS:
+            raise InputError(f"The preset must be one of {', '.join(PRESETS)}, not {name!r}.")
+        fields = self.parameters.fields
+        defaults = {key: fields[key].default for preset in PRESETS.values() for key in preset}
+        self.parameters.update(**defaults | PRESETS.get(name, {}))
 
     def setWeights(self, path: str | Path) -> None:
         """Choose a file of weights. An empty path chooses the built-in ones."""
@@ -116,29 +140,49 @@ class Workflow:
     def _images(self) -> dict[str, Source]:
         """The chosen images, by their names in the pipeline's request."""
         parameters, images = self.parameters, {"skull": self.skull()}
-        if (node := parameters.node("Template")) and parameters["refine"] in SYNTHESES:
-            if not parameters.hasImage("Template"):
-                raise InputError("Choose the template's segment, under Advanced.")
-            images["template"] = self._sources.get(
-                "Template", node, parameters.segmentID("Template")
-            )
-        if node := parameters.node("CT"):
-            images["ct"] = self._sources.get("CT", node)
+        for role, (name, tab) in OPTIONAL_IMAGES.items():
+            isUsed = role != "Template" or parameters["refine"] in SYNTHESES
+            if isUsed and (node := parameters.node(role)):
+                if not parameters.hasImage(role):
+                    raise InputError(f"Choose a segment of '{node.GetName()}', under {tab}.")
+                images[name] = self._sources.get(role, node, parameters.segmentID(role))
         return images
 
-    def _trims(self) -> list[np.ndarray]:
-        return curves.curvePoints(self.parameters.nodes("Trims"))
+    def _curves(self, kind: markups.Kind) -> list[np.ndarray]:
+        return markups.curvePoints(self.parameters.nodes(kind.role), kind)
 
-    def _wanted(self) -> Provenance:
+    def edits(self) -> PartEdits:
+        """The user's screws, handles and curves to keep away from."""
+        hasScrews = self.parameters.settings(ShapeSettings).has_screws
+        return PartEdits(
+            screws.usersScrews(self.result()) if hasScrews else None,
+            markups.controlPoints(self.parameters.nodes(markups.HANDLES.role)),
+            self._curves(markups.KEEP_AWAY),
+        )
+
+    def wanted(self) -> Provenance:
         """The chosen settings, and the fingerprints of the chosen inputs. It copies no image."""
         fingerprints: dict[str, Fingerprint] = {}
         fingerprints |= {name: image.fingerprint for name, image in self._images().items()}
-        if trims := self._trims():
-            fingerprints["trims"] = curves_fingerprint(trims)
+        for name, curves in (
+            ("outlines", self._curves(markups.OUTLINE)),
+            ("trims", self._curves(markups.TRIM)),
+            ("edits", self.edits().point_lists()),
+        ):
+            if curves:
+                fingerprints[name] = curves_fingerprint(curves)
         if path := self.weightsPath():
             fingerprints["weights"] = self._weightsFingerprint(path)
         settings = by_name(self.parameters.settings(stage.settings) for stage in STAGES)
+        if settings["engrave"]:
+            settings["label"] = settings["label"] or self.parameters["case_id"]
         return Provenance(settings, fingerprints)
+
+    def boneRequest(self, requireTorch: Callable[[], object]) -> Request:
+        """A request that is enough to find the skull in its scan, which needs torch."""
+        skull, wanted, path = self.skull(), self.wanted(), self.weightsPath()
+        requireTorch()
+        return Request(wanted, skull.volume, weights=read_weights(path) if path else None)
 
     def _weightsFingerprint(self, path: str) -> Fingerprint:
         """A scene that is opened on another computer lacks the file, and is still up to date."""
@@ -180,7 +224,7 @@ class Workflow:
 
     def staleStage(self) -> str:
         """The first stage that must run again. Raises InputError for a choice that is missing."""
-        wanted, result = self._wanted(), self.result()
+        wanted, result = self.wanted(), self.result()
         if result is None or (segment := missingBone(result, self._sources)) is None:
             return REPAIR
         madeFrom = self.design().provenance
@@ -188,15 +232,18 @@ class Workflow:
             return REPAIR
         if not segment.matches(result["builtFrom"]):
             return CORRECT
-        hasModels = all(result.node(outputs.implantRole(number)) for number in result["implants"])
-        return NOTHING if hasModels and are_current(STAGES, madeFrom, wanted) else SHAPE
+        roles = [outputs.implantRole(number) for number in result["implants"]]
+        if self.design().settings.has_screws:
+            roles.append(screws.ROLE)
+        isWhole = all(map(result.node, roles))
+        return NOTHING if isWhole and are_current(STAGES, madeFrom, wanted) else SHAPE
 
     def leaveOut(self, defectNumbers: Collection[int]) -> None:
-        """Leave out these defects, counted from 1, and keep the others."""
+        """Leave out these defects, counted from 1, and any that share a part with them."""
         result, design = self.existing(), self.design()
         if unknown := set(defectNumbers) - set(range(1, len(design.repair.defects) + 1)):
             raise InputError(f"There is no defect {min(unknown)}.")
-        result["leftOut"] = sorted(defectNumbers)
+        result["leftOut"] = _withPartners(defectNumbers, design)
         _show(result, design, hasNewDefects=True)
 
     def colourBy(self, name: str) -> None:
@@ -238,21 +285,25 @@ class Workflow:
         corrected = missingBone(self.existing(), self._sources) if stage == CORRECT else None
         images: dict[str, Any] = {name: image.volume for name, image in self._images().items()}
         request = Request(
-            self._wanted(),
+            self.wanted(),
             weights=read_weights(weightsPath) if weightsPath and stage == REPAIR else None,
             missing_bone=corrected.volume if corrected else None,
             fill_gaps=gaps,
-            trims=self._trims(),
+            outlines=self._curves(markups.OUTLINE),
+            trims=self._curves(markups.TRIM),
+            edits=self.edits(),
             **images,
         )
         chosen = {role: self.parameters.nodes(role) for role in OPTIONAL_ROLES}
-        templateSegment = self.parameters.segmentID("Template")
+        notes = {_segmentNote(role): self.parameters.segmentID(role) for role in OPTIONAL_IMAGES}
+        notes |= {"weights": weightsPath, "caseID": self.parameters["case_id"]}
 
         def commit(prepared: outputs.PreparedDesign) -> Result:
             design, result = prepared.design, Result.open(TOOL, skull.node, skull.segmentID)
             if earlier and result["implants"] is None:
                 raise InputError("The result was deleted during the run, so nothing was changed.")
-            result["weights"], result["templateSegment"] = weightsPath, templateSegment
+            for name, value in notes.items():
+                result[name] = value
             for role, nodes in chosen.items():
                 setReferenced(result.record, role, list(filter(isPresent, nodes)))
             if corrected:
@@ -261,15 +312,22 @@ class Workflow:
                 writeMissingBone(result, design.repair.missing_bone, self._sources)
             if prepared.boneSurface:
                 outputs.writeBone(result, prepared.boneSurface)
-            if stage in (REPAIR, CORRECT):  # the defects are numbered anew
-                result["leftOut"] = []
+                outputs.writeResected(result, design)
+                result["view"] = None  # the scanned skull may have been shown, to draw on
+            # After a repair or a correction, the defects are numbered anew.
+            leftOut = [] if stage in (REPAIR, CORRECT) else result["leftOut"]
+            result["leftOut"] = _withPartners(leftOut, design)
             outputs.writeImplants(result, design)
+            outputs.writeGuides(result, design)
+            screws.writeScrews(result, design)
+            if design.guides or design.settings.has_screws:
+                outputs.writeSinuses(result, design)
             result.store("design", prepared.storedText)
             self._stored.keep(result, design)
             _show(result, design, hasNewDefects=not earlier or earlier.repair is not design.repair)
             return result
 
-        job = self._pipeline.run(request, earlier)
+        job = self.pipeline.run(request, earlier)
         return Task(outputs.preparing(job, withBone=stage == REPAIR), commit)
 
     def viewTask(self, view: str) -> Task:
@@ -307,9 +365,9 @@ class Workflow:
 
         def write() -> tuple[Design, dict[str, Any]]:
             design = asChosen(checked := with_todays_checks(stored), meshes, leftOut)
-            return checked, write_results(
-                withOwnMask(design) if leftOut else design, folder, export
-            )
+            if leftOut:  # a guide fails if no part is left for its opening
+                design = drain(with_guides(withOwnEdits(withOwnMask(design))))
+            return checked, write_results(design, folder, export)
 
         def commit(written: tuple[Design, dict[str, Any]]) -> dict[str, Any]:
             checked, report = written
@@ -334,6 +392,17 @@ class Workflow:
         return Task(oneStep("Making the sample", sample_skull), commit)
 
 
+def _segmentNote(role: str) -> str:
+    """The name of the result's note that holds the segment chosen in a role."""
+    return f"{role.lower()}Segment"
+
+
+def _withPartners(defectNumbers: Collection[int], design: Design) -> list[int]:
+    """These defects, and those that one part spans together with any of them."""
+    shared = (one.closes for one in design.implants if set(one.closes) & set(defectNumbers))
+    return sorted(set(defectNumbers).union(*shared))
+
+
 def _withRecordedInputs(design: Design, result: Result) -> Design:
     """A design of version 1, with the provenance that its scene kept in the result's notes."""
     known = design.provenance
@@ -352,6 +421,7 @@ def _show(result: Result, design: Design, hasNewDefects: bool) -> None:
         result.discard("Completed")
         result.discard("CompletedModel")
     outputs.labelImplants(result, design)
+    screws.labelScrews(result, design)
     outputs.writeInsertion(result, design)
     outputs.writeMarked(result, design)
     display.paintImplants(result, design)
