@@ -21,6 +21,7 @@ SHORTEST_EDGE_UNITS = 0.5
 SHORTEST_LINK_UNITS = 2.0
 FIRM_LINK_SHARE = 0.16  # of the stiffness of an edge of the same length
 GAP_SHARE = 0.8  # an occlusion is nearly as stiff as the vessel that it stands for
+WIDEST_BAND = 64  # above this LAPACK starts threads, which are very slow on a busy machine
 CHORD_SHARE = 0.3
 TIE_SHARE = 0.02  # a stiffer tie would pull steep vessels off the sheet
 LOOSE_LINK_UNITS = 0.07  # the same share for other links is this over their length
@@ -38,6 +39,17 @@ class DataTermValue:
     distances: np.ndarray  # (n,) to each node from the sheet at its uv
 
 
+def _ordering(pairs: np.ndarray, count: int) -> np.ndarray:
+    """An order of `count` nodes in which the (m, 2) joined pairs stand near each other."""
+    return reverse_cuthill_mckee(sparse.csr_matrix((np.ones(len(pairs)), pairs.T), (count, count)))
+
+
+def _band(pairs: np.ndarray, count: int) -> int:
+    """The band of the system for all uv, with the nodes in that order."""
+    ranks = np.argsort(_ordering(pairs, count))[pairs]
+    return 2 * int(np.abs(np.diff(ranks)).max(initial=0)) + 2
+
+
 class DataTerm:
     """A pseudo-Huber loss on the distances to the nodes, with edge, link and tether springs.
 
@@ -50,8 +62,9 @@ class DataTerm:
     def __init__(self, graph: Graph, is_kept: np.ndarray | bool = False) -> None:
         self.graph, links = graph, graph.links
         # Without the chords, the nodes would zigzag to hide a stretch that the sheet shortens.
-        # Ribs do not need them, and their band would pass 64, where LAPACK starts slow threads.
-        edges = graph.edges if graph.cage else np.r_[graph.edges, graph.chords]
+        edges = np.r_[graph.edges, graph.chords]
+        if graph.cage or _band(np.r_[edges, links.pairs], len(graph.points)) > WIDEST_BAND:
+            edges = graph.edges  # ribs bend too gently to need them
         lengths = np.linalg.norm(np.subtract(*graph.points[edges.T]), axis=1)
         springs = 1 / np.maximum(lengths, SHORTEST_EDGE_UNITS)
         springs[len(graph.edges) :] *= CHORD_SHARE
@@ -66,8 +79,7 @@ class DataTerm:
         self.give = np.r_[np.full(len(edges), np.inf), gives]
         count = len(graph.points)
         self.first, self.second = pairs.T
-        links = sparse.csr_matrix((np.ones(len(self.first)), pairs.T), (count, count))
-        self.order = reverse_cuthill_mckee(links)
+        self.order = _ordering(pairs, count)
         self.rank = np.argsort(self.order)
         # Where each 2x2 block goes in the lower band of the system for all uv.
         ends = self.rank[pairs]
