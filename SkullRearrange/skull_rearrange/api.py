@@ -20,7 +20,13 @@ from skull_rearrange.files.skulls import read_skull
 from skull_rearrange.implant.part_edits import NO_EDITS, PartEdits
 from skull_rearrange.jobs.pipeline import Pipeline, with_todays_checks
 from skull_rearrange.part_settings import ExportSettings, ShapeSettings
-from skull_rearrange.settings import BoneSettings, CompleteSettings, RefineSettings, ResectSettings
+from skull_rearrange.settings import (
+    BoneSettings,
+    CompleteSettings,
+    ContourSettings,
+    RefineSettings,
+    ResectSettings,
+)
 
 __all__ = [
     "PartEdits",
@@ -41,10 +47,12 @@ def design_implants(
     resect: ResectSettings | None = None,
     complete: CompleteSettings | None = None,
     refine: RefineSettings | None = None,
+    contour: ContourSettings | None = None,
     shape: ShapeSettings | None = None,
     outlines: Sequence[Curve] = (),
     lesion: Image | None = None,
     flaps: Points = (),
+    earlier_skull: Image | None = None,
     trims: Sequence[Curve] = (),
     edits: PartEdits = NO_EDITS,
     fill_gaps: Sequence[int] = (),
@@ -61,12 +69,14 @@ def design_implants(
         resect: The margin around a lesion, and the saw's width.
         complete: Where the networks run.
         refine: How the coarse skull reaches full resolution.
+        contour: What the outer face follows.
         shape: The parts' clearance, thickness, contour, holes and fixation.
         trims: Closed curves along which the parts are cut: Slicer markups files, or LPS points
             (n, 3) in millimetres.
         outlines: Closed curves on the vault, given likewise. All that they ring is resected.
         lesion: A mask on any grid. The bone over it is resected, with a margin.
         flaps: LPS points (n, 3), or a Slicer point list. The flap or implant at each is resected.
+        earlier_skull: The patient's skull before surgery, given as `skull` is. It is registered.
         edits: Screws, handles and curves to keep away from. `read_edits` reads them from files.
         fill_gaps: The small gaps that get a part too, by their numbers in an earlier report.
         ct: The mask's own CT, to show where a part lies inside soft tissue.
@@ -86,6 +96,7 @@ def design_implants(
             resect or ResectSettings(),
             complete or CompleteSettings(),
             refine or RefineSettings(),
+            contour or ContourSettings(),
             shape or ShapeSettings(),
         ],
         skull=skull,
@@ -95,6 +106,7 @@ def design_implants(
         outlines=outlines,
         lesion=lesion,
         flaps=flaps,
+        earlier_skull=earlier_skull,
         trims=trims,
         edits=edits,
         ct=ct,

@@ -4,6 +4,8 @@ import argparse
 import sys
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +29,7 @@ OTHER_FILES = (
     ("--ct", "CT", "the mask's own CT, to show where the part lies inside soft tissue"),
     ("--flap", "POINTS", "a Slicer point list: the flap or old implant at each point is resected"),
     ("--lesion", "MASK", "a painted lesion: the bone over it is resected, with --margin-mm"),
+    ("--earlier-skull", "SKULL", "the patient's mask or CT from before surgery, for the contour"),
     ("--template", "SKULL", "a skull whose bone --refine hash or kdtree copies from"),
     ("--weights", "FILE", "an .npz from skull-rearrange-train, in place of the built-in one"),
 )
@@ -39,6 +42,10 @@ REPEATED = (
     ("--handles", Path, "POINTS", "a Slicer point list: the outer face is drawn to each point"),
     ("--keep-away", Path, "CURVE", "a Slicer open curve along a shunt or a muscle"),
     ("--fill-gap", int, "N", "also make a part for this small gap, as an earlier run lists it"),
+)
+ONE_PATIENTS = (  # the arguments that no two cases share
+    *("case_id", "ct", "trim", "fill_gap", "resect", "flap", "lesion", "earlier_skull"),
+    *("screws", "handles", "keep_away"),
 )
 
 
@@ -92,9 +99,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     def start(arguments: argparse.Namespace) -> int:
         if not arguments.cohort:
             return _run(arguments).status
-        if arguments.case_id or arguments.ct or arguments.trim or arguments.fill_gap:
-            raise InputError("--case-id, --ct, --trim and --fill-gap belong in the cohort's table.")
-        for name in ("resect", "flap", "lesion", "screws", "handles", "keep_away"):
+        for name in ONE_PATIENTS:
             if getattr(arguments, name):
                 raise InputError(f"--{name.replace('_', '-')} belongs in the cohort's table.")
         _stage_settings(arguments)  # a bad one is refused before the first case
@@ -172,6 +177,8 @@ def _job(arguments: argparse.Namespace) -> Job[dict[str, Any]]:
     check_inputs_kept(input_paths(arguments), arguments.output)
 
     yield Progress("Reading", 0)
+    import_module("numpy")  # which two threads must not begin to import at once
+    loading_torch = ThreadPoolExecutor(1).submit(import_module, "torch")
     from skull_rearrange.completion.sample import sample_skull
     from skull_rearrange.files.part_edits import read_edits
     from skull_rearrange.files.requests import read_request
@@ -191,9 +198,10 @@ def _job(arguments: argparse.Namespace) -> Job[dict[str, Any]]:
         ct=arguments.ct,
         outlines=arguments.resect,
         lesion=arguments.lesion and read_lesion(arguments.lesion, arguments.lesion_segment),
+        earlier_skull=arguments.earlier_skull,
         flaps=arguments.flap or (),
     )
-    import torch  # noqa: F401 - so that the design's seconds leave out loading it
+    loading_torch.result()  # so that the design's seconds leave it out
 
     start = time.perf_counter()
     design = yield from portion(Pipeline().run(request), 0.2, 0.85)

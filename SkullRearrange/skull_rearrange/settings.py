@@ -39,6 +39,15 @@ class RefineSettings(Settings):
 
 
 @dataclass(frozen=True)
+class ContourSettings(Settings):
+    contour_source: str = setting(
+        "estimate",
+        "what the outer face follows: our estimate, the mirrored other side, or the earlier scan",
+        choices=("estimate", "mirror", "earlier"),
+    )
+
+
+@dataclass(frozen=True)
 class TrainSettings(Settings):
     minutes: float = setting(20.0, "how long to train, earlier runs included", limits=(0, 100_000))
     device: str = setting("auto", "where to train", choices=DEVICES)

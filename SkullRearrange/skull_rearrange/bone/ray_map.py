@@ -61,3 +61,27 @@ class RayMap:
         """Each cell's width in radians."""
         plane = np.indices(self.shape) * self.step + self.low[:, None, None]
         return self.step / (1 + (plane**2).sum(0) / 4)
+
+    def outermost(self, points: np.ndarray) -> np.ndarray:
+        """A map of the greatest radius of the LPS points (n, 3) in each cell, or 0."""
+        cells, radii = self.locate(points)
+        outermost = np.zeros(self.shape)
+        flat = np.ravel_multi_index(np.rint(cells).astype(int), self.shape, "clip")
+        np.maximum.at(outermost.ravel(), flat, radii)
+        return outermost
+
+
+def exits(values: np.ndarray, radii: np.ndarray, cost: np.ndarray) -> np.ndarray:
+    """Where each ray leaves a solid: the radius of its cheapest fall through 0.5, or NaN.
+
+    Args:
+        values: (rays, steps) samples of the solid.
+        radii: (rays, steps) millimetres along the ray, rising.
+        cost: (rays, steps - 1) of leaving after each step. Infinity forbids it.
+    """
+    cost = np.where((values[:, :-1] > 0.5) & (values[:, 1:] <= 0.5), cost, np.inf)
+    ray, step = np.arange(len(values)), cost.argmin(1)
+    before, after = values[ray, step], values[ray, step + 1]
+    share = (before - 0.5) / (before - after).clip(1e-6)
+    found = radii[ray, step] + share * (radii[ray, step + 1] - radii[ray, step])
+    return np.where(np.isfinite(cost[ray, step]), found, np.nan)

@@ -1,7 +1,7 @@
 """The checks of a cutting guide, which are measured on its finished mesh."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import linalg, ndimage
@@ -85,10 +85,10 @@ def check_fit(resection: Resection, parts: Sequence[Mesh], bone: Volume) -> Chec
         parts: Every part of the design.
         bone: The mask of the bone that stays.
     """
-    gaps, places = [np.empty(0)], [np.empty((0, 3))]
+    gaps, places, is_covered = [np.empty(0)], [np.empty((0, 3))], False
     for part in parts:
         inside_mm = resection.cut.inside_mm(part.vertices)
-        near = np.abs(inside_mm) < 4
+        near, is_covered = np.abs(inside_mm) < 4, is_covered or inside_mm.max() > 4
         points, inside_mm = part.vertices[near], inside_mm[near]
         ahead = points + part.vertex_normals()[near] * (inside_mm.clip(0)[:, None] + 1)
         faces_wall = resection.cut.inside_mm(ahead) < inside_mm - 0.9 * (inside_mm.clip(0) + 1)
@@ -96,7 +96,9 @@ def check_fit(resection: Resection, parts: Sequence[Mesh], bone: Volume) -> Chec
         gaps.append(inside_mm[faces_wall] - SLOT_PLAY_MM)
         places.append(points[faces_wall])
     if not len(gap_mm := np.concatenate(gaps)):
-        return FIT.unmeasured(0, "No part lies against the cut.")
+        missing = FIT.unmeasured(0, "No part closes the cut.")
+        over = replace(missing, passed=True, message="The part lies over the cut, and not in it.")
+        return replace(over if is_covered else missing, is_maximum=False)
     return FIT.at_least(gap_mm.min(), 0, np.concatenate(places)[gap_mm.argmin()])
 
 

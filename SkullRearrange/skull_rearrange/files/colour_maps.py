@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial import cKDTree
 
 from neural_anatomy.files.drawing import Colour, colourise
 from skull_rearrange.checks.design import Design, Implant
@@ -10,6 +11,7 @@ from skull_rearrange.checks.fit import MAX_JAM_MM
 from skull_rearrange.checks.fixation import MAX_SEAT_GAP_MM
 from skull_rearrange.checks.rim import MAX_EXTRA_GAP_MM, MAX_LAP_EDGE_MM, MAX_STEP_MM
 from skull_rearrange.checks.shape import MAX_GROOVE_MM
+from skull_rearrange.completion.contours import ComparedDefect
 
 UNMEASURED: Colour = (135, 138, 145)
 BLUE: Colour = (70, 140, 235)
@@ -66,8 +68,14 @@ def colour_maps(design: Design, implant: Implant) -> dict[str, ColourMap]:
         "asymmetry": ("Outside the other side by", (-5, 5), SIGNED),
         "soft_tissue": ("Soft tissue outside the part", (0, 20), RISING),
     }
+    scales["from_estimate"] = "Outside our estimate by", (-5, 5), SIGNED
+    scales["from_earlier"] = "Outside the earlier scan by", (-5, 5), SIGNED
+    measures = dict(implant.measures)
+    if isinstance(defect := implant.defect, ComparedDefect):
+        nearest = cKDTree(defect.places).query(implant.part.mesh.vertices)[1]
+        measures |= {f"from_{name}": mm[nearest] for name, mm in defect.outside_mm.items()}
     return {
-        name: ColourMap(title, implant.measures[name], *scale)  # type: ignore[arg-type]
+        name: ColourMap(title, measures[name], *scale)  # type: ignore[arg-type]
         for name, (title, *scale) in scales.items()
-        if len(implant.measures.get(name, ())) == len(implant.part.mesh.vertices)  # unless edited
+        if len(measures.get(name, ())) == len(implant.part.mesh.vertices)  # unless edited
     }

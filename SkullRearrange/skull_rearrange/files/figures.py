@@ -10,6 +10,7 @@ from skull_rearrange.bone.cut import WALL_DEGREES
 from skull_rearrange.bone.head_pose import head_figures
 from skull_rearrange.bone.scanned_bone import Resection
 from skull_rearrange.checks.design import Design, Implant
+from skull_rearrange.completion.contours import SOURCES, ComparedDefect
 from skull_rearrange.completion.edits import open_gaps
 from skull_rearrange.completion.repair import Defect
 from skull_rearrange.files.part_edits import screw_figures
@@ -46,6 +47,38 @@ def defect_figures(defect: Defect) -> dict[str, Any]:
         "defect_area_mm2": defect.area_mm2,
         "defect_volume_mm3": defect.volume_mm3,
     }
+
+
+def contour_figures(defect: Defect) -> dict[str, Any]:
+    """The contour's source, and how far it lies from each source that has bone there."""
+    if not isinstance(defect, ComparedDefect):
+        return {"source": "estimate", "differences": {}}
+    differences = {
+        name: {
+            "mean_mm": float(np.nanmean(np.abs(outside_mm))),
+            "p95_mm": float(np.nanpercentile(np.abs(outside_mm), 95)),
+            "compared_percent": 100 * float(np.isfinite(outside_mm).mean()),
+        }
+        for name, outside_mm in defect.outside_mm.items()
+        if np.isfinite(outside_mm).any()
+    }
+    return {"source": defect.source, "differences": differences}
+
+
+def contour_sentence(defect: Defect) -> str:
+    """Says how far the contour lies from each source, or is empty if none was compared."""
+    figures = contour_figures(defect)
+    listed = [
+        f"{one['mean_mm']:.1f} ({one['p95_mm']:.1f}) mm from {SOURCES[name]}"
+        + (f" over {one['compared_percent']:.0f}% of it" if one["compared_percent"] < 90 else "")
+        for name, one in figures["differences"].items()
+    ]
+    if not listed:
+        return ""
+    return (
+        f"The contour follows {SOURCES[figures['source']]}. On average (and at the 95th "
+        f"percentile) it lies {', '.join(listed)}."
+    )
 
 
 def resection_figures(resection: Resection) -> dict[str, float]:
@@ -103,6 +136,7 @@ def implant_figures(design: Design, implant: Implant) -> dict[str, Any]:
         "passed": design.passes(implant),
         "outward": part.outward.tolist(),
         **defect_figures(implant.defect),
+        "contour": contour_figures(implant.defect),
         "dimensions_mm": np.ptp(along, axis=0).tolist(),
         "part_volume_mm3": part.mesh.volume_mm3(),
         "undercut_mm3": part.undercut_mm3,

@@ -41,6 +41,7 @@ def read_request(
     outlines: Sequence[Curve] = (),
     lesion: Image | None = None,
     flaps: Points = (),
+    earlier_skull: Image | None = None,
     edits: PartEdits = NO_EDITS,
 ) -> Request:
     """Read, check and fingerprint the inputs, which `Request` describes.
@@ -59,6 +60,7 @@ def read_request(
         ("skull", "The skull", skull, read_skull),
         ("template", "The template", template, read_skull),
         ("lesion", "The lesion", lesion, read_lesion),
+        ("earlier_skull", "The earlier scan", earlier_skull, read_skull),
         ("ct", "The CT", ct, read_scan),
     ):
         if source is not None:

@@ -2,9 +2,12 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from neural_anatomy.core.polylines import resample
 from neural_anatomy.files.folders import result_folder
@@ -14,6 +17,7 @@ from skull_rearrange.bone.outlines import POINT_SPACING_MM
 from skull_rearrange.checks.design import Design, Implant
 from skull_rearrange.checks.prints import Print, bone_print, mould
 from skull_rearrange.completion.edits import open_gaps
+from skull_rearrange.completion.repair import Repair
 from skull_rearrange.files import removal
 from skull_rearrange.files.figures import defect_figures, implant_figures, resection_figures
 from skull_rearrange.files.glb import write_glb
@@ -79,20 +83,27 @@ def write_results(
         "device": repair.device,
         "seconds": dict(seconds or {}),
     }
-    with result_folder(folder, report) as staging:
-        write_volume(repair.missing_bone, staging / "missing-bone.nrrd")
-        write_union([repair.bone, repair.missing_bone], staging / "completed-skull.nrrd")
-        write_volume(removal.mask_of(to_remove, repair.bone), staging / "to-remove.nrrd")
+    with result_folder(folder, report) as staging, ThreadPoolExecutor(1) as beside:
+        shared = beside.submit(SharedPictures.of, design)
+        masks = beside.submit(_write_masks, repair, to_remove, staging)
         for implant in design.implants:
             _write_implant(design, implant, export, staging, report)
         _write_resections(design, export, staging, report)
         write_screws(design, staging)
         report["passed"] = not report["failures"]
         write_glb(design, staging / MODEL)
-        pictures = SharedPictures.of(design)
-        draw_preview(design, pictures, export.case_id).save(staging / PREVIEW, compress_level=3)
-        write_pages(design, pictures, report, staging / PAGE)
+        preview = draw_preview(design, shared.result(), export.case_id)
+        saved = beside.submit(preview.save, staging / PREVIEW, compress_level=3)
+        write_pages(design, shared.result(), report, staging / PAGE)
+        masks.result()
+        saved.result()
     return report
+
+
+def _write_masks(repair: Repair, to_remove: np.ndarray, folder: Path) -> None:
+    write_volume(repair.missing_bone, folder / "missing-bone.nrrd")
+    write_union([repair.bone, repair.missing_bone], folder / "completed-skull.nrrd")
+    write_volume(removal.mask_of(to_remove, repair.bone), folder / "to-remove.nrrd")
 
 
 def _write_implant(

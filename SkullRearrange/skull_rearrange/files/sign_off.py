@@ -6,20 +6,25 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw
 
+from neural_anatomy.core.polylines import unit_vectors
 from neural_anatomy.files.drawing import Colour, direction_letter, draw_scale_bar, draw_text
 from skull_rearrange.checks.design import Design, Implant
 from skull_rearrange.files import paper
-from skull_rearrange.files.figures import edits_sentence, face_on_direction
+from skull_rearrange.files.figures import contour_sentence, edits_sentence, face_on_direction
 from skull_rearrange.files.head_views import BACK, LEFT, TILE, UP, HeadViews, upright_for
 from skull_rearrange.files.paper import BAD, CAUTION, GOOD, GREY, INK, PAPER, WIDTH, Line
 from skull_rearrange.files.removal import removal_sentence
 from skull_rearrange.files.sections import Sections
 from skull_rearrange.files.shading import PointCloud, mark_directions
 from skull_rearrange.files.surfaces import part_colour
+from skull_rearrange.implant.part import Screw
+from skull_rearrange.implant.sinuses import ESTIMATE_NOTE
 
 SLICES = (("Axial", LEFT, -BACK), ("Coronal", LEFT, UP), ("Sagittal", BACK, UP))  # right and up
 SLICE_MM = 215.0  # across a tile
 SLICE_HEIGHT = 410
+SCREWS_ACROSS = 16
+SINUS_KEY = f"Violet marks the venous sinuses. {ESTIMATE_NOTE}"
 FOOTNOTE = (
     "Research software, not a medical device. The checks show that the part fits the scan, not "
     "that its shape is the one that was lost. Only bone is restored. A is the front, P the back, "
@@ -32,14 +37,16 @@ def sign_off_page(
 ) -> Image.Image:
     """The page for one implant, or for a design that has none. `report` is the finished one."""
     entry = report["implants"][design.implants.index(implant)] if implant else None
-    facts = [(cells, INK) for cells in _facts(design, report, entry) if cells[1]]
+    facts = [(cells, INK) for cells in _facts(design, report, implant, entry) if cells[1]]
     rows = [
         heading(report, "Cranial implant plan"),
         paper.banner(*_verdict(report, entry)),
         paper.table(facts, (190, WIDTH - 190), 20),
         _before_and_after(design, views, implant),
+        *([paper.text_block([(SINUS_KEY, 16, GREY)])] if _shows_sinuses(design) else []),
         *(_slices(design, views, implant) if implant else ()),
-        paper.text_block(_notes(report, entry)),
+        *([_screws(entry["screws"])] if entry and entry["screws"] else []),
+        paper.text_block(_notes(report)),
     ]
     return paper.page(rows, paper.stacked([_lines_to_sign(), footnote()]))
 
@@ -68,14 +75,14 @@ def _verdict(report: dict[str, Any], entry: dict[str, Any] | None) -> tuple[str,
 
 
 def _facts(
-    design: Design, report: dict[str, Any], entry: dict[str, Any] | None
+    design: Design, report: dict[str, Any], implant: Implant | None, entry: dict[str, Any] | None
 ) -> list[tuple[str, str]]:
     bone = design.repair.bone
     counts = " x ".join(map(str, bone.voxels.shape[::-1]))
     spacing = " x ".join(f"{mm:.3g}" for mm in bone.spacing)
     checksum = report["provenance"]["inputs"].get("skull")
     scan = f"{counts} voxels of {spacing} mm" + (f", checksum {checksum}" if checksum else "")
-    if not entry:
+    if not (implant and entry):
         return [("Scan", scan)]
     side = (
         "In the midline" if entry["side"] == "midline" else f"The patient's {entry['side'].upper()}"
@@ -94,19 +101,44 @@ def _facts(
             "Part",
             f"{entry['file']}: {size} mm, {entry['part_volume_mm3'] / 1000:.1f} ml{thickness}",
         ),
+        ("Material", design.settings.material or "Not stated"),
+        ("Fixation", _fixation(design, entry)),
+        ("Contour", contour_sentence(implant.defect) or "Our estimate, from the sound bone."),
         ("To remove", " ".join([removal_sentence(design) or "Nothing.", *cuts])),
-        ("Edits", edits_sentence(design).removeprefix("The user's edits: ")),
+        ("Changes", " ".join([*entry["changes"], edits_sentence(design)]).strip()),
         ("Scan", scan),
     ]
+
+
+def _fixation(design: Design, entry: dict[str, Any]) -> str:
+    settings = design.settings
+    screws = (
+        f"{len(entry['screws'])} screws of {settings.screw_length_mm:g} mm, "
+        f"which go {settings.bite_mm:g} mm into the bone"
+    )
+    return {
+        "none": "An inlay, with no fixation of its own",
+        "tabs": f"An inlay with tabs, and {screws}",
+        "sutures": f"An inlay with {entry['suture_holes'] // 2} pairs of suture holes",
+        "onlay": f"An onlay with a flange of {settings.flange_mm:g} mm, and {screws}",
+    }[settings.fixation]
+
+
+def _shows_sinuses(design: Design) -> bool:
+    return design.settings.has_screws or bool(design.guides)
 
 
 def _before_and_after(design: Design, views: HeadViews, implant: Implant | None) -> Image.Image:
     """Face on to the part. Without a guide, the last view compares it with the other side."""
     eye = views.to_head @ face_on_direction(design, implant) if implant else LEFT
+    if _shows_sinuses(design):
+        views = views.with_sinuses(design.repair.lps_to_head)
     tiles = [_view(views, "Before", views.marked, eye)]
     if views.guides:
         tiles.append(_view(views, "With the cutting guide", views.marked + views.guides, eye))
     tiles.append(_view(views, "After", views.parts, eye))
+    if implant and implant.part.screws:
+        _number_screws(tiles[-1], views, implant.part.screws, eye)
     if not views.guides:
         title, across = ("from above", UP) if abs(eye[1]) > 0.7 else ("from the front", -BACK)
         tiles.append(_view(views, f"After, {title}", views.parts, across))
@@ -123,6 +155,18 @@ def _view(
     for x, y, direction in ((14, middle, -right), (far, middle, right), (middle, far, -up)):
         paper.write(picture, x, y, (direction_letter(direction), 20, GREY), "mm")
     return picture
+
+
+def _number_screws(
+    tile: Image.Image, views: HeadViews, screws: tuple[Screw, ...], eye: np.ndarray
+) -> None:
+    places = np.array([views.pixel_of(screw.point, eye, upright_for(eye))[:2] for screw in screws])
+    draw = ImageDraw.Draw(tile)
+    for number, (place, away) in enumerate(zip(places, places - places.mean(0), strict=True), 1):
+        x, y = place + 20 * unit_vectors(away)
+        draw.line((*place, x, y), INK, 2)
+        draw.ellipse((x - 11, y - 11, x + 11, y + 11), PAPER, INK)
+        paper.write(tile, x, y, (str(number), 15, INK), "mm")
 
 
 def _slices(design: Design, views: HeadViews, implant: Implant) -> list[Image.Image]:
@@ -143,7 +187,20 @@ def _slices(design: Design, views: HeadViews, implant: Implant) -> list[Image.Im
     return [paper.side_by_side(tiles[:-1]), paper.text_block([(caption, 16, GREY)])]
 
 
-def _notes(report: dict[str, Any], entry: dict[str, Any] | None) -> list[Line]:
+def _screws(screws: list[dict[str, Any]]) -> Image.Image:
+    """One column for each screw, and what lies beside any of them."""
+    blocks = []
+    for start in range(0, len(screws), SCREWS_ACROSS):
+        some = screws[start : start + SCREWS_ACROSS]
+        numbers = ["Screw", *(str(screw["number"]) for screw in some)]
+        bone = ["Bone under it, mm", *(f"{screw['bone_mm']:.1f}" for screw in some)]
+        widths = [190, *[(WIDTH - 190) // SCREWS_ACROSS] * len(some)]
+        blocks.append(paper.table([(numbers, GREY), (bone, INK)], widths, 19))
+    beside = (f"Screw {s['number']} is beside {name}." for s in screws for name in s["beside"])
+    return paper.stacked([*blocks, paper.text_block([(" ".join(beside), 19, CAUTION)])])
+
+
+def _notes(report: dict[str, Any]) -> list[Line]:
     return [
         *((f"FAILED:  {text}", 19, BAD) for text in report["failures"]),
         *((f"Warning:  {text}", 19, CAUTION) for text in report["warnings"]),

@@ -26,6 +26,7 @@ from skull_rearrange.bone.scanned_bone import Resection, SetAside
 from skull_rearrange.checks.design import Design, Implant
 from skull_rearrange.checks.guide import Guide
 from skull_rearrange.checks.verdicts import Check
+from skull_rearrange.completion.contours import ComparedDefect
 from skull_rearrange.completion.repair import Defect, EditedDefect, Repair
 from skull_rearrange.implant.bridging import JoinedDefect
 from skull_rearrange.implant.part import Part, Screw
@@ -35,6 +36,7 @@ from skull_rearrange.part_settings import ShapeSettings
 FORMAT, VERSION = "skull-rearrange-design", 3
 TAGS: dict[type, str] = {
     Check: "Check",
+    ComparedDefect: "ComparedDefect",
     Cut: "Cut",
     Defect: "Defect",
     Design: "Design",

@@ -14,7 +14,7 @@ from neural_anatomy.core.meshes import Mesh
 from neural_anatomy.core.sampling import values_at
 from neural_anatomy.core.volume import Volume
 from skull_rearrange.bone.morphology import dilate
-from skull_rearrange.bone.ray_map import RayMap
+from skull_rearrange.bone.ray_map import RayMap, exits
 from skull_rearrange.bone.resection import REACH_MM
 from skull_rearrange.bone.scanned_bone import Resection
 from skull_rearrange.implant import maps
@@ -50,18 +50,13 @@ class BoneFace:
         near = inside_mm > -2 * BAND_MM
         reach_mm = 6 + np.abs(inside_mm[near]) * np.where(inside_mm[near] > 0, 2, 0.3)
         reach_mm = reach_mm.clip(max=REACH_MM)
-        offsets = np.arange(reach_mm.max(), -REACH_MM / 2, -RAY_STEP_MM, dtype=np.float32)
+        offsets = np.arange(-REACH_MM / 2, reach_mm.max() + 1, RAY_STEP_MM, dtype=np.float32)
         radii = table_mm[near, None] + offsets
         points = directions[near, None].astype(np.float32) * radii[..., None]
         shares = values_at(resection.present, points + cut.centre.astype(np.float32)) / 255
-        shares *= offsets < reach_mm[:, None]
-        first = (shares > 0.5).argmax(1)[:, None]
-        within, before = (np.take_along_axis(shares, at, 1)[:, 0] for at in (first, first - 1))
-        crossing = RAY_STEP_MM * (within - 0.5) / (within - before).clip(1e-3)
-        found = np.zeros(len(directions))
-        found[near] = (np.take_along_axis(radii, first, 1)[:, 0] + crossing) * (within > 0.5)
-        found = found.reshape(rays.shape)
-        return cls(rays, maps.nearest_fill(found, found > 0), found > 0)
+        found = np.full(rays.shape, np.nan)
+        found.ravel()[near] = exits(shares * (offsets < reach_mm[:, None]), radii, -offsets[:-1])
+        return cls(rays, maps.nearest_fill(found, np.isfinite(found)), np.isfinite(found))
 
 
 def shape_guide(resection: Resection, face: BoneFace) -> tuple[Mesh, np.ndarray] | None:

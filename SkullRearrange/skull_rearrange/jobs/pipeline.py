@@ -1,6 +1,7 @@
 """The one pipeline, from a scan to checked parts, which library, command and panel all run."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from neural_anatomy.core.hounsfield import is_ct
 from neural_anatomy.core.provenance import Provenance
 from neural_anatomy.core.volume import Volume
+from neural_anatomy.errors import InputError
 from neural_anatomy.progress import Job, Progress, portion
 from skull_rearrange.bone.outlines import outline_of_flap, outlines_around
 from skull_rearrange.bone.resection import resect
@@ -15,7 +17,9 @@ from skull_rearrange.bone.scanned_bone import ScannedBone
 from skull_rearrange.bone.soft_tissue import greys_of, soft_tissue_of
 from skull_rearrange.checks.design import CHECKS_VERSION, Design
 from skull_rearrange.completion.coarse_skull import CoarseSkull
+from skull_rearrange.completion.contours import with_contour
 from skull_rearrange.completion.edits import with_missing_bone, with_small_gaps
+from skull_rearrange.completion.registration import earlier_skull, mirror_image
 from skull_rearrange.completion.repair import Repair
 from skull_rearrange.completion.weights import Weights, shipped_weights
 from skull_rearrange.implant.part_edits import NO_EDITS, PartEdits
@@ -23,7 +27,13 @@ from skull_rearrange.jobs.design import design_parts, rechecked
 from skull_rearrange.jobs.resections import with_cuts_judged, with_guides
 from skull_rearrange.jobs.stages import BONE, COARSE_STAGES, REPAIR_STAGES, are_current
 from skull_rearrange.part_settings import ShapeSettings
-from skull_rearrange.settings import BoneSettings, CompleteSettings, RefineSettings, ResectSettings
+from skull_rearrange.settings import (
+    BoneSettings,
+    CompleteSettings,
+    ContourSettings,
+    RefineSettings,
+    ResectSettings,
+)
 
 REPAIR_SHARE, GUIDES_START = 0.75, 0.95  # of a whole run's time
 BONE_SHARE, COMPLETE_SHARE = 0.2, 0.65  # of the repair's time, when each of these stages ends
@@ -46,6 +56,7 @@ class Request:
         outlines: Closed curves on the vault, each as LPS points (n, 3). What they ring is resected.
         lesion: A mask on any grid. The bone over it is resected, with a margin.
         flaps: LPS points (3,), each on a flap or an old implant that is resected.
+        earlier_skull: The same patient's mask or CT from before surgery, in any position.
         edits: The user's screws, handles and curves to keep away from.
     """
 
@@ -61,6 +72,7 @@ class Request:
     outlines: Sequence[np.ndarray] = ()
     lesion: Volume | None = None
     flaps: Sequence[np.ndarray] = ()
+    earlier_skull: Volume | None = None
     edits: PartEdits = NO_EDITS
 
 
@@ -130,14 +142,19 @@ class Pipeline:
     def repair(self, request: Request) -> Job[Repair]:
         """Complete the skull at 2 mm, unless the last completion holds, and refine it."""
         # These import torch, which reshaping does without.
-        from skull_rearrange.completion.complete import complete_skull
+        from skull_rearrange.completion.complete import complete_skull, prepare
         from skull_rearrange.completion.refine import refine_skull
 
         wanted, weights = request.provenance, request.weights or shipped_weights()
+        source = wanted.settings_of(ContourSettings).contour_source
+        if source == "earlier" and request.earlier_skull is None:
+            raise InputError("A contour from the earlier scan needs that scan (--earlier-skull).")
         completed = self._completed
         if completed is None or not are_current(COARSE_STAGES, completed[0], wanted):
             completed = self._completed = None  # frees its memory for the next
-            outlines = yield from portion(self.outlines(request), 0, BONE_SHARE)
+            with ThreadPoolExecutor(1) as beside:
+                beside.submit(prepare, weights, wanted.settings_of(CompleteSettings))
+                outlines = yield from portion(self.outlines(request), 0, BONE_SHARE)
             scanned = resect(
                 (yield from self.find_bone(request)), outlines, wanted.settings_of(ResectSettings)
             )
@@ -149,7 +166,26 @@ class Pipeline:
         settings = wanted.settings_of(RefineSettings)
         refining = refine_skull(completed[1], settings, weights, request.template)
         repair = yield from portion(refining, COMPLETE_SHARE, 1)
+        repair = yield from portion(_with_contour(repair, source, request, weights), 1, 1)
         return with_cuts_judged(replace(repair, warnings=(*request.notes, *repair.warnings)))
+
+
+def _with_contour(repair: Repair, source: str, request: Request, weights: Weights) -> Job[Repair]:
+    """The repair itself, unless the user gave an earlier scan or asked for the other side."""
+    from skull_rearrange.bone.find_bone import find_bone  # imports torch
+
+    others = {}
+    if request.earlier_skull is not None:
+        settings = request.provenance.settings_of(BoneSettings)
+        try:
+            earlier = yield from find_bone(request.earlier_skull, weights["mean_skull"], settings)
+        except InputError as error:
+            raise InputError(f"The earlier scan cannot be used. {error}") from error
+        others["earlier"] = earlier_skull(earlier, repair)
+    if not others and source == "estimate":
+        return repair
+    yield Progress("Comparing the contours", 0)
+    return with_contour(repair, source, others | {"mirror": mirror_image(repair)})
 
 
 def with_todays_checks(design: Design) -> Design:

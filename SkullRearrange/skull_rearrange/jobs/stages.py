@@ -10,7 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 from neural_anatomy.settings import Settings
 from skull_rearrange.part_settings import ShapeSettings
-from skull_rearrange.settings import BoneSettings, CompleteSettings, RefineSettings, ResectSettings
+from skull_rearrange.settings import (
+    BoneSettings,
+    CompleteSettings,
+    ContourSettings,
+    RefineSettings,
+    ResectSettings,
+)
 
 if TYPE_CHECKING:
     from neural_anatomy.core.provenance import Provenance
@@ -29,10 +35,11 @@ BONE = Stage("finding the bone", BoneSettings, ("skull", "weights"))
 RESECT = Stage("the resection", ResectSettings, ("outlines", "lesion", "flaps"))
 COMPLETE = Stage("completing the skull", CompleteSettings, ("weights",))
 REFINE = Stage("refining the missing bone", RefineSettings, ("template",))
+CONTOUR = Stage("the contour", ContourSettings, ("earlier_skull",))
 SHAPE = Stage("the part", ShapeSettings, ("trims", "ct", "edits"))
 
 COARSE_STAGES = (BONE, RESECT, COMPLETE)  # up to the CoarseSkull
-REPAIR_STAGES = (*COARSE_STAGES, REFINE)  # up to the Repair. These need torch.
+REPAIR_STAGES = (*COARSE_STAGES, REFINE, CONTOUR)  # up to the Repair. These need torch.
 STAGES = (*REPAIR_STAGES, SHAPE)
 
 
