@@ -45,6 +45,7 @@ set(MODULE_PYTHON_SCRIPTS
   skull_rearrange/completion/chart.py
   skull_rearrange/completion/coarse_skull.py
   skull_rearrange/completion/complete.py
+  skull_rearrange/completion/contours.py
   skull_rearrange/completion/defects.py
   skull_rearrange/completion/edits.py
   skull_rearrange/completion/estimate.py
@@ -58,6 +59,7 @@ set(MODULE_PYTHON_SCRIPTS
   skull_rearrange/completion/refine.py
   skull_rearrange/completion/refiners.py
   skull_rearrange/completion/regions.py
+  skull_rearrange/completion/registration.py
   skull_rearrange/completion/remodelling/__init__.py
   skull_rearrange/completion/remodelling/healed_rims.py
   skull_rearrange/completion/remodelling/sunken_bone.py

@@ -8,8 +8,7 @@ from neural_anatomy.core.volume import transform_points
 from skull_rearrange.bone.cut import CELL_MM, THICKEST_WALL_MM
 from skull_rearrange.bone.head_frame import is_vault
 from skull_rearrange.bone.scanned_bone import Resection
-from skull_rearrange.completion.defects import side_of
-from skull_rearrange.implant.sinuses import ESTIMATE_NOTE, outside_bands_mm
+from skull_rearrange.implant.sinuses import outside_bands_mm
 
 SHORTEST_MM = 2.0  # of the cut
 HOLLOW_MM = 1.5  # between the tables
@@ -28,7 +27,7 @@ def cut_warnings(number: int, resection: Resection, lps_to_head: np.ndarray) -> 
     head = transform_points(lps_to_head, outline)
     hollow, left = _is_hollow(resection), np.column_stack([np.abs(head[:, 0]), head[:, 1:]])
     crossed = {
-        f"the band over the {name}": (mm < 0, ESTIMATE_NOTE)
+        f"the estimated band over the {name}": (mm < 0, "A venogram shows its true course.")
         for name, mm in outside_bands_mm(outline, lps_to_head).items()
     }
     for name, (low, high) in AIR_SINUSES.items():
@@ -37,8 +36,7 @@ def cut_warnings(number: int, resection: Resection, lps_to_head: np.ndarray) -> 
     orbit = ~is_vault(head - (0, 0, ORBIT_MARGIN_MM)) & (head[:, 1] < -left[:, 0])
     crossed["the orbit or its rim"] = orbit, "The part does not rebuild the orbit's walls."
     return [
-        f"Cut {number} crosses {name} for {where.sum() * CELL_MM:.0f} mm "
-        f"({side_of(head[where].mean(0))}). {advice}"
+        f"Cut {number} crosses {name} for {where.sum() * CELL_MM:.0f} mm. {advice}"
         for name, (where, advice) in crossed.items()
         if where.sum() * CELL_MM >= SHORTEST_MM
     ]

@@ -5,7 +5,7 @@ the other skull differs by at the rim is spread over the defect and taken off, s
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 
 import numpy as np
 from scipy import ndimage
@@ -92,7 +92,8 @@ def _contoured(
     if source == "estimate":
         del outside_mm[source]
     places = (places + rays.rays() * shift_mm[..., None])[lost].astype(np.float32)
-    return ComparedDefect(**vars(defect), source=source, places=places, outside_mm=outside_mm)
+    kept = {each.name: getattr(defect, each.name) for each in fields(Defect)}
+    return ComparedDefect(**kept, source=source, places=places, outside_mm=outside_mm)
 
 
 def _outer_radii(solid: Volume, rays: RayMap, near_mm: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from neural_anatomy.core.meshes import Mesh
 from neural_anatomy.files.drawing import BACKGROUND, Colour
 from skull_rearrange.bone.head_pose import head_axes
 from skull_rearrange.checks.design import Design
-from skull_rearrange.files.shading import PointCloud, shaded_view
+from skull_rearrange.files.shading import SAME_SURFACE_MM, PointCloud, shaded_view
 from skull_rearrange.files.surfaces import (
     BONE,
     GUIDE_COLOUR,
@@ -85,7 +85,9 @@ class HeadViews:
         background: Colour = BACKGROUND,
     ) -> Image.Image:
         """A tile of the skull and other clouds. `eye` and `up` are unit vectors of the head's."""
-        arrays = ((one.points, one.normals, one.colours) for one in (self.skull, *others))
+        # Set back, or the skull would show through a thin flange.
+        skull = replace(self.skull, points=self.skull.points - np.float32(SAME_SURFACE_MM * eye))
+        arrays = ((one.points, one.normals, one.colours) for one in (skull, *others))
         cloud = PointCloud(*map(np.concatenate, zip(*arrays, strict=True)))
         pixels = int(self.side_mm / PIXEL_MM) + 2
         view = shaded_view(cloud, eye, up, self.side_mm, pixels, background=background)

@@ -24,7 +24,7 @@ SLICES = (("Axial", LEFT, -BACK), ("Coronal", LEFT, UP), ("Sagittal", BACK, UP))
 SLICE_MM = 215.0  # across a tile
 SLICE_HEIGHT = 410
 SCREWS_ACROSS = 16
-SINUS_KEY = f"Violet marks the venous sinuses. {ESTIMATE_NOTE}"
+SINUS_KEY = f"Violet: {ESTIMATE_NOTE}"
 FOOTNOTE = (
     "Research software, not a medical device. The checks show that the part fits the scan, not "
     "that its shape is the one that was lost. Only bone is restored. A is the front, P the back, "
