@@ -13,12 +13,13 @@ from scipy import ndimage
 from neural_anatomy.core.meshes import Mesh
 from neural_anatomy.core.sampling import values_at
 from neural_anatomy.core.volume import transform_points
+from skull_rearrange.bone.ray_map import exits
 from skull_rearrange.checks.inspection import Inspection, tree_of
 from skull_rearrange.checks.sound_span import Span, sound_span
 from skull_rearrange.checks.verdicts import Check, Criterion
 from skull_rearrange.completion.repair import Repair
 from skull_rearrange.implant import maps
-from skull_rearrange.implant.radial_surface import RAY_STEPS_MM, exits
+from skull_rearrange.implant.radial_surface import RAY_STEPS_MM
 from skull_rearrange.implant.seat import Seat
 
 STRIDE = 6  # cells between the points at which the span is worked out

@@ -11,7 +11,7 @@ from scipy import ndimage
 from neural_anatomy.core.sampling import values_at
 from neural_anatomy.core.volume import Volume
 from skull_rearrange.bone.head_frame import is_vault
-from skull_rearrange.bone.ray_map import RayMap
+from skull_rearrange.bone.ray_map import RayMap, exits
 from skull_rearrange.completion.repair import Defect, EditedDefect, Repair
 from skull_rearrange.implant import maps
 from skull_rearrange.implant.outer_surface import LEAST_FACING, OuterSurface
@@ -97,29 +97,6 @@ def outer_surface(
     )
 
 
-def exits(values: np.ndarray, radii: np.ndarray, cost: np.ndarray) -> np.ndarray:
-    """Where each ray leaves a solid: the radius of its cheapest fall through 0.5, or NaN.
-
-    Args:
-        values: (rays, steps) samples of the solid, `RAY_STEP_MM` apart.
-        radii: (rays, steps) millimetres along the ray.
-        cost: (rays, steps - 1) of leaving after each step. Infinity forbids it.
-    """
-    cost = np.where((values[:, :-1] > 0.5) & (values[:, 1:] <= 0.5), cost, np.inf)
-    ray, step = np.arange(len(values)), cost.argmin(1)
-    before, after = values[ray, step], values[ray, step + 1]
-    found = radii[ray, step] + RAY_STEP_MM * (before - 0.5) / (before - after).clip(1e-6)
-    return np.where(np.isfinite(cost[ray, step]), found, np.nan)
-
-
-def _outermost(chart: RayMap, points: np.ndarray) -> np.ndarray:
-    """A map of the greatest radius of the points in each cell, or 0."""
-    uv, radii = chart.locate(points)
-    outermost = np.zeros(chart.shape)
-    np.maximum.at(outermost, maps.nearest_cells(uv, chart.shape), radii)
-    return outermost
-
-
 def _cast_rays(
     chart: RayMap,
     defect: Defect,
@@ -128,7 +105,7 @@ def _cast_rays(
     lost_points: np.ndarray,
     margin_mm: float,
 ) -> RayHits:
-    outermost, angles = _outermost(chart, lost_points), chart.cell_angles()
+    outermost, angles = chart.outermost(lost_points), chart.cell_angles()
     lost = outermost > 0
     # Where a cut crosses a sinus aslant, some rays hold only the inner wall's lost bone.
     expected = maps.nearest_fill(ndimage.maximum_filter(outermost, OVERHANG_CELLS), lost)
@@ -174,7 +151,7 @@ def _erased_cells(hits: RayHits, defect: Defect) -> np.ndarray:
     """Where the user erased right through the lost bone."""
     if not isinstance(defect, EditedDefect):
         return np.zeros(hits.chart.shape, bool)
-    return (maps.cells_from(_outermost(hits.chart, defect.erased) > 0) < 2) & hits.empty
+    return (maps.cells_from(hits.chart.outermost(defect.erased) > 0) < 2) & hits.empty
 
 
 def _close_pinholes(
