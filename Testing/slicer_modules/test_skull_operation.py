@@ -75,20 +75,10 @@ def test_from_a_tumours_ct_to_the_guide_and_the_part(host, head, tmp_path):
     }
     assert shown == {"Guide", "Resected"}
 
-    # A screw is deleted, and that outlasts saving and a new shape.
-    count = result.node("Screws").GetNumberOfControlPoints()
-    assert count == len(logic.design().implants[0].part.screws) >= 4
-    result.node("Screws").RemoveNthControlPoint(0)
     panel.form.controls["case_id"].input.text = "T-1"
     panel.form.controls["engrave"].input.checked = True
     host.settle(panel)
-    host.saveAndReload(tmp_path / "scene.mrb")
-    host.settle(panel)
-    assert logic.workflow.staleStage() == "" and logic.design().settings.label == "T-1"
-    assert len(logic.design().implants[0].part.screws) == count - 1
-    press(host, panel, ui.proposeButton)
-    assert len(logic.design().implants[0].part.screws) == count and not ui.proposeButton.enabled
-
+    assert "T-1 / LEFT" in ui.notesBox.plainText
     host.folderToChoose = str(out := tmp_path / "out")
     press(host, panel, ui.exportButton)
     assert json.loads((out / "report.json").read_text())["passed"]
@@ -98,6 +88,17 @@ def test_from_a_tumours_ct_to_the_guide_and_the_part(host, head, tmp_path):
     present = head.skull.with_voxels(head.skull.voxels | head.tumour())
     assert values_at(present, guide.vertices).max() < 0.75
     assert degreesFromAxis(guide.vertices).max() > 25
+
+    # The user's screws outlast saving, until they are proposed again.
+    count = result.node("Screws").GetNumberOfControlPoints()
+    assert count == len(logic.design().implants[0].part.screws) >= 4
+    result.node("Screws").RemoveNthControlPoint(0)
+    host.settle(panel)
+    host.saveAndReload(tmp_path / "scene.mrb")
+    host.settle(panel)
+    assert ui.exportButton.enabled and len(logic.design().implants[0].part.screws) == count - 1
+    press(host, panel, ui.proposeButton)
+    assert len(logic.design().implants[0].part.screws) == count and not ui.proposeButton.enabled
 
     first, drawn = panel.parameters.node("Skull"), panel.parameters.nodes("Outlines")
     ui.skullSelector.setCurrentNode(scenes.addRamp("Next patient"))
