@@ -40,10 +40,11 @@ def check_finished(
 
     if settings.is_onlay:
         checks += check_onlay(seated)
-    elif material.bears_on_bone:
-        checks += fixation.check_seat(seated)
-    if settings.fixation == "tabs":
-        checks += *fixation.check_tabs(seated), *fixation.check_screws(seated)
+    if material.wider:
+        on_bone = replace(seated, material=material.wider)  # it adds to the same measures
+        checks += fixation.check_seat(on_bone)
+        if settings.has_screws:
+            checks += *fixation.check_tabs(on_bone), *fixation.check_screws(on_bone)
     if settings.fixation == "sutures":
         checks += fixation.check_sutures(seated)
     if settings.engrave:

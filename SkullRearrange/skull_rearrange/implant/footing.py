@@ -26,7 +26,7 @@ BAY_MM = 8.0  # the radius of the smallest bay of the rim that an outline follow
 BLEND_MM = 5.0
 RUN_ON_MM = 12.0
 LEAST_EVENNESS = 0.85  # cosine between the bone's normal and that of the bone around
-PLAY_MM = 0.05
+ROUGHNESS_MM = 0.07  # of a scan's surface: knobs this low may stand through the footing
 FARTHEST_MM = 22.0  # from the rim: where the way out is tested
 MASK_BLUR_VOXELS = 0.8
 
@@ -103,14 +103,14 @@ def find_footing(seat: Seat, lift: np.ndarray, removed: np.ndarray, bridge_mm: f
     if level.any():
         spread = ndimage.gaussian_filter(maps.nearest_fill(above_mm, level), 2.0)
         spread *= np.exp(-((surface.mm_from(~opening) / BLEND_MM) ** 2))
-        spread = np.where(sound, above_mm + (spread - above_mm).clip(0, 2 * PLAY_MM), spread)
+        spread = np.where(sound, above_mm + (spread - above_mm).clip(0, ROUGHNESS_MM), spread)
         offset = maps.smoothed(np.where(level, above_mm, spread), wall, 1.2)
     offset += lift
     for _ in range(4):  # lift it off every knob that still stands through it
-        through = np.nan_to_num(above_mm - offset - PLAY_MM).clip(0) * (surface.wall_mm > -1)
+        through = np.nan_to_num(above_mm - offset - ROUGHNESS_MM).clip(0) * (surface.wall_mm > -1)
         offset += ndimage.gaussian_filter(ndimage.maximum_filter(through, 3), 1.0)
 
-    underside = replace(surface, height_mm=surface.height_mm + offset + PLAY_MM)
+    underside = replace(surface, height_mm=surface.height_mm + offset)
     radius_mm = max(BAY_MM, bridge_mm)
     closed = surface.mm_from(surface.mm_from(opening) > radius_mm) > radius_mm
     from_rim_mm = -maps.cells_inside(ndimage.binary_fill_holes(closed | opening)) * surface.cell_mm

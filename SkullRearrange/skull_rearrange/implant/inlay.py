@@ -47,6 +47,8 @@ class Material:
     pieces: int = 1  # the defects that it closes, which a bridge joins
     notes: tuple[str, ...] = ()  # as a Part's
     warnings: tuple[str, ...] = ()
+    # For tabs or a bridge: the same on a wider seat, so that the body stays the plain inlay.
+    wider: "Material | None" = None
 
     @classmethod
     def of(
@@ -64,11 +66,6 @@ class Material:
         gaps = modifications.keep_away_map(seat.surface, edits.keep_away, settings.keep_away_mm)
         kept = np.minimum.reduce([kept, notches, gaps])
         return cls(seat, made.lift, kept, settings, edits, pieces, made.notes, made.warnings)
-
-    @property
-    def bears_on_bone(self) -> bool:
-        """Whether the part has a flange, tabs or a bridge."""
-        return self.settings.has_screws or self.pieces > 1
 
     @cached_property
     def label(self) -> Label | None:

@@ -96,7 +96,7 @@ def _way_off(footing: Footing, flange_mm: float) -> np.ndarray:
 def _outline_mm(footing: Footing, outward: np.ndarray, material: Material) -> np.ndarray:
     """A map of the signed distance to the sheet's edge, positive inside."""
     surface, flange_mm = footing.surface, material.settings.flange_mm
-    free = np.pad(footing.reachable(outward, SPRING_MM / 2)[3:-3, 3:-3], 3)  # it ends on the map
+    free = np.pad(footing.reachable(outward, 0.6 * SPRING_MM)[3:-3, 3:-3], 3)  # it ends on the map
     core = surface.mm_from(~free) > CORNER_MM
     # A flange grows from the rim, and never reaches round a cliff, as onto the cheek bone.
     steps = int(1.5 * flange_mm / surface.cell_mm.min())

@@ -17,9 +17,9 @@ from skull_rearrange.implant.screws import Ground, as_holes, points_at, spread_r
 from skull_rearrange.implant.sculpting import bell
 
 ROUND_SCREW_MM = 3.0  # of tab on each side of its hole
-SCREW_FROM_RIM_MM, NEAREST_MM, FARTHEST_MM = 6.0, 4.0, 11.0  # on the sound bone
+SCREW_FROM_RIM_MM, NEAREST_MM, FARTHEST_MM = 6.0, 3.5, 11.0  # on the sound bone
 ROOT_MM, FULL_ROOT_MM = 9.0, 2.0  # within the defect: where a tab has run out, and starts to
-LIFTED_MM, LEAST_DRAFT = 0.3, 0.25  # the latter is the cosine between the bone and the way out
+LIFTED_MM, LEAST_DRAFT = 0.3, 0.1  # the latter is the cosine between the bone and the way out
 LONGEST_MM = 32.0
 ROUNDING_MM = 0.8
 JOINT_MM = 0.8  # under the outer face, where a tab is joined to the part
@@ -54,19 +54,16 @@ def undrilled_field(
     part: Part, material: Material, soft_tissue: Volume | None
 ) -> tuple[Volume, tuple[Screw, ...], np.ndarray]:
     """An inlay's field with any tabs and bridge, its screws, and the hardware in the tabs' way."""
-    seat, settings, field = (
-        material.seat,
-        material.settings,
-        fitted_field(material, part.slivers)[0],
-    )
-    if not material.bears_on_bone:
+    field, wider = fitted_field(material, part.slivers)[0], material.wider
+    if not wider:
         return field, (), np.empty((0, 3))
-    footing = find_footing(seat, material.lift, part.to_remove, settings.bridge_mm)
-    plan_mm, screws = _plan(footing, material, part.outward, soft_tissue)
+    footing = find_footing(wider.seat, wider.lift, part.to_remove, wider.settings.bridge_mm)
+    plan_mm, screws = _plan(footing, wider, part.outward, soft_tissue)
     if not (plan_mm > 0).any():
         return field, screws, np.empty((0, 3))
-    metal = in_the_way(seat, footing.underside.points[plan_mm > -1], part.outward, grown=False)
-    return _with_tabs(field, footing, plan_mm, material), screws, metal
+    under = footing.underside.points[plan_mm > -1]
+    metal = in_the_way(wider.seat, under, part.outward, grown=False)
+    return _with_tabs(field, footing, plan_mm, wider), screws, metal
 
 
 def _plan(
@@ -98,7 +95,7 @@ def _plan(
         allowed = ground.safe & (surface.mm_from(rooted) < LONGEST_MM)
         allowed &= (footing.from_rim_mm > NEAREST_MM) & (footing.from_rim_mm < FARTHEST_MM)
         for share in np.linspace(0, 1, 6):
-            allowed &= maps.read(room_mm, cells + share * (roots - cells)) > half_width_mm + 1
+            allowed &= maps.read(room_mm, cells + share * (roots - cells)) > half_width_mm + 0.5
         off_track_mm = footing.from_rim_mm - SCREW_FROM_RIM_MM
         uv = spread_round(surface, off_track_mm, allowed, settings.fixing_spacing_mm)
     else:

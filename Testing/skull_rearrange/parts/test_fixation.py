@@ -62,7 +62,7 @@ def onlay(repair):
 def test_an_onlay_is_an_even_sheet_with_its_flange_on_the_bone(onlay):
     part = only_part(onlay)
     inner, outer = shells.faces(part.mesh, 99, AXIS)
-    assert np.percentile(inner, [1, 99]) == pytest.approx(OUTER + 0.05, abs=0.2)
+    assert np.percentile(inner, [1, 99]) == pytest.approx(OUTER, abs=0.2)
     assert outer.mean() - inner.mean() == pytest.approx(0.6, abs=0.02)
     assert 8 < from_rim_mm(part.mesh.vertices).max() < 10.5  # the rounded edge does not count
     assert len(part.holes) >= 3
