@@ -47,7 +47,9 @@ def _check_even(seated: Seated) -> Check:
         faces / np.linalg.norm(faces, axis=1, keepdims=True),
     )
     outer = (normals * seated.projected.normals[corners[:, 0]]).sum(1) > 0.7
-    outer &= np.linalg.norm(faces, axis=1) > 0.15  # the small ones lie at an edge
+    # A ray from beside an edge may leave through it.
+    outer &= seated.projected.read(seated.surface.mm_from(np.isnan(seated.top)))[corners[:, 0]] > 2
+    outer &= np.linalg.norm(faces, axis=1) > 0.15
     if label:
         outer &= label.outside_mm(middles) > BORDER_MM + 1
     chosen = np.flatnonzero(outer)[one_in_each_cell(middles[outer], 1.5)]
@@ -69,7 +71,8 @@ def _check_flange(seated: Seated) -> Check:
 def _check_shape(seated: Seated) -> tuple[Check, ...]:
     """An inlay's checks of shape, on the sheet over the defect. Its thickness was asked for."""
     mesh, surface, material = seated.part.mesh, seated.surface, seated.material
-    over = surface.defect[seated.projected.cells]
+    # Past a cliff the sheet runs on level, and restores no contour.
+    over = (surface.defect & (surface.wall_mm > 0))[seated.projected.cells]
     triangles = mesh.triangles[over[mesh.triangles].all(1)]
     used, triangles = np.unique(triangles, return_inverse=True)
     part = replace(seated.part, mesh=Mesh(mesh.vertices[used], triangles.reshape(-1, 3)))

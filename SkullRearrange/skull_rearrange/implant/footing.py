@@ -88,10 +88,7 @@ def find_footing(seat: Seat, lift: np.ndarray, removed: np.ndarray, bridge_mm: f
     bone = bearing_bone(seat, removed)
     surface = _without_cliffs(seat.surface, bone)
     wall = surface.wall_mm > -2
-    along = surface.points[wall, None] + surface.lines[wall, None] * STEPS_MM[:, None]
-    steps = np.broadcast_to(STEPS_MM, along.shape[:2])
-    above_mm = np.full(wall.shape, np.nan)  # the bone's face above the contour
-    above_mm[wall] = exits(values_at(bone, along), steps, -STEPS_MM[:-1])
+    above_mm = _face_mm(bone, surface.points, surface.lines, wall)
 
     floored = np.nan_to_num(above_mm, nan=STEPS_MM[0])
     opening = _opening(surface, above_mm)
@@ -106,8 +103,14 @@ def find_footing(seat: Seat, lift: np.ndarray, removed: np.ndarray, bridge_mm: f
         spread = np.where(sound, above_mm + (spread - above_mm).clip(0, ROUGHNESS_MM), spread)
         offset = maps.smoothed(np.where(level, above_mm, spread), wall, 1.2)
     offset += lift
+    # A knob may stand between the cells, too.
+    on_bone = np.isfinite(above_mm) & (surface.wall_mm > -1)
+    corners = ndimage.uniform_filter(surface.points, (2, 2, 1), origin=(-1, -1, 0))
+    between_mm = _face_mm(bone, corners, surface.lines, on_bone)
+    knobs_mm = np.array([np.where(on_bone, above_mm, np.nan), between_mm])
     for _ in range(4):  # lift it off every knob that still stands through it
-        through = np.nan_to_num(above_mm - offset - ROUGHNESS_MM).clip(0) * (surface.wall_mm > -1)
+        between = ndimage.uniform_filter(offset, 2, origin=-1)
+        through = np.nan_to_num(knobs_mm - (offset, between) - ROUGHNESS_MM).clip(0).max(0)
         offset += ndimage.gaussian_filter(ndimage.maximum_filter(through, 3), 1.0)
 
     underside = replace(surface, height_mm=surface.height_mm + offset)
@@ -118,6 +121,14 @@ def find_footing(seat: Seat, lift: np.ndarray, removed: np.ndarray, bridge_mm: f
     return Footing(
         seat, bone, surface, underside, opening, from_rim_mm, bone_height_mm, pits & ~opening
     )
+
+
+def _face_mm(bone: Volume, points: np.ndarray, lines: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """A map of how far along their lines the bone's face lies above some cells' points, or NaN."""
+    along = points[cells, None] + lines[cells, None] * STEPS_MM[:, None]
+    steps, above_mm = np.broadcast_to(STEPS_MM, along.shape[:2]), np.full(cells.shape, np.nan)
+    above_mm[cells] = exits(values_at(bone, along), steps, -STEPS_MM[:-1])
+    return above_mm
 
 
 def _without_cliffs(surface: OuterSurface, bone: Volume) -> OuterSurface:
