@@ -8,6 +8,9 @@ import pytest
 
 from neural_unfolding import api
 from neural_unfolding.quality.cues import find_cues
+from neural_unfolding.quality.profiles import measure_lumen
+from neural_unfolding.reformat.axes import find_axes
+from neural_unfolding.reformat.structures import Tube
 
 from .lesions import rib, vessel
 
@@ -46,6 +49,16 @@ def test_a_sound_vessel_or_airway_has_its_true_size_and_no_cue(values):
 
 def test_an_occlusion_reads_as_closed():
     assert profile_of(*vessel(3, 100, "concentric")).narrowest.percent == 100
+
+
+def test_a_slope_of_values_is_no_closed_vessel():
+    matrix = np.diag([3.0, 3, 3, 1])
+    matrix[:3, 3] = -75
+    k, j, i = 3 * np.indices((51,) * 3, np.float32) - 75
+    slope = api.Volume(7 * k - 3 * j - i, matrix)
+    (axis,) = find_axes(vessel(4, 0, "concentric")[1])
+    assert measure_lumen(slope, Tube(axis, "lumen", -1, 3.0)) is None
+    assert measure_lumen(slope, Tube(axis, "lumen", 1, 3.0)) is None
 
 
 def test_calcium_is_not_taken_for_lumen():

@@ -171,7 +171,7 @@ def _without_blur(widths: np.ndarray, voxels: np.ndarray, kept: np.ndarray) -> n
 
 
 def measure_lumen(volume: Volume, tube: Tube) -> Profile | None:
-    """Measure a tube. None if it is no lumen, or if under a third of its sections have a wall."""
+    """Measure a tube. None if it is no lumen, or if under a third of its sections are open."""
     if tube.kind != "lumen":
         return None
     voxel = float(volume.spacing.min())
@@ -203,9 +203,10 @@ def measure_lumen(volume: Volume, tube: Tube) -> Profile | None:
 
     inside = _has_wall_inside(volume, axis, radii)
     measured = inside & (closed | (open_rays.mean(1) <= OPEN_RAYS))
-    if np.count_nonzero(measured & ~closed) <= np.count_nonzero(inside) / 3:
+    area = area * kept
+    if np.count_nonzero(measured & (area > 0)) <= np.count_nonzero(inside) / 3:
         return None
-    sizes = widths.min(1), widths.max(1), area * kept
+    sizes = widths.min(1), widths.max(1), area
     return Profile(axis, middles, *(np.where(measured, each, np.nan) for each in sizes))
 
 
