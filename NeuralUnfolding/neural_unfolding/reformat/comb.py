@@ -52,10 +52,7 @@ class _Notch:
         ripples = np.zeros_like(flat)
         ripples[self.pixels] = ripple
         one, other = before @ ripples, after @ ripples
-        lowest, highest = (
-            np.minimum(np.minimum(one, other), 0),
-            np.maximum(np.maximum(one, other), 0),
-        )
+        lowest, highest = np.minimum(one, other).clip(max=0), np.maximum(one, other).clip(0)
         flat[self.pixels] = own - np.clip(ripple, lowest, highest)
 
 

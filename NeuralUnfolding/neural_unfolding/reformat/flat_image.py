@@ -38,6 +38,10 @@ class Raster:
         down, right = (self.origin[i] + self.pixel * np.arange(self.shape[i]) for i in (0, 1))
         return down, right
 
+    def centres(self) -> np.ndarray:
+        """(rows, columns, 2) the uv of each pixel's centre in mm."""
+        return np.stack(np.meshgrid(*self.axes, indexing="ij"), -1)
+
     def to_pixels(self, uv: np.ndarray) -> np.ndarray:
         """The fractional (row, column) of uv in mm. Both are (..., 2)."""
         return (uv - self.origin) / self.pixel

@@ -99,8 +99,7 @@ class Layers:
 
     @cached_property
     def _thickness(self) -> np.ndarray | None:
-        uv = np.stack(np.meshgrid(*self.image.raster.axes, indexing="ij"), -1)
-        return self.fit.sheet.thickness_at(uv)
+        return self.fit.sheet.thickness_at(self.image.raster.centres())
 
     def _offsets(self, depth: float) -> np.ndarray:
         """The mm along the normals to a layer: one number, or one a pixel if it follows a bone."""
@@ -116,8 +115,8 @@ class Layers:
     @cached_property
     def _spokes(self) -> tuple[np.ndarray, Spokes]:
         """The flat indices of the pixels that a spin moves, and their spokes in LPS."""
-        uv = np.stack(np.meshgrid(*self.image.raster.axes, indexing="ij"), -1)
-        return self.strips.spokes(uv.reshape(-1, 2), self.image.positions.reshape(-1, 3))
+        uv = self.image.raster.centres().reshape(-1, 2)
+        return self.strips.spokes(uv, self.image.positions.reshape(-1, 3))
 
     def _make_spokes(self, volume: Volume) -> Spokes:
         return self._spokes[1].transformed(np.linalg.inv(volume.ijk_to_lps)[2::-1])
@@ -231,10 +230,12 @@ class Layers:
 
     def _finished(self, values: np.ndarray) -> np.ndarray:
         """A slab with its gaps filled. On the grid of the flat image's scan, it loses its comb."""
-        comb, values = self.image.comb, _filled(values)
-        return (
-            comb[1](values) if comb and np.array_equal(comb[0], self.volume.ijk_to_lps) else values
-        )
+        values = _filled(values)
+        if self.image.comb:
+            scan_matrix, comb_filter = self.image.comb
+            if np.array_equal(scan_matrix, self.volume.ijk_to_lps):
+                return comb_filter(values)
+        return values
 
     def slab(self, view: ViewSettings) -> Slab:
         """Project the layers that the depth, slab and spin of `view` choose."""

@@ -20,7 +20,7 @@ from neural_unfolding.targets.target import length_unit
 REACH_RADII = 0.6  # a strip reaches this share of the curve's radius of curvature to each side,
 REACH_UNITS = (5.0, 20.0)  # within these limits,
 END_UNITS = 2.0  # and this far beyond the curve's ends
-PROJECTIONS = 2
+PROJECTIONS = 2  # Newton steps from a point's nearest sample to its foot on the curve
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +101,7 @@ class Strips:
         return np.r_[self._curve_of, -1].astype(np.int16).take(self._samples)
 
     @cached_property
-    def _tables(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _tables(self) -> tuple[np.ndarray, ...]:
         """A column for each sample: uv and slope; what a spoke needs; its curve's end samples."""
         flat, spatial = [], []
         for axis in self.axes:
@@ -113,8 +113,8 @@ class Strips:
             )
         starts = np.cumsum([0, *(len(axis.uv) for axis in self.axes)])
         ends = np.array([starts[:-1], starts[1:] - 1])[:, self._curve_of]
-        first, second = (np.concatenate(rows).T.astype(np.float32, "C") for rows in (flat, spatial))
-        return first, second, ends.astype(np.float32)
+        tables = np.concatenate(flat).T, np.concatenate(spatial).T, ends
+        return tuple(table.astype(np.float32, "C") for table in tables)
 
     def spokes(self, uv: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, Spokes]:
         """Hang points of the sheet on their curves.

@@ -33,7 +33,8 @@ class Tube:
     radius: float  # mm
 
 
-def _look(volume: Volume, axis: Axis, unit: float, in_hounsfield: bool) -> Tube:
+def _judge(volume: Volume, axis: Axis, unit: float, in_hounsfield: bool) -> Tube:
+    """What one curve runs in, from the median of the values on rays from it."""
     inside = np.flatnonzero(is_inside(volume, axis.centres))
     if len(inside) < 4:
         return Tube(axis, "unclear", 1, 0.0)
@@ -70,7 +71,7 @@ def find_tubes(fit: Fit, volume: Volume) -> list[Tube]:
     the rest are too.
     """
     unit, in_hounsfield = length_unit(fit.targets), is_ct(volume)
-    tubes = [_look(volume, axis, unit, in_hounsfield) for axis in find_axes(fit)]
+    tubes = [_judge(volume, axis, unit, in_hounsfield) for axis in find_axes(fit)]
     bones = [tube for tube in tubes if tube.kind == "bone"]
     is_skeleton = 4 * len(bones) >= max(len(tubes), 12)
     is_thin = bool(bones) and np.median([bone.radius for bone in bones]) < RIB_RADIUS_UNITS * unit

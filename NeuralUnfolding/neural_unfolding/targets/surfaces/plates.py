@@ -89,9 +89,9 @@ def plate_targets(name: str, solid: Solid) -> tuple[list[Target], list[str]]:
     kept = thinned(points, spacing)
     points, thickness = points[kept].round(4), thickness[kept].round(4)
     gap = max(min(GAP_MM, solid.size / 10), 3 * spacing)
-    sparse = thinned(points, gap / 4)  # far fewer pairs lie within the gap
-    owners = cKDTree(points[sparse]).query(points)[1]
-    pieces = [np.isin(owners, patch) for patch in patches(points[sparse], gap)]
+    few = thinned(points, gap / 4)  # far fewer pairs lie within the gap
+    owners = cKDTree(points[few]).query(points)[1]
+    pieces = [np.isin(owners, patch) for patch in patches(points[few], gap)]
     least = max(LEAST_POINTS, LEAST_PIECE_SHARE * len(points))
     large = [piece for piece in pieces if piece.sum() >= least]
     if not large:
