@@ -47,16 +47,18 @@ def main() -> None:
     for name, choices in (("tools", TOOLS), ("interfaces", INTERFACES), ("sizes", SIZES)):
         parser.add_argument(f"--{name}", nargs="+", choices=choices, default=choices)
     parser.add_argument("--limits", action="store_true", help="only the largest scan; needs 10 GB")
+    parser.add_argument("--thorough", action="store_true", help="every row on the large inputs too")
     arguments, start = parser.parse_args(), time.perf_counter()
     print(f"{os.cpu_count()} cores, with a load of {os.getloadavg()[0]:.1f} at the start.")
     columns = [(interface, size) for interface in arguments.interfaces for size in arguments.sizes]
+    flags = ["--thorough"] if arguments.thorough else []
     for tool in arguments.tools:
         rows: Rows = {}
         for size in ["limit"] if arguments.limits else arguments.sizes:
             with tempfile.TemporaryDirectory() as folder:
                 run("inputs", tool, size, folder)
                 for interface in ["command"] if arguments.limits else arguments.interfaces:
-                    for measured in run(interface, tool, size, folder):
+                    for measured in run(interface, tool, size, folder, *flags):
                         rows.setdefault(measured["name"], {})[interface, size] = cell(measured)
         print_table(tool.title(), rows, [("command", "limit")] if arguments.limits else columns)
     print(f"\nAll of it took {time.perf_counter() - start:.0f} s.")

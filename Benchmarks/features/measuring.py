@@ -24,8 +24,12 @@ def timed(name: str) -> Iterator[None]:
     report(name, seconds, int(peak[1]))
 
 
-def start(**tools: Callable[[str], None]) -> None:
-    """Call the tool that the arguments name with the size, in the inputs' folder."""
-    tool, size, folder = sys.argv[1:]
+def start(**tools: Callable[[str, bool], None]) -> None:
+    """Call the tool that the arguments name, in the inputs' folder.
+
+    It gets the size, and whether to time every row. To keep a run short, a slow job on the large
+    inputs is otherwise timed through one interface only.
+    """
+    tool, size, folder, *flags = sys.argv[1:]
     os.chdir(folder)
-    tools[tool](size)
+    tools[tool](size, size == "small" or "--thorough" in flags)
