@@ -62,10 +62,6 @@ class Parameters:
             if stored[name] != self[name] and not self.getNode().GetParameter(name):
                 self[name] = stored[name]
 
-    def reset(self) -> None:
-        """Return every setting to its default."""
-        self.update(**{name: declared.default for name, declared in self.fields.items()})
-
     def note(self, name: str) -> Any:
         """A choice that is neither a setting nor a node, or None."""
         return json.loads(self.getNode().GetParameter(name) or "null")

@@ -73,9 +73,7 @@ class Picture:
     distortion: Volume
     greyRange: tuple[float, float]
     bridges: list[list[list[float]]]  # RAS lines on the flat image
-    signs: list[
-        tuple[str, list[list[float]]]
-    ]  # each kind, with the RAS tip and a point ahead of it
+    signs: list[tuple[str, list[list[float]]]]  # each kind, its RAS tip and a point ahead
 
 
 def draft(fitted: Fit, volume: Volume, settings: ReadoutSettings, view: str) -> Draft:
@@ -192,9 +190,8 @@ def _faults(sheet: Unfolding) -> np.ndarray:
     for fault in FAULT_COLOURS:
         uv = np.concatenate([t.uv[t.faults[fault]] for t in sheet.review.traces])
         if len(uv):
-            pixels = np.rint(raster.to_pixels(uv)).clip(0, np.array(raster.shape) - 1)
             clear = np.ones(raster.shape, bool)
-            clear[tuple(pixels.astype(int).T)] = False
+            clear[raster.nearest(uv)] = False
             labels[ndimage.distance_transform_edt(clear) <= reach] = LABELS[fault]
     return labels
 

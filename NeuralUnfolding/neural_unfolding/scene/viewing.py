@@ -108,8 +108,8 @@ class LayerCache:
         sheets, warning = picture.unfolding.sheets, None
         # A plate's sheet stays as it is while the curves beside it spin.
         views = [
-            view if t is mosaic.tiles[0] or t.hasCurves else replace(view, spin=0.0)
-            for t in mosaic.tiles
+            view if tile is mosaic.tiles[0] or tile.hasCurves else replace(view, spin=0.0)
+            for tile in mosaic.tiles
         ]
         if not is_sheet_itself(view):
             sheets = tuple(map(as_slab, sheets, own, views))
@@ -181,9 +181,8 @@ class Viewing:
         result = self.workflow.existing()
         if choices.isPlain:
             return bool(result["isPlain"]) and choices.preset == _presetOf(result)
-        return self._shown == (self.workflow.mosaic(), choices) and result["look"] == _storedForm(
-            choices
-        )
+        isWritten = self._shown == (self.workflow.mosaic(), choices)
+        return isWritten and result["look"] == _storedForm(choices)
 
     def segmentsNode(self) -> Node:
         """The segments on the flat image, if they are those of the result as it is shown."""
@@ -247,12 +246,11 @@ class Viewing:
                 **{name: stored[name] for name in asdict(ViewSettings()) if name in stored}
             )
             bone = self.workflow.bone() if view.hide_bone else None
-            others = self._shown[1].other if self._shown else None
-            reading = DisplayChoices(view, "", others, bone, None, ()).reading(
+            other = self._shown[1].other if self._shown else None
+            reading = DisplayChoices(view, "", other, bone, None, ()).reading(
                 self.workflow.scan().volume
             )
-            pixel = np.rint(flat[1::-1] / raster.pixel).clip(0, np.array(raster.shape) - 1)
-            row, column = pixel.astype(int)
+            (row,), (column,) = raster.nearest(raster.origin + flat[None, 1::-1])
             flat[2] = self.layerCache().layers(reading)[tile].depth_at(row, column, view)
         return mosaic.tiles[tile].spun(result["spin"] or 0).to_patient(flat)[0] * FLIP
 

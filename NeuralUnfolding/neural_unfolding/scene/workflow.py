@@ -36,7 +36,6 @@ from neural_unfolding.scene.targets import addTargets, areAlike, isTarget, notes
 from neural_unfolding.settings import FitSettings, ReadoutSettings
 from neural_unfolding.targets.curves import control_points
 from neural_unfolding.targets.markups import markup_of
-from neural_unfolding.targets.surfaces.vault import VaultView
 from neural_unfolding.targets.target import Target
 
 TOOL = "unfolding"
@@ -111,10 +110,8 @@ class Workflow:
         self.parameters.chooseCase(volumeNode, keep=PREFERENCES)
         if result := self.result():
             self.parameters.setNodes("Targets", referenced(result.record, "Targets"))
-            self.parameters[NOTE], self.parameters["SourceKeys"] = (
-                result[NOTE],
-                result["SourceKeys"],
-            )
+            for name in (NOTE, "SourceKeys"):
+                self.parameters[name] = result[name]
             for role in COMPANIONS:
                 with suppress(InputError):  # its segment may be gone
                     segmentID = result[f"{role}SegmentID"] or ""
@@ -263,7 +260,7 @@ class Workflow:
         else:
             isResumed = resume and bool(fits and choices.targets and result and result["names"])
             run = SceneRun(choices, resumeFrom=fits[0] if isResumed else None)
-            if choices.targets or not all(isinstance(s, VaultView) for s in choices.surfaces):
+            if choices.targets:  # surfaces are laid flat without it
                 requireTorch()
 
         def steer() -> None:
@@ -287,10 +284,8 @@ class Workflow:
         result["mask"], result["bone"] = (s and s.fingerprint for s in (choices.mask, choices.bone))
         result.discard("Other")  # it was read out on the earlier sheet
         result["isPlain"], result["otherWarning"] = True, None
-        result[NOTE], result["SourceKeys"] = (
-            choices.surfacesNote,
-            self.parameters.note("SourceKeys"),
-        )
+        result[NOTE] = choices.surfacesNote
+        result["SourceKeys"] = self.parameters.note("SourceKeys")
         result["scan"], result["settings"] = choices.scan.fingerprint, choices.settings
         result["names"] = [target.name for target in choices.targets]
         result["isResumed"] = isResumed
