@@ -51,7 +51,6 @@ def main():
     panel, ui, _logic = openOn(host, head.withTumour())
     press(host, panel, ui.outlineButton)
     clickAt(host, panel, head.ring(25, 10), finish=True)
-    save("/tmp/scratch/spanel/drawn.png")
     choose(host, panel, ui.presetBox, "PEEK, with tabs")
     press(host, panel, ui.applyButton)
     choose(host, panel, ui.viewBox, "The cutting guide on the skull")
@@ -73,8 +72,6 @@ def main():
     press(host, panel, ui.applyButton)
     ui.tabs.setCurrentWidget(ui.materialPage)
     save("docs/images/slicer-implant-onlay.png")
-    ui.tabs.setCurrentWidget(ui.shapePage)
-    save("/tmp/scratch/spanel/shape.png")
 
 
 if __name__ == "__main__":

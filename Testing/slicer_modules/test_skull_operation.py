@@ -84,7 +84,9 @@ def test_from_a_tumours_ct_to_the_guide_and_the_part(host, head, tmp_path):
     assert json.loads((out / "report.json").read_text())["passed"]
     part, guide = (readStl(host, out / f"T-1-{name}-1.stl") for name in ("implant", "guide"))
     assert part.solid_faults() == guide.solid_faults() == 0
-    assert (part.vertices @ AXIS).max() == pytest.approx(head.site @ AXIS, abs=2), "no lump"
+    middle = part.vertices[degreesFromAxis(part.vertices) < 3]
+    sound = head.points[head.skull.voxels & (head.degrees < 3)]
+    assert (middle @ AXIS).max() == pytest.approx((sound @ AXIS).max(), abs=2.5), "it has no lump"
     present = head.skull.with_voxels(head.skull.voxels | head.tumour())
     assert values_at(present, guide.vertices).max() < 0.75
     assert degreesFromAxis(guide.vertices).max() > 25
@@ -160,12 +162,20 @@ def test_a_revision_with_a_handle_and_a_failing_screw(host, head):
     assert host.view("Red").node.GetSliceOffset() == pytest.approx(row.check.place[2], abs=0.01)
 
 
-def test_a_painted_lesion_is_resected_with_its_margin_and_a_curve_is_kept_clear(host, head):
+def test_a_painted_lesion_an_earlier_scan_and_a_shunt(host, head):
     panel, ui, logic = openOn(host, head.withTumour())
     painted = head.skull.with_voxels(head.tumour())
     ui.lesionSelector.setCurrentNode(scenes.addSegmentation({"Tumour": painted})[0])
     panel.form.controls["margin_mm"].input.value = 8
+    choose(host, panel, panel.form.controls["contour_source"].input, "The earlier scan")
+    assert "Choose the earlier scan" in ui.statusLabel.text and not ui.applyButton.enabled
+    ui.earlierSelector.setCurrentNode(
+        earlier := scenes.addVolume(head.asCT(head.skull.voxels), "Before")
+    )
+    earlier.SetAndObserveTransformNodeID(scenes.addTurn(10).GetID())
     press(host, panel, ui.applyButton)
+    assert not host.dialogs and "The contour follows the earlier scan" in ui.notesBox.plainText
+    choose(host, panel, ui.colourBox, "Outside our estimate by")
     (resection,) = logic.design().repair.set_aside.resections
     assert 7 < resection.cut.inside_mm(painted.centres(painted.voxels)).min() < 13
 
@@ -174,6 +184,7 @@ def test_a_painted_lesion_is_resected_with_its_margin_and_a_curve_is_kept_clear(
     press(host, panel, ui.keepAwayButton)
     clickAt(host, panel, shunt, finish=True)
     assert cKDTree(meshOf(model).vertices).query(shunt)[0].min() > 2.5
+    assert height(panel) <= LAPTOP
     panel.form.controls["margin_mm"].input.value = 12
     host.settle(panel)
     assert "Apply will resect" in ui.statusLabel.text and not ui.exportButton.enabled

@@ -179,6 +179,8 @@ class ImplantPanel(Panel):
         stage = self.workflow.staleStage()
         if stage == NOTHING:
             return ""
+        if stage == SHAPE and self._isDragging():
+            return _("The part is made and checked when you let go.")
         if stage == CORRECT:
             return _("The missing bone was edited. Apply will make the implants from it.")
         if stage == SHAPE:
@@ -269,7 +271,7 @@ class ImplantPanel(Panel):
             if not are_current(STAGES, wanted, self.workflow.wanted()):
                 self.runner.cancel()
                 self.task = None
-                self.onEdited()
+                self.followEdit()
 
         return replace(self.workflow.designTask(requireTorch), steer=steer)
 

@@ -13,6 +13,7 @@ from neural_anatomy.panel.torch_setup import requireTorch
 from skull_rearrange.checks.design import Design, Implant
 from skull_rearrange.checks.verdicts import Check
 from skull_rearrange.completion.edits import open_gaps
+from skull_rearrange.files.figures import contour_sentence
 from skull_rearrange.files.removal import removal_sentence, set_aside_sentence
 from skull_rearrange.panel import views
 from skull_rearrange.panel.check_table import CheckTable
@@ -54,6 +55,7 @@ class ReviewStep:
         # The table takes whatever height the screen has to spare, and asks for none.
         ui.checkTable.setSizePolicy(qt.QSizePolicy.Expanding, qt.QSizePolicy.Ignored)
         panel.widget.layout().setStretchFactor(ui.reviewBox, 1000)
+        ui.reviewBox.layout().setStretchFactor(ui.checkTable, 1)
         self.views = KeyedComboBox(ui.viewBox, self.onView)
         self.maps = KeyedComboBox(ui.colourBox, self.onColourMap)
 
@@ -113,6 +115,7 @@ def notesOf(design: Design) -> str:
     """A line for each warning, for what must come out, and for what was made as asked."""
     lines = [_("Warning: {text}").format(text=text) for text in design.warnings]
     lines += [removal_sentence(design), set_aside_sentence(design.repair)]
+    lines += [contour_sentence(implant.defect) for implant in design.implants]
     lines += [note for implant in design.implants for note in implant.part.notes]
     lines.append(_("Completed on {device}.").format(device=deviceName(design.repair.device)))
     return "\n".join(filter(None, lines))

@@ -33,7 +33,7 @@ class ShapeStep:
             "mirror": _("The other side, mirrored"),
             "earlier": _("The earlier scan"),
         }
-        ui.sourceBox.visible = False
+        add(ui.sourceBox, "contour_source", _("Contour from:"), worded(sources))
         self.earlierSegments = panel.bindImage("Earlier")
         add(ui.contourBox, "contour_mm", _("Raise or flatten (mm):"), Slider)
         temple = partial(Slider, zeroText=_("No"))

@@ -9,7 +9,7 @@ from neural_anatomy.scene.results import Result
 from skull_rearrange.scene import display
 from skull_rearrange.scene.outputs import MODEL, implantRole, modelOf
 
-COLOUR = (0.55, 0.55, 0.55)
+COLOUR = (0.68, 0.68, 0.68)
 
 
 class Drafts:
@@ -25,6 +25,7 @@ class Drafts:
             self.nodes.append(node := addHelper(MODEL, "Implant, not checked yet"))
             node.GetDisplayNode().SetColor(*COLOUR)
             node.GetDisplayNode().SetVisibility2D(True)
+            node.GetDisplayNode().SetSliceIntersectionThickness(3)
             for number in result["implants"][index : index + 1] if result else ():
                 if result and (earlier := result.node(implantRole(number))):
                     node.SetDisplayVisibility(earlier.GetDisplayVisibility())

@@ -146,6 +146,8 @@ class Workflow:
                 if not parameters.hasImage(role):
                     raise InputError(f"Choose a segment of '{node.GetName()}', under {tab}.")
                 images[name] = self._sources.get(role, node, parameters.segmentID(role))
+        if parameters["contour_source"] == "earlier" and "earlier_skull" not in images:
+            raise InputError("Choose the earlier scan, under Shape.")
         return images
 
     def _curves(self, kind: markups.Kind) -> list[np.ndarray]:
