@@ -29,6 +29,9 @@ def resect(
         outlines: Closed curves on the vault, each as LPS points (n, 3).
         settings: The saw's width is kept for the guide.
     """
+    if outlines and not scanned.fraction:  # so that the wall can lie between a mask's voxels too
+        head = scanned.mask.crop(bounding_box(scanned.mask.voxels, 2))
+        scanned = replace(scanned, fraction=head.with_voxels(head.voxels * np.uint8(255)))
     whole = scanned
     for outline in outlines:
         cut = Cut.along(outline, whole.mask, whole.lps_to_head)
@@ -44,7 +47,8 @@ def _cut_out(
     near = mask.crop(box)  # a view, through which the mask is emptied
     taken, joined_mm3 = _ringed_bone(near, cut)
     near.voxels[taken] = False
-    fraction = scanned.fraction and _with_wall(scanned.fraction, near.with_voxels(taken), cut)
+    assert scanned.fraction and whole.fraction
+    fraction = _with_wall(scanned.fraction, near.with_voxels(taken), cut)
 
     loose, hardware = (_is_ringed(points, cut) for points in (aside.loose, aside.hardware))
     taken |= _marked(near, aside.loose[loose])
@@ -56,8 +60,7 @@ def _cut_out(
     if not taken.any():
         raise InputError("The outline rings no bone or metal.")
 
-    present = whole.fraction or whole.mask.with_voxels(whole.mask.voxels.view(np.uint8) * 255)
-    present = np.rint(grids.resample(present, near).voxels).astype(np.uint8)
+    present = np.rint(grids.resample(whole.fraction, near).voxels).astype(np.uint8)
     present[metal | _marked(near, aside.loose)] = 255
     removed = near.with_voxels(taken).crop(bounding_box(taken))
     resection = Resection(cut, removed, near.with_voxels(present), settings.saw_mm)

@@ -41,8 +41,8 @@ class ScannedBone:
     lps_to_head: np.ndarray  # see `head_frame`
     from_ct: bool
     set_aside: SetAside = field(default_factory=SetAside)
-    # From a CT: how much of each voxel is bone, as uint8 with 255 for all of it, on a crop of the
-    # input's grid. Its half level is the bone's surface, between voxels.
+    # From a CT, or once it is resected: how much of each voxel is bone, as uint8 with 255 for all
+    # of it, on a crop of the input's grid. Its half level is the bone's surface, between voxels.
     fraction: Volume | None = None
     warnings: tuple[str, ...] = ()
     failures: tuple[str, ...] = ()  # reasons why no part from this scan may pass

@@ -17,6 +17,7 @@ from skull_rearrange.completion.repair import Repair
 STEP_MM = 1.0
 POINTS = 4000
 OUTLIER_MM = np.geomspace(4, 0.4, 30)  # the scale of Cauchy's weights, for each iteration
+MAX_SWELLING_MM = 1.0  # another threshold or kernel moves the whole surface in or out
 MAX_RESIDUAL_MM = 0.6  # at the upper quartile
 
 
@@ -95,6 +96,7 @@ def _registered(moving: Volume, fixed: Volume, repair: Repair) -> tuple[Volume, 
         residuals = ((targets[nearest] - placed) * normals[nearest]).sum(1)
         # Where the other skull has an opening, the nearest point lies far to the side.
         facing = distances_mm < np.abs(residuals) + 3 * STEP_MM
+        residuals -= np.median(residuals[facing]).clip(-MAX_SWELLING_MM, MAX_SWELLING_MM)
         weights = facing / np.hypot(1, residuals / scale_mm)
         design = np.hstack([np.cross(placed - middle, normals[nearest]), normals[nearest]])
         motion = np.linalg.lstsq(design * weights[:, None], residuals * weights)[0]

@@ -2,6 +2,8 @@
 
 import textwrap
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -39,21 +41,21 @@ def write_pages(
         path: The PDF file.
     """
     pages = []
-    for implant, cuts, entry in zip(
-        design.implants, pictures.cuts, report["implants"], strict=True
+    with ThreadPoolExecutor(1) as beside:
+        maps = beside.map(partial(_maps, design), design.implants)
+        to_sign = [sign_off_page(design, pictures.head, report, one) for one in design.implants]
+    for implant, cuts, entry, first in zip(
+        design.implants, pictures.cuts, report["implants"], to_sign, strict=True
     ):
         rows = [
             heading(report, f"Details of implant {implant.number}"),
             paper.text_block([(_summary(entry), 18, INK)]),
             _checks([*entry["checks"], *_other_checks(report, entry)]),
             cuts,
-            _maps(design, implant),
+            next(maps),
             paper.text_block(_notes(design, report)),
         ]
-        pages += [
-            sign_off_page(design, pictures.head, report, implant),
-            paper.page(rows, footnote()),
-        ]
+        pages += [first, paper.page(rows, footnote())]
     pages = pages or [sign_off_page(design, pictures.head, report, None)]
     size = max(page.size for page in pages)  # the file has one resolution
     first, *others = (page.resize(size, Image.Resampling.BILINEAR) for page in pages)

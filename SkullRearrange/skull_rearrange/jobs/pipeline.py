@@ -24,7 +24,7 @@ from skull_rearrange.completion.repair import Repair
 from skull_rearrange.completion.weights import Weights, shipped_weights
 from skull_rearrange.implant.part_edits import NO_EDITS, PartEdits
 from skull_rearrange.jobs.design import design_parts, rechecked
-from skull_rearrange.jobs.resections import with_cuts_judged, with_guides
+from skull_rearrange.jobs.resections import guide_of, with_cuts_judged, with_guides
 from skull_rearrange.jobs.stages import BONE, COARSE_STAGES, REPAIR_STAGES, are_current
 from skull_rearrange.part_settings import ShapeSettings
 from skull_rearrange.settings import (
@@ -114,7 +114,10 @@ class Pipeline:
 
         shape = wanted.settings_of(ShapeSettings)
         job = design_parts(repair, shape, request.trims, soft_tissue, request.edits)
-        design = yield from portion(job, start, GUIDES_START)
+        with ThreadPoolExecutor(1) as beside:  # an error there is raised again by `with_guides`
+            for number, resection in enumerate(repair.set_aside.resections, 1):
+                beside.submit(guide_of, number, resection)
+            design = yield from portion(job, start, GUIDES_START)
         design = yield from portion(with_guides(design), GUIDES_START, 1)
         provenance = replace(wanted, edits=tuple(dict.fromkeys(edits)))
         return replace(design, provenance=provenance, ct_greys=greys)

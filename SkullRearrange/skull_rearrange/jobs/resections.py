@@ -26,14 +26,19 @@ def with_cuts_judged(repair: Repair) -> Repair:
     return replace(with_small_gaps(repair, small), warnings=(*repair.warnings, *warnings))
 
 
+def guide_of(number: int, resection: Resection) -> Guide:
+    """A resection's cached guide, with the checks that need no part."""
+    if resection not in _guides:
+        _guides[resection] = checked_guide(number, resection)
+    return _guides[resection]
+
+
 def with_guides(design: Design) -> Job[Design]:
     """The design with a checked cutting guide for each resection."""
     guides, resections = [], design.repair.set_aside.resections
     parts = [implant.part.mesh for implant in design.implants]
     for number, resection in enumerate(resections, 1):
         yield Progress(f"Shaping guide {number}", (number - 1) / len(resections))
-        if resection not in _guides:
-            _guides[resection] = checked_guide(number, resection)
-        guide, fit = _guides[resection], check_fit(resection, parts, design.repair.bone)
+        guide, fit = guide_of(number, resection), check_fit(resection, parts, design.repair.bone)
         guides.append(replace(guide, checks=(*guide.checks, fit)))
     return replace(design, guides=tuple(guides))
