@@ -148,6 +148,7 @@ set(MODULE_PYTHON_SCRIPTS
   skull_rearrange/scene/resection.py
   skull_rearrange/scene/screws.py
   skull_rearrange/scene/sinuses.py
+  skull_rearrange/scene/state.py
   skull_rearrange/scene/workflow.py
   skull_rearrange/settings.py
   skull_rearrange/train_command.py

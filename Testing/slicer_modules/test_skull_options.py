@@ -217,3 +217,19 @@ def test_a_released_design_gets_todays_checks_on_export(host, tmp_path):
     assert set(today) - {check.name for check in stored.implants[0].checks}
     for report in reports:
         assert [check["name"] for check in report["implants"][0]["checks"]] == today
+
+
+def test_a_part_that_is_left_out_takes_its_screws_and_its_joined_defects_along(host, tmp_path):
+    logic = host.logic("SkullRearrange")
+    skull = coarse(((0.38, 0, 1), 14), ((-0.38, 0, 1), 13), ((0.9, 0.4, 0.4), 12))
+    result = logic.designImplants(scenes.addVolume(skull), fixation="tabs", bridge_mm=25)
+    joined, single = sorted(logic.design().implants, key=lambda one: -len(one.closes))
+    assert len(joined.closes) == 2
+    result.node("Screws").RemoveNthControlPoint(0)
+    logic.rebuild()
+    logic.leaveOut(joined.closes[1])
+    assert result["leftOut"] == list(joined.closes)
+    report = logic.export(tmp_path, mould=True)
+    assert len(report["defects"]) == len(report["implants"]) == 1
+    logic.leaveOut(single.number)
+    assert [one.closes for one in logic.workflow.chosenDesign().implants] == [(1, 2)]

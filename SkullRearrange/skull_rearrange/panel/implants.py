@@ -25,18 +25,17 @@ from skull_rearrange.panel.resect import ResectStep
 from skull_rearrange.panel.review import ReviewStep
 from skull_rearrange.panel.shape import ShapeStep
 from skull_rearrange.part_settings import ExportSettings
-from skull_rearrange.scene import markups, missing_bone, screws
+from skull_rearrange.scene import markups, missing_bone
 from skull_rearrange.scene.draft import Drafts
-from skull_rearrange.scene.workflow import (
+from skull_rearrange.scene.state import (
     CORRECT,
-    MARKUP_ROLES,
     NOTHING,
     OPTIONAL_IMAGES,
     REPAIR,
     SHAPE,
     SYNTHESES,
-    Workflow,
 )
+from skull_rearrange.scene.workflow import Workflow
 
 
 class ImplantPanel(Panel):
@@ -110,16 +109,8 @@ class ImplantPanel(Panel):
 
     # Showing the scene
 
-    def _markups(self) -> list[Node]:
-        """The curves and points that the design follows."""
-        nodes = [
-            n for role in (*MARKUP_ROLES, markups.FLAP.role) for n in self.parameters.nodes(role)
-        ]
-        result = self.workflow.result()
-        return list(filter(None, (*nodes, result and result.node(screws.ROLE))))
-
     def _isDragging(self) -> bool:
-        return any(map(markups.isDragged, self._markups()))
+        return any(map(markups.isDragged, self.workflow.markupNodes()))
 
     def refreshSoon(self, *event: Any) -> None:
         # A run may end while another module is open, when there is no refresh.
@@ -140,7 +131,7 @@ class ImplantPanel(Panel):
         self._refreshChoices()
         for step in (self.resect, self.fixation, self.shape):
             step.refresh()
-        drawn, mode = self._markups(), interactionNode()
+        drawn, mode = self.workflow.markupNodes(), interactionNode()
         events = [event for node in drawn for event in changeEvents(node)]
         events += [(node, node.PointEndInteractionEvent) for node in drawn]
         self.watch([*events, (mode, mode.InteractionModeChangedEvent)] if drawn else [])

@@ -10,6 +10,7 @@ from neural_anatomy.panel.controls import Slider
 from neural_anatomy.scene.markups import startPlacing
 from skull_rearrange.jobs.sketch import Sketcher
 from skull_rearrange.panel import views
+from skull_rearrange.panel.controls import worded
 from skull_rearrange.panel.curve_list import CurveList
 from skull_rearrange.part_settings import ShapeSettings
 from skull_rearrange.scene import markups
