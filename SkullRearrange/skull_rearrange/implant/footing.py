@@ -10,10 +10,11 @@ from neural_anatomy.core import grids
 from neural_anatomy.core.polylines import unit_vectors
 from neural_anatomy.core.sampling import values_at
 from neural_anatomy.core.volume import Volume
+from skull_rearrange.bone.ray_map import exits
 from skull_rearrange.implant import maps
 from skull_rearrange.implant.insertion import frame_around
 from skull_rearrange.implant.outer_surface import LEAST_FACING, OuterSurface
-from skull_rearrange.implant.radial_surface import RAY_STEP_MM, exits
+from skull_rearrange.implant.radial_surface import RAY_STEP_MM
 from skull_rearrange.implant.seat import Seat
 
 SURFACE_MARGIN_MM = 36.0  # beyond the lost bone: the widest thinned rim, and the widest flange
