@@ -98,8 +98,8 @@ def unfolding(size: str, every_row: bool) -> None:
 def skull(size: str, every_row: bool) -> None:
     user = User("SkullRearrange")
     from Benchmarks.features.heads import middle_of
+    from neural_anatomy.files.markups import parse_file, stored_markups
     from neural_anatomy.scene.nodes import FLIP
-    from skull_rearrange.files.inputs import read_points
     from skull_rearrange.part_settings import FIXATIONS
     from skull_rearrange.scene import markups
 
@@ -137,7 +137,8 @@ def skull(size: str, every_row: bool) -> None:
     user.open(ui.skullSelector, "ct.nrrd")
     user.click("Design from a CT: healed rim, metal", ui.applyButton)
     user.open(ui.skullSelector, "tumour.nrrd")
-    markups.setPoints(cut := markups.addMarkup(markups.OUTLINE), read_points("outline.mrk.json"))
+    (outline,) = parse_file("outline.mrk.json", stored_markups)
+    markups.setPoints(cut := markups.addMarkup(markups.OUTLINE), outline.points)
     logic.setOutlines([cut])
     user.click("Resect, with a guide", ui.applyButton)
     assert logic.design().guides
