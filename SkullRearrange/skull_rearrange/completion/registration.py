@@ -105,5 +105,5 @@ def _registered(moving: Volume, fixed: Volume, repair: Repair) -> tuple[Volume, 
         step[:3, 3] = middle - step[:3, :3] @ middle + motion[3:]
         to_moving = step @ to_moving
     compared = np.abs(residuals[facing]) if facing.mean() > 0.5 else distances_mm
-    placed = Volume(moving.voxels, np.linalg.inv(to_moving) @ moving.ijk_to_lps)
-    return placed, float(np.percentile(compared, 75))
+    moved = Volume(moving.voxels, np.linalg.inv(to_moving) @ moving.ijk_to_lps)
+    return moved, float(np.percentile(compared, 75))
