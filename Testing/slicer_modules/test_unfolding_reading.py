@@ -180,12 +180,13 @@ def test_the_wheel_and_the_slab_show_the_voxels_that_a_click_lands_on(host, appl
 def test_a_slab_leaves_the_chosen_bone_out_or_says_why_not(host, applied):
     logic, panel = applied.logic, applied.panel
     at = logic.patientToFlat(FRONT)
-    plain = scenes.valueAt(logic.adjust(slab=12.0).node("Image"), at)
+    onSheet = scenes.valueAt(shownImage(host), at)
+    assert scenes.valueAt(logic.adjust(slab=12.0).node("Image"), at) > onSheet + 15
     bone = scenes.addSegmentation({"Bone": block((-9, -45, -9), (18, 6, 18))})[0]
     applied.ui.boneSelector.setCurrentNode(bone)
     panel.form.controls["hide_bone"].input.checked = True
     host.settle(panel)
-    assert scenes.valueAt(shownImage(host), at) == pytest.approx(plain - 18, abs=1)
+    assert scenes.valueAt(shownImage(host), at) == pytest.approx(onSheet, abs=0.01)
 
     applied.ui.boneSelector.setCurrentNode(None)
     slicer.util.arrayFromVolume(applied.scan)[:] += 2000
