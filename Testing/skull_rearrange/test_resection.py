@@ -157,7 +157,9 @@ def test_the_guide_clears_the_tumour_and_its_slot_is_the_saws():
     (resection,) = after.set_aside.resections
     guide = checked_guide(1, resection)
     assert not [check.message for check in guide.checks if not check.passed]
-    assert values_at(GRID.with_voxels(skull), guide.mesh.vertices).max() < 0.6
+    degrees, radii = degrees_from(guide.mesh.vertices), np.linalg.norm(guide.mesh.vertices, axis=1)
+    true_mm = np.maximum(OUTER, 70 + 22 * np.cos(np.radians(5 * degrees.clip(max=18))))
+    assert (radii - true_mm)[(degrees < 3) | (degrees > 19)].min() > -0.4  # a third of a slice
     inside_mm = resection.cut.inside_mm(guide.mesh.vertices)
     in_slot, on_faces = np.abs(inside_mm - 1.2) < 1.15, np.abs(np.abs(inside_mm - 1.2) - 1.3) < 0.1
     assert 0 < in_slot.sum() < 0.2 * on_faces.sum()  # only the bridges

@@ -16,6 +16,7 @@ from skull_rearrange.settings import ResectSettings
 
 REACH_MM = 45.0  # how far a lesion may stand out from the vault, or reach into the head
 CONTEXT_MM = 20.0  # of the bone around the cut, on which a guide sits
+BLUR_VOXELS = 0.8
 FAINT_MM3 = 100.0
 
 
@@ -29,14 +30,26 @@ def resect(
         outlines: Closed curves on the vault, each as LPS points (n, 3).
         settings: The saw's width is kept for the guide.
     """
-    if outlines and not scanned.fraction:  # so that the wall can lie between a mask's voxels too
-        head = scanned.mask.crop(bounding_box(scanned.mask.voxels, 2))
-        scanned = replace(scanned, fraction=head.with_voxels(head.voxels * np.uint8(255)))
+    cuts = [Cut.along(outline, scanned.mask, scanned.lps_to_head) for outline in outlines]
+    if cuts and not scanned.fraction:
+        scanned = replace(scanned, fraction=_fraction_of_mask(scanned.mask, cuts))
     whole = scanned
-    for outline in outlines:
-        cut = Cut.along(outline, whole.mask, whole.lps_to_head)
+    for cut in cuts:
         scanned = _cut_out(scanned, whole, cut, settings)
     return scanned
+
+
+def _fraction_of_mask(mask: Volume, cuts: Sequence[Cut]) -> Volume:
+    """Fractions in which a wall can lie between voxels, with no stair steps near the cuts."""
+    head = mask.crop(bounding_box(mask.voxels, 3))
+    fraction = head.with_voxels(head.voxels * np.uint8(255))
+    for cut in cuts:
+        box = grids.box_around(head, _extent(cut), CONTEXT_MM + 5)
+        bone = head.voxels[box]
+        smooth = 255 * ndimage.gaussian_filter(bone, BLUR_VOXELS, output=np.float32, truncate=3)
+        # Each voxel stays on its side of the surface, so that thin bone is not blurred away.
+        fraction.voxels[box] = np.where(bone, smooth.clip(min=128), smooth.clip(max=127)).round()
+    return fraction
 
 
 def _cut_out(
