@@ -85,10 +85,16 @@ def complete_skull(
             sound, remodelled = sound * (1 - zone), torch.maximum(remodelled, zone)
             lost, band = lost.lerp(shell, zone), band.lerp(fossa_band, zone)
 
-        fields = sound, lost, band * float(placed.spacing.mean() / COARSE_MM), remodelled, new_bone
+        def on_grid(values: torch.Tensor) -> Volume:
+            return placed.with_voxels(values.cpu().numpy())
+
         return CoarseSkull(
             replace(cleaned, failures=failures, warnings=warnings),
-            *(placed.with_voxels(field.cpu().numpy()) for field in fields),
+            bone_share=on_grid(sound),
+            lost_share=on_grid(lost),
+            uncertainty=on_grid(band * float(placed.spacing.mean() / COARSE_MM)),
+            remodelled=on_grid(remodelled),
+            new_bone=on_grid(new_bone),
             device=device.type,
         )
 

@@ -36,7 +36,7 @@ def inference_arithmetic(device: torch.device) -> AbstractContextManager:
     """
     if device.type == "cuda":
         return torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)
-    capabilities = getattr(torch.cpu, "get_capabilities", dict)()  # which older torch lacks
+    capabilities: dict = getattr(torch.cpu, "get_capabilities", dict)()  # which older torch lacks
     return torch.autocast("cpu", torch.bfloat16, enabled=bool(capabilities.get("avx512_bf16")))
 
 

@@ -99,7 +99,7 @@ def shape_guide(resection: Resection, face: BoneFace) -> tuple[Mesh, np.ndarray]
     field = ndimage.gaussian_filter(field, EDGE_MM / step_mm, truncate=2)  # takes off thin fins
     field = np.minimum(np.minimum(field + step_mm / 4, room), uncut)
     mesh = solid_mesh(grid.with_voxels(field))
-    return mesh and (mesh, grid.ijk_to_lps)
+    return (mesh, grid.ijk_to_lps) if mesh else None
 
 
 def present_bone(resection: Resection) -> Volume:

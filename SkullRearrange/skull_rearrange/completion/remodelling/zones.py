@@ -58,8 +58,8 @@ class Remodelling:
         if self.sunken.any():
             sunken |= ndimage.binary_erosion(self.defects, iterations=3)
         maps = np.stack([changed | sunken, sunken, sunken | self.heaped, *self.span])
-        maps = blur(constant(maps, inputs.radius.device), SOFTEN)
-        changed, sunken, grown, outer, inner = read_chart(maps, inputs.uv)
+        softened = blur(constant(maps, inputs.radius.device), SOFTEN)
+        changed, sunken, grown, outer, inner = read_chart(softened, inputs.uv)
         deepest = inner - WALL_REACH_MM - SUNKEN_REACH_MM * sunken
         near = ramp(outer + WALL_REACH_MM - inputs.radius) * ramp(inputs.radius - deepest)
         zones = (2 * torch.stack([changed, grown]) - 0.5).clamp(0, 1)
