@@ -3,13 +3,22 @@
 import numpy as np
 from scipy import ndimage
 
-from neural_anatomy.core.polylines import resample, unit_vectors
+from neural_anatomy.core.polylines import interpolate, resample, unit_vectors
 from neural_anatomy.core.sampling import values_at
 from neural_anatomy.core.volume import Volume
 
 # How far to look in a rib's plane and across it. The first two ribs are broad and flat.
 HALF_WIDTHS_MM = ((10, 5), (10, 7), (7, 8))
 FIRST_MARROW_MM = 1.2  # outside the first rib's middle, since its inner edge is a thin blade
+LAST_BROAD = 2  # these ribs change their shape too quickly to have a usual one
+BLADE_SPREADS_MM = (1.7, 2.1)  # the standard deviation across a solid blade, and a hollow rib
+BLADE_REACH_MM = 3.0
+TURNS = 3
+NEARBY = np.arange(-36, 37, 6)  # the points whose cross-sections show a rib's usual shape
+USUAL_RANK = 4  # the fifth darkest of them, so that a scapula may lie beside all the brighter ones
+GREATEST_GAIN = 1.5  # a rib's own bone is up to this many times what is usual at its place
+CROWDED_SHARE = 0.1  # of the rib's bone: a section with so much more around it holds another bone
+SHAFT_POINTS = np.s_[26:-10]  # the neck, the tubercle and the flared tip have no usual shape
 STEPS = np.linspace(-1, 1, 11)
 IN_OVAL = np.hypot(STEPS, STEPS[:, None]) < 1.1
 IN_SECTION = np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1, 1), (0, 0), (0, 0)))
@@ -27,13 +36,64 @@ def centred(bone: Volume, points: np.ndarray, number: int) -> np.ndarray:
     axes = np.stack([outward, np.cross(along, outward)], 1) * girth[:, None]
     axes *= np.c_[list(HALF_WIDTHS_MM[min(number, 3) - 1])]
     shifts = np.stack(np.meshgrid(STEPS, STEPS, indexing="ij"), -1) @ axes[:, None]
-    for _ in range(3):
-        middles = _middles(values_at(bone, points[:, None, None] + shifts) * IN_OVAL)
-        moves = np.einsum("na,nax->nx", middles, axes)
-        points = points + ndimage.gaussian_filter1d(moves, 2.0, axis=0)
+
+    def sections_at(centres: np.ndarray) -> np.ndarray:
+        return values_at(bone, centres[:, None, None] + shifts) * IN_OVAL
+
+    def moves(sections: np.ndarray) -> np.ndarray:
+        to_middles = np.einsum("na,nax->nx", _middles(sections), axes)
+        return ndimage.gaussian_filter1d(to_middles, 2.0, axis=0)
+
+    track = points
+    for _ in range(TURNS):
+        sections = sections_at(points)
+        points = points + moves(sections)
+    # A bone that touches the rib has drawn those middles off. There, start again from the track,
+    # moved as it is on either side, and count no more bone than the rib usually has.
+    usual = _usual(sections)
+    crowded = _crowded(sections, usual)[:, None]
+    if number > LAST_BROAD and crowded.any():
+        clear = np.flatnonzero(crowded < 0.5)
+        points = track + interpolate(np.arange(len(track)), clear, (points - track)[clear])
+        for _ in range(TURNS):
+            points += crowded * moves(np.minimum(sections_at(points), GREATEST_GAIN * usual))
     if number == 1:
         points += FIRST_MARROW_MM * (2 * girth - 1) * outward
-    return smoothed(points, 2.5)
+    points = smoothed(points, 2.5)
+    onto = _onto_blades(sections_at(points).reshape(len(points), -1), shifts)
+    return points + ndimage.gaussian_filter1d(onto, 2.5, axis=0)
+
+
+def _onto_blades(sections: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+    """Moves (n, 3) into the bone where a rib is a thin blade, given its values (n, m) at `shifts`.
+
+    A blade is curved, so the middle of its outline is on its hollow face, and would show a lucency.
+    """
+    shifts = shifts.reshape(len(sections), -1, 3)
+    weights = (sections + 1e-3) / (sections + 1e-3).sum(1, keepdims=True)
+    spread = shifts - weights[:, None] @ shifts
+    variances, directions = np.linalg.eigh(spread.swapaxes(1, 2) @ (weights[..., None] * spread))
+    across = directions[..., 1]  # the least variance is along the rib, where a section has none
+    weights *= np.exp(-(shifts**2).sum(2) / (2 * BLADE_REACH_MM**2))
+    depths = np.einsum("nm,nmx,nx->n", weights, shifts, across) / weights.sum(1)
+    thin = np.interp(variances[:, 1], np.square(BLADE_SPREADS_MM), (1, 0))
+    return (thin * depths)[:, None] * across
+
+
+def _usual(sections: np.ndarray) -> np.ndarray:
+    """What lasts for a long way in cross-sections (n, a, b): a rib, but not a scapula beside it."""
+    rows = np.arange(len(sections))
+    nearby = np.pad(rows, NEARBY[-1], "reflect")[rows[:, None] + NEARBY + NEARBY[-1]]
+    return np.sort(sections[nearby], axis=1)[:, USUAL_RANK]
+
+
+def _crowded(sections: np.ndarray, usual: np.ndarray) -> np.ndarray:
+    """(n,) 1 where a cross-section holds bone well outside the usual rib, and easing to 0."""
+    outline = ndimage.maximum_filter(usual, (1, 3, 3))
+    other = (sections - GREATEST_GAIN * outline).clip(0).sum((1, 2))
+    crowded = np.zeros(len(sections))
+    crowded[SHAFT_POINTS] = (other > CROWDED_SHARE * usual.sum((1, 2)))[SHAFT_POINTS]
+    return ndimage.uniform_filter1d(ndimage.maximum_filter1d(crowded, 11), 5)
 
 
 def _middles(sections: np.ndarray) -> np.ndarray:
