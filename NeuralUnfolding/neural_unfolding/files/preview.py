@@ -34,6 +34,7 @@ FAULT_COLOURS: dict[str, Colour] = {
     "off": (255, 140, 0),
     "torn": (255, 40, 200),
     "astray": drawing.WARNING,
+    "beside": (255, 170, 150),
 }
 SIGN_COLOURS: dict[str, Colour] = {
     "continues": (90, 190, 255),

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import cKDTree
 
+from neural_anatomy.core.hounsfield import is_ct
 from neural_anatomy.core.lookup import is_inside, sample
 from neural_anatomy.core.polylines import step_lengths, unit_vectors
 from neural_anatomy.core.volume import Volume
@@ -15,7 +16,9 @@ from neural_unfolding.fit.result import Fit
 from neural_unfolding.fit.sheet import Sheet
 from neural_unfolding.fit.surfaces import WHOLE_SHARE, slack
 from neural_unfolding.quality.appearance import Appearance, bridged_samples
+from neural_unfolding.quality.beside import beside_bone
 from neural_unfolding.reformat.flat_image import FOLD_AREA, FlatImage, Raster, stretch_percent
+from neural_unfolding.reformat.structures import find_tubes
 from neural_unfolding.targets.target import JUNCTION_UNITS, Target, find_junctions, length_unit
 
 SAMPLE_UNITS = 0.5
@@ -37,6 +40,7 @@ MAX_REPEAT_SAMPLES = 40_000
 FAULTS = {
     "torn": "torn",
     "off": "off the sheet",
+    "beside": "off its bone, which makes a false gap",
     "width": "wrong in width",
     "outside": "outside the scan",
     "astray": "on no structure in the scan",
@@ -154,6 +158,8 @@ def trace_targets(
     unit, traces = length_unit(fit.targets), []
     length = sum(target.length for target in fit.targets)
     spacing = max(SAMPLE_UNITS * unit, length / MAX_SAMPLES)
+    tubes = find_tubes(fit, volume) if is_ct(volume) else []
+    bones = {tube.axis.target: tube.axis for tube in tubes if tube.kind in ("rib", "bone")}
     for target, nodes, known, seen in zip(fit.targets, fit.nodes, fit.uv, appearances, strict=True):
         points = target.samples(spacing)
         uv = fit.sheet.project(points, transfer_uv(target, nodes, known, points), PROJECTION_STEPS)
@@ -165,6 +171,7 @@ def trace_targets(
         faults = {
             "torn": _tears(target, points, uv, unit),
             "off": is_off,
+            "beside": np.zeros(len(points), bool),
             "width": _wrong_width(fit.sheet, uv, unit, percent),
             "outside": ~is_inside(volume, points),
             "astray": np.full(len(points), bool(seen and seen.astray)),
@@ -172,6 +179,8 @@ def trace_targets(
         traces.append(trace := Trace(target, points, uv, distances, faults, seen))
         faults["off"] |= _unlike_scan(trace, fit.sheet, volume, unit)
         faults["off"] &= ~trace.bridged  # a gap has nothing to miss
+        if target in bones and not trace.is_astray:
+            faults["beside"] = beside_bone(volume, fit.sheet, bones[target], unit, len(points))
     for curve, end, other, share in find_junctions(fit.targets, unit):
         meeting = round(share * (len(traces[other].points) - 1))
         ends = [(traces[curve], -end), (traces[other], meeting)]
