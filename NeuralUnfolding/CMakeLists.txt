@@ -73,6 +73,7 @@ set(MODULE_PYTHON_SCRIPTS
   neural_unfolding/panel/unfolding.py
   neural_unfolding/quality/__init__.py
   neural_unfolding/quality/appearance.py
+  neural_unfolding/quality/beside.py
   neural_unfolding/quality/continuing.py
   neural_unfolding/quality/coverage.py
   neural_unfolding/quality/cues.py

@@ -96,6 +96,7 @@ def test_a_curve_that_passes_from_cortex_into_marrow_has_not_left_its_bone():
 
 
 TRUE_FINDINGS = {
+    "narrowing": (lambda a, o, u: rib(a, o, u * (1 + 1.5 * np.exp(-((a / 12) ** 2)))), curve()),
     "hairline": (lambda a, o, u: rib(a, o, u) & (np.abs(a) > 1.2), curve()),
     "gap": (lambda a, o, u: rib(a, o, u) & (np.abs(a) > 8), curve()),
     "gap, with a curve that strays": (

@@ -55,7 +55,7 @@ def _leaves_bone(volume: Volume, points: np.ndarray, step: float) -> bool:
     rays = _bone(volume, rings_around(points, step * np.arange(HALF_WIDTH + 2)))
     enclosed = (rays.max(1) > rays[:, 0] + CORTEX_HU).mean(1)
     own = rays[:, 0, 0]
-    darkens = own.min() < EDGE_SHARE * own[[0, -1]].min()
+    darkens = np.percentile(own[FLANK:-FLANK], 25) < EDGE_SHARE * own[[0, -1]].mean()
     return bool(darkens and np.median(enclosed[FLANK:-FLANK]) < ENCLOSED_SHARE)
 
 
