@@ -128,6 +128,10 @@ def check_openings(inspection: Inspection) -> tuple[Check, Check]:
     under = surface.points[bare, None] - surface.lines[bare, None] * UNDER_MM[:, None]
     shielded = np.isfinite(surface.bone_height_mm) | ~surface.defect
     shielded[bare] |= (values_at(inspection.bone, under) >= 0.5).any(1)
+    # Where the surface is no wall's, but a ridge's within the skull, that wall lies beyond it.
+    ridge = bare & (surface.wall_mm <= 0)
+    over = surface.points[ridge, None] + surface.lines[ridge, None] * UNDER_MM[:, None]
+    shielded[ridge] |= (values_at(inspection.bone, over) >= 0.5).any(1)
     bare &= surface.mm_from(shielded) > settings.clearance_mm + MAX_EXTRA_GAP_MM + 1
     opening = bare & surface.vault
     inspection.measures["opening"] = inspection.projected.read(surface.mm_from(opening)).clip(0, 99)

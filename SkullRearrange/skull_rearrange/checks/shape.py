@@ -13,6 +13,7 @@ from scipy import ndimage
 from neural_anatomy.core.meshes import Mesh
 from neural_anatomy.core.sampling import values_at
 from neural_anatomy.core.volume import transform_points
+from skull_rearrange.bone.head_frame import ORBIT_ROOF_MM
 from skull_rearrange.bone.ray_map import exits
 from skull_rearrange.checks.inspection import Inspection, tree_of
 from skull_rearrange.checks.sound_span import Span, sound_span
@@ -27,6 +28,7 @@ SHIFT_MM = 2.0  # by which a ridge may lie elsewhere than in the mean head
 # Each limit is a constant and so many deviations of the span, up to a greatest value.
 CONTOUR_LIMIT_MM, CONTOUR_DEVIATIONS, LARGEST_CONTOUR_LIMIT_MM = 1.5, 3.0, 12.0
 INTRUSION_LIMIT_MM, INTRUSION_DEVIATIONS, LARGEST_INTRUSION_LIMIT_MM = 3.0, 3.0, 15.0
+THIN_WALL_MM = 3.0
 MAX_GROOVE_MM = 0.8
 GROOVE_SIGMA_MM = 4.0
 LEAST_FACE_COSINE = 0.7
@@ -101,7 +103,13 @@ def _against_span(inspection: Inspection, span: Span, face_mm: np.ndarray) -> tu
 
     # Any vertex can stand out as a horn, but only the outer face can lie too low.
     outer_mm = projected.read(span.outer_mm)
-    sunken_mm = np.nan_to_num((face_mm - span.outer_mm)[projected.cells]).clip(max=0)
+    # Below the orbits' roofs, the span's outer surface may be the arch of the cheek, so there the
+    # face need only cover its inner one.
+    is_low = transform_points(inspection.repair.lps_to_head, surface.points)[..., 2] < ORBIT_ROOF_MM
+    least_mm = np.where(
+        is_low, np.minimum(span.outer_mm, span.inner_mm + THIN_WALL_MM), span.outer_mm
+    )
+    sunken_mm = np.nan_to_num((face_mm - least_mm)[projected.cells]).clip(max=0)
     off_mm = np.where(height_mm > outer_mm, height_mm - outer_mm, sunken_mm) * facing * in_vault
     inspection.measures["contour"] = off_mm
     contour_limits = CONTOUR_LIMIT_MM + CONTOUR_DEVIATIONS * projected.read(span.outer_deviation_mm)

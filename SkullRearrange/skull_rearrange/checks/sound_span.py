@@ -23,14 +23,14 @@ from skull_rearrange.completion.weights import shipped_weights
 RAYS = 1500  # over the whole sphere: about 7 mm apart on the vault
 STEP_MM = 0.5
 RADII_MM = np.arange(20, 120, STEP_MM)
-THICKEST_WALL_MM = 24.0
+WINDOW_MM = 16.0  # either side of the mean skull, as when the population was measured
 DOUBTED_MM = 15.0  # this near to lost bone, the rim may have changed
 # Matérn terms: length in mm, and variance in mm^2 of the symmetric and of the antisymmetric part.
 TERMS = ((400.0, 400.0, 20.0), (100.0, 2.0, 1.5), (30.0, 0.4, 0.06))
 MODES_GAIN, MODES_REACH_MM = 0.6, 120.0  # a few hundred heads correlate distant places by chance
 OFF_CHART_MM, OFF_CHART_REACH_MM = 2.5, 25.0  # below the chart, only the mean skull is known
 FADE = (0.85, 0.98)  # of the chart's radius: where the population gives way to the mean skull
-MEAN_SHAPE_VARIANCE = 0.05  # of the factor by which the head follows the mean shape
+MEAN_SHAPE_VARIANCE = 0.002  # of the factor by which the head follows the mean shape
 NOISE_MM2 = 0.05
 NEIGHBOURS = 7
 HALF_WALL_MM = 3.0
@@ -59,7 +59,10 @@ def sound_span(repair: Repair, lost: np.ndarray, points: np.ndarray) -> Span:
     radii = _wall_radii(Volume(repair.bone.voxels, to_head @ repair.bone.ijk_to_lps), rays)
     walls = transform_points(np.linalg.inv(to_head), rays * np.nan_to_num(radii[:, :1] - 1))
     sound = np.isfinite(radii).all(1) & ~repair.is_remodelled(walls)
-    sound &= tree_of(lost).query(walls, distance_upper_bound=DOUBTED_MM)[0] > DOUBTED_MM
+    # By direction, since a ray through the defect may meet other bone, far under it.
+    lost_rays = transform_points(to_head, lost)
+    lost_rays /= np.linalg.norm(lost_rays, axis=1, keepdims=True)
+    sound &= VAULT_RADIUS_MM * tree_of(lost_rays).query(rays)[0] > DOUBTED_MM
     rays, radii = rays[sound], radii[sound]
 
     in_head = transform_points(to_head, points)
@@ -97,8 +100,11 @@ def _spread_rays() -> np.ndarray:
 def _wall_radii(bone: Volume, rays: np.ndarray) -> np.ndarray:
     """(rays, 2): the outer and inner radius of the wall on each ray, across any sinus, or NaN."""
     solid = values_at(bone, rays[:, None] * RADII_MM[:, None]) > 0.5
+    # Where it can, take the wall that the population has, and not an orbit's roof before it.
+    usual = solid & (np.abs(RADII_MM - _mean_skull_radii(rays)[:, None]) < WINDOW_MM)
+    solid = np.where(usual.any(1, keepdims=True), usual, solid)
     first = solid.argmax(1)
-    solid &= RADII_MM[first, None] + THICKEST_WALL_MM > RADII_MM
+    solid &= RADII_MM[first, None] + 2 * WINDOW_MM > RADII_MM
     steps = np.column_stack([-solid[:, ::-1].argmax(1) % len(RADII_MM), first])
     return np.where(steps > 0, RADII_MM[steps] - STEP_MM / 2, np.nan)
 

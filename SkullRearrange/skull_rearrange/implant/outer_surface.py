@@ -63,11 +63,6 @@ class OuterSurface:
         """The cosine between each cell's line and its normal."""
         return (self.normals * self.lines).sum(-1)
 
-    @cached_property
-    def bone_depth_mm(self) -> np.ndarray:
-        """How far the patient's own bone lies under the surface, or NaN where there is none."""
-        return (self.height_mm - self.bone_height_mm) * self.facing
-
     def project(self, points: np.ndarray) -> "Projected":
         """The depth, the normal and the distance to the rim at LPS points (n, 3)."""
         return Projected(self, *self.projection.locate(points))

@@ -10,7 +10,6 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from neural_anatomy.core.polylines import resample, unit_vectors
-from neural_anatomy.core.volume import transform_points
 
 ESTIMATE_NOTE = "The bands over the venous sinuses are estimates from a mean skull, not findings."
 HALF_WIDTH_MM = 11.0
@@ -58,9 +57,3 @@ def outside_bands_mm(points: np.ndarray, lps_to_head: np.ndarray) -> dict[str, n
 def over_a_sinus(points: np.ndarray, lps_to_head: np.ndarray) -> np.ndarray:
     """Whether LPS points (n, 3) lie in any band: for colouring a skull's vertices."""
     return np.min(list(outside_bands_mm(points, lps_to_head).values()), 0) < 0
-
-
-def sinus_courses(lps_to_head: np.ndarray) -> dict[str, np.ndarray]:
-    """Each sinus's estimated course along the inner table, as LPS points (n, 3)."""
-    head_to_lps = np.linalg.inv(lps_to_head)
-    return {name: transform_points(head_to_lps, course) for name, course in _courses().items()}
