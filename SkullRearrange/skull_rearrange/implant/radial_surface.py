@@ -33,7 +33,7 @@ WIDEST_LAP_MM = 10.0  # on a rim that has thinned since surgery
 LAP_EDGE_DEPTH_MM = 1.6  # such a lap ends here: 1.1 mm thick, with the usual clearance
 HIGHEST_HEAP_MM = 6.0
 FLUSH_MM = 0.8  # bone that lies no deeper than this under the contour has not thinned
-NATIVE_RIM_MM = 8.0
+NATIVE_RIM_MM = 12.0
 NEW_BONE_MM = 3.0  # at its thickest
 BLEND_MM = 8.0
 LONG_SLOPE_MM = 0.8  # bone that is still this low at the end of the lap is no bevel
@@ -140,6 +140,7 @@ def _cast_rays(
         is_flush = top - bone_top < FLUSH_MM
         is_thin = np.zeros(chart.shape, bool)
         is_thin[near] = own.sum(1) * RAY_STEP_MM < NEW_BONE_MM
+        is_thin &= top - bone_top < LAP_DEPTH_MM  # or the part can simply lap it
         grown[near] = values_at(repair.new_bone, points[:, middle]) > 0.5
         grown &= (maps.cells_from(is_flush & ~grown) * cell_mm > NATIVE_RIM_MM) | is_thin
         grown &= ~is_flush

@@ -72,6 +72,14 @@ def test_a_tapered_rim_is_lapped_at_the_old_contour(head):
     assert 0.7 < next(c.value for c in implant.checks if c.name == "lap_edge_mm") < 1.8
 
 
+def test_a_taper_that_is_deeper_in_one_place_loses_no_native_bone(head):
+    width_mm = 12 + 8 * np.exp(-(((head.points[:, 1] - 45) / 8) ** 2))
+    design = head.design(
+        head.before & (head.inside < 0) & (head.depth > 4.5 * (1 + head.inside / width_mm))
+    )
+    assert not design.warnings and not len(design.implants[0].part.to_remove)
+
+
 def test_new_bone_is_removed_only_where_it_is_in_the_way(head):
     sunken = head.depth - 2 - head.inside.clip(0, 30) / 2.5
     tongue = (sunken > 0) & (sunken < 2.5) & (np.abs(head.points[:, 1] - 10) < 16)

@@ -8,7 +8,6 @@ from skull_rearrange.completion.remodelling.vault_map import (
     CELL_MM2,
     SQUARE,
     VaultMap,
-    each_piece,
     oversampled,
     pieces_holding,
     pieces_over,
@@ -23,6 +22,8 @@ THINNED_SHARE = 0.6  # of the span's wall
 WIDEST_BEVEL_MM = 10.0  # sunken bone that stays this near the opening is only a slanted cut
 SPUR_MM = 25.0  # unless it juts in, so that a disc of this radius on the bone cannot reach it
 SMALLEST_SUNKEN_MM2 = 50.0
+DEEP_SHARE = 0.3  # of a tongue or a flap, at least
+TONGUE_REACH_MM = 12.0  # from its deep part
 SMALLEST_FLAP_MM2 = 1200.0
 FLAP_SHARE = 0.5  # of a defect. Bone that covers more is a flap
 NARROWEST_DEFECT_MM = 8.0  # the radius of the largest disc within it: more than a burr hole's
@@ -46,18 +47,25 @@ def find_defects(vault: VaultMap, scanned: np.ndarray) -> tuple[np.ndarray, ...]
     seeds = pieces_over(opening | saw_lines, SMALLEST_SEED_MM2)
     if not seeds.any():
         return seeds, seeds, vault.mean
-    sunken, clearly, span = _sunken(vault, opening, seeds)
+    low, deep, thinned, span = _sunken(vault, opening, seeds)
+    large = pieces_over(low, SMALLEST_FLAP_MM2)
+    flaps = _pieces_with(_pieces_with(large, deep, DEEP_SHARE), deep | thinned, FLAP_SHARE)
+    # A tapered rim lies low all round, and may be deep in one place, but it is the patient's own.
+    tongues = _pieces_with(low & (vault.mm_from(deep & low) < TONGUE_REACH_MM), deep, DEEP_SHARE)
     # A burr hole's crater is no defect, but a flap is one even if it leaves no opening.
     wide = pieces_holding(opening, vault.mm_from(~opening) > NARROWEST_DEFECT_MM)
-    large, flaps = pieces_over(sunken, SMALLEST_FLAP_MM2), np.zeros_like(sunken)
-    for piece in each_piece(large):
-        if clearly[piece].mean() > FLAP_SHARE:
-            flaps |= piece
-    defects = pieces_holding(opening | sunken, wide | flaps)
+    defects = pieces_holding(opening | tongues | flaps, wide | flaps)
     if flaps.any():
-        defects |= _whole_flaps(vault, seeds | sunken, flaps)
+        defects |= _whole_flaps(vault, seeds | low, flaps)
     defects = ndimage.binary_fill_holes(defects)
-    return defects, large & ~defects, span
+    return defects, large & ~pieces_holding(large | defects, defects), span
+
+
+def _pieces_with(region: np.ndarray, marked: np.ndarray, share: float) -> np.ndarray:
+    """The connected pieces of a region of which more than a share is marked."""
+    labels = ndimage.label(region, SQUARE)[0].ravel()
+    enough = np.bincount(labels, marked.ravel()) > share * np.bincount(labels)
+    return region & enough[labels].reshape(region.shape)
 
 
 def _whole_flaps(vault: VaultMap, changed: np.ndarray, flaps: np.ndarray) -> np.ndarray:
@@ -76,7 +84,7 @@ def _steps(vault: VaultMap) -> np.ndarray:
 
 
 def _sunken(vault: VaultMap, opening: np.ndarray, seeds: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Wide bone that lies under the span, the bone that is deep or thinned, and that span."""
+    """Maps of the low bone, the deep bone and the thinned bone, and the span they lie under."""
     from_opening_mm = vault.mm_from(opening)
     juts_in = vault.mm_from(from_opening_mm > SPUR_MM) > SPUR_MM + 1
     beyond_bevel = juts_in | (from_opening_mm > WIDEST_BEVEL_MM)
@@ -96,7 +104,7 @@ def _sunken(vault: VaultMap, opening: np.ndarray, seeds: np.ndarray) -> tuple[np
         if from_seeds_mm[sunken].max(initial=0) < DOUBTED_MM / 2:
             break
         seeds = seeds | sunken
-    return sunken, deep | thinned, span
+    return sunken, deep, thinned, span
 
 
 def _convex_hulls(vault: VaultMap, region: np.ndarray) -> np.ndarray:
