@@ -36,7 +36,8 @@ else:
         sample = host.scene.GetFirstNodeByName("Sample skull" if isSkull else "Sample chest")
         selector.setCurrentNode(sample)
         host.settle(panel)
-        assert panel.ui.statusLabel.text.split("\\n")[0].endswith("PU."), panel.ui.statusLabel.text
+        status = panel.ui.statusLabel.text.split("\\n")[0]
+        assert status.endswith("Every check passed." if isSkull else "PU."), status
         before = panel.workflow.result()["storedChecksum"]
         panel.form.controls[setting].input.value = 0.8
         host.settle(panel)
