@@ -12,6 +12,10 @@ from neural_anatomy.core.volume import MAX_POINTS, check_points
 from neural_anatomy.errors import InputError, check_is_file, encodable
 from neural_anatomy.files.formats import refuse_unread_format
 
+SCHEMA = (
+    "https://raw.githubusercontent.com/slicer/slicer/master/"
+    "Modules/Loadable/Markups/Resources/Schema/markups-schema-v1.0.3.json#"
+)
 MAX_BYTES = 500 * 2**20
 TO_LPS = {"LPS": (1, 1, 1), "RAS": (-1, -1, 1)}
 TO_MM = {"nm": 1e-6, "um": 1e-3, "mm": 1.0, "cm": 10.0, "m": 1e3, "[in_i]": 25.4}  # UCUM codes
@@ -92,3 +96,9 @@ def _markup(stored: dict[str, Any], fallback_name: str) -> StoredMarkup:
     check_points(points, f"'{name}'")
     descriptions = [point.get("description", "") for point in placed]
     return StoredMarkup(name, str(stored["type"]), points, descriptions)
+
+
+def store_markups(markups: list[dict[str, Any]], path: Path, indent: int | None = None) -> None:
+    """Write a .mrk.json file of markups, each a dictionary with Slicer's own keys."""
+    text = json.dumps({"@schema": SCHEMA, "markups": markups}, indent=indent)
+    path.write_text(text, encoding="utf-8")

@@ -1,18 +1,13 @@
 """3D Slicer's markups files (.mrk.json)."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from neural_anatomy.files.markups import stored_markups
+from neural_anatomy.files.markups import store_markups, stored_markups
 from neural_unfolding.targets.markups import KINDS, Markup
 
-SCHEMA = (
-    "https://raw.githubusercontent.com/slicer/slicer/master/"
-    "Modules/Loadable/Markups/Resources/Schema/markups-schema-v1.0.3.json#"
-)
 BRIDGED = "bridged"  # the description of a control point that spans a gap
 
 
@@ -34,4 +29,4 @@ def write_markups(markups: Sequence[Markup], path: str | Path) -> None:
             points[index]["description"] = BRIDGED
         header = {"type": markup.kind, "name": markup.name, "coordinateSystem": "LPS"}
         stored.append(header | {"controlPoints": points})
-    Path(path).write_text(json.dumps({"@schema": SCHEMA, "markups": stored}), encoding="utf-8")
+    store_markups(stored, Path(path))

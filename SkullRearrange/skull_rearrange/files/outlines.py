@@ -1,15 +1,11 @@
 """Closed curves as a Slicer markups file, which `--resect` reads again."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-SCHEMA = (
-    "https://raw.githubusercontent.com/slicer/slicer/master/Modules/Loadable/Markups/Resources/"
-    "Schema/markups-schema-v1.0.3.json#"
-)
+from neural_anatomy.files.markups import store_markups
 
 
 def write_outlines(outlines: Sequence[np.ndarray], path: Path) -> None:
@@ -23,4 +19,4 @@ def write_outlines(outlines: Sequence[np.ndarray], path: Path) -> None:
         }
         for number, outline in enumerate(outlines, 1)
     ]
-    path.write_text(json.dumps({"@schema": SCHEMA, "markups": markups}), encoding="utf-8")
+    store_markups(markups, path)

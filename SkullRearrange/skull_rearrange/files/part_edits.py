@@ -1,6 +1,5 @@
 """Reading screws, handles and curves, and writing the screws so that a user can move them."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,10 +8,9 @@ import numpy as np
 
 from neural_anatomy.core.splines import slicer_spline
 from neural_anatomy.errors import InputError
-from neural_anatomy.files.markups import parse_file, stored_markups
+from neural_anatomy.files.markups import parse_file, store_markups, stored_markups
 from skull_rearrange.checks.design import Design
 from skull_rearrange.files.inputs import read_points
-from skull_rearrange.files.outlines import SCHEMA
 from skull_rearrange.implant.part import Part
 from skull_rearrange.implant.part_edits import PartEdits
 from skull_rearrange.part_settings import ShapeSettings
@@ -74,5 +72,4 @@ def write_screws(design: Design, folder: Path) -> None:
     ]
     if points:
         markup = {"type": "Fiducial", "coordinateSystem": "LPS", "controlPoints": points}
-        text = json.dumps({"@schema": SCHEMA, "markups": [markup]}, indent=1)
-        (folder / SCREWS).write_text(text, encoding="utf-8")
+        store_markups([markup], folder / SCREWS, indent=1)
