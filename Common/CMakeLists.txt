@@ -14,6 +14,7 @@ set(MODULE_PYTHON_SCRIPTS
   neural_anatomy/core/provenance.py
   neural_anatomy/core/sampling.py
   neural_anatomy/core/segmentation.py
+  neural_anatomy/core/sphere.py
   neural_anatomy/core/splines.py
   neural_anatomy/core/volume.py
   neural_anatomy/errors.py

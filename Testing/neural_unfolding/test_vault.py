@@ -11,13 +11,13 @@ from scipy.spatial import cKDTree
 from scipy.spatial.transform import Rotation
 
 from neural_anatomy.core.meshes import contour
+from neural_anatomy.core.sphere import sphere_directions
 from neural_anatomy.files.volumes import write_volume
 from neural_unfolding import api
 from neural_unfolding.reformat.slice_rings import without_slice_rings
 from neural_unfolding.targets.surfaces.cavity import find_cavity
 from neural_unfolding.targets.surfaces.models import surface_model_targets
 from neural_unfolding.targets.surfaces.vault import shows_head
-from neural_unfolding.targets.surfaces.wall import sphere_directions
 
 RADII = np.array([52.0, 66.0, 45.0])  # of the inner table: left, back and top
 TILT = Rotation.from_euler("xyz", (12, -15, 25), degrees=True).as_matrix()  # head to scanner

@@ -13,6 +13,7 @@ from scipy.interpolate import interpn
 from scipy.spatial.distance import cdist
 
 from neural_anatomy.core.sampling import values_at
+from neural_anatomy.core.sphere import sphere_directions
 from neural_anatomy.core.volume import Volume, transform_points
 from skull_rearrange.bone.head_frame import COARSE_TO_HEAD, is_vault
 from skull_rearrange.checks.inspection import tree_of
@@ -91,9 +92,7 @@ def sound_span(repair: Repair, lost: np.ndarray, points: np.ndarray) -> Span:
 
 def _spread_rays() -> np.ndarray:
     """Unit vectors through the vault, on a Fibonacci spiral."""
-    up = 1 - (2 * np.arange(RAYS) + 1) / RAYS
-    turn, across = np.arange(RAYS) * np.pi * (3 - 5**0.5), np.sqrt(1 - up**2)
-    rays = np.column_stack([across * np.cos(turn), across * np.sin(turn), up])
+    rays = sphere_directions(RAYS)
     return rays[is_vault(rays)]
 
 

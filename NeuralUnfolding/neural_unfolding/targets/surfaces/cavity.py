@@ -6,9 +6,10 @@ import numpy as np
 from scipy import ndimage
 
 from neural_anatomy.core.sampling import block_sizes, downsampled, values_at
+from neural_anatomy.core.sphere import sphere_directions
 from neural_anatomy.core.volume import Volume
 from neural_unfolding.targets.surfaces.head_pose import head_axes
-from neural_unfolding.targets.surfaces.wall import Wall, fit_wall, sphere_directions
+from neural_unfolding.targets.surfaces.wall import Wall, fit_wall
 
 BONE_HU = 180.0  # low enough for thin bone in thick slices, and above clotted blood
 BRAIN_HU = (-35.0, 120.0)  # there is no fat in the cavity, which tells it from a belly or a pelvis

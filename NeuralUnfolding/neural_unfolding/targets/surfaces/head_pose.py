@@ -8,7 +8,8 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from neural_anatomy.core.polylines import unit_vectors
-from neural_unfolding.targets.surfaces.wall import Wall, sphere_directions
+from neural_anatomy.core.sphere import sphere_directions
+from neural_unfolding.targets.surfaces.wall import Wall
 
 TURN_COST = 0.15  # of a mirror plane that is square to the scanner's: it decides between equals
 ROUGH_MM = (1.0, 4.0)  # bone that is this far from the smooth wall belongs to the base

@@ -5,15 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from neural_anatomy.core.polylines import unit_vectors
+from neural_anatomy.core.sphere import sphere_directions
 
 OUTLIER_MM = (30.0, 20.0, 12.0, 8.0, 6.0, 6.0)  # in each round of the robust fit
-
-
-def sphere_directions(count: int) -> np.ndarray:
-    """(count, 3) evenly spread unit vectors, on a Fibonacci spiral."""
-    heights = 1 - (2 * np.arange(count) + 1) / count
-    turns, radii = np.pi * (3 - np.sqrt(5)) * np.arange(count), np.sqrt(1 - heights**2)
-    return np.c_[radii * np.cos(turns), radii * np.sin(turns), heights]
 
 
 # The wall's shape is a sum of bumps on the sphere. Wide ones cost least, and so span a defect.
