@@ -16,6 +16,7 @@ set(MODULE_PYTHON_SCRIPTS
   neural_anatomy/core/segmentation.py
   neural_anatomy/core/sphere.py
   neural_anatomy/core/splines.py
+  neural_anatomy/core/threads.py
   neural_anatomy/core/volume.py
   neural_anatomy/errors.py
   neural_anatomy/files/__init__.py

@@ -9,8 +9,6 @@ def unfolding(size: str, every_row: bool) -> None:
     with timed("Start"):
         from neural_unfolding import api
         from neural_unfolding.jobs.reading import as_slab
-    with timed("Load torch"):
-        import_module("neural_unfolding.jobs.fitting")
     with timed("Read an image file"):
         api.read_scan("ct.nrrd")
     with timed("Read a DICOM series"):

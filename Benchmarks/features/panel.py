@@ -21,8 +21,9 @@ class User:
             widget = self.host.select(module)
             self.panel, self.logic = widget.panel, widget.logic
             self.settle()
-        with timed("Load torch"):
-            import_module("torch")
+        if module == "SkullRearrange":
+            with timed("Load torch"):
+                import_module("torch")
 
     def settle(self) -> None:
         self.host.settle(self.panel)

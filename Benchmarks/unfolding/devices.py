@@ -1,4 +1,4 @@
-"""Both methods on the CPU and on CUDA, on generated anatomy. It needs only torch, numpy and scipy.
+"""The paper's method on the CPU and on CUDA, on generated anatomy. It needs torch, numpy and scipy.
 
 Without installing: PYTHONPATH=Common:NeuralUnfolding python Benchmarks/unfolding/devices.py
 """
@@ -11,8 +11,6 @@ from running import paper_seconds, print_heading, print_row, timed_fit
 from neural_anatomy.core.devices import gpu_works
 from neural_unfolding.fit.image_loss import Images
 from neural_unfolding.fit.result import Fit
-from neural_unfolding.targets.phantom import rib
-from neural_unfolding.targets.target import Target
 
 SHORT_RUN = {"method": "paper", "steps": 150, "pairs": 2000}
 TIMED_STEPS = {"cpu": 4, "cuda": 40}
@@ -37,17 +35,12 @@ def main() -> None:
     gpu = torch.cuda.get_device_name() if "cuda" in devices else "no GPU"
     print(f"torch {torch.__version__}, {torch.get_num_threads()} threads, {gpu}")
     vessels = willis_curves()
-    ribs = [Target(f"rib {n} {side}", rib(n, side)) for side in (-1, 1) for n in range(1, 10)]
     intensity = {"image_loss": "intensity", "images": Images(angiogram(vessels))}
     runs = {
-        "`fast`, vessels": (vessels, {}),
-        "`fast`, ribs": (ribs, {}),
-        "`fast`, intensity loss": (vessels[:-1], intensity),
         "`paper`, 150 steps of 2,000 pairs": (vessels, SHORT_RUN),
         "`paper`, the same with the intensity loss": (vessels[:-1], SHORT_RUN | intensity),
     }
     for device in devices:  # the first calls load kernels
-        timed_fit(vessels[:2], device)
         timed_fit(vessels, device, method="paper", steps=2, pairs=100, regulariser="j1")
     columns = [f"{what} on {device}" for device in devices for what in ("Seconds", "Distance, mm")]
     print_heading(["Fit", *columns, *["Sheets apart, mean mm", "Most mm"] * (len(devices) - 1)])

@@ -7,7 +7,6 @@ import time
 
 import numpy as np
 import slicer
-import torch  # noqa: F401  Loading it is no part of a fit.
 
 from Testing.host.application import Host
 from Testing.host.packaging import FOLDERS, ROOT

@@ -20,7 +20,6 @@ PAPER_STEPS = 8
 
 def main() -> None:
     cases = {name: curves(name) for name in NAMES}
-    timed_fit(cases[NAMES[0]])  # the first call into torch loads its kernels
     seconds = {name: timed_fit(targets)[1] for name, targets in cases.items()}
     print_heading(["Case", "`fast`, s", "`paper`, s", "Times faster", "ARAP, s", "Times faster"])
     for name in COMPARED:

@@ -4,10 +4,8 @@ import argparse
 import os
 import sys
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -150,6 +148,8 @@ def unused_options(arguments: argparse.Namespace, fit: FitSettings) -> list[str]
     ]
     if arguments.fit and (arguments.mask or replace(fit, device="auto") != FitSettings()):
         unused.append("The settings of a fit have no effect with --fit, which makes no new one.")
+    elif fit.device == "cuda" and fit.method == "fast":
+        unused.append("--device has no effect on the fast method, which runs on the CPU.")
     return unused
 
 
@@ -166,10 +166,6 @@ def unfold(arguments: argparse.Namespace) -> Outcome:
     check_result_folder(arguments.output)
     check_inputs_kept(input_paths(arguments), arguments.output)
 
-    if not arguments.fit and arguments.find != "skull":
-        # Torch loads while the files are read. If it cannot, the fit's own import says why.
-        import_module("numpy")  # which two threads must not begin to import at once
-        ThreadPoolExecutor(1).submit(import_module, "torch")
     # These are imported late, so that --help and a mistyped flag are answered at once.
     from neural_unfolding import api
     from neural_unfolding.files.results import check_same_image

@@ -10,7 +10,7 @@ class FitSettings(Settings):
     """How the sheet is fitted. Help that starts with a method's name applies only to it."""
 
     method: str = setting("fast", "how the sheet is fitted", choices=("fast", "paper"))
-    device: str = setting("auto", "where the fit runs", choices=DEVICES)
+    device: str = setting("auto", "paper: where the network runs", choices=DEVICES)
     target_weight: float = setting(
         2.0, "how hard the sheet is pulled to the targets", limits=(0.001, 20)
     )

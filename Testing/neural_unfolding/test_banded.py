@@ -1,14 +1,12 @@
 import numpy as np
 import pytest
-import torch
 
 from neural_unfolding.fit.fast import banded
 
 
-@pytest.mark.parametrize("worth", [0, np.inf])
-def test_a_wide_system_is_solved_by_rows_or_by_columns(monkeypatch, worth):
-    monkeypatch.setattr(banded, "WORTH_TURNING", worth)
-    random, rows, columns = np.random.default_rng(0), 7, 16
+@pytest.mark.parametrize(("rows", "columns"), [(7, 16), (16, 7)])
+def test_a_system_is_solved_in_the_narrower_band(rows, columns):
+    random = np.random.default_rng(0)
     free = random.random((rows, columns)) > 0.2
     i, j = np.indices((rows, columns))
     near = np.maximum(abs(i[..., None, None] - i), abs(j[..., None, None] - j)) <= 3
@@ -19,9 +17,10 @@ def test_a_wide_system_is_solved_by_rows_or_by_columns(monkeypatch, worth):
     c, d, i, a, j, b = np.indices((3, 3, rows, 4, columns, 7))
     stencils, load = padded[c, i, j, d, i + a, j + b], random.normal(size=(3, rows, columns))
 
-    system = banded.BandedSystem(free, torch.device("cpu"))
-    assert len(system.sizes) == (3 if worth else 6)
-    assert system.factor(torch.tensor(stencils))
+    system = banded.BandedSystem(free)
+    assert system.band <= 3 * (3 * 7 + 4)
+    assert system.factor(stencils)
     kept, expected = np.tile(free.ravel(), 3), np.zeros(size)
     expected[kept] = np.linalg.solve(matrix[np.ix_(kept, kept)], load.ravel()[kept])
-    assert system.solve(torch.tensor(load)).numpy().ravel() == pytest.approx(expected)
+    assert system.solve(load).ravel() == pytest.approx(expected, abs=1e-6)
+    assert not system.factor(-stencils) and not system.factor(stencils * np.nan)

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -103,13 +104,14 @@ def test_bad_input_gives_one_line_and_no_folder(tmp_path, capsys, arguments):
     assert not (tmp_path / "out").exists()
 
 
-def test_a_saved_fit_is_applied_without_torch(sample):
+def test_only_the_papers_method_needs_torch():
     script = (
         "import sys; from neural_unfolding import api, command;"
-        "api.apply_fit(api.read_fit(sys.argv[1]), api.chest_phantom()[0]);"
+        "from Testing.neural_unfolding.shapes import arches, ramp_volume;"
+        "api.unfold(ramp_volume(), arches());"
         "assert 'torch' not in sys.modules"
     )
-    subprocess.run([sys.executable, "-c", script, sample / "fit.json"], check=True)
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=Path(__file__).parents[2])
 
 
 def test_the_library_gives_the_commands_result_with_a_mask_and_a_view(tmp_path):

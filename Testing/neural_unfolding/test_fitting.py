@@ -3,11 +3,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
 from scipy.spatial.transform import Rotation
 
+from neural_anatomy.core.threads import blas_threads
 from neural_anatomy.progress import drain
-from neural_unfolding.api import Fit, FitSettings, InputError, Target, apply_fit
+from neural_unfolding.api import Fit, InputError, Target, apply_fit
 from neural_unfolding.jobs import fitting
 from neural_unfolding.jobs.fitting import Fitting
 from neural_unfolding.targets.target import TargetKind
@@ -46,11 +46,11 @@ def test_a_loop_and_its_junctions_stay_closed(ring):
     assert reviewed(ring).warnings == []
 
 
-def test_a_fit_is_repeatable_and_leaves_torch_as_it_was(ring):
-    threads = torch.get_num_threads()
+def test_a_fit_is_repeatable_and_leaves_the_threads_as_they_were(ring):
+    threads = blas_threads()
     again = fit(ring_with_branches())
     assert np.array_equal(again.sheet.coefficients, ring.sheet.coefficients)
-    assert torch.get_num_threads() == threads
+    assert blas_threads() == threads
 
 
 def test_a_small_change_of_input_gives_a_small_change_of_picture(ring):
@@ -155,13 +155,6 @@ def test_a_stored_fit_comes_back_exactly(ring):
 def test_bad_targets_are_refused(points, cause):
     with pytest.raises(InputError, match=cause):
         fit([Target("bad", points)])
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
-def test_the_gpu_agrees_with_the_cpu(ring):
-    fitted = fit(ring.targets, FitSettings(device="cuda"))
-    assert fitted.device == "cuda"
-    assert moved(ring, fitted) < 0.5
 
 
 def test_a_surface_is_unrolled_and_keeps_its_kind_when_stored():

@@ -66,6 +66,13 @@ def test_importance_sampling_follows_the_map_and_pairs_span_every_scale():
     assert np.percentile(np.hypot(*spans.T), (0, 100)) == pytest.approx((0.5, 40), abs=0.05)
 
 
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+def test_the_gpu_agrees_with_the_cpu():
+    fitted = fit(DISH, replace(SHORT, device="cuda"))
+    assert fitted.device == "cuda"
+    assert miss(fitted) == pytest.approx(miss(fit(DISH, SHORT)), abs=0.5)
+
+
 def test_the_stopping_rule_ends_a_fit_that_no_longer_moves():
     flat = [line("flat", (0, 0, 0), (20, 0, 0), (20, 20, 0))]
     assert steps_taken(flat, replace(SHORT, steps=110, pairs=100, stop_movement=10)) == 100

@@ -17,7 +17,7 @@ def earlier():
     return fit(arches())
 
 
-@pytest.mark.parametrize("stage", ["Loading torch", "Fitting the sheet", "Reading the scan out"])
+@pytest.mark.parametrize("stage", ["Starting the fit", "Fitting the sheet", "Reading the scan out"])
 def test_the_result_meets_the_request_that_the_run_names(earlier, stage, monkeypatch):
     """However late a newer request comes, the result never mixes it with the older one."""
     monkeypatch.setattr(fitting, "SLICE_SECONDS", 0)

@@ -113,6 +113,8 @@ def test_both_panels_wait_while_torch_is_installed(host, chosen, monkeypatch):
         return torch
 
     logic = SimpleNamespace(installTorch=installTorch)
+    for name, value in {"method": "paper", "steps": 2, "pairs": 100, "second_sheet": False}.items():
+        chosen.panel.parameters[name] = value
     monkeypatch.setitem(sys.modules, "torch", None)
     utilities = SimpleNamespace(PyTorchUtilsLogic=lambda: logic)
     monkeypatch.setitem(sys.modules, "PyTorchUtils", utilities)

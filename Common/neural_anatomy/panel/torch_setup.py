@@ -12,14 +12,9 @@ from neural_anatomy.panel.base import panelsWaiting
 OLDEST_TORCH = (2, 2)
 
 
-def torchIsInstalled() -> bool:
-    """Whether torch can be found, without the seconds that importing it takes."""
-    return find_spec("torch") is not None
-
-
 def requireTorch() -> None:
     """Offer to install torch if it is absent. Raises InputError, with what to do, if unusable."""
-    if not torchIsInstalled():
+    if not find_spec("torch"):
         _install()
     if "torch" in sys.modules:
         _check()

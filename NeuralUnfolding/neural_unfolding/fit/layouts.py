@@ -10,10 +10,9 @@ from collections.abc import Generator
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from scipy import sparse
 from scipy.sparse import csgraph
-from torch import Tensor
+from scipy.spatial.distance import cdist
 
 from neural_unfolding.fit.graph import Graph
 from neural_unfolding.fit.initial_projections import initial_projections
@@ -68,27 +67,29 @@ class StressMajorisation:
 
     def __init__(self, graph: Graph, link_weight: float, tie_weight: float = 0.0) -> None:
         self.graph = graph
-        points = torch.tensor(graph.points, dtype=torch.float32)
-        self.distances = torch.cdist(points, points)
+        distances = cdist(graph.points, graph.points)
         spacing = float(np.median(graph.node_lengths))
-        linked = torch.eye(len(points))
+        linked = np.eye(len(distances))
         first, second = graph.edges.T
         linked[first, second] = linked[second, first] = 1
-        self.scale = self.distances + spacing
-        links, pulls = graph.links, torch.zeros_like(linked)
+        self.scale = distances + spacing
+        links, pulls = graph.links, np.zeros_like(linked)
         # Other pairs weaken with the square of their distance, but these only as a chain would.
         chains = (
             FIRM_WEIGHT * links.is_firm + tie_weight * (links.ties**2 + STUMP_GAIN * links.stumps)
         ) * (1 + links.gaps / spacing)
         strengths = np.maximum(link_weight * links.strengths, chains)
-        pulls[tuple(links.pairs.T)] = torch.from_numpy(strengths).float()
-        pulls = torch.maximum(pulls, pulls.T)
+        pulls[tuple(links.pairs.T)] = strengths
+        pulls = np.maximum(pulls, pulls.T)
         stiffness = 1 + EDGE_WEIGHT * linked + pulls
-        self.weights = (stiffness * (spacing / self.scale) ** 2).fill_diagonal_(0)
-        laplacian = torch.diag(self.weights.sum(1) + 1e-6) - self.weights
-        self.inverse = torch.linalg.inv(laplacian + self.weights.mean())
-        self.slack = (1 - linked) / self.scale**2  # a pair torn far apart stops pulling
-        self.cohesion = linked + (1 - linked) * (COHESION + pulls) / stiffness
+        weights = stiffness * (spacing / self.scale) ** 2
+        np.fill_diagonal(weights, 0)
+        inverse = np.linalg.inv(np.diag(weights.sum(1) + 1e-6) - weights + weights.mean())
+        slack = (1 - linked) / self.scale**2  # a pair torn far apart stops pulling
+        cohesion = linked + (1 - linked) * (COHESION + pulls) / stiffness
+        self.distances, self.weights, self.inverse, self.slack, self.cohesion = np.array(
+            [distances, weights, inverse, slack, cohesion], np.float32
+        )
 
     def flatten(self, starts: np.ndarray, steps: int) -> Generator[None, None, list[Layout]]:
         """Minimise the stress of several layouts, and yield at each of the `steps`.
@@ -97,35 +98,44 @@ class StressMajorisation:
             starts: (layouts, n, 2 or 3). A third coordinate is a height, which is brought to zero.
             steps: How many iterations to run.
         """
-        uv = torch.tensor(starts, dtype=torch.float32)
-        velocity, heights = torch.zeros_like(uv), uv[..., 2:].abs().amax(1, keepdim=True)
+        uv = starts.astype(np.float32)
+        velocity, heights = np.zeros_like(uv), np.abs(uv[..., 2:]).max(1, keepdims=True)
         for step in range(steps):
             yield
-            apart = torch.cdist(uv, uv).clamp_(min=1e-2)
-            error = apart - self.distances
-            over = error.clamp(min=0)
-            pull = (error - over).addcdiv_(over * self.cohesion, (over * self.slack).mul_(over) + 1)
-            pull.mul_(self.weights).div_(apart)
-            gradient = pull.sum(2, keepdim=True) * uv - pull @ uv
+            # Squared distances are the inner products of (-2 uv, |uv|^2, 1) with (uv, 1, |uv|^2).
+            squares, ones = (uv * uv).sum(2, keepdims=True), np.ones_like(uv[..., :1])
+            sides = np.dstack([-2 * uv, squares, ones]), np.dstack([uv, ones, squares])
+            sums, stresses = zip(*map(self._pull, *sides), strict=True)
+            pulled = np.array(sums)
+            gradient = pulled[..., -2, None] * uv - pulled[..., :-2]
             velocity = MOMENTUM * velocity - self.inverse @ gradient
             uv = uv + velocity
             gap = heights * max(0.0, 1 - step / (0.65 * steps)) ** 2
-            uv[..., 2:].clamp_(-gap, gap)
-        stresses = (pull * error * apart).sum((1, 2))
-        layouts, flats = [], uv[..., :2].double().numpy()
+            uv[..., 2:] = uv[..., 2:].clip(-gap, gap)
+        layouts, flats = [], uv[..., :2].astype(float)
         for flat, stress in zip(flats, stresses, strict=True):
             crossings = find_crossings(self.graph, flat)
-            stress = float(stress) * (1 + CROSSING_FACTOR * len(crossings))
+            stress = stress * (1 + CROSSING_FACTOR * len(crossings))
             layouts.append(Layout(flat, stress, crossings))
         return layouts
 
+    def _pull(self, left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, float]:
+        """The pairs' pulls times `right`, and the stress, of one layout: more leave the cache."""
+        apart = np.sqrt(np.abs(left @ right.T) + 1e-4)
+        error = apart - self.distances
+        over = error * (error > 0)
+        pull = error - over + over * self.cohesion / (over * over * self.slack + 1)
+        pull *= self.weights
+        stress = float(np.vdot(pull, error))
+        pull /= apart
+        return pull @ right, stress
+
     def distinct(self, layouts: list[Layout]) -> list[Layout]:
         """The layouts by rising stress, without those that repeat a better one."""
-        kept: list[tuple[Layout, Tensor]] = []
+        kept: list[tuple[Layout, np.ndarray]] = []
         for layout in sorted(layouts, key=lambda layout: layout.stress):
-            uv = torch.from_numpy(layout.uv)
-            apart = torch.cdist(uv, uv) / self.scale
-            if all((apart - other).abs().mean() > MIN_DIFFERENCE for _, other in kept):
+            apart = cdist(layout.uv, layout.uv) / self.scale
+            if all(np.abs(apart - other).mean() > MIN_DIFFERENCE for _, other in kept):
                 kept.append((layout, apart))
         return [layout for layout, _ in kept]
 

@@ -95,13 +95,6 @@ class _Grid:
         return self.weighted @ np.r_[down, np.cross(normals, down)]
 
 
-def _design(sheet: Sheet, uv: np.ndarray) -> sparse.csr_matrix:
-    """The matrix that takes a sheet's coefficients to its points at (n, 2) uv."""
-    indices, weights = sheet.support(uv)
-    rows, size = np.arange(len(uv) + 1) * 16, sheet.coefficients.size // 3
-    return sparse.csr_matrix((weights[:, 0].ravel(), indices.ravel(), rows), (len(uv), size))
-
-
 def _with_coefficients(sheet: Sheet, values: np.ndarray) -> Sheet:
     return Sheet(values.reshape(sheet.coefficients.shape), sheet.origin, sheet.cell)
 
@@ -109,7 +102,7 @@ def _with_coefficients(sheet: Sheet, values: np.ndarray) -> Sheet:
 def _round(sheet: Sheet, grid: _Grid, plate: _Samples, uv: np.ndarray, pull: float) -> Sheet:
     """One step towards the samples of a plate, at their (n, 2) uv."""
     points, facing, slack = plate
-    frames, design = sheet.frames(uv), _design(sheet, uv)
+    frames, design = sheet.frames(uv), sheet.support(uv)
     normals, misses = normals_of(frames), np.linalg.norm(frames[:, 0] - points, axis=1)
     # These weights let go of a ridge that branches off, which the sheet would reach by a pleat.
     weights = pull * grid.plate_area / len(points) * (slack / (slack**2 + misses**2 / 4)) ** 2
@@ -151,7 +144,7 @@ def flatten_plate(
     uv = isomap(points)
     origin, cells, cell = _grid_for(uv, GRIDS[0][0])
     sheet = Sheet(np.zeros((*cells + 3, 3)), origin, cell)
-    design, grid = _design(sheet, uv), _Grid(sheet, uv, FitSettings())
+    design, grid = sheet.support(uv), _Grid(sheet, uv, FitSettings())
     bending = grid.bending * cell**2 * len(points) / grid.plate_area / 10
     sheet = _with_coefficients(sheet, _solve(design.T @ design + bending, design.T @ points))
     normals = cloud_normals(points)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, sparse
 
 from neural_anatomy.core.polylines import unit_vectors
 
@@ -15,11 +15,12 @@ from neural_anatomy.core.polylines import unit_vectors
 CUBIC = np.array([[1, 4, 1, 0], [-3, 0, 3, 0], [3, -6, 3, 0], [-1, 3, -3, 1]]) / 6
 FIRST_DERIVATIVE = np.r_[CUBIC[1:] * [[1], [2], [3]], np.zeros((1, 4))]
 SECOND_DERIVATIVE = np.r_[FIRST_DERIVATIVE[1:] * [[1], [2], [3]], np.zeros((1, 4))]
-CHUNK = 50_000
+VALUES_AND_SLOPES = np.r_[CUBIC.T, FIRST_DERIVATIVE.T]
+CHUNK = 4000  # points whose coefficients fit in the processor's cache
 TABLE_DEPTH_MM = 3.0  # where layers follow a bone, its faces lie at this depth to each side
 
 
-def local_basis(at: np.ndarray, cells: int | np.ndarray) -> tuple[np.ndarray, ...]:
+def local_basis(at: np.ndarray, cells: int | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The four B-spline basis functions that are non-zero at each position.
 
     Args:
@@ -27,14 +28,15 @@ def local_basis(at: np.ndarray, cells: int | np.ndarray) -> tuple[np.ndarray, ..
         cells: How many cells the spline has. It broadcasts against `at`.
 
     Returns:
-        The first coefficient's index (...), the weights (..., 4), and their slopes (..., 4).
+        The first coefficient's index (...), and (2, 4, ...): the four weights, and their slopes.
     """
     inside = np.minimum(np.maximum(at, 0), cells)
     first = np.minimum(inside.astype(np.intp), cells - 1)
     t = (inside - first).ravel()
-    powers = np.array([np.ones_like(t), t, t * t, t * t * t]).T
-    slopes = (powers @ FIRST_DERIVATIVE).reshape(*at.shape, 4)
-    return first, (powers @ CUBIC).reshape(*at.shape, 4) + (at - inside)[..., None] * slopes, slopes
+    powers = np.array([np.ones_like(t), t, t * t, t * t * t])
+    weights = (VALUES_AND_SLOPES @ powers).reshape(2, 4, *at.shape)
+    weights[0] += (at - inside) * weights[1]
+    return first, weights
 
 
 def basis(at: np.ndarray, cells: int, derivative: int = 0) -> np.ndarray:
@@ -42,9 +44,11 @@ def basis(at: np.ndarray, cells: int, derivative: int = 0) -> np.ndarray:
 
     The n positions `at`, and the derivatives, are measured in cells.
     """
-    first, weights, slopes = local_basis(at, cells)
-    if derivative:
-        weights = slopes if derivative == 1 else np.vander(at - first, 4, True) @ SECOND_DERIVATIVE
+    first, local = local_basis(at, cells)
+    if derivative < 2:
+        weights = local[derivative].T
+    else:
+        weights = np.vander(at - first, 4, True) @ SECOND_DERIVATIVE
     matrix = np.zeros((len(at), cells + 3))
     np.put_along_axis(matrix, first[:, None] + np.arange(4), weights, 1)
     return matrix
@@ -69,26 +73,38 @@ class Sheet:
         """The sheet with its uv and points times `factor`, and its points then shifted."""
         return Sheet(self.coefficients * factor + shift, self.origin * factor, self.cell * factor)
 
-    def support(self, uv: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The coefficients that each of the (n, 2) uv depends on.
+    def local_basis(self, uv: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The 4 x 4 coefficients that each of the (n, 2) uv depends on.
 
         Returns:
-            Their flat indices (n, 16), and their weights (n, 3, 16) for the three rows of `frames`.
+            Their flat indices (4, 4, n), and the basis down and to the right, each (2, 4, n): its
+            values, and its slopes for each cell.
         """
-        first, weights, slopes = local_basis((uv - self.origin) / self.cell, self.cells)
-        slopes = slopes / self.cell
+        at = np.ascontiguousarray(uv.T - self.origin[:, None]) / self.cell
+        first, weights = local_basis(at, self.cells[:, None])
         columns = self.coefficients.shape[1]
-        offsets = (np.arange(4)[:, None] * columns + np.arange(4)).ravel()
-        down = np.stack([weights[:, 0], slopes[:, 0], weights[:, 0]], 1)
-        right = np.stack([weights[:, 1], weights[:, 1], slopes[:, 1]], 1)
-        products = np.einsum("nki,nkj->nkij", down, right).reshape(-1, 3, 16)
-        return (first[:, 0] * columns + first[:, 1])[:, None] + offsets, products
+        offsets = np.arange(4)[:, None, None] * columns + np.arange(4)[:, None]
+        return first[0] * columns + first[1] + offsets, weights[:, :, 0], weights[:, :, 1]
+
+    def support(self, uv: np.ndarray) -> sparse.csr_matrix:
+        """The matrix (n, coefficients) that takes the coefficients to the points at (n, 2) uv."""
+        indices, down, right = self.local_basis(uv)
+        weights, shape = down[0][:, None] * right[0], (len(uv), self.coefficients.size // 3)
+        starts = np.arange(0, indices.size + 1, 16, np.int32)
+        columns = indices.T.astype(np.int32, order="C").ravel()
+        return sparse.csr_matrix((weights.T.ravel(), columns, starts), shape)
 
     def frames(self, uv: np.ndarray) -> np.ndarray:
         """(n, 3, 3): for each of the (n, 2) uv, its point and the tangents down and right."""
-        parts = (self.support(uv[at : at + CHUNK]) for at in range(0, len(uv) or 1, CHUNK))
-        rows = self.coefficients.reshape(-1, 3)
-        return np.concatenate([weights @ rows.take(indices, 0) for indices, weights in parts])
+        frames = np.empty((len(uv), 3, 3))
+        components = np.ascontiguousarray(self.coefficients.reshape(-1, 3).T)
+        for start in range(0, len(uv), CHUNK):
+            indices, down, right = self.local_basis(uv[start : start + CHUNK])
+            rows = np.einsum("cijn,kjn->kcin", components.take(indices, 1), right)
+            chunk = frames[start : start + CHUNK].transpose(1, 2, 0)
+            chunk[0] = np.einsum("cin,in->cn", rows[0], down[0])
+            chunk[1:] = np.einsum("kcin,kin->kcn", rows, down[::-1]) / self.cell
+        return frames
 
     def points(self, uv: np.ndarray) -> np.ndarray:
         """The (n, 3) points at (n, 2) uv."""

@@ -1,18 +1,15 @@
 """Running a fit as a job that can be watched, cancelled, and steered while it runs."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import NamedTuple, Protocol
 
-import torch
-
-from neural_anatomy.core.devices import on_device
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.progress import Job, Progress
 from neural_unfolding.fit.fast.solver import FastSolver
 from neural_unfolding.fit.image_loss import Images, attraction_map, check_images
-from neural_unfolding.fit.paper.solver import PaperSolver
 from neural_unfolding.fit.result import Fit, can_resume
 from neural_unfolding.settings import FitSettings
 from neural_unfolding.targets.target import Target, check_targets, same_targets
@@ -38,14 +35,6 @@ class Solver(Protocol):
     def resume(self, earlier: Fit) -> Iterator[None]: ...
     def working(self) -> AbstractContextManager[None]: ...
     def fit(self) -> Fit | None: ...
-
-
-SOLVERS: dict[
-    str, Callable[[Sequence[Target], FitSettings, torch.device, Volume | None], Solver]
-] = {
-    "fast": FastSolver,
-    "paper": PaperSolver,
-}
 
 
 def same_data(old: FitInputs, new: FitInputs) -> bool:
@@ -96,32 +85,49 @@ class Fitting:
 
     def run(self) -> Job[Fit]:
         """Fit until the newest inputs are met. Each `partial` is the Fit so far, or None."""
-        return on_device(self._inputs.settings.device, self._run)
-
-    def _run(self, device: torch.device) -> Job[Fit]:
         while True:  # the only place where a fit restarts
             targets, settings, images = inputs = self._inputs
             earlier = self.fit if self.fit and can_resume(self.fit, targets, settings) else None
             key = (images, settings.image_loss)
             if not earlier or key not in self._attraction_maps:
                 self._attraction_maps = {key: attraction_map(*key, targets)}
-            solver = SOLVERS[settings.method](targets, settings, device, self._attraction_maps[key])
-            work = solver.resume(earlier) if earlier else solver.start()
-            while advance(solver, work):
-                partial = solver.fit()
-                if earlier:
-                    self.fit = partial or earlier
-                yield Progress("Fitting the sheet", solver.fraction, partial)
-                if (newest := self._inputs) is inputs:
-                    continue
-                if earlier or newest.settings.method != settings.method:
-                    break
-                if solver.adopt(newest.settings) and same_data(inputs, newest):
-                    inputs = newest
-                elif settings.method == "paper":  # a first fast fit finishes, and then resumes
-                    break
+            attraction = self._attraction_maps[key]
+            if settings.method == "paper":
+                job = self._train(inputs, attraction)
             else:
-                self.fit = solver.fit()
-                if self.fit and self._inputs is inputs:
-                    return self.fit
-                yield Progress("Fitting the sheet", solver.fraction, self.fit)
+                job = self._solve(FastSolver(targets, settings, attraction), inputs, earlier)
+            if fit := (yield from job):
+                return fit
+
+    def _train(self, inputs: FitInputs, attraction: Volume | None) -> Job[Fit | None]:
+        """The paper's method, which is all that needs torch."""
+        from neural_anatomy.core.devices import on_device
+        from neural_unfolding.fit.paper.solver import PaperSolver
+
+        solver = partial(PaperSolver, inputs.targets, inputs.settings, attraction=attraction)
+        return on_device(inputs.settings.device, lambda device: self._solve(solver(device), inputs))
+
+    def _solve(
+        self, solver: Solver, inputs: FitInputs, earlier: Fit | None = None
+    ) -> Job[Fit | None]:
+        """Run a solver. Returns its fit, or None if newer inputs need another run."""
+        method = inputs.settings.method
+        work = solver.resume(earlier) if earlier else solver.start()
+        while advance(solver, work):
+            draft = solver.fit()
+            if earlier:
+                self.fit = draft or earlier
+            yield Progress("Fitting the sheet", solver.fraction, draft)
+            if (newest := self._inputs) is inputs:
+                continue
+            if earlier or newest.settings.method != method:
+                return None
+            if solver.adopt(newest.settings) and same_data(inputs, newest):
+                inputs = newest
+            elif method == "paper":  # a first fast fit finishes, and then resumes
+                return None
+        self.fit = solver.fit()
+        if self._inputs is inputs:
+            return self.fit
+        yield Progress("Fitting the sheet", solver.fraction, self.fit)
+        return None

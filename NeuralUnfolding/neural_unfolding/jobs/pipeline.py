@@ -1,6 +1,6 @@
 """The pipeline that the library, the command and the panel all run: fit, read out, review.
 
-Only the fit loads torch. Targets come from `jobs.targets`.
+Only the paper's method loads torch. Targets come from `jobs.targets`.
 """
 
 import time
@@ -14,6 +14,8 @@ from neural_anatomy.progress import Job, Progress, portion, relayed
 from neural_unfolding.fit.image_loss import Images, check_images
 from neural_unfolding.fit.result import Fit
 from neural_unfolding.fit.surfaces import surface_fits
+from neural_unfolding.jobs.fitting import Fitting
+from neural_unfolding.jobs.sheets import further_sheets_job
 from neural_unfolding.jobs.unfolding import Unfolding, read_out_sheets, with_further_sheets
 from neural_unfolding.quality.coverage import check_coverage
 from neural_unfolding.settings import FitSettings, ReadoutSettings
@@ -96,8 +98,6 @@ class Pipeline:
         volume, readout, view = request.images.volume, request.readout, request.view
         unfolding = read_out_sheets(self.fits, volume, readout, view)
         if is_new and request.fit.second_sheet and request.curves and not unfolding.review.whole:
-            from neural_unfolding.jobs.sheets import further_sheets_job
-
             start = time.perf_counter()
             further = yield from portion(further_sheets_job(unfolding, request.images), 0.85, 1.0)
             self.fits += further
@@ -118,9 +118,7 @@ class Pipeline:
 
     def _fit_first_sheet(self) -> Job[float]:
         """Put the first sheet into `fits`, and return the seconds that the solver took."""
-        yield Progress("Loading torch", 0.0)
-        from neural_unfolding.jobs.fitting import Fitting
-
+        yield Progress("Starting the fit", 0.0)
         start, request = time.perf_counter(), self.request
         fitting = Fitting(request.curves, request.fit, self._resume_from, request.images)
 
@@ -131,7 +129,7 @@ class Pipeline:
                 fitting.update(newest.curves, newest.fit, newest.images)
             return progress
 
-        fit = yield from portion(relayed(fitting.run(), take_newest), 0.1, 1.0)
+        fit = yield from relayed(fitting.run(), take_newest)
         # A target that was only renamed needed no new fit.
         self.fits = [replace(fit, targets=tuple(self.request.curves))]
         return time.perf_counter() - start

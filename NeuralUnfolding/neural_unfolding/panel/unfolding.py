@@ -11,7 +11,7 @@ from neural_anatomy.errors import InputError
 from neural_anatomy.panel.base import Panel, deviceName
 from neural_anatomy.panel.controls import LogSlider, Slider, number
 from neural_anatomy.panel.segments import SegmentBox
-from neural_anatomy.panel.torch_setup import requireTorch, torchIsInstalled
+from neural_anatomy.panel.torch_setup import requireTorch
 from neural_anatomy.panel.views import scanOnScreen, showInSlices
 from neural_anatomy.scene.cases import assignToCase
 from neural_anatomy.scene.markups import startPlacing
@@ -338,7 +338,7 @@ class UnfoldingPanel(Panel):
         if not workflow.result() or workflow.isCurrent():
             return
         choices = workflow.choices()
-        if workflow.fitMatches(choices) or (choices.fit.method == "fast" and torchIsInstalled()):
+        if workflow.fitMatches(choices) or choices.fit.method == "fast":
             self.start(lambda: workflow.unfoldTask(requireTorch, resume=True), quiet=True)
 
     def onExport(self) -> None:

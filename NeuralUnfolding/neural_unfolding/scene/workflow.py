@@ -246,7 +246,7 @@ class Workflow:
         """Run the pipeline on the present choices, with no new fit if the stored one meets them.
 
         Args:
-            requireTorch: Called before a fit, to install torch or to raise.
+            requireTorch: Called before the paper's method, to install torch or to raise.
             resume: Whether to go on from the last fit. If not, only the input counts.
         """
         choices, result = self.choices(), self.result()
@@ -260,7 +260,7 @@ class Workflow:
         else:
             isResumed = resume and bool(fits and choices.targets and result and result["names"])
             run = SceneRun(choices, resumeFrom=fits[0] if isResumed else None)
-            if choices.targets:  # surfaces are laid flat without it
+            if choices.targets and choices.fit.method == "paper":
                 requireTorch()
 
         def steer() -> None:

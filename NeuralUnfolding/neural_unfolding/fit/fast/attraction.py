@@ -7,7 +7,6 @@ in the fit's unit.
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import sparse
 from scipy.spatial import cKDTree
 
 from neural_anatomy.core.polylines import unit_vectors
@@ -31,13 +30,7 @@ class AttractionSprings:
 
     def __init__(self, sheet: Sheet, attractions: Sequence[Attractions]) -> None:
         self.uv, self.goals, self.weights = map(np.concatenate, zip(*attractions, strict=True))
-        indices, basis = sheet.support(self.uv)
-        coefficients = sheet.coefficients.reshape(-1, 3)
-        self.normals = normals_of(basis @ coefficients.take(indices, 0))
-        starts = 16 * np.arange(len(indices) + 1)
-        self.to_points = sparse.csr_matrix(
-            (basis[:, 0].ravel(), indices.ravel(), starts), (len(indices), len(coefficients))
-        )
+        self.normals, self.to_points = normals_of(sheet.frames(self.uv)), sheet.support(self.uv)
         self.to_coefficients = self.to_points.T
 
     def evaluate(self, sheet: Sheet) -> tuple[float, np.ndarray]:

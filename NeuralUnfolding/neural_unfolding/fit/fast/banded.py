@@ -1,98 +1,67 @@
-"""Cholesky factors of a matrix that couples spline coefficients up to three cells apart.
+"""The Cholesky factor of a matrix that couples spline coefficients up to three cells apart.
 
-Three rows of coefficients form a block, or three columns of a wide sheet, which makes the matrix
-block tridiagonal. Coefficients that are not free are left out, so the cost follows the anatomy.
+The coefficients are numbered by rows, or by columns if that makes the band narrower. Those that are
+not free are left out, so the cost follows the anatomy.
 """
 
 import numpy as np
-import torch
-from torch import Tensor
+from scipy.linalg import lapack
 
 REACH = 3
-WORTH_TURNING = 1e7  # the saving in `_factor_cost` (a few ms) that pays for blocks of columns
 
 
-def _factor_cost(lines: np.ndarray) -> float:
-    return float((np.bincount(lines // REACH) ** 3).sum())
+def _neighbours(free: np.ndarray, by_columns: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The row and column of each free coefficient in order, and its (4, 7) neighbours' numbers.
+
+    A neighbour that is not free has the number -1.
+    """
+    row, column = np.nonzero(free.T)[::-1] if by_columns else np.nonzero(free)
+    number = np.pad(np.full(free.shape, -1), ((0, REACH), (REACH, REACH)), constant_values=-1)
+    number[row, column + REACH] = np.arange(len(row))
+    return row, column, np.lib.stride_tricks.sliding_window_view(number, (4, 7))[row, column]
+
+
+def _widest_gap(numbering: tuple[np.ndarray, np.ndarray, np.ndarray]) -> int:
+    """The most by which the numbers of two coupled coefficients differ."""
+    others = numbering[2]
+    return int(np.abs(others - np.arange(len(others))[:, None, None])[others >= 0].max())
 
 
 class BandedSystem:
-    """A symmetric linear system in the sheet's coefficients, solved by block Cholesky.
+    """A symmetric linear system in the sheet's coefficients, in single precision.
 
     Its matrix comes as "stencils" of shape (3 * 3, rows, 4, columns, 7). Entry [3c + d, i, a, j, b]
     couples component c at (i, j) with d at (i + a, j + b - 3).
 
     Args:
         free: (rows, columns) mask of the coefficients that may move.
-        device: Where the factors are computed.
     """
 
-    def __init__(self, free: np.ndarray, device: torch.device) -> None:
+    def __init__(self, free: np.ndarray) -> None:
         rows, columns = free.shape
-        row, column = np.nonzero(free)
-        lines = row
-        if _factor_cost(column) < _factor_cost(row) - WORTH_TURNING:
-            column, row = np.nonzero(free.T)
-            lines = column
-        sizes = 3 * np.bincount(lines // REACH)
-        self.sizes = sizes[sizes > 0].tolist()
-        sizes = np.array(self.sizes)
-        block = np.repeat(np.arange(len(sizes)), sizes // 3)
-        within = 3 * np.arange(len(row)) - (np.cumsum(sizes) - sizes)[block]
-        # A panel holds a block's own square, and under it its coupling to the next block.
-        self.heights = (sizes + np.r_[sizes[1:], 0]).tolist()
-        self.areas = (sizes * self.heights).tolist()
-        starts = np.cumsum([0, *self.areas])
-
-        number = np.pad(np.full(free.shape, -1), ((0, REACH), (REACH, REACH)), constant_values=-1)
-        number[row, column + REACH] = np.arange(len(row))
-        others = np.lib.stride_tricks.sliding_window_view(number, (4, 7))[row, column]
+        numbering = min((_neighbours(free, turned) for turned in (False, True)), key=_widest_gap)
+        row, column, others = numbering
+        self.band = 3 * _widest_gap(numbering) + 3
         is_once = others >= 0
         is_once[:, 0, :REACH] = False  # a pair within one row is in the stencils twice
         one, down, right = np.nonzero(is_once)
-        source = ((row[one] * 4 + down) * columns + column[one]) * 7 + right
-        other = others[one, down, right]
-        first, second = np.minimum(one, other), np.maximum(one, other)
-        own_block = block[first]
-        height = np.array(self.heights)[own_block]
-        slot = starts[own_block] + within[first] * height + within[second]
-        slot += (block[second] - own_block) * sizes[own_block]
+        self.source = ((row[one] * 4 + down) * columns + column[one]) * 7 + right
         c, d = np.divmod(np.arange(9)[:, None], 3)
-        slots = slot + np.where(one == first, c * height + d, d * height + c)
-        self.source = torch.as_tensor(source, device=device)
-        self.slots = torch.as_tensor(slots.ravel(), device=device)
-        unknowns = (row * columns + column)[:, None] + np.arange(3) * rows * columns
-        self.unknowns = torch.as_tensor(unknowns.ravel(), device=device)
-        self.factors: list[tuple[Tensor, Tensor]] = []
+        first, second = 3 * one + c, 3 * others[one, down, right] + d
+        self.slots = np.minimum(first, second) * self.band + np.abs(first - second)
+        self.unknowns = ((row * columns + column)[:, None] + np.arange(3) * rows * columns).ravel()
+        self.lower = np.zeros((len(self.unknowns), self.band), np.float32)
 
-    def factor(self, stencils: Tensor) -> bool:
+    def factor(self, stencils: np.ndarray) -> bool:
         """Factor the stencils' matrix. False if it is not positive definite at this precision."""
-        storage = stencils.new_zeros(sum(self.areas))
-        storage.index_copy_(0, self.slots, stencils.reshape(9, -1)[:, self.source].ravel())
-        self.factors = []
-        for panel, size in zip(storage.split(self.areas), self.sizes, strict=True):
-            panel = panel.view(size, -1).T
-            square = panel[:size]
-            if self.factors:
-                below = self.factors[-1][1]
-                square = torch.addmm(square, below, below.T, alpha=-1)
-            lower, failed = torch.linalg.cholesky_ex(square)
-            if failed:
-                return False
-            below = torch.linalg.solve_triangular(lower.T, panel[size:], upper=True, left=False)
-            self.factors.append((lower, below))
-        return True
+        self.lower.fill(0)
+        self.lower.ravel()[self.slots] = stencils.reshape(9, -1).take(self.source, 1)
+        failed = lapack.spbtrf(self.lower.T, lower=True, overwrite_ab=True)[1]
+        return not failed and bool(np.isfinite(self.lower[:, 0]).all())
 
-    def solve(self, right_side: Tensor) -> Tensor:
+    def solve(self, right_side: np.ndarray) -> np.ndarray:
         """Solve for a right side (3, rows, columns). Fixed coefficients get zero."""
-        parts = list(right_side.ravel()[self.unknowns, None].split(self.sizes))
-        for index, (lower, _) in enumerate(self.factors):
-            if index:
-                parts[index].addmm_(self.factors[index - 1][1], parts[index - 1], alpha=-1)
-            parts[index] = torch.linalg.solve_triangular(lower, parts[index], upper=False)
-        for index, (lower, below) in reversed(list(enumerate(self.factors))):
-            if len(below):
-                parts[index].addmm_(below.T, parts[index + 1], alpha=-1)
-            parts[index] = torch.linalg.solve_triangular(lower.T, parts[index], upper=True)
-        answer = right_side.new_zeros(right_side.numel())
-        return answer.index_copy_(0, self.unknowns, torch.cat(parts)[:, 0]).view(right_side.shape)
+        answer = np.zeros(right_side.shape, np.float32)
+        solved = lapack.spbtrs(self.lower.T, right_side.take(self.unknowns), lower=True)[0]
+        answer.put(self.unknowns, solved)
+        return answer

@@ -2,7 +2,7 @@
 
 Each uv slides as the sheet moves, which replaces a search for the nearest sample. Edge springs hold
 neighbours at their true distance, so a curve cannot jump to another part of the sheet. Lengths are
-in the fit's unit. The arrays are tiny, and stay on the host.
+in the fit's unit.
 """
 
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ SHORTEST_EDGE_UNITS = 0.5
 SHORTEST_LINK_UNITS = 2.0
 FIRM_LINK_SHARE = 0.16  # of the stiffness of an edge of the same length
 GAP_SHARE = 0.8  # an occlusion is nearly as stiff as the vessel that it stands for
-WIDEST_BAND = 64  # above this LAPACK starts threads, which are very slow on a busy machine
+WIDEST_BAND = 64  # above this, the chords cost more time than they are worth
 CHORD_SHARE = 0.3
 TIE_SHARE = 0.02  # a stiffer tie would pull steep vessels off the sheet
 LOOSE_LINK_UNITS = 0.07  # the same share for other links is this over their length
@@ -108,8 +108,7 @@ class DataTerm:
         tethers = weights.tether * self.graph.node_lengths
         springs = weights.edge * self.stiffness
         uv = uv + self._slide(sheet, uv, rest_uv, weights, springs, tethers)
-        indices, basis = sheet.support(uv)
-        frames = basis @ sheet.coefficients.reshape(-1, 3).take(indices, 0)
+        frames = sheet.frames(uv)
         residuals, distances, stiffness = self._residuals(frames, weights)
         stretch = self._edges(uv)[1] - self.lengths
         softened = np.sqrt(1 + (distances / HUBER_UNITS) ** 2) - 1
@@ -117,10 +116,8 @@ class DataTerm:
         energy = weights.target * self.graph.node_lengths @ (HUBER_UNITS**2 * softened + gripped)
         energy += springs @ (stretch**2 * self._hold(stretch)) / 2
         energy += (tethers @ (uv - rest_uv) ** 2).sum() / 2
-        size = sheet.coefficients.size // 3
-        forces = (basis[:, 0] * force[:, None] for force in residuals.T * stiffness)
-        gradient = [np.bincount(indices.ravel(), force.ravel(), size) for force in forces]
-        return DataTermValue(uv, float(energy), np.array(gradient), frames, stiffness, distances)
+        gradient = sheet.support(uv).T @ (residuals * stiffness[:, None])
+        return DataTermValue(uv, float(energy), gradient.T, frames, stiffness, distances)
 
     def _residuals(self, frames: np.ndarray, weights: Weights) -> tuple[np.ndarray, ...]:
         residuals = frames[:, 0] - self.graph.points
@@ -166,5 +163,5 @@ class DataTerm:
         gradient += tethers[:, None] * (uv - rest_uv)
         gradient = gradient.take(self.order, 0).ravel()
         gradient += np.bincount(self.edge_slots, np.concatenate([forces, -forces]), uv.size)
-        step = linalg.solveh_banded(band.T, -gradient, lower=True, check_finite=False)
+        step = linalg.solveh_banded(band.T, -gradient, True, lower=True, check_finite=False)
         return step.reshape(-1, 2).take(self.rank, 0)

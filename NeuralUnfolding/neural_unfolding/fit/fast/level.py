@@ -4,13 +4,11 @@ from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from neural_unfolding.fit.fast.attraction import Attractions, AttractionSprings
 from neural_unfolding.fit.fast.banded import BandedSystem
 from neural_unfolding.fit.fast.data_term import DataTerm, DataTermValue
-from neural_unfolding.fit.fast.strain_energy import StrainEnergy
+from neural_unfolding.fit.fast.strain_energy import StrainEnergy, single
 from neural_unfolding.fit.fast.weights import Weights
 from neural_unfolding.fit.importance import distance_map, importance
 from neural_unfolding.fit.sheet import Sheet, normals_of
@@ -20,20 +18,23 @@ LEAST_DAMPING = 1e-6
 LONGEST_STEP_CELLS = 1.5
 STEP_GROWTH = 1.6
 
+# For each step: its change of the coefficients, that of the gradient, and their inner product.
+History = list[tuple[np.ndarray, np.ndarray, float]]
+
 
 @dataclass(frozen=True, eq=False)
 class State:
     """One point of the descent, with its total energy and gradient."""
 
-    coefficients: Tensor
+    coefficients: np.ndarray
     energy: float
-    gradient: Tensor
+    gradient: np.ndarray
     data: DataTermValue
 
 
-def dot(first: Tensor, second: Tensor) -> float:
-    """The inner product of two tensors of one shape."""
-    return float(torch.dot(first.ravel(), second.ravel()))
+def dot(first: np.ndarray, second: np.ndarray) -> float:
+    """The inner product of two arrays of one shape."""
+    return float(np.vdot(first, second))
 
 
 class Level:
@@ -43,7 +44,6 @@ class Level:
         sheet: Where the descent starts, in the fit's unit.
         uv: (n, 2) of the data term's nodes.
         data_term: Draws the sheet to the nodes.
-        device: Where the sheet's terms are computed.
         reach: Coefficients farther than this from every node stay where they are.
     """
 
@@ -52,22 +52,21 @@ class Level:
         sheet: Sheet,
         uv: np.ndarray,
         data_term: DataTerm,
-        device: torch.device,
         reach: float = np.inf,
     ) -> None:
         self.data_term, self.uv, self.rest_uv = data_term, uv, uv
-        self.strain = StrainEnergy(sheet, device)
-        self.coefficients = self.strain.tensor(np.moveaxis(sheet.coefficients, -1, 0).copy())
+        self.strain = StrainEnergy(sheet)
+        self.coefficients = single(np.moveaxis(sheet.coefficients, -1, 0))
         grid = sheet.coefficients.shape[:2]
         free = distance_map(grid, (uv - sheet.origin) / sheet.cell + 1) <= reach / sheet.cell + 2
-        self.system = BandedSystem(free, device)
+        self.system = BandedSystem(free)
         self.springs: AttractionSprings | None = None
         self.damping = 1e-4
         self.energy = np.inf
 
     @property
     def sheet(self) -> Sheet:
-        """The current sheet, on the host."""
+        """The current sheet."""
         return self._sheet(self.coefficients)
 
     @property
@@ -81,13 +80,10 @@ class Level:
         graph, strain = self.data_term.graph, self.strain
         stencil = strain.point_stencils(self.uv, graph.node_lengths[:, None])
         residuals = self.sheet.points(self.uv) - graph.points
-        indices, basis = self.sheet.support(self.uv)
-        gradient = np.zeros((self.coefficients[0].numel(), 3))
-        forces = graph.node_lengths[:, None] * residuals
-        np.add.at(gradient, indices, basis[:, 0, :, None] * forces[:, None])
-        identity = torch.eye(3, device=stencil.device).view(9, 1, 1)
+        gradient = self.sheet.support(self.uv).T @ (graph.node_lengths[:, None] * residuals)
+        identity = np.eye(3, dtype=np.float32).reshape(9, 1, 1)
         self._factor(stencil * identity, bending, LEAST_DAMPING / 10)
-        step = self.system.solve(strain.tensor(gradient.T).reshape(self.coefficients.shape))
+        step = self.system.solve(gradient.T.reshape(self.coefficients.shape))
         self.coefficients = self.coefficients - step
 
     def descend(
@@ -109,12 +105,12 @@ class Level:
         self.springs = AttractionSprings(self.sheet, attractions) if attractions else None
         state = first = self._evaluate(self.coefficients, self.uv, weights)
         self._factor(self._stencils(state, weights), weights.bending, self.damping)
-        history: list[tuple[Tensor, Tensor, float]] = []
+        history: History = []
         trusted = 1.0  # the share of a full step to try, after what the last one achieved
         for step in range(steps):
             direction = self._direction(state.gradient, history)
             longest = LONGEST_STEP_CELLS * self.strain.cell
-            length = min(trusted, longest / (float(direction.abs().max()) + 1e-12))
+            length = min(trusted, longest / (float(np.abs(direction).max()) + 1e-12))
             slope = dot(direction, state.gradient)
             for _ in range(4):  # backtrack to the minimum of a parabola
                 moved = state.coefficients + length * direction
@@ -140,19 +136,19 @@ class Level:
         self.energy = state.energy
         return (first.energy - state.energy) / (first.energy + 1e-3)
 
-    def _sheet(self, coefficients: Tensor) -> Sheet:
-        values = np.ascontiguousarray(coefficients.cpu().numpy().transpose(1, 2, 0), float)
+    def _sheet(self, coefficients: np.ndarray) -> Sheet:
+        values = np.ascontiguousarray(coefficients.transpose(1, 2, 0), float)
         return Sheet(values, self.strain.origin, self.strain.cell)
 
-    def _evaluate(self, coefficients: Tensor, uv: np.ndarray, weights: Weights) -> State:
+    def _evaluate(self, coefficients: np.ndarray, uv: np.ndarray, weights: Weights) -> State:
         sheet = self._sheet(coefficients)
         data = self.data_term.evaluate(sheet, uv, self.rest_uv, weights)
         attraction, forces = self.springs.evaluate(sheet) if self.springs else (0.0, 0.0)
         energy, gradient = self.strain.evaluate(coefficients)
-        gradient += self.strain.tensor(data.gradient + forces).view(gradient.shape)
-        return State(coefficients, float(energy) + data.energy + attraction, gradient, data)
+        gradient += (data.gradient + forces).reshape(gradient.shape)
+        return State(coefficients, energy + data.energy + attraction, gradient, data)
 
-    def _stencils(self, state: State, weights: Weights) -> Tensor:
+    def _stencils(self, state: State, weights: Weights) -> np.ndarray:
         """The Gauss-Newton matrix of strain, data term and springs, as BandedSystem takes it."""
         data = state.data
         normals = normals_of(data.frames)
@@ -163,9 +159,10 @@ class Level:
         if self.springs:
             uv, blocks = np.r_[uv, self.springs.uv], np.r_[blocks, self.springs.blocks]
         stencils = self.strain.stencils(state.coefficients)
-        return stencils.add_(self.strain.point_stencils(uv, blocks))
+        stencils += self.strain.point_stencils(uv, blocks)
+        return stencils
 
-    def _factor(self, stencils: Tensor, bending: float, damping: float) -> None:
+    def _factor(self, stencils: np.ndarray, bending: float, damping: float) -> None:
         stencils[::4] += self.strain.smoothing_stencil(bending, damping)
         diagonal = stencils[::4, ::4, 3::7]
         for jitter in (1e-5, 1e-3, 1e-1, 10):  # float32 can lose positive definiteness
@@ -174,13 +171,13 @@ class Level:
                 return
         raise RuntimeError("The fit's linear system is not finite.")
 
-    def _direction(self, gradient: Tensor, history: list[tuple[Tensor, Tensor, float]]) -> Tensor:
+    def _direction(self, gradient: np.ndarray, history: History) -> np.ndarray:
         """The two-loop recursion of L-BFGS, with the factored matrix as its initial Hessian."""
         direction, alphas = -gradient, []
         for change, gradient_change, curvature in reversed(history):
             alphas.append(dot(change, direction) / curvature)
-            direction.sub_(gradient_change, alpha=alphas[-1])
+            direction -= alphas[-1] * gradient_change
         direction = self.system.solve(direction)
         for change, gradient_change, curvature in history:
-            direction.add_(change, alpha=alphas.pop() - dot(gradient_change, direction) / curvature)
+            direction += (alphas.pop() - dot(gradient_change, direction) / curvature) * change
         return direction

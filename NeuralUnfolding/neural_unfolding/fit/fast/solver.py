@@ -1,12 +1,12 @@
 """The schedule: bend a coarse sheet to the best layout, and refine it."""
 
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import replace
 
 import numpy as np
-import torch
 
+from neural_anatomy.core.threads import one_blas_thread
 from neural_anatomy.core.volume import Volume
 from neural_unfolding.fit.extrusion import extruded, is_lone_upright_curve
 from neural_unfolding.fit.fast.attraction import (
@@ -63,7 +63,6 @@ class FastSolver:
     Args:
         targets: In LPS mm.
         settings: `adopt` may replace them whenever the fit has yielded.
-        device: Where the sheet's terms are computed.
         attraction: The image loss's map, from `attraction_map`.
     """
 
@@ -71,10 +70,9 @@ class FastSolver:
         self,
         targets: Sequence[Target],
         settings: FitSettings,
-        device: torch.device,
         attraction: Volume | None = None,
     ) -> None:
-        self.targets, self.settings, self.device = tuple(targets), settings, device
+        self.targets, self.settings = tuple(targets), settings
         self.unit = length_unit(targets)
         self.centre = np.concatenate([target.points for target in targets]).mean(0)
         centred = [Target(t.name, t.points - self.centre, kind=t.kind) for t in targets]
@@ -98,16 +96,9 @@ class FastSolver:
         self.settings = settings
         return False
 
-    @contextmanager
-    def working(self) -> Iterator[None]:
-        """Run torch on one thread, which is as fast for small matrices and repeats exactly."""
-        threads = torch.get_num_threads()
-        torch.set_num_threads(1)
-        try:
-            with torch.inference_mode():
-                yield
-        finally:
-            torch.set_num_threads(threads)
+    def working(self) -> AbstractContextManager[None]:
+        """Use one thread, which is as fast for small matrices and repeats exactly."""
+        return one_blas_thread()
 
     def fit(self) -> Fit | None:
         """The sheet so far, in mm, or None while layouts are still being tried."""
@@ -119,7 +110,7 @@ class FastSolver:
             self.graph.split(self.graph.points * self.unit + self.centre),
             self.graph.split(self.level.uv * self.unit),
             self.settings,
-            self.device.type,
+            "cpu",
             self.rest_uv,
             is_tied=self.is_tied,
         )
@@ -155,7 +146,7 @@ class FastSolver:
             sheet = sheet.regrid(*grid_around(uv, cell, BORDER_UNITS), np.eye(2))
         self.is_tied = earlier.is_tied
         reach = self.reach if earlier.settings.image_loss == "none" else np.inf
-        self.level = Level(sheet, uv, self._data_term(uv), self.device, reach)
+        self.level = Level(sheet, uv, self._data_term(uv), reach)
         if same_targets(earlier.targets, self.targets):
             rest_uv = np.concatenate(earlier.uv) if earlier.rest_uv is None else earlier.rest_uv
             self.rest_uv, self.level.rest_uv = rest_uv, rest_uv / self.unit
@@ -241,7 +232,7 @@ class FastSolver:
         origin, cells, cell = grid_around(uv, cell_for(uv, START_CELLS), BORDER_UNITS)
         knots = (np.moveaxis(np.indices(cells + 3), 0, -1) - 1) * cell + origin
         sheet = Sheet(knots @ nearest_plane(uv, self.graph.points), origin, cell)
-        level = Level(sheet, uv, self._data_term(uv), self.device)
+        level = Level(sheet, uv, self._data_term(uv))
         level.bend_to_nodes(INITIAL_BENDING)
         unordered = np.repeat([not t.is_curve for t in self.targets], np.diff(self.graph.starts))
         if unordered.any():  # these still share the uv of the layout's few nodes
@@ -254,6 +245,6 @@ class FastSolver:
         uv = level.uv @ turn
         sheet = level.sheet.regrid(*grid_around(uv, cell_for(uv, cells), BORDER_UNITS), turn)
         reach = self.reach if cells > GRIDS[0][0] else np.inf
-        self.level = Level(sheet, uv, level.data_term, self.device, reach)
+        self.level = Level(sheet, uv, level.data_term, reach)
         self.level.rest_uv = level.rest_uv @ turn
         return self.level
