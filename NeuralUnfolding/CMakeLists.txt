@@ -131,6 +131,7 @@ set(MODULE_PYTHON_SCRIPTS
   neural_unfolding/targets/markups.py
   neural_unfolding/targets/models.py
   neural_unfolding/targets/phantom.py
+  neural_unfolding/targets/rib_names.py
   neural_unfolding/targets/ribcage/__init__.py
   neural_unfolding/targets/ribcage/candidates.py
   neural_unfolding/targets/ribcage/centring.py
@@ -138,7 +139,6 @@ set(MODULE_PYTHON_SCRIPTS
   neural_unfolding/targets/ribcage/editing.py
   neural_unfolding/targets/ribcage/finding.py
   neural_unfolding/targets/ribcage/lungs.py
-  neural_unfolding/targets/ribcage/names.py
   neural_unfolding/targets/ribcage/neighbours.py
   neural_unfolding/targets/ribcage/numbering.py
   neural_unfolding/targets/ribcage/spine.py

@@ -10,7 +10,7 @@ from neural_unfolding import api
 from neural_unfolding.quality.cues import find_cues
 from neural_unfolding.quality.profiles import measure_lumen
 from neural_unfolding.reformat.axes import find_axes
-from neural_unfolding.reformat.structures import Tube
+from neural_unfolding.reformat.structures import Tube, find_tubes
 
 from .lesions import rib, vessel
 
@@ -44,7 +44,7 @@ def test_a_sound_vessel_or_airway_has_its_true_size_and_no_cue(values):
     assert np.r_[profile.least, profile.greatest] == pytest.approx(4, abs=0.25)
     assert profile.area == pytest.approx(4 * np.pi, rel=0.08)
     assert profile.narrowest.percent < 6
-    assert not find_cues(fit, volume)
+    assert not find_cues(fit, volume, find_tubes(fit, volume))
 
 
 def test_an_occlusion_reads_as_closed():
@@ -95,7 +95,7 @@ def test_a_lumen_that_is_flattened_across_the_sheet_gets_a_cue():
 )
 def test_each_kind_of_fracture_gets_one_cue(lesion, mm):
     volume, fit, site = rib(lesion, mm, at=-8)
-    (cue,) = find_cues(fit, volume)
+    (cue,) = find_cues(fit, volume, find_tubes(fit, volume))
     assert cue.kind == "rib_cue"
     assert np.linalg.norm(cue.point - site) < 6
 
@@ -110,7 +110,7 @@ def test_a_sound_rib_gets_no_cue_and_no_profile(slices, noise):
 
 def test_a_rib_is_known_without_its_name():
     volume, fit, _ = rib("step inward", name="Curve")
-    assert len(find_cues(fit, volume)) == 1
+    assert len(find_cues(fit, volume, find_tubes(fit, volume))) == 1
 
 
 def test_a_real_chest_has_at_most_two_cues(shared):

@@ -13,9 +13,9 @@ from neural_anatomy.core.volume import transform_points
 from neural_anatomy.progress import drain
 from neural_unfolding import api
 from neural_unfolding.targets.phantom import chest_around, phantom_ribs
+from neural_unfolding.targets.rib_names import RibName, parse_rib_name, renumber_side
 from neural_unfolding.targets.ribcage.chest import is_chest_ct
 from neural_unfolding.targets.ribcage.editing import add_rib_job, remove_rib
-from neural_unfolding.targets.ribcage.names import RibName, parse_rib_name, renumber_side
 
 chest = cache(api.chest_phantom)
 

@@ -5,6 +5,7 @@ import pytest
 
 from neural_unfolding.api import InputError, ReadoutSettings, Target, apply_fit
 from neural_unfolding.files.preview import FAULT_COLOURS, FOLD, REPEAT, draw_preview
+from neural_unfolding.reformat.flat_image import Raster
 
 from .shapes import RAMP, fit, line, made_fit, ramp_volume
 
@@ -113,3 +114,10 @@ def test_a_curve_that_is_shown_twice_is_marked_at_its_second_showing():
     rows = result.image.raster.axes[0][result.review.repeats.any(1)]
     assert len(rows) and np.abs(rows) == pytest.approx(20, abs=1.6)
     assert shows(result, REPEAT)
+
+
+@pytest.mark.parametrize("reach", [0.2, 0.5, 2.6, 10.0, 45.0, 70.0])
+def test_the_pixels_near_some_points_are_those_of_the_distance_map(reach):
+    raster = Raster(np.array([-3.0, 2.0]), 0.5, (60, 170))
+    uv = np.random.default_rng(0).uniform(-5, 40, (6, 2))
+    assert np.array_equal(raster.near(uv, reach), raster.distances_to(uv) <= reach)

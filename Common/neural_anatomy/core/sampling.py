@@ -13,7 +13,10 @@ CELL_CORNERS = np.argwhere(np.ones((2, 2, 2)))
 
 def array_indices(volume: Volume, points: np.ndarray) -> np.ndarray:
     """The fractional k, j and i, as (3, ...), of LPS points (..., 3)."""
-    return np.moveaxis(volume.to_ijk(points), -1, 0)[::-1]
+    to_kji = np.linalg.inv(volume.ijk_to_lps)[[2, 1, 0]]
+    kji = to_kji[:, :3] @ points.reshape(-1, 3).T
+    kji += to_kji[:, 3:]
+    return kji.reshape(3, *points.shape[:-1])
 
 
 def trilinear(voxels: np.ndarray, kji: np.ndarray) -> np.ndarray:

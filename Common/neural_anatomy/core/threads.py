@@ -1,4 +1,4 @@
-"""Keeping numpy's and scipy's linear algebra on one thread.
+"""Our own threads, and keeping those of numpy's and scipy's linear algebra out of their way.
 
 Each library has its own OpenBLAS, whose idle threads spin. Thousands of small calls that alternate
 between the two are then slower than on one thread, and far slower on a busy machine. Slicer does
@@ -8,14 +8,18 @@ not bundle threadpoolctl, which would do this.
 import ctypes
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from itertools import product
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy
 import scipy
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 _lock = threading.Lock()
 _holders: list[list[int]] = []  # for each open context, the thread counts from before the first
@@ -57,3 +61,11 @@ def one_blas_thread() -> Iterator[None]:
             if not _holders:
                 for (_, set_threads), count in zip(_controls(), before, strict=True):
                     set_threads(count)
+
+
+def map_in_threads(
+    function: Callable[[Item], Result], items: Iterable[Item], threads: int
+) -> Generator[Result, None, None]:
+    """`map` on several threads. Closing it, or an error, drops the items that have not begun."""
+    with one_blas_thread(), ThreadPoolExecutor(threads) as pool:
+        yield from pool.map(function, items)

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 
-from neural_anatomy.core.segmentation import Segment
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.errors import InputError
 from neural_anatomy.files.markups import TO_LPS, parse_file
@@ -24,7 +23,7 @@ from neural_unfolding.jobs.targets import (
     given,
 )
 from neural_unfolding.reading_settings import CenterlineSettings
-from neural_unfolding.targets.centerlines.ribs import is_rib
+from neural_unfolding.targets.rib_names import is_rib
 
 
 def read_sources(
@@ -78,7 +77,7 @@ def _worth_reading(paths: Sequence[Path], terms: Sequence[str]) -> tuple[list[Pa
     files, notes = [], []
     for path in paths:
         own = mask_files(path)
-        ribs = [file for file in own if is_rib(Segment(mask_name(file), 1, 0, (0, 0, 0)))]
+        ribs = [file for file in own if is_rib(mask_name(file))]
         if not terms and 0 < len(ribs) < len(own):
             own, notes = ribs, ["Only the ribs' masks were taken: choose segments to take others."]
         files += own

@@ -7,7 +7,7 @@ generalised cylinder, which unrolls with no distortion at all. It needs no torch
 from dataclasses import replace
 
 import numpy as np
-from scipy.interpolate import CubicSpline
+import scipy  # which loads `interpolate`, slow to import, only when it is used
 
 from neural_anatomy.core.polylines import arc_lengths, unit_vectors
 from neural_unfolding.fit.result import Fit
@@ -39,7 +39,7 @@ def extruded(fit: Fit, across: np.ndarray) -> Fit:
     profile = nodes - np.outer(nodes @ across, across)
     down = arc_lengths(profile) * np.sign(nodes[0, 2] - nodes[-1, 2])
     order = np.argsort(down)
-    spline = CubicSpline(down[order], profile[order], bc_type="natural")
+    spline = scipy.interpolate.CubicSpline(down[order], profile[order], bc_type="natural")
 
     def surface(uv: np.ndarray) -> np.ndarray:
         within = uv[:, 0].clip(down.min(), down.max())

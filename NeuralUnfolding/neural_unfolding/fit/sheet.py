@@ -3,7 +3,7 @@
 The uv and the points share one unit: millimetres in a `Fit`, and the fit's unit in a solver.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -128,8 +128,17 @@ class Sheet:
         Returns:
             (rows, columns, 3) vectors.
         """
+        return next(self.bands(down, right, len(down), derivative))
+
+    def bands(
+        self, down: np.ndarray, right: np.ndarray, height: int, derivative: tuple[int, int] = (0, 0)
+    ) -> Iterator[np.ndarray]:
+        """The result of `grid` from the top, in parts of `height` rows."""
         rows, columns = self.basis(down, 0, derivative[0]), self.basis(right, 1, derivative[1])
-        return np.moveaxis(rows @ np.moveaxis(self.coefficients, -1, 0) @ columns.T, 0, -1)
+        across = np.moveaxis(self.coefficients, -1, 0) @ columns.T
+        for band in np.split(rows, range(height, len(rows), height)):
+            used = band.any(0)
+            yield np.moveaxis(band[:, used] @ across[:, used], 0, -1)
 
     def thickness_at(self, uv: np.ndarray) -> np.ndarray | None:
         """The (...) thickness of the bone that the layers follow at (..., 2) uv, or None."""

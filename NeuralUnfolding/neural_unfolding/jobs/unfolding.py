@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from neural_anatomy.core.provenance import Provenance, curves_fingerprint, image_fingerprint
+from neural_anatomy.core.threads import one_blas_thread
 from neural_anatomy.core.volume import Volume
 from neural_unfolding.fit.image_loss import Images
 from neural_unfolding.fit.orientation import unmet_view
@@ -20,6 +21,7 @@ from neural_unfolding.quality.review import Review, review
 from neural_unfolding.quality.surfaces import shown_shares
 from neural_unfolding.reformat.comb import without_comb
 from neural_unfolding.reformat.flat_image import FlatImage, read_out
+from neural_unfolding.reformat.structures import find_tubes
 from neural_unfolding.reformat.views import turn_to
 from neural_unfolding.settings import ReadoutSettings
 from neural_unfolding.targets.target import Target, same_targets
@@ -133,14 +135,15 @@ def _read_out_sheet(
     fit: Fit, volume: Volume, settings: ReadoutSettings, appearances: Sequence[Appearance | None]
 ) -> Unfolding:
     start = time.perf_counter()
-    with ThreadPoolExecutor(1) as beside:  # these two need no image
-        traces = beside.submit(trace_targets, fit, volume, appearances)
-        cues = beside.submit(find_cues, fit, volume)
+    with one_blas_thread(), ThreadPoolExecutor(1) as beside:
+        tubes = beside.submit(find_tubes, fit, volume)
+        cues = beside.submit(lambda: find_cues(fit, volume, tubes.result()))
         image = read_out(fit, volume, settings)
         if settings.interpolation == "linear":
-            image = without_comb(image, fit, volume)
+            image = without_comb(image, tubes.result(), volume)
         read = time.perf_counter()
-        reviewed = review(fit, image, volume, traces.result())
+        traces = trace_targets(fit, volume, appearances, tubes.result())
+        reviewed = review(fit, image, volume, traces)
     astray = {trace.target.name for trace in reviewed.traces if trace.is_astray}
     signs = (*reviewed.signs, *(cue for cue in cues.result() if cue.name not in astray))
     seconds = {"readout": read - start, "review": time.perf_counter() - read}

@@ -5,7 +5,6 @@ ends, passes beside the sheet without a step. That is not so at a break or a lyt
 """
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
 from neural_anatomy.core.lookup import is_inside
@@ -61,9 +60,13 @@ def _leaves_bone(volume: Volume, points: np.ndarray, step: float) -> bool:
 
 def _matches(sections: np.ndarray, model: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Where (n, 2) a small `model` section fits each of `sections` best, and the share found."""
-    windows = sliding_window_view(sections, model.shape, axis=(1, 2))
+    planes = np.moveaxis(sections, 0, -1).copy()  # so that numpy's inner loops are long
+    rows, columns = np.subtract(sections.shape[1:], model.shape) + 1
+    overlaps = np.zeros((rows, columns, len(sections)), np.float32)
     # Overlap, unlike correlation, is not drawn to a denser bone nearby.
-    shares = np.array([np.minimum(each, model).sum((2, 3)) for each in windows]) / (model.sum() + 1)
+    for i, j in np.argwhere(model):
+        overlaps += planes[i : i + rows, j : j + columns].clip(0, model[i, j])
+    shares = np.moveaxis(overlaps, -1, 0) / (model.sum() + 1)
     best = shares.reshape(len(shares), -1).argmax(1)
     return np.transpose(np.unravel_index(best, shares.shape[1:])), shares.max((1, 2))
 

@@ -83,7 +83,7 @@ def _lumen(fit: Fit, traces: Sequence[Trace], volume: Volume) -> Lumen | None:
     """What the vessels look like. It is None if none is clear, or if most targets are bones."""
     vessels = [t for t in traces if t.target.is_curve and not BONE_NAME.search(t.target.name)]
     if len(vessels) >= len(traces) / 2:
-        bones = [t.axis.target for t in find_tubes(fit, volume) if t.kind in ("rib", "bone")]
+        bones = [t.axis.target for t in find_tubes(fit, volume) if t.is_bone]
         vessels = [trace for trace in vessels if trace.target not in bones]
     seen = [t.appearance for t in vessels if t.appearance and t.appearance.is_clear]
     if not seen or len(vessels) < len(traces) / 2:

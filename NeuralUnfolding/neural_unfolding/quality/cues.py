@@ -1,5 +1,7 @@
 """Cues: places where the scan shows something that one plane can hide. They are no diagnoses."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import ndimage
 
@@ -10,7 +12,7 @@ from neural_unfolding.quality.profiles import Profile, measure_lumen
 from neural_unfolding.quality.rib_cues import rib_cues
 from neural_unfolding.quality.signs import Sign
 from neural_unfolding.reformat.axes import Axis
-from neural_unfolding.reformat.structures import find_tubes
+from neural_unfolding.reformat.structures import Tube
 from neural_unfolding.targets.target import length_unit
 
 FLATTENED_PERCENT = 27.0  # the least diameter falls by this much,
@@ -49,10 +51,10 @@ def _sign(kind: str, axis: Axis, along: float, clearance: float) -> Sign:
     return Sign(kind, axis.target.name, point, uv - clearance * heading, heading)
 
 
-def find_cues(fit: Fit, volume: Volume) -> list[Sign]:
+def find_cues(fit: Fit, volume: Volume, tubes: Sequence[Tube]) -> list[Sign]:
     """Point to ribs that step, kink or break, and to lumens that are flattened."""
     unit, voxel, signs = length_unit(fit.targets), volume.voxel_mm3 ** (1 / 3), []
-    for tube in find_tubes(fit, volume):
+    for tube in tubes:
         if tube.kind == "rib":
             places = rib_cues(volume, tube.axis)
             signs += [_sign("rib_cue", tube.axis, along, RIB_CLEARANCE_MM) for along in places]

@@ -18,7 +18,7 @@ from neural_unfolding.fit.surfaces import WHOLE_SHARE, slack
 from neural_unfolding.quality.appearance import Appearance, bridged_samples
 from neural_unfolding.quality.beside import beside_bone
 from neural_unfolding.reformat.flat_image import FOLD_AREA, FlatImage, Raster, stretch_percent
-from neural_unfolding.reformat.structures import find_tubes
+from neural_unfolding.reformat.structures import Tube
 from neural_unfolding.targets.target import JUNCTION_UNITS, Target, find_junctions, length_unit
 
 SAMPLE_UNITS = 0.5
@@ -143,7 +143,7 @@ def _unlike_scan(trace: Trace, sheet: Sheet, volume: Volume, unit: float) -> np.
 
 
 def trace_targets(
-    fit: Fit, volume: Volume, appearances: Sequence[Appearance | None]
+    fit: Fit, volume: Volume, appearances: Sequence[Appearance | None], tubes: Sequence[Tube] = ()
 ) -> tuple[Trace, ...]:
     """Project close samples of each target onto the sheet, and test each for FAULTS.
 
@@ -151,6 +151,7 @@ def trace_targets(
         fit: The sheet and its targets.
         volume: The scan.
         appearances: For each target, from `survey`.
+        tubes: From `find_tubes`. Only the bones among them are checked for false gaps.
 
     Returns:
         One trace for each target, in their order.
@@ -158,8 +159,7 @@ def trace_targets(
     unit, traces = length_unit(fit.targets), []
     length = sum(target.length for target in fit.targets)
     spacing = max(SAMPLE_UNITS * unit, length / MAX_SAMPLES)
-    tubes = find_tubes(fit, volume) if is_ct(volume) else []
-    bones = {tube.axis.target: tube.axis for tube in tubes if tube.kind in ("rib", "bone")}
+    bones = {tube.axis.target: tube.axis for tube in tubes if tube.is_bone} if is_ct(volume) else {}
     for target, nodes, known, seen in zip(fit.targets, fit.nodes, fit.uv, appearances, strict=True):
         points = target.samples(spacing)
         uv = fit.sheet.project(points, transfer_uv(target, nodes, known, points), PROJECTION_STEPS)

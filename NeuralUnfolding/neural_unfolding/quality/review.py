@@ -99,8 +99,8 @@ def measure(traces: tuple[Trace, ...], image: FlatImage, unit: float) -> dict[st
         The report's figures, whose names end in their units.
     """
     raster = image.raster
-    apart = raster.distances_to(np.concatenate([trace.uv for trace in traces]))
-    zone = apart <= max(ZONE_UNITS * unit, raster.pixel)
+    uv = np.concatenate([trace.uv for trace in traces])
+    zone = raster.near(uv, max(ZONE_UNITS * unit, raster.pixel))
     errors = []
     for points, near in ((image.positions, zone), (image.positions.swapaxes(0, 1), zone.T)):
         steps = points[1:] - points[:-1]
@@ -108,7 +108,7 @@ def measure(traces: tuple[Trace, ...], image: FlatImage, unit: float) -> dict[st
         errors.append(np.abs(edges / raster.pixel - 1) * PIXEL_MM)
     distortion = np.concatenate(errors)
     distances = np.concatenate([trace.distances for trace in traces])
-    widths = np.abs(image.distortion[apart <= VESSEL_UNITS * unit])
+    widths = np.abs(image.distortion[raster.near(uv, VESSEL_UNITS * unit)])
     return {
         "distance_mean_mm": float(distances.mean()),
         "distance_max_mm": float(distances.max()),

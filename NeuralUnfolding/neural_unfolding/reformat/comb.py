@@ -5,6 +5,7 @@ pattern repeats along the bone once a slice. Only what repeats with that period 
 pixel is taken out, so a fracture, which does not repeat, is left as sharp as it was.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,10 +13,9 @@ from scipy import sparse
 
 from neural_anatomy.core.hounsfield import is_ct
 from neural_anatomy.core.volume import Volume
-from neural_unfolding.fit.result import Fit
 from neural_unfolding.reformat.axes import Axis
 from neural_unfolding.reformat.flat_image import FlatImage
-from neural_unfolding.reformat.structures import find_tubes
+from neural_unfolding.reformat.structures import Tube
 
 COARSE_MM = 0.95  # finer voxels sample a cortex well enough
 REACH_MM = 9.0  # to each side of a bone's curve
@@ -24,17 +24,29 @@ SHORTEST_PERIOD_PIXELS = 3
 PERIODS = np.array([-1, -0.5, 0.5, 1])
 
 
-def _bilinear(shape: tuple[int, int], rows: np.ndarray, columns: np.ndarray) -> sparse.csr_array:
-    """The matrix that reads a flattened image at (n,) fractional rows and columns."""
-    rows, columns = rows.clip(0, shape[0] - 1.01), columns.clip(0, shape[1] - 1.01)
-    row, column = np.floor(rows), np.floor(columns)
-    down, right = rows - row, columns - column
-    up, left = 1 - down, 1 - right
-    weights = np.stack([up * left, up * right, down * left, down * right], 1)
-    first = row.astype(np.int32) * shape[1] + column.astype(np.int32)
-    indices = first[:, None] + np.array([0, 1, shape[1], shape[1] + 1], np.int32)
-    starts = np.arange(0, weights.size + 1, 4, dtype=np.int32)
-    return sparse.csr_array((weights.ravel(), indices.ravel(), starts), (len(row), np.prod(shape)))
+def _shifted(
+    shape: tuple[int, int], pixels: np.ndarray, shifts: np.ndarray, owners: np.ndarray
+) -> sparse.csr_array:
+    """The matrix that reads a flattened image bilinearly, at a shift from each of n pixels.
+
+    Args:
+        shape: Of the image, whose edge goes on beyond it.
+        pixels: (2, n) int32 rows and columns.
+        shifts: (m, 2) fractional rows and columns.
+        owners: (n,) the index of each pixel's shift.
+    """
+    whole, (down, right) = np.floor(shifts.T).astype(np.int32), shifts.T % 1
+    weights = np.c_[(1 - down) * (1 - right), (1 - down) * right, down * (1 - right), down * right]
+    rows, columns = (
+        (at + steps.take(owners)).clip(0, size - 2)
+        for at, steps, size in zip(pixels, whole, shape, strict=True)
+    )
+    first, indices = rows * shape[1] + columns, np.empty((len(owners), 4), np.int32)
+    for corner, step in enumerate((0, 1, shape[1], shape[1] + 1)):
+        np.add(first, step, out=indices[:, corner])
+    starts = np.arange(0, indices.size + 1, 4, dtype=np.int32)
+    entries = weights.astype(np.float32).take(owners, 0).ravel(), indices.ravel(), starts
+    return sparse.csr_array(entries, (len(owners), np.prod(shape)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +77,7 @@ def _shifts(axis: Axis, across_slices: np.ndarray, pixel: float) -> np.ndarray:
     return np.where(periods[:, None, None] > 0, uv - axis.uv[:, None], 0) / pixel
 
 
-def without_comb(image: FlatImage, fit: Fit, volume: Volume) -> FlatImage:
+def without_comb(image: FlatImage, tubes: Sequence[Tube], volume: Volume) -> FlatImage:
     """Filter the bones in a linearly interpolated image of a CT with thick slices.
 
     Coarse rows and columns leave a finer comb, which goes too. Any other image is returned itself.
@@ -73,7 +85,7 @@ def without_comb(image: FlatImage, fit: Fit, volume: Volume) -> FlatImage:
     coarse = [axis for axis in np.argsort(-volume.spacing) if volume.spacing[axis] >= COARSE_MM]
     if not coarse or not is_ct(volume):
         return image
-    bones = [tube.axis for tube in find_tubes(fit, volume) if tube.kind in ("rib", "bone")]
+    bones = [tube.axis for tube in tubes if tube.is_bone]
     if not bones:
         return image
     raster, to_voxels = image.raster, np.linalg.inv(volume.ijk_to_lps)[:3, :3]
@@ -83,11 +95,9 @@ def without_comb(image: FlatImage, fit: Fit, volume: Volume) -> FlatImage:
     for across_slices in to_voxels[coarse]:
         shifts = np.concatenate([_shifts(axis, across_slices, raster.pixel) for axis in bones])
         combed = shifts.any((1, 2)).take(samples)
-        rows, columns = np.array(np.divmod(near[combed], raster.shape[1]), np.float32)
-        readers = [
-            _bilinear(raster.shape, rows + shift[0], columns + shift[1])
-            for shift in np.moveaxis(shifts, 0, -1).astype(np.float32).take(samples[combed], -1)
-        ]
+        pixels = np.array(np.divmod(near[combed].astype(np.int32), raster.shape[1]))
+        owners = samples[combed].astype(np.intp)
+        readers = [_shifted(raster.shape, pixels, one, owners) for one in shifts.swapaxes(0, 1)]
         notches.append(_Notch(near[combed], readers))
 
     def comb_filter(values: np.ndarray) -> np.ndarray:

@@ -7,7 +7,8 @@ from functools import partial
 import numpy as np
 from scipy import ndimage
 
-from neural_anatomy.core.lookup import sample
+from neural_anatomy.core.lookup import interpolate_voxels, within
+from neural_anatomy.core.sampling import array_indices
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.errors import InputError
 from neural_unfolding.fit.importance import distance_map
@@ -20,6 +21,8 @@ MARGIN_MM = 10.0
 SPINE_MARGIN_MM = 70.0  # from the centre of a vertebral body to the tip of its spinous process
 MICRO_VOXEL_MM = 0.15  # scans finer than this are not of people, and get finer pixels
 MAX_PIXELS = 20_000_000
+BAND_PIXELS = 16_384  # read out at once, so that temporary arrays stay in the processor's cache
+WIDEST_DISC_PIXELS = 100  # beyond this radius, a distance transform is quicker than a dilation
 MAX_STRETCH_PERCENT = 1000.0
 FOLD_AREA = 0.25  # a sheet that shows less than this share of its area is folded
 
@@ -69,6 +72,23 @@ class Raster:
     def distances_to(self, uv: np.ndarray) -> np.ndarray:
         """(rows, columns) mm in the image from each pixel to the nearest of the (n, 2) uv."""
         return distance_map(self.shape, self.to_pixels(uv), self.pixel)
+
+    def near(self, uv: np.ndarray, reach: float) -> np.ndarray:
+        """The mask of `distances_to(uv) <= reach`, which is far quicker for a short reach in mm."""
+        radius = reach / self.pixel
+        if radius > WIDEST_DISC_PIXELS:
+            return self.distances_to(uv) <= reach
+        band, mask = np.zeros((2, *self.shape), bool)
+        band[self.nearest(uv)] = True
+        width = 0  # A disc is built from its top and bottom rows inwards, as `band` grows wider.
+        for step in range(min(int(radius), len(mask) - 1), -1, -1):
+            while (width + 1) ** 2 + step**2 <= radius**2:
+                band[:, 1:] |= band[:, :-1]
+                band[:, :-1] |= band[:, 1:]
+                width += 1
+            mask[step:] |= band[: len(mask) - step]
+            mask[: len(mask) - step] |= band[step:]
+        return mask
 
     def volume(self, values: np.ndarray, depth: float = 0.0) -> Volume:
         """A (rows, columns) image at `depth` mm, as one slice in flat coordinates.
@@ -144,7 +164,13 @@ def stretch_percent(down: np.ndarray, right: np.ndarray) -> np.ndarray:
 def read_out(fit: Fit, volume: Volume, settings: ReadoutSettings) -> FlatImage:
     """Resample `volume` on the sheet of `fit`, with the pixels and interpolation of `settings`."""
     raster = choose_raster(fit, volume, settings)
-    positions, down, right = (fit.sheet.grid(*raster.axes, d) for d in ((0, 0), (1, 0), (0, 1)))
-    values, inside = sample(volume, positions, settings.interpolation)
-    distortion = stretch_percent(down, right).astype(np.float32)
-    return FlatImage(raster, values, inside, positions.astype(np.float32, order="C"), distortion)
+    height, parts = BAND_PIXELS // raster.shape[1] + 1, []
+    bands = (fit.sheet.bands(*raster.axes, height, order) for order in ((0, 0), (1, 0), (0, 1)))
+    for points, down, right in zip(*bands, strict=True):
+        kji = array_indices(volume, points)
+        values = interpolate_voxels(volume, kji, settings.interpolation)
+        stretch = stretch_percent(down, right).astype(np.float32)
+        parts.append((values, within(volume, kji), points.astype(np.float32, order="C"), stretch))
+    values, inside, positions, distortion = map(np.concatenate, zip(*parts, strict=True))
+    values[~inside] = values.min()
+    return FlatImage(raster, values, inside, positions, distortion)

@@ -1,11 +1,12 @@
 """Where to write each curve's name. Everything is in (x, y) pixels of a picture."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.spatial import cKDTree
+
+from neural_unfolding.targets.rib_names import rib_side
 
 ANCHORS = np.linspace(0, 1, 24)  # the shares along a curve at which a name may point
 SIDES = np.array([(0, -1), (0, 1), (1, 0), (-1, 0), (1, -1), (1, 1), (-1, -1), (-1, 1)])
@@ -32,8 +33,7 @@ class Tag:
 
 def rib_sides(names: Sequence[str]) -> np.ndarray:
     """For each name: 1 for a left rib, -1 for a right one, and else 0. Too few ribs all get 0."""
-    words = [set(re.findall("[a-z]+", name.lower())) for name in names]
-    sides = np.array([("left" in w) - ("right" in w) if "rib" in w else 0 for w in words], int)
+    sides = np.array(list(map(rib_side, names)), int)
     return sides if np.count_nonzero(sides) >= FEWEST_IN_COLUMNS else 0 * sides
 
 

@@ -10,7 +10,7 @@ from neural_anatomy.core.volume import Volume
 from neural_unfolding.fit.result import Fit
 from neural_unfolding.reformat.axes import Axis, find_axes
 from neural_unfolding.reformat.sections import section_values
-from neural_unfolding.targets.centerlines.ribs import is_rib
+from neural_unfolding.targets.rib_names import is_rib
 from neural_unfolding.targets.target import length_unit
 
 SECTIONS = 24  # a curve is judged by this many, evenly spread
@@ -31,6 +31,11 @@ class Tube:
     kind: str  # "lumen", "rib", "bone" or "unclear"
     sign: int  # 1 if it is brighter than its surroundings, and -1 for an airway or a duct
     radius: float  # mm
+
+    @property
+    def is_bone(self) -> bool:
+        """Whether the curve runs in a rib or in another bone."""
+        return self.kind in ("rib", "bone")
 
 
 def _judge(volume: Volume, axis: Axis, unit: float, in_hounsfield: bool) -> Tube:
@@ -77,7 +82,7 @@ def find_tubes(fit: Fit, volume: Volume) -> list[Tube]:
     is_thin = bool(bones) and np.median([bone.radius for bone in bones]) < RIB_RADIUS_UNITS * unit
 
     def kind(tube: Tube) -> str:
-        if is_rib(tube.axis.target):
+        if is_rib(tube.axis.target.name):
             return "rib" if in_hounsfield else "bone"
         if tube.kind == "bone" or is_skeleton:
             return "rib" if is_thin and _is_curved_like_a_rib(tube.axis, unit) else "bone"

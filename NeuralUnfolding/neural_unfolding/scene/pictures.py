@@ -186,13 +186,11 @@ def _faults(sheet: Unfolding) -> np.ndarray:
     for name, mask in (("fold", sheet.review.folds), ("shown twice", sheet.review.repeats)):
         if mask.any():  # widened, so that the outline of a single pixel shows
             labels[ndimage.binary_dilation(mask, iterations=3)] = LABELS[name]
-    reach = max(MARK_UNITS * length_unit(sheet.fit.targets) / raster.pixel, 2)
+    reach = max(MARK_UNITS * length_unit(sheet.fit.targets), 2 * raster.pixel)
     for fault in FAULT_COLOURS:
         uv = np.concatenate([t.uv[t.faults[fault]] for t in sheet.review.traces])
         if len(uv):
-            clear = np.ones(raster.shape, bool)
-            clear[raster.nearest(uv)] = False
-            labels[ndimage.distance_transform_edt(clear) <= reach] = LABELS[fault]
+            labels[raster.near(uv, reach)] = LABELS[fault]
     return labels
 
 

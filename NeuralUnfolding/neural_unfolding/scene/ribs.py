@@ -13,8 +13,8 @@ from neural_anatomy.scene.tasks import Task
 from neural_unfolding.scene.targets import addTargets, changeNotes, targetsFrom
 from neural_unfolding.scene.workflow import Workflow, checkStillPresent
 from neural_unfolding.targets.curves import control_points
+from neural_unfolding.targets.rib_names import SIDES, RibName, parse_rib_name, renumber_side
 from neural_unfolding.targets.ribcage.editing import Renames, add_rib_job, remove_rib
-from neural_unfolding.targets.ribcage.names import SIDES, RibName, parse_rib_name, renumber_side
 from neural_unfolding.targets.target import Target
 
 REACH_MM = 12.0  # a click that is farther from every rib's curve chooses none

@@ -1,7 +1,8 @@
-"""From segments to named centerlines. It needs no torch."""
+"""From segments to named centerlines."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import closing
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -9,20 +10,23 @@ from scipy import ndimage
 
 from neural_anatomy.core.lookup import sample
 from neural_anatomy.core.segmentation import Segment, Segmentation
+from neural_anatomy.core.threads import map_in_threads
 from neural_anatomy.core.volume import Volume, bounding_box
 from neural_anatomy.errors import InputError
 from neural_anatomy.progress import Job, Progress
 from neural_unfolding.reading_settings import CenterlineSettings
 from neural_unfolding.targets.centerlines.bones import bone_curve, is_partly_missed, join_fragments
-from neural_unfolding.targets.centerlines.ribs import is_bulky, is_rib, name_ribs
+from neural_unfolding.targets.centerlines.ribs import is_bulky, name_ribs
 from neural_unfolding.targets.centerlines.spine import find_spine
 from neural_unfolding.targets.centerlines.vessels import join_touching, vessel_curves
 from neural_unfolding.targets.centerlines.voxels import VoxelGraph, voxel_graph
+from neural_unfolding.targets.rib_names import is_rib
 from neural_unfolding.targets.target import MAX_TARGETS, Target
 
 RIBS_NAMED = "The ribs are named from their label values and from where they lie."
 SPINE_FOUND = "The vertebrae give one curve, through the centres of their bodies."
 MAX_VOXELS = 2_000_000  # about 3 GB
+SEGMENTS_AT_ONCE = 2  # more threads would wait for the interpreter's lock, and need more memory
 SPECK_VOXELS = 5  # a loose piece shorter than this many voxels has no direction
 ONE_BONE_GAP_MM = 50.0
 MANY_BONES_GAP_MM = 15.0  # less than the spine between two ribs' heads
@@ -35,6 +39,17 @@ class Centerlines:
     targets: list[Target]
     segmentation: Segmentation  # the segments that were used
     notes: list[str]  # what was assumed, bridged or left out
+
+
+@dataclass(eq=False)
+class _Found:
+    """What one segment gives."""
+
+    targets: list[Target] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    specks: int = 0  # pieces too small for a curve
+    # A vessel's voxels and branches, which become targets once all vessels are joined.
+    vessel: tuple[VoxelGraph, list[np.ndarray]] | None = None
 
 
 def choose_segments(
@@ -55,7 +70,7 @@ def choose_segments(
         notes.append(RIBS_NAMED)
     if terms:
         return named.choose(terms), notes
-    ribs = tuple(filter(is_rib, named.segments))
+    ribs = tuple(segment for segment in named.segments if is_rib(segment.name))
     if 0 < len(ribs) < len(named.segments):
         notes.append("Only the ribs were taken: choose segments to take others.")
     if ribs or len(named.segments) == 1:
@@ -111,6 +126,42 @@ def _names(name: str, count: int) -> list[str]:
     return [f"{name} ({number})" if number > 1 else name for number in range(1, count + 1)]
 
 
+def _in_segment(
+    segmentation: Segmentation, settings: CenterlineSettings, segment: Segment
+) -> _Found | None:
+    """The curves or surfaces of one segment, or None if it is empty."""
+    name, mask = segment.name, segmentation.cropped_mask(segment)
+    if mask is None:
+        return None
+    is_bone = settings.structure == "bone" or (settings.structure == "auto" and is_rib(name))
+    if not is_bone and (surfaces := _surfaces(name, mask, settings.structure)):
+        return _Found(*surfaces)
+    if (count := np.count_nonzero(mask.voxels)) > MAX_VOXELS:
+        raise InputError(
+            f"'{name}' has {count} voxels, over the limit of {MAX_VOXELS} for a "
+            "centerline: crop it, or choose a segment that is long and thin."
+        )
+    is_cut = None if is_bone else partial(_is_cut, segmentation, segment)
+    voxels = voxel_graph(_fill_cavities(mask), is_cut)
+    pieces, specks = _large_pieces(voxels, settings.min_length)
+    if len(pieces) > MAX_TARGETS:
+        raise InputError(
+            f"'{name}' is in {len(pieces)} pieces, over the limit of {MAX_TARGETS}: "
+            "remove its islands, or raise min_length."
+        )
+    if not is_bone:
+        curves = [c for piece in pieces for c in vessel_curves(piece, settings.min_length)]
+        return _Found(specks=specks, vessel=(voxels, curves))
+    found, lines = _Found(specks=specks), [bone_curve(piece) for piece in pieces]
+    if any(map(is_partly_missed, pieces, lines)):
+        found.notes.append(f"'{name}' is not one long bone, and much of it has no curve.")
+    is_numbered = any(letter.isdigit() for letter in name)
+    chains = join_fragments(lines, ONE_BONE_GAP_MM if is_numbered else MANY_BONES_GAP_MM)
+    for curve_name, (points, bridged) in zip(_names(name, len(chains)), chains, strict=True):
+        found.targets.append(Target(curve_name, points, bridged=bridged))
+    return found
+
+
 def centerlines_job(
     segmentation: Segmentation,
     terms: Sequence[str] = (),
@@ -138,46 +189,19 @@ def centerlines_job(
     if settings.structure in ("auto", "bone") and (spine := find_spine(segmentation)):
         targets, vertebrae = [spine[0]], spine[1]
         notes.append(SPINE_FOUND)
-    for index, segment in enumerate(segmentation.segments):
-        yield Progress("Finding centerlines", index / len(segmentation.segments))
-        if segment in vertebrae:
-            continue
-        mask = segmentation.cropped_mask(segment)
-        if mask is None:
-            empty.append(segment.name)
-            continue
-        bone = settings.structure == "bone" or (settings.structure == "auto" and is_rib(segment))
-        if not bone and (found := _surfaces(segment.name, mask, settings.structure)):
-            targets += found[0]
-            notes += found[1]
-            continue
-        if (count := np.count_nonzero(mask.voxels)) > MAX_VOXELS:
-            raise InputError(
-                f"'{segment.name}' has {count} voxels, over the limit of {MAX_VOXELS} for a "
-                "centerline: crop it, or choose a segment that is long and thin."
-            )
-        is_cut = None if bone else partial(_is_cut, segmentation, segment)
-        voxels = voxel_graph(_fill_cavities(mask), is_cut)
-        pieces, dropped = _large_pieces(voxels, settings.min_length)
-        specks += dropped
-        if len(pieces) > MAX_TARGETS:
-            raise InputError(
-                f"'{segment.name}' is in {len(pieces)} pieces, over the limit of {MAX_TARGETS}: "
-                "remove its islands, or raise min_length."
-            )
-        if bone:
-            lines = [bone_curve(piece) for piece in pieces]
-            if any(map(is_partly_missed, pieces, lines)):
-                notes.append(f"'{segment.name}' is not one long bone, and much of it has no curve.")
-            numbered = any(letter.isdigit() for letter in segment.name)
-            gap = ONE_BONE_GAP_MM if numbered else MANY_BONES_GAP_MM
-            chains = join_fragments(lines, gap)
-            curve_names = _names(segment.name, len(chains))
-            for name, (points, bridged) in zip(curve_names, chains, strict=True):
-                targets.append(Target(name, points, bridged=bridged))
-        else:
-            curves = [c for piece in pieces for c in vessel_curves(piece, settings.min_length)]
-            vessels.append((segment.name, voxels, curves))
+    rest = [segment for segment in segmentation.segments if segment not in vertebrae]
+    yield Progress("Finding centerlines", 0.0)
+    results = map_in_threads(partial(_in_segment, segmentation, settings), rest, SEGMENTS_AT_ONCE)
+    with closing(results):
+        for done, (segment, found) in enumerate(zip(rest, results, strict=True), start=1):
+            if found:
+                targets += found.targets
+                notes += found.notes
+                specks += found.specks
+                vessels += [(segment.name, *found.vessel)] if found.vessel else []
+            else:
+                empty.append(segment.name)
+            yield Progress("Finding centerlines", done / len(rest))
     join_touching([voxels for _, voxels, _ in vessels], [curves for *_, curves in vessels])
     for name, _, curves in vessels:
         targets += map(Target, _names(name, len(curves)), curves)

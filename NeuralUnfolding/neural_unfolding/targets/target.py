@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -88,7 +89,7 @@ class Target:
 
     ordered = is_curve  # so that each of the constructor's arguments can be read back
 
-    @property
+    @cached_property
     def length(self) -> float:
         """Millimetres along a curve. Points and surfaces have none."""
         return float(step_lengths(self.points).sum()) if self.is_curve else 0.0
@@ -108,8 +109,9 @@ def same_targets(old: Sequence[Target], new: Sequence[Target]) -> bool:
 
 def extent(targets: Sequence[Target]) -> float:
     """The diameter in mm of the targets about their centre."""
-    points = np.concatenate([target.points for target in targets])
-    return 2 * float(np.linalg.norm(points - points.mean(0), axis=1).max())
+    axes = np.concatenate([target.points.T for target in targets], 1).copy()  # rows are quicker
+    axes -= axes.mean(1, keepdims=True)
+    return 2 * float(np.sqrt(np.einsum("cn,cn->n", axes, axes).max()))
 
 
 def length_unit(targets: Sequence[Target]) -> float:

@@ -1,13 +1,12 @@
 """Telling which segments are ribs."""
 
-import re
 from dataclasses import replace
 
 import numpy as np
 
 from neural_anatomy.core.segmentation import Segment, Segmentation
 from neural_anatomy.core.volume import Volume
-from neural_unfolding.targets.target import Target
+from neural_unfolding.targets.rib_names import SIDES, RibName
 
 RIBS_A_SIDE = 12
 # TotalSegmentator's "total" task numbers the left ribs from the top, and then the right ones.
@@ -20,11 +19,6 @@ ACROSS_RIBS = (0, -0.6, 1)  # LPS: up and forward, since ribs slope down toward 
 Ribs = dict[Segment, np.ndarray]  # each one's voxels, as LPS points (n, 3)
 
 
-def is_rib(segment: Segment | Target) -> bool:
-    """Whether a segment's or curve's name holds the word "rib" or "ribs", as "rib_left_7" does."""
-    return bool(re.search(r"(?<![^\W\d_])ribs?(?![^\W\d_])", segment.name, re.IGNORECASE))
-
-
 def is_bulky(mask: Volume) -> bool:
     """Whether a cropped mask is as large and as compact as an organ, and so has no centerline."""
     volume_mm3 = np.count_nonzero(mask.voxels) * mask.voxel_mm3
@@ -33,7 +27,7 @@ def is_bulky(mask: Volume) -> bool:
 
 
 def _length(points: np.ndarray) -> float:
-    return float(np.linalg.norm(np.ptp(points, axis=0)))
+    return float(np.linalg.norm([np.ptp(along) for along in points.T]))
 
 
 def name_ribs(segmentation: Segmentation) -> Segmentation:
@@ -56,6 +50,11 @@ def name_ribs(segmentation: Segmentation) -> Segmentation:
     return segmentation
 
 
+def _numbered(ribs: Ribs, side: int, first: int) -> dict[Segment, str]:
+    """The names of one side's ribs, where `first` is the value of a first rib."""
+    return {s: str(RibName(side, (s.value - first) % RIBS_A_SIDE + 1)) for s in ribs}
+
+
 def _by_value(ribs: Ribs, first: int) -> dict[Segment, str]:
     """Names if the first twelve values lie left of the others, and each twelve run downward."""
     left = {s: points for s, points in ribs.items() if s.value - first < RIBS_A_SIDE}
@@ -65,10 +64,7 @@ def _by_value(ribs: Ribs, first: int) -> dict[Segment, str]:
     lefts, rights = ([points[:, 0].mean() for points in own.values()] for own in (left, right))
     if not (min(lefts) > max(rights) if left and right else len(ribs) >= 3):
         return {}
-    sides = (("Left", left), ("Right", right))
-    return {
-        s: f"{side} rib {(s.value - first) % RIBS_A_SIDE + 1}" for side, own in sides for s in own
-    }
+    return _numbered(left, 1, first) | _numbered(right, -1, first)
 
 
 def _by_place(ribs: Ribs) -> dict[Segment, str]:
@@ -86,18 +82,18 @@ def _by_place(ribs: Ribs) -> dict[Segment, str]:
     ):
         return {}
     names: dict[Segment, str] = {}
-    for side, own in (("Left", left), ("Right", right)):
+    for side, own in ((1, left), (-1, right)):
         if len(own) == RIBS_A_SIDE:
             by_height = sorted(own, key=lambda s: -np.percentile(ribs[s][:, 2], 90))
-            names |= {s: f"{side} rib {number}" for number, s in enumerate(by_height, 1)}
+            names |= {s: str(RibName(side, number)) for number, s in enumerate(by_height, 1)}
         elif (
             len({(s.value - 1) // RIBS_A_SIDE for s in own}) == 1
             and _run_downward(own)
             and _has_gap(ribs)
         ):
-            names |= {s: f"{side} rib {(s.value - 1) % RIBS_A_SIDE + 1}" for s in own}
+            names |= _numbered(own, side, 1)
         else:  # counting from the top would misnumber them if the scan lacks the first
-            names |= {s: f"{side} rib (label {s.value})" for s in own}
+            names |= {s: f"{SIDES[side]} rib (label {s.value})" for s in own}
     return names
 
 

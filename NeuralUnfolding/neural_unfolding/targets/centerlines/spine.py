@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from itertools import compress
 
 import numpy as np
+import scipy  # which loads `interpolate`, slow to import, only when it is used
 from scipy import ndimage
-from scipy.interpolate import CubicSpline
 
 from neural_anatomy.core.polylines import arc_lengths, step_lengths
 from neural_anatomy.core.segmentation import Segment, Segmentation
@@ -94,7 +94,8 @@ def _curve(bodies: list[_Level]) -> Target:
     centres = np.array([body.centre for body in bodies])
     arc = arc_lengths(centres)
     at = np.arange(-bodies[0].depth / 2, arc[-1] + bodies[-1].depth / 2, 1.0)
-    spline, within = CubicSpline(arc, centres, bc_type="natural"), at.clip(0, arc[-1])
+    spline = scipy.interpolate.CubicSpline(arc, centres, bc_type="natural")
+    within = at.clip(0, arc[-1])
     return Target(SPINE_NAME, spline(within) + (at - within)[:, None] * spline(within, 1))
 
 

@@ -134,7 +134,7 @@ def _depths(points: np.ndarray, wall: np.ndarray, reach: float) -> np.ndarray:
     """
     depths, left = np.empty(len(points)), np.arange(len(points))
     while len(left):
-        tree = cKDTree(wall, balanced_tree=False, compact_nodes=False)
+        tree = cKDTree(wall, 48, balanced_tree=False, compact_nodes=False)
         depths[left] = tree.query(points[left], eps=0.03, distance_upper_bound=reach, workers=-1)[0]
         left = left[np.isinf(depths[left])]
         if len(left):

@@ -10,10 +10,10 @@ from neural_anatomy.core.sampling import values_at
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.errors import InputError
 from neural_anatomy.progress import Job, Progress
+from neural_unfolding.targets.rib_names import MOST_RIBS, RibName, parse_rib_name
 from neural_unfolding.targets.ribcage.candidates import Rib, find_seeds, is_shaft, with_head
 from neural_unfolding.targets.ribcage.chest import find_chest
 from neural_unfolding.targets.ribcage.finding import rib_target
-from neural_unfolding.targets.ribcage.names import MOST_RIBS, RibName, parse_rib_name
 from neural_unfolding.targets.ribcage.neighbours import FAN
 from neural_unfolding.targets.ribcage.numbering import DEPTHS_MM
 from neural_unfolding.targets.ribcage.spine import Spine, find_spine

@@ -9,6 +9,7 @@ from neural_anatomy.core.lookup import is_inside
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.errors import InputError
 from neural_anatomy.progress import Job, Progress
+from neural_unfolding.targets.rib_names import SIDES, RibName
 from neural_unfolding.targets.ribcage.candidates import (
     HEAD_FRONT_MM,
     Rib,
@@ -17,7 +18,6 @@ from neural_unfolding.targets.ribcage.candidates import (
 )
 from neural_unfolding.targets.ribcage.centring import centred
 from neural_unfolding.targets.ribcage.chest import Chest, find_chest
-from neural_unfolding.targets.ribcage.names import SIDES, SPINE, RibName
 from neural_unfolding.targets.ribcage.neighbours import (
     Ribs,
     mended,
@@ -26,7 +26,7 @@ from neural_unfolding.targets.ribcage.neighbours import (
 )
 from neural_unfolding.targets.ribcage.numbering import DEPTHS_MM, LAST_TOLD_BY_SHAPE, number_ribs
 from neural_unfolding.targets.ribcage.spine import Spine, find_spine
-from neural_unfolding.targets.target import Target
+from neural_unfolding.targets.target import SPINE_NAME, Target
 
 FEWEST_RIBS, CLEAR_SCORE = 4, 6  # that score takes about 70 mm of bone
 NO_RIBS = "No ribs were found: the scan shows lungs, but no row of ribs that leave a spine."
@@ -95,7 +95,7 @@ def _spine_target(spine: Spine, ribs: Ribs, chest: Chest) -> Target:
     depths = [rib.depth for rib in ribs.values()]
     line = spine.points + (HEAD_FRONT_MM + 3) * spine.axes[:, 1]
     points = line[max(min(depths) - SPINE_BEYOND_MM, 0) : max(depths) + SPINE_BEYOND_MM : 2]
-    return Target(SPINE, points[is_inside(chest.scan, points)] * chest.scale)
+    return Target(SPINE_NAME, points[is_inside(chest.scan, points)] * chest.scale)
 
 
 def _notes(ribs: Ribs, chest: Chest, spine: Spine) -> list[str]:

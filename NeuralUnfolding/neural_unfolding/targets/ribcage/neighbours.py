@@ -12,6 +12,7 @@ from scipy.spatial.distance import cdist
 from neural_anatomy.core.polylines import arc_lengths, resample, unit_vectors
 from neural_anatomy.core.sampling import values_at
 from neural_anatomy.core.volume import Volume
+from neural_unfolding.targets.rib_names import RibName
 from neural_unfolding.targets.ribcage.candidates import (
     CLAIM_MM,
     NECK_POINTS,
@@ -19,7 +20,6 @@ from neural_unfolding.targets.ribcage.candidates import (
     best_neck,
     is_shaft,
 )
-from neural_unfolding.targets.ribcage.names import RibName
 from neural_unfolding.targets.ribcage.numbering import DEPTHS_MM, LENGTHS, longest
 from neural_unfolding.targets.ribcage.spine import Spine
 from neural_unfolding.targets.ribcage.tracking import NO_BONE, course_of, follow

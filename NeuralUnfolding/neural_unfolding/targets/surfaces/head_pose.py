@@ -5,7 +5,7 @@ deeper at the back than over the orbits.
 """
 
 import numpy as np
-from scipy.optimize import least_squares
+import scipy  # which loads `optimize`, slow to import, only when it is used
 
 from neural_anatomy.core.polylines import unit_vectors
 from neural_anatomy.core.sphere import sphere_directions
@@ -38,7 +38,7 @@ def _mirror_normal(wall: Wall, hits: np.ndarray) -> np.ndarray:
         return unit_vectors(start + (plane[:2] - 1) @ sideways)
 
     # The unknowns start at 1, since the step is relative. Single precision needs a wide one.
-    best = least_squares(
+    best = scipy.optimize.least_squares(
         lambda plane: misses(normal_at(plane), 100 * (plane[2] - 1), hits[::2]),
         np.ones(3),
         loss="cauchy",

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from neural_anatomy.errors import InputError
 
-SPINE = "Spine"
 SIDES = {1: "Left", -1: "Right"}
 MOST_RIBS = 13
 
@@ -22,14 +21,25 @@ class RibName(NamedTuple):
         return f"{SIDES[self.side]} rib {self.number}{'' if self.sure else '?'}"
 
 
+def _words(name: str) -> set[str]:
+    return set(re.findall(r"[^\W\d_]+", name.lower()))
+
+
+def is_rib(name: str) -> bool:
+    """Whether a name holds the word "rib" or "ribs", as "rib_left_7" does."""
+    return bool(_words(name) & {"rib", "ribs"})
+
+
+def rib_side(name: str) -> int:
+    """1 if this names one left rib, -1 for a right one, and otherwise 0."""
+    words = _words(name)
+    return sum(side for side, word in SIDES.items() if {"rib", word.lower()} <= words)
+
+
 def parse_rib_name(name: str) -> RibName | None:
-    """Read a name such as "Left rib 7?" or "rib_left_7". None if it is not that of a rib."""
-    words = re.findall(r"[^\W\d_]+", name.lower())
-    sides = [side for side, word in SIDES.items() if word.lower() in words]
-    number = re.search(r"\d{1,9}", name)
-    if "rib" not in words or len(sides) != 1 or not number:
-        return None
-    return RibName(sides[0], int(number[0]), "?" not in name)
+    """Read a name such as "Left rib 7?" or "rib_left_7". None without a side or a number."""
+    side, number = rib_side(name), re.search(r"\d{1,9}", name)
+    return RibName(side, int(number[0]), "?" not in name) if side and number else None
 
 
 def renumber_side(names: Sequence[str], chosen: str, number: int) -> list[str]:
