@@ -61,6 +61,7 @@ set(MODULE_PYTHON_SCRIPTS
   neural_anatomy/scene/sources.py
   neural_anatomy/scene/tasks.py
   neural_anatomy/settings.py
+  neural_anatomy/workers.py
   )
 
 set(MODULE_PYTHON_RESOURCES

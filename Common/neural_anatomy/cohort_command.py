@@ -1,21 +1,34 @@
-"""`--cohort`: one command on each row of a table, in one process."""
+"""`--cohort`: one command on each row of a table, with several rows at a time."""
 
 import argparse
 import gc
+import io
+import os
 import re
 import sys
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Generator, Mapping, Sequence
+from contextlib import closing, redirect_stderr, redirect_stdout, suppress
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from neural_anatomy.command import BAD_INPUT, CHECK_FAILED, SUCCESS, Parser, one_line
+from neural_anatomy.command import (
+    BAD_INPUT,
+    CHECK_FAILED,
+    SUCCESS,
+    Parser,
+    collect_garbage_rarely,
+    one_line,
+)
 from neural_anatomy.errors import InputError
 from neural_anatomy.files.cohorts import SUMMARY, Case, Row, read_cases, write_summary
 from neural_anatomy.files.folders import REPORT, check_inputs_kept, check_result_folder
+from neural_anatomy.files.staging import recover
+from neural_anatomy.workers import Died, run_in_workers, worker_count
 
-NOT_COLUMNS = ("help", "output", "cohort", "sample")
+NOT_COLUMNS = ("help", "output", "cohort", "jobs", "sample")
 SWITCHES = {"yes": True, "true": True, "1": True, "no": False, "false": False, "0": False}
 
 
@@ -33,14 +46,35 @@ class Outcome:
         return SUCCESS if self.passed else CHECK_FAILED
 
 
+@dataclass(frozen=True)
+class _Attempt:
+    """One run of a case. After an error, its outcome holds only the message."""
+
+    outcome: Outcome
+    status: str  # as in the summary
+    seconds: float = 0.0
+    printed: tuple[str, str] = ("", "")  # what was held back from stdout and from stderr
+    may_pass_alone: bool = False  # whether the cases beside it may have caused its error
+
+
+Calls = Mapping[str, Callable[[], _Attempt]]  # by the cases' names
+Attempts = Generator[tuple[str, _Attempt], None, None]
+
+
 def add_cohort(parser: Parser, inputs: str) -> None:
-    """Add `--cohort`. `inputs` names the input columns in its help."""
+    """Add `--cohort` and `--jobs`. `inputs` names the input columns in its help."""
     parser.add_argument(
         "--cohort",
         type=Path,
         metavar="TABLE",
         help=f"run each row of a CSV table with the columns case, {inputs}, and any option's "
         f"name; DIR gets a folder for each, and {SUMMARY}",
+    )
+    parser.add_argument(
+        "--jobs",
+        type=int,
+        metavar="N",
+        help="how many of a cohort's cases run at a time (default: as the cores and memory allow)",
     )
 
 
@@ -51,7 +85,10 @@ def input_paths(arguments: argparse.Namespace) -> list[Path]:
 
 
 def run_cases(
-    parser: Parser, arguments: argparse.Namespace, run: Callable[[argparse.Namespace, str], Outcome]
+    parser: Parser,
+    arguments: argparse.Namespace,
+    run: Callable[[argparse.Namespace, str], Outcome],
+    case_gb: float = 3.0,
 ) -> int:
     """Run each row of the table `arguments.cohort`, and write the summary. Go on after a failure.
 
@@ -59,6 +96,8 @@ def run_cases(
         parser: The command's parser, whose arguments are the columns that the table may have.
         arguments: The parsed command line, which holds what all cases share.
         run: Runs one case, given its name after `arguments` with its row's values in place.
+            It must be a module's own function, for a worker process to import.
+        case_gb: The memory to allow for each case that is running.
 
     Returns:
         The exit status of the worst case.
@@ -67,45 +106,118 @@ def run_cases(
     inputs = [name for name, action in columns.items() if not action.option_strings]
     if arguments.sample or any(getattr(arguments, name) for name in inputs):
         raise InputError("With --cohort, the table names the cases: give no other.")
+    if arguments.jobs is not None and arguments.jobs < 1:
+        raise InputError(f"--jobs must be 1 or more, not {arguments.jobs}.")
     cases, output = read_cases(arguments.cohort, columns), arguments.output
     check_result_folder(output)
     table_folder = arguments.cohort.absolute().parent
     cells = (cell for case in cases for cell in case.cells)
     named = [table_folder / text for column, text in cells if columns[column].type is Path]
     check_inputs_kept([*input_paths(arguments), *named], output)
-    rows: list[Row] = [{"case": case.name, "status": "not run"} for case in cases]
-    write_summary(rows, output)  # so that no earlier summary outlives the results that it lists
+    count = arguments.jobs or worker_count(case_gb)
+    if _feeds_itself([*input_paths(arguments), *named], [output / case.folder for case in cases]):
+        count = 1
+    rows: dict[str, Row] = {case.name: {"case": case.name, "status": "not run"} for case in cases}
+    write_summary(list(rows.values()), output)  # lest an earlier summary outlive its results
+    print(f"Running {len(cases)} cases, {min(count, len(cases))} at a time.", flush=True)
+    numbered = {case.name: (number, case) for number, case in enumerate(cases, start=1)}
+
+    def record(name: str, attempt: _Attempt) -> None:
+        number, case = numbered[name]
+        rows[name] = row = _row(case, attempt, output)
+        print(f"Case {number} of {len(cases)}: {name}", attempt.printed[0], sep="\n", end="")
+        sys.stdout.flush()
+        sys.stderr.write(attempt.printed[1])
+        if attempt.status == "error":
+            print(f"{parser.prog}: error: {row['messages']}", file=sys.stderr)
+
     try:
-        for index, case in enumerate(cases):
-            print(f"Case {index + 1} of {len(cases)}: {case.name}", flush=True)
-            gc.collect()  # a command collects rarely, and the last case's arrays may be in cycles
-            start, folder = time.perf_counter(), output / case.folder
+        calls = {}
+        for case in cases:
             try:
                 if [column for column, _ in case.cells].count(inputs[0]) != 1:
                     raise InputError(f"The case needs one {inputs[0]}.")
                 own = _with_row(parser, arguments, case, table_folder)
-                own.output = folder
-                outcome = run(own, case.name)
-                status, written = "passed" if outcome.passed else "FAILED", case.folder
-            except Exception as error:
-                messages = [one_line(error)]
-                if (folder / REPORT).is_file():
-                    messages.append("Its folder holds an earlier run's result.")
-                outcome, status, written = Outcome(False, messages, {}), "error", ""
-                print(f"{parser.prog}: error: {' '.join(messages)}", file=sys.stderr)
-            rows[index] = {
-                "case": case.name,
-                "status": status,
-                "folder": written,
-                "messages": " ".join(outcome.messages),
-                "seconds": round(time.perf_counter() - start, 2),
-                **outcome.figures,
-            }
+                own.output = output / case.folder
+                calls[case.name] = partial(_attempt, run, own, case.name)
+            except InputError as error:
+                record(case.name, _failure(error))
+        attempts = _here(calls) if arguments.jobs == 1 else _in_workers(calls, count)
+        with closing(attempts):
+            for name, attempt in attempts:
+                record(name, attempt)
     finally:
-        write_summary(rows, output)
-    statuses = [row["status"] for row in rows]
+        write_summary(list(rows.values()), output)
+    statuses = [row["status"] for row in rows.values()]
     print(f"{statuses.count('passed')} of {len(rows)} cases passed. Look at {output / SUMMARY}")
     return BAD_INPUT if "error" in statuses else CHECK_FAILED if "FAILED" in statuses else SUCCESS
+
+
+def _feeds_itself(inputs: Sequence[Path], folders: Sequence[Path]) -> bool:
+    """Whether an input lies in a case's result folder, so that the cases must keep their order."""
+    written = {Path(os.path.realpath(folder)) for folder in folders}
+    return any(written.intersection(Path(os.path.realpath(path)).parents) for path in inputs)
+
+
+def _failure(error: Exception) -> _Attempt:
+    is_own = isinstance(error, InputError)
+    return _Attempt(Outcome(False, [one_line(error)], {}), "error", may_pass_alone=not is_own)
+
+
+def _attempt(
+    run: Callable[[argparse.Namespace, str], Outcome], arguments: argparse.Namespace, name: str
+) -> _Attempt:
+    """Run one case, and hold back what it prints, which would mingle with the others' lines."""
+    collect_garbage_rarely()
+    gc.collect()  # the last case's arrays may be in cycles
+    start = time.perf_counter()
+    with redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()) as errors:
+        try:
+            outcome = run(arguments, name)
+            attempt = _Attempt(outcome, "passed" if outcome.passed else "FAILED")
+        except Exception as error:
+            attempt = _failure(error)
+    printed = out.getvalue(), errors.getvalue()
+    return replace(attempt, seconds=time.perf_counter() - start, printed=printed)
+
+
+def _here(calls: Calls) -> Attempts:
+    """Run the cases one after another, in this process."""
+    return ((name, call()) for name, call in calls.items())
+
+
+def _in_workers(calls: Calls, count: int) -> Attempts:
+    """Run `count` cases at a time. One that may have lacked memory runs again, alone."""
+    again = {}
+    with closing(run_in_workers(calls, count)) as ended:
+        for name, attempt in ended:
+            if isinstance(attempt, Died):
+                cause = f"Its process ended with the status {attempt.exit_code}"
+                attempt = _failure(ChildProcessError(f"{cause}, perhaps for lack of memory."))
+            if attempt.may_pass_alone and min(count, len(calls)) > 1:
+                again[name] = calls[name]
+            else:
+                yield name, attempt
+    if again:
+        yield from _in_workers(again, 1)
+
+
+def _row(case: Case, attempt: _Attempt, output: Path) -> Row:
+    """A case's row of the summary."""
+    messages, folder, is_error = attempt.outcome.messages, case.folder, attempt.status == "error"
+    if is_error:
+        with suppress(OSError):
+            recover(output / folder)  # from a process that died while it wrote
+            if (output / folder / REPORT).is_file():
+                messages = [*messages, "Its folder holds an earlier run's result."]
+    return {
+        "case": case.name,
+        "status": attempt.status,
+        "folder": "" if is_error else folder,
+        "messages": " ".join(messages),
+        "seconds": round(attempt.seconds, 2),
+        **attempt.outcome.figures,
+    }
 
 
 def _with_row(

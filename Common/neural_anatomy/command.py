@@ -126,16 +126,19 @@ def _interruptible() -> Iterator[None]:
         yield
 
 
+def collect_garbage_rarely() -> None:
+    """Searching the libraries' own objects takes a third of the time to load them, and to exit."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+
+
 def run_command(
     parser: Parser, action: Callable[[argparse.Namespace], int], argv: Sequence[str] | None = None
 ) -> int:
     """Parse the arguments, call `action` with them, and return the exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # a Windows pipe cannot encode every name
         sys.stdout.reconfigure(errors="backslashreplace")
-    # Collecting garbage among the libraries' own objects took a third of the time to load them,
-    # and as long again to exit.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    collect_garbage_rarely()
     try:
         with _interruptible():
             return action(parser.parse_args(argv))

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from neural_unfolding.jobs.targets import FoundTargets
 
 FINDABLE = ("ribs", "skull")  # the keys of jobs.targets.FINDERS, which is slow to import
+CASE_GB = 1.5  # of memory, for each case of a cohort that runs at the same time
 MASKS = {
     "mask": "the organ to show; it turns the mask loss on",
     "bone": "what the intensity loss and --hide-bone leave out; on CT, bone is found without it",
@@ -153,7 +154,7 @@ def unused_options(arguments: argparse.Namespace, fit: FitSettings) -> list[str]
     return unused
 
 
-def unfold(arguments: argparse.Namespace) -> Outcome:
+def unfold(arguments: argparse.Namespace, _case_name: str = "") -> Outcome:
     """Run one case: read its files, run the pipeline, and write the result folder."""
     if arguments.find == "skull":
         arguments.preset = arguments.preset or "skull"
@@ -264,7 +265,7 @@ def announce(
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command on `argv`, or on the process's own arguments. Returns the exit status."""
-    # The fit makes thousands of small BLAS calls, and on a busy machine each waits for all threads.
+    # All of its BLAS calls are small, and on a busy machine each would wait for every thread.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     parser = make_parser()
 
@@ -273,6 +274,6 @@ def main(argv: Sequence[str] | None = None) -> int:
             return unfold(arguments).status
         if any(path not in (arguments.cohort, arguments.output) for path in input_paths(arguments)):
             raise InputError("Each file belongs to one patient: name it in the cohort's table.")
-        return run_cases(parser, arguments, lambda case, _name: unfold(case))
+        return run_cases(parser, arguments, unfold, CASE_GB)
 
     return run_command(parser, start, argv)

@@ -92,10 +92,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run the command on `argv`, or on the process's own arguments, and return its exit status."""
     parser = make_parser()
 
-    def run_case(arguments: argparse.Namespace, name: str) -> Outcome:
-        arguments.case_id = arguments.case_id or name  # or every patient's part has one name
-        return _run(arguments)
-
     def start(arguments: argparse.Namespace) -> int:
         if not arguments.cohort:
             return _run(arguments).status
@@ -103,9 +99,14 @@ def main(argv: Sequence[str] | None = None) -> int:
             if getattr(arguments, name):
                 raise InputError(f"--{name.replace('_', '-')} belongs in the cohort's table.")
         _stage_settings(arguments)  # a bad one is refused before the first case
-        return run_cases(parser, arguments, run_case)
+        return run_cases(parser, arguments, _run_case)
 
     return run_command(parser, start, argv)
+
+
+def _run_case(arguments: argparse.Namespace, name: str) -> Outcome:
+    arguments.case_id = arguments.case_id or name  # or every patient's part has one name
+    return _run(arguments)
 
 
 def _stage_settings(arguments: argparse.Namespace) -> list[Settings]:

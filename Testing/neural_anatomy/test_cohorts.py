@@ -33,7 +33,7 @@ def run(folder, table, *flags):
         return Outcome(name != "torn", [name], {"depth": -1.5})
 
     (folder / "cases.csv").write_bytes(table if isinstance(table, bytes) else table.encode())
-    words = ["--cohort", str(folder / "cases.csv"), "-o", str(folder / "out"), *flags]
+    words = ["--cohort", str(folder / "cases.csv"), "-o", str(folder / "out"), "--jobs=1", *flags]
     return run_command(parser, lambda shared: run_cases(parser, shared, one), words), seen
 
 

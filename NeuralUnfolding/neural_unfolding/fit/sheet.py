@@ -90,7 +90,7 @@ class Sheet:
         """The matrix (n, coefficients) that takes the coefficients to the points at (n, 2) uv."""
         indices, down, right = self.local_basis(uv)
         weights, shape = down[0][:, None] * right[0], (len(uv), self.coefficients.size // 3)
-        starts = np.arange(0, indices.size + 1, 16, np.int32)
+        starts = np.arange(0, indices.size + 1, 16, dtype=np.int32)
         columns = indices.T.astype(np.int32, order="C").ravel()
         return sparse.csr_matrix((weights.T.ravel(), columns, starts), shape)
 
