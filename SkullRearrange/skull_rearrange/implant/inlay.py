@@ -31,6 +31,7 @@ STEP_MM = 0.7
 STEP_PER_CLEARANCE = 1.4  # at most, or a spike of bone could slip between two grid points
 SPARE_WALL_MM = 0.2  # bone is kept only if it is this much thicker than the least wall
 EDGE_MM = 0.55  # the blur that takes off every edge thinner than about 0.9 mm
+FEATHER_MM = 0.6  # what that blur leaves of a slow taper's tip is cut off at this thickness
 SLIVER_MM = 1.3
 STRIDE = 3
 
@@ -187,7 +188,24 @@ def fitted_field(material: Material, slivers: np.ndarray) -> tuple[Volume, Volum
     _cut_back(grid.with_voxels(field), slivers)
     field = ndimage.gaussian_filter(field, EDGE_MM / step_mm, truncate=2.6)
     undercut = np.minimum(np.minimum(whole, seated), -on_path)
-    return grid.with_voxels(np.minimum(field, on_path)), grid.with_voxels(undercut)
+    field = _blunted(np.minimum(field, on_path), step_mm)
+    return grid.with_voxels(field), grid.with_voxels(undercut)
+
+
+def _blunted(field: np.ndarray, step_mm: float) -> np.ndarray:
+    """The field less the lone grid points that marching cubes would draw out into a feather."""
+    field = np.ascontiguousarray(field)
+    flat, strides = field.ravel(), np.array(field.strides)[:, None] // field.itemsize
+    shallow = np.flatnonzero((flat > 0) & (flat < FEATHER_MM / 2))
+    while True:
+        own = flat[shallow]
+        sides = flat.take([shallow - strides, shallow + strides], mode="clip")  # (side, axis, n)
+        through_mm = step_mm * (own / (own - sides.clip(max=0))).sum(0)
+        thin = ((sides <= 0).all(0) & (through_mm < FEATHER_MM)).any(0)
+        thin &= sides.max((0, 1)) < FEATHER_MM / 2  # or it is the top of a dome
+        if not thin.any():
+            return field
+        flat[shallow[thin]], shallow = -FEATHER_MM / 2, shallow[~thin]
 
 
 def _cut_back(field: Volume, places: np.ndarray) -> None:

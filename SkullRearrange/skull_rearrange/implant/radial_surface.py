@@ -167,7 +167,8 @@ def _close_pinholes(
     sides = (maps.cells_from(pinholes & hits.empty) <= 2) & hits.is_bare(top)
     spanned = maps.solve_poisson(top, pinholes | sides)
     # A steep span bridges a hollow, such as that behind the cheek bone, and closes no opening.
-    pinholes &= ~hits.found | (_facing(spanned, angles) > LEAST_SPAN_FACING)
+    # Where rays meet nothing it may be steeper, but not a fin that stands out from the wall.
+    pinholes &= _facing(spanned, angles) > np.where(hits.found, LEAST_SPAN_FACING, LEAST_FACING)
     wall = (sound | pinholes) & (maps.cells_from(erased) > 3)
     return np.where(pinholes | sides, spanned, top), wall
 

@@ -23,7 +23,7 @@ from skull_rearrange.implant.part_edits import NO_EDITS, PartEdits
 from skull_rearrange.implant.tabs import with_fixation
 from skull_rearrange.part_settings import ShapeSettings
 
-MOST_RECUTS = 3
+MOST_RECUTS = 5
 MOST_SLIVERS = 200  # more thin places than this are no slivers
 
 

@@ -66,6 +66,7 @@ def test_a_tapered_rim_is_lapped_at_the_old_contour(head):
     assert not design.failures
     assert np.abs(head.contour_errors(design)).mean() < 0.6
     assert not len(implant.part.to_remove)
+    assert len(implant.part.slivers) < 3  # the lap's tip is blunt without mending
     vertices = implant.part.mesh.vertices
     degrees = np.degrees(np.arccos(vertices @ AXIS / np.linalg.norm(vertices, axis=1)))
     assert 32 + 4 < degrees.max() < 32 + 10
