@@ -49,6 +49,7 @@ set(MODULE_PYTHON_SCRIPTS
   skull_rearrange/completion/defects.py
   skull_rearrange/completion/edits.py
   skull_rearrange/completion/estimate.py
+  skull_rearrange/completion/fossa_prior.py
   skull_rearrange/completion/model.py
   skull_rearrange/completion/network_inputs.py
   skull_rearrange/completion/networks.py
@@ -156,6 +157,7 @@ set(MODULE_PYTHON_SCRIPTS
   skull_rearrange/training/blending.py
   skull_rearrange/training/defects.py
   skull_rearrange/training/examples.py
+  skull_rearrange/training/fossa_population.py
   skull_rearrange/training/optimiser.py
   skull_rearrange/training/pack.py
   skull_rearrange/training/population.py

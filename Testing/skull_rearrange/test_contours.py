@@ -71,6 +71,7 @@ def test_an_earlier_scan_is_registered_and_compared():
     followed, compared = (with_contour(repair, name, others) for name in ("earlier", "estimate"))
     assert outer_mm(followed) - outer_mm(repair) == pytest.approx(-3, abs=0.5)
     assert outer_mm(compared) == outer_mm(repair)
+    assert followed.defects[0].uncertainty is None
     assert np.nanmax(compared.defects[0].outside_mm["earlier"]) == pytest.approx(3, abs=0.6)
     assert "follows our estimate" in contour_sentence(compared.defects[0])
 

@@ -37,6 +37,8 @@ MAX_ASYMMETRY_MM = 4.0  # beyond that of the patient's own bone around the defec
 RIM_MM = 6.0  # a mirror image this near the defect itself says nothing
 ASYMMETRY_PERCENTILE = 90
 LEAST_MIRRORED_SHARE = 0.3  # of the part. With less, the defect lies across the midline
+MAX_UNCERTAINTY_MM = 2.6  # beyond it, over one estimate in twenty is 2 mm off on average
+MEASURED_MM = 6.0  # this near the rim, the contour is the bone's own
 
 ADVICE = "Compare the part with the CT there, and correct the missing bone or resect more."
 CONTOUR = Criterion(
@@ -45,12 +47,19 @@ CONTOUR = Criterion(
 GROOVE = Criterion("groove_mm", "The deepest groove in the outer face", "mm", ADVICE)
 INTRUSION = Criterion("intrusion_mm", "The part's reach into the brain's space", "mm", ADVICE)
 ASYMMETRY = Criterion("asymmetry_mm", "The difference from the other side", "mm", ADVICE)
+UNCERTAINTY = Criterion(
+    "uncertainty_mm",
+    "The outer face's mean uncertainty",
+    "mm",
+    "Too little sound bone is left to tell the head's shape here. Take the contour from a scan "
+    "made before surgery.",
+)
 
 _spans: WeakKeyDictionary[Seat, Span] = WeakKeyDictionary()
 
 
 def check_shape(inspection: Inspection) -> tuple[Check, ...]:
-    """The contour, grooves, the brain's space and, where it is sound, the other side."""
+    """The contour and its certainty, grooves, the brain's space, and the other side if sound."""
     seat, surface = inspection.material.seat, inspection.surface
     if seat not in _spans:
         _spans[seat] = _span_maps(seat, inspection.repair)
@@ -71,7 +80,18 @@ def check_shape(inspection: Inspection) -> tuple[Check, ...]:
         *_against_span(inspection, span, np.where(face, face_mm, np.nan)),
         *_grooves(inspection, span, face_mm, face),
         *_against_other_side(inspection, face_mm, face),
+        *_uncertainty(inspection, face),
     )
+
+
+def _uncertainty(inspection: Inspection, face: np.ndarray) -> tuple[Check, ...]:
+    """What the other checks cannot see: a smooth, plausible contour that is not this head's."""
+    surface, uncertainty = inspection.surface, inspection.defect.uncertainty
+    points = surface.points[face & (surface.mm_from(~surface.defect) > MEASURED_MM)]
+    if uncertainty is None or not len(points):
+        return ()
+    bands_mm = values_at(uncertainty, points)
+    return (UNCERTAINTY.at_most(bands_mm.mean(), MAX_UNCERTAINTY_MM, points[bands_mm.argmax()]),)
 
 
 def _span_maps(seat: Seat, repair: Repair) -> Span:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 CHART = 56  # cells across: about 5 mm each on the vault
+OVERSAMPLING = 2  # rays across a cell
 CHART_RADIUS = 2 * np.sin(np.radians(128) / 2)  # reaches 128 degrees down from the vertex
 VAULT_RADIUS_MM = 75.0
 

@@ -76,11 +76,9 @@ def complete_skull(
         if not lost.isfinite().all():  # which would otherwise read as an intact skull
             raise InputError("The skull could not be completed: the estimate is not finite.")
         fossa = PosteriorFossa(inputs)
-        if (
-            spanned := fossa.span(
-                bone, (sound + lost).clamp(max=1), _in_scan(scanned, fossa.points)
-            )
-        ) is not None:
+        completed = (sound + lost).clamp(max=1)
+        spanned = fossa.span(model.fossa, bone, completed, _in_scan(scanned, fossa.points))
+        if spanned is not None:
             zone, shell, fossa_band = spanned
             sound, remodelled = sound * (1 - zone), torch.maximum(remodelled, zone)
             lost, band = lost.lerp(shell, zone), band.lerp(fossa_band, zone)

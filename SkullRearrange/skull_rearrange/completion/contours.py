@@ -88,6 +88,8 @@ def _contoured(
         free = lost | repair.is_remodelled(places) & np.isfinite(estimate_mm)
         shift_mm = _with_fixed_rim(above_mm[source], ndimage.binary_fill_holes(free), places)
         defect = _shifted(defect, rays, shift_mm, repair)
+    if source == "earlier":  # the contour is then measured, and no estimate
+        defect = replace(defect, uncertainty=None)
     outside_mm = {name: (shift_mm - mm)[lost].astype(np.float32) for name, mm in above_mm.items()}
     if source == "estimate":
         del outside_mm[source]

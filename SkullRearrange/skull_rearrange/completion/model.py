@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 from neural_anatomy.errors import InputError
+from skull_rearrange.completion.fossa_prior import FossaPopulation
 from skull_rearrange.completion.networks import CompletionNetwork, RearrangementNetwork
 from skull_rearrange.completion.prior import Population
 from skull_rearrange.completion.weights import WEIGHTS_VERSION, Weights, upgraded
@@ -42,11 +43,12 @@ def inference_arithmetic(device: torch.device) -> AbstractContextManager:
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """The trained networks, the mean skull (z, y, x) and the shape prior's statistics."""
+    """The trained networks, the mean skull (z, y, x) and the shape priors' statistics."""
 
     networks: nn.ModuleDict
     mean_skull: torch.Tensor
     population: Population
+    fossa: FossaPopulation
     band_scale: float  # half the 90% band of the outer surface, in units of `Estimate.uncertainty`
 
     def to_arrays(self) -> dict[str, np.ndarray]:
@@ -57,6 +59,9 @@ class Model:
             "mean_skull": self.mean_skull,
         }
         arrays = {name: values.cpu().half().numpy() for name, values in tensors.items()}
+        arrays |= {
+            f"fossa.{name}": values.astype(np.float16) for name, values in vars(self.fossa).items()
+        }
         # Half precision would move a radius of 80 mm in steps of 0.06 mm.
         arrays["population.mean"] = self.population.mean.cpu().numpy()
         return arrays | {
@@ -78,4 +83,5 @@ class Model:
         networks.load_state_dict({name: tensor(name) for name in networks.state_dict()})
         population = Population(*(tensor(f"population.{n}") for n in ("mean", "modes", "usable")))
         networks = place(networks, device).requires_grad_(False)
-        return cls(networks, tensor("mean_skull"), population, float(arrays["band_scale"]))
+        fossa = FossaPopulation(arrays["fossa.mean"], arrays["fossa.modes"])
+        return cls(networks, tensor("mean_skull"), population, fossa, float(arrays["band_scale"]))

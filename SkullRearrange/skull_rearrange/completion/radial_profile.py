@@ -11,9 +11,14 @@ from torch.nn import functional
 
 from skull_rearrange.bone.fields import Field, blur, constant
 from skull_rearrange.bone.head_frame import ORBIT_ROOF_MM
-from skull_rearrange.completion.chart import CHART, CHART_RADIUS, VAULT_RADIUS_MM, rays_to_uv
+from skull_rearrange.completion.chart import (
+    CHART,
+    CHART_RADIUS,
+    OVERSAMPLING,
+    VAULT_RADIUS_MM,
+    rays_to_uv,
+)
 
-OVERSAMPLING = 2
 WINDOW_MM = 16  # either side of the population's bone
 BONE_PEAK = 0.3
 SOFTEN = (0.25, 0.25)  # one blur on the chart

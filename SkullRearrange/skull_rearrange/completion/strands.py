@@ -5,9 +5,10 @@ from dataclasses import replace
 import torch
 from torch.nn import functional
 
+from skull_rearrange.completion.chart import OVERSAMPLING
 from skull_rearrange.completion.network_inputs import NetworkInputs
 from skull_rearrange.completion.prior import ShapePrior
-from skull_rearrange.completion.radial_profile import OVERSAMPLING, RadialProfile, grow, read_chart
+from skull_rearrange.completion.radial_profile import RadialProfile, grow, read_chart
 
 # In cells of the oversampled chart, about 2.5 mm each.
 SHORTEST_CELLS = 3

@@ -7,9 +7,10 @@ from importlib.resources import files
 import numpy as np
 
 from neural_anatomy.errors import InputError
+from skull_rearrange.completion.chart import CHART, OVERSAMPLING
 
 Weights = Mapping[str, np.ndarray]
-WEIGHTS_VERSION = 2
+WEIGHTS_VERSION = 3
 SMALL_ARRAY = 20_000
 STEPS_PER_DEVIATION = 8
 STEM = "complete.stem.weight"
@@ -17,11 +18,21 @@ STEM = "complete.stem.weight"
 
 def upgraded(weights: Weights) -> Weights:
     """Weights of any released version, in today's form."""
-    if weights.get("version") == WEIGHTS_VERSION:
-        return weights
-    if weights.get("version") != 1:
+    if weights.get("version") not in range(1, WEIGHTS_VERSION + 1):
         raise InputError("These are not SkullRearrange weights that this version can read.")
-    # Version 1 held the outer radius and the thickness, each with modes of its own.
+    for upgrade in (_with_inner_radii, _with_plain_fossa)[int(weights["version"]) - 1 :]:
+        weights = {**upgrade(weights), "version": np.array(WEIGHTS_VERSION)}
+    return weights
+
+
+def _with_plain_fossa(weights: Weights) -> Weights:
+    """Version 2 had no statistics of the posterior fossa, which is then only spanned smoothly."""
+    mean = np.zeros((2, *[OVERSAMPLING * CHART] * 2), np.float16)
+    return {**weights, "fossa.mean": mean, "fossa.modes": mean[:, None]}
+
+
+def _with_inner_radii(weights: Weights) -> Weights:
+    """Version 1 held the outer radius and the thickness, each with modes of its own."""
     radius, thickness = weights["population.mean"]
     moves, thickenings = weights["population.modes"]
     modes = [np.concatenate([moves, 0 * thickenings]), np.concatenate([moves, -thickenings])]
@@ -30,7 +41,6 @@ def upgraded(weights: Weights) -> Weights:
         "population.mean": np.stack([radius, radius - thickness]),
         "population.modes": np.stack(modes),
         STEM: widened_stem(weights[STEM]),
-        "version": np.array(WEIGHTS_VERSION),
     }
 
 

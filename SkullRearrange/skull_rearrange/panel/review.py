@@ -35,6 +35,7 @@ MAP_OF_CHECK = {
     "groove_mm": "groove",
     "intrusion_mm": "intrusion",
     "asymmetry_mm": "asymmetry",
+    "uncertainty_mm": "uncertainty",
     "wall_mm": "thickness",
     "edge_mm": "thickness",
     "uneven_mm": "thickness",

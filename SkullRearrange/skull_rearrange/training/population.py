@@ -7,11 +7,10 @@ import torch
 from torch.nn import functional
 
 from skull_rearrange.bone.fields import blur
-from skull_rearrange.completion.chart import CHART
+from skull_rearrange.completion.chart import CHART, OVERSAMPLING
 from skull_rearrange.completion.prior import Population, ShapePrior, mirror_parts, roughness
 from skull_rearrange.completion.radial_profile import (
     COMPLETED_ROUGHNESS_GAIN,
-    OVERSAMPLING,
     RadialProfile,
     chart_directions,
 )

@@ -10,11 +10,14 @@ from torch.nn import functional
 from neural_anatomy.core.volume import bounding_box
 from neural_anatomy.progress import Job, Progress
 from skull_rearrange.bone.fields import coarse_field
+from skull_rearrange.bone.head_frame import COARSE_SHAPE, COARSE_TO_HEAD
+from skull_rearrange.completion.chart import OVERSAMPLING
 from skull_rearrange.completion.estimate import estimate_lost
 from skull_rearrange.completion.model import Model, channels_last, new_networks, place
-from skull_rearrange.completion.radial_profile import OVERSAMPLING
+from skull_rearrange.completion.posterior_fossa import PosteriorFossa
 from skull_rearrange.completion.weights import STEM, WEIGHTS_VERSION, widened_stem
 from skull_rearrange.training.examples import Example, ExampleMaker
+from skull_rearrange.training.fossa_population import fossa_population
 from skull_rearrange.training.optimiser import Optimiser
 from skull_rearrange.training.pack import Pack
 
@@ -153,8 +156,12 @@ class Trainer:
 
     def model(self, band_scale: float) -> Model:
         """The trained model, with the uncertainty scale that `assess` returns as "band"."""
-        mean_skull = self.maker.inputs.mean_skull
-        return Model(self.networks, mean_skull, self.maker.cohort.summary(), band_scale)
+        maker = self.maker
+        heads = (field.on_grid(COARSE_SHAPE, COARSE_TO_HEAD)[0] for field in maker.smooth)
+        fossa = fossa_population(PosteriorFossa(maker.inputs), heads)
+        return Model(
+            self.networks, maker.inputs.mean_skull, maker.cohort.summary(), fossa, band_scale
+        )
 
 
 def _upgrade(state: dict) -> None:

@@ -59,6 +59,17 @@ def test_a_groove_in_a_stored_design_fails_todays_checks(wide):
     assert set(failed(rechecked(stored))) == {"groove_mm"}
 
 
+@pytest.mark.parametrize(("band_mm", "failures"), [(2.4, set()), (2.8, {"uncertainty_mm"})])
+def test_a_contour_that_the_bone_does_not_settle_fails(wide, band_mm, failures):
+    (implant,) = wide.implants
+    grid = implant.defect.missing
+    defect = replace(implant.defect, uncertainty=grid.with_voxels(0 * grid.voxels + band_mm))
+    assert (
+        set(failed(rechecked(replace(wide, implants=(replace(implant, defect=defect),)))))
+        == failures
+    )
+
+
 def with_set_aside(design, **masks):
     bone = design.repair.bone
     points = {name: bone.centres(shells.mask(inside).voxels) for name, inside in masks.items()}

@@ -11,10 +11,9 @@ from torch.nn import functional
 
 from skull_rearrange.bone.fields import blur, constant
 from skull_rearrange.bone.head_frame import is_vault
-from skull_rearrange.completion.chart import CHART
+from skull_rearrange.completion.chart import CHART, OVERSAMPLING
 from skull_rearrange.completion.prior import Posterior, ShapePrior
 from skull_rearrange.completion.radial_profile import (
-    OVERSAMPLING,
     SOFTEN,
     RadialProfile,
     chart_directions,
