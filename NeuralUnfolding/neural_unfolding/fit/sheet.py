@@ -49,6 +49,7 @@ def basis(at: np.ndarray, cells: int, derivative: int = 0) -> np.ndarray:
         weights = local[derivative].T
     else:
         weights = np.vander(at - first, 4, True) @ SECOND_DERIVATIVE
+        weights[(at < 0) | (at > cells)] = 0
     matrix = np.zeros((len(at), cells + 3))
     np.put_along_axis(matrix, first[:, None] + np.arange(4), weights, 1)
     return matrix

@@ -6,15 +6,14 @@ pixel is taken out, so a fracture, which does not repeat, is left as sharp as it
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
 
 from neural_anatomy.core.hounsfield import is_ct
 from neural_anatomy.core.volume import Volume
 from neural_unfolding.reformat.axes import Axis
-from neural_unfolding.reformat.flat_image import FlatImage
+from neural_unfolding.reformat.flat_image import BAND_PIXELS, FlatImage
 from neural_unfolding.reformat.structures import Tube
 
 COARSE_MM = 0.95  # finer voxels sample a cortex well enough
@@ -24,46 +23,49 @@ SHORTEST_PERIOD_PIXELS = 3
 PERIODS = np.array([-1, -0.5, 0.5, 1])
 
 
-def _shifted(
-    shape: tuple[int, int], pixels: np.ndarray, shifts: np.ndarray, owners: np.ndarray
-) -> sparse.csr_array:
-    """The matrix that reads a flattened image bilinearly, at a shift from each of n pixels.
+class _Notch:
+    """The filter for one of the scan's axes. It suits every layer and spin of one flat image.
 
     Args:
         shape: Of the image, whose edge goes on beyond it.
-        pixels: (2, n) int32 rows and columns.
-        shifts: (m, 2) fractional rows and columns.
-        owners: (n,) the index of each pixel's shift.
+        pixels: (n,) indices into the flattened image.
+        shifts: (m, PERIODS, 2) fractional rows and columns along the bones.
+        owners: (n,) the index of each pixel's shifts.
     """
-    whole, (down, right) = np.floor(shifts.T).astype(np.int32), shifts.T % 1
-    weights = np.c_[(1 - down) * (1 - right), (1 - down) * right, down * (1 - right), down * right]
-    rows, columns = (
-        (at + steps.take(owners)).clip(0, size - 2)
-        for at, steps, size in zip(pixels, whole, shape, strict=True)
-    )
-    first, indices = rows * shape[1] + columns, np.empty((len(owners), 4), np.int32)
-    for corner, step in enumerate((0, 1, shape[1], shape[1] + 1)):
-        np.add(first, step, out=indices[:, corner])
-    starts = np.arange(0, indices.size + 1, 4, dtype=np.int32)
-    entries = weights.astype(np.float32).take(owners, 0).ravel(), indices.ravel(), starts
-    return sparse.csr_array(entries, (len(owners), np.prod(shape)))
 
+    def __init__(
+        self, shape: tuple[int, int], pixels: np.ndarray, shifts: np.ndarray, owners: np.ndarray
+    ) -> None:
+        self.pixels, self.owners, self.width = pixels, owners, shape[1]
+        whole, self.shares = np.floor(shifts.T).astype(np.int32), (shifts.T % 1).astype(np.float32)
+        row, column = np.divmod(pixels.astype(np.int32), shape[1])
+        self.corners = [
+            (row + down.take(owners)).clip(0, shape[0] - 2) * shape[1]
+            + (column + right.take(owners)).clip(0, shape[1] - 2)
+            for down, right in zip(*whole, strict=True)
+        ]
 
-@dataclass(frozen=True, eq=False)
-class _Notch:
-    """The filter for one of the scan's axes. It suits every layer and spin of one flat image."""
-
-    pixels: np.ndarray  # (n,) indices into the flattened image
-    readers: list[sparse.csr_array]  # each reads the image at one of PERIODS along from those
+    def _read(self, flat: np.ndarray, period: int) -> np.ndarray:
+        """(n,) bilinear values of a flattened image, at one of PERIODS along from the pixels."""
+        values = np.empty(len(self.pixels), np.float32)
+        for start in range(0, len(values), BAND_PIXELS):
+            band = slice(start, start + BAND_PIXELS)
+            corners = self.corners[period][band].astype(np.intp)
+            down, right = (shares[period].take(self.owners[band]) for shares in self.shares)
+            upper, lower = (
+                row.take(corners) * (1 - right) + row[1:].take(corners) * right
+                for row in (flat, flat[self.width :])
+            )
+            values[band] = upper + down * (lower - upper)
+        return values
 
     def apply(self, flat: np.ndarray) -> None:
         """Take the comb out of a flattened float32 image, in place."""
-        before, half_before, half_after, after = self.readers
         own = flat[self.pixels]
-        ripple = own / 2 - (half_before @ flat + half_after @ flat) / 4
+        ripple = own / 2 - (self._read(flat, 1) + self._read(flat, 2)) / 4
         ripples = np.zeros_like(flat)
         ripples[self.pixels] = ripple
-        one, other = before @ ripples, after @ ripples
+        one, other = self._read(ripples, 0), self._read(ripples, 3)
         lowest, highest = np.minimum(one, other).clip(max=0), np.maximum(one, other).clip(0)
         flat[self.pixels] = own - np.clip(ripple, lowest, highest)
 
@@ -95,10 +97,7 @@ def without_comb(image: FlatImage, tubes: Sequence[Tube], volume: Volume) -> Fla
     for across_slices in to_voxels[coarse]:
         shifts = np.concatenate([_shifts(axis, across_slices, raster.pixel) for axis in bones])
         combed = shifts.any((1, 2)).take(samples)
-        pixels = np.array(np.divmod(near[combed].astype(np.int32), raster.shape[1]))
-        owners = samples[combed].astype(np.intp)
-        readers = [_shifted(raster.shape, pixels, one, owners) for one in shifts.swapaxes(0, 1)]
-        notches.append(_Notch(near[combed], readers))
+        notches.append(_Notch(raster.shape, near[combed], shifts, samples[combed].astype(np.intp)))
 
     def comb_filter(values: np.ndarray) -> np.ndarray:
         flat = values.flatten()

@@ -1,6 +1,6 @@
 """Reading a scan out along a fitted sheet."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -13,6 +13,7 @@ from neural_anatomy.core.volume import Volume
 from neural_anatomy.errors import InputError
 from neural_unfolding.fit.importance import distance_map
 from neural_unfolding.fit.result import Fit
+from neural_unfolding.fit.sheet import Sheet
 from neural_unfolding.settings import ReadoutSettings
 from neural_unfolding.targets.target import length_unit
 
@@ -40,6 +41,11 @@ class Raster:
         """The uv of the pixels' centres in mm: (rows,) down, and (columns,) to the right."""
         down, right = (self.origin[i] + self.pixel * np.arange(self.shape[i]) for i in (0, 1))
         return down, right
+
+    def bands(self, sheet: Sheet, *orders: tuple[int, int]) -> Iterator[tuple[np.ndarray, ...]]:
+        """For a few rows at a time, from the top: `Sheet.grid` for each order of derivative."""
+        height = BAND_PIXELS // self.shape[1] + 1
+        return zip(*(sheet.bands(*self.axes, height, order) for order in orders), strict=True)
 
     def centres(self) -> np.ndarray:
         """(rows, columns, 2) the uv of each pixel's centre in mm."""
@@ -164,9 +170,8 @@ def stretch_percent(down: np.ndarray, right: np.ndarray) -> np.ndarray:
 def read_out(fit: Fit, volume: Volume, settings: ReadoutSettings) -> FlatImage:
     """Resample `volume` on the sheet of `fit`, with the pixels and interpolation of `settings`."""
     raster = choose_raster(fit, volume, settings)
-    height, parts = BAND_PIXELS // raster.shape[1] + 1, []
-    bands = (fit.sheet.bands(*raster.axes, height, order) for order in ((0, 0), (1, 0), (0, 1)))
-    for points, down, right in zip(*bands, strict=True):
+    parts = []
+    for points, down, right in raster.bands(fit.sheet, (0, 0), (1, 0), (0, 1)):
         kji = array_indices(volume, points)
         values = interpolate_voxels(volume, kji, settings.interpolation)
         stretch = stretch_percent(down, right).astype(np.float32)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 from scipy import ndimage
@@ -20,7 +20,6 @@ from neural_unfolding.fit.result import Fit
 from neural_unfolding.fit.sheet import layer_offset
 from neural_unfolding.reading_settings import ViewSettings
 from neural_unfolding.reformat.flat_image import FOLD_AREA, FlatImage, Raster
-from neural_unfolding.reformat.mapping import normals_from
 from neural_unfolding.reformat.sections import (
     REACH_PIXELS,
     Sections,
@@ -52,6 +51,28 @@ class Slab:
 def layer_step(raster: Raster, volume: Volume) -> float:
     """Millimetres between layers: one voxel of the finest axis, or one pixel if that is more."""
     return max(raster.pixel, float(volume.spacing.min()))
+
+
+def _normals_and_curvatures(*derivatives: np.ndarray) -> np.ndarray:
+    """The sheet's unit normals, and the least and the most that lengths grow per mm along them.
+
+    Args:
+        *derivatives: (..., 3) each: down, right, twice down, down and right, and twice right.
+
+    Returns:
+        (5, ...) float32: three components of the normal, away from the viewer, and two curvatures.
+    """
+    down, right, *second = (np.moveaxis(each, -1, 0) for each in derivatives)
+    inner = partial(np.einsum, "c...,c...->...")
+    # e, f and g are the first fundamental form, and a, b and d the second.
+    e, f, g = inner(down, down), inner(down, right), inner(right, right)
+    area = np.maximum(e * g - f * f, 1e-20)
+    normals = np.array([right[i - 2] * down[i - 1] - right[i - 1] * down[i - 2] for i in range(3)])
+    normals /= np.sqrt(area)
+    a, b, d = (-inner(normals, each) for each in second)
+    mean = (a * g + d * e - 2 * b * f) / (2 * area)
+    spread = np.sqrt(np.maximum(mean**2 - (a * d - b * b) / area, 0))
+    return np.array([*normals, mean - spread, mean + spread], np.float32)
 
 
 class Layers:
@@ -91,11 +112,15 @@ class Layers:
         return self._layer(index, spin)
 
     @cached_property
+    def _shape(self) -> np.ndarray:
+        """(5, rows, columns): the normals' components, and then the two principal curvatures."""
+        bands = self.image.raster.bands(self.fit.sheet, (1, 0), (0, 1), (2, 0), (1, 1), (0, 2))
+        return np.concatenate([_normals_and_curvatures(*band) for band in bands], 1)
+
+    @property
     def normals(self) -> np.ndarray:
         """(rows, columns, 3) LPS unit vectors, away from the viewer."""
-        axes = self.image.raster.axes
-        down, right = (self.fit.sheet.grid(*axes, d).astype(np.float32) for d in ((1, 0), (0, 1)))
-        return normals_from(down, right)
+        return np.moveaxis(self._shape[:3], 0, -1)
 
     @cached_property
     def _thickness(self) -> np.ndarray | None:
@@ -107,10 +132,9 @@ class Layers:
 
     def _make_rays(self, volume: Volume) -> tuple[np.ndarray, np.ndarray]:
         """Each pixel's array indices in a volume, and how they change from layer to layer."""
-        start = array_indices(volume, self.image.positions)
-        step = self.normals @ np.linalg.inv(volume.ijk_to_lps[:3, :3]).T[:, ::-1] * self.step
-        step = np.moveaxis(step, -1, 0)
-        return start.astype(np.float32, order="C"), step.astype(np.float32, order="C")
+        start = array_indices(volume, self.image.positions).astype(np.float32)
+        to_steps = np.linalg.inv(volume.ijk_to_lps[:3, :3])[::-1] * self.step
+        return start, np.tensordot(to_steps.astype(np.float32), self._shape[:3], 1)
 
     @cached_property
     def _spokes(self) -> tuple[np.ndarray, Spokes]:
@@ -150,21 +174,6 @@ class Layers:
         points = self.image.positions + self._offsets(depth)[..., None] * self.normals
         return self._with_strips(points, self._spokes[1].points(spin, depth).T) if spin else points
 
-    @cached_property
-    def _curvatures(self) -> tuple[np.ndarray, np.ndarray]:
-        """The principal curvatures: the least and most that lengths grow per mm of depth."""
-        tangents = np.gradient(self.image.positions, axis=(0, 1))
-        normal_slopes = np.gradient(self.normals, axis=(0, 1))
-        (e, f), (_, g), (a, b), (c, d) = (
-            [np.einsum("ijc,ijc->ij", one, other) for other in tangents]
-            for one in (*tangents, *normal_slopes)
-        )
-        # e, f and g are the first fundamental form, and a, b, c and d the second.
-        area = np.maximum(e * g - f * f, 1e-20)
-        mean, product = (a * g + d * e - (b + c) * f) / (2 * area), (a * d - b * c) / area
-        spread = np.sqrt(np.maximum(mean.astype(float) ** 2 - product, 0)).astype(np.float32)
-        return mean - spread, mean + spread
-
     def folds(self, nearest: float, farthest: float, spin: float = 0.0) -> np.ndarray:
         """A mask of the pixels where layers between two depths in mm fold over, or nearly.
 
@@ -175,7 +184,7 @@ class Layers:
             return self._with_strips(self.folds(nearest, farthest), np.any(ends, axis=0))
         if not (nearest or farthest):
             return np.zeros(self.image.raster.shape, bool)
-        least, most = self._curvatures
+        least, most = self._shape[3:]
         near, far = self._offsets(min(nearest, 0)), self._offsets(max(farthest, 0))
         return np.minimum(least * far, most * near) < FOLD_AREA - 1
 

@@ -14,7 +14,7 @@ import numpy as np
 from neural_anatomy.errors import InputError
 from neural_unfolding.fit.result import Fit
 from neural_unfolding.reformat.axes import Axis, curvatures, find_axes
-from neural_unfolding.reformat.flat_image import FOLD_AREA, Raster
+from neural_unfolding.reformat.flat_image import BAND_PIXELS, FOLD_AREA, Raster
 from neural_unfolding.targets.target import length_unit
 
 REACH_RADII = 0.6  # a strip reaches this share of the curve's radius of curvature to each side,
@@ -128,14 +128,23 @@ class Strips:
         """
         samples = self._samples[self.raster.nearest(uv)]
         held = np.flatnonzero(samples >= 0)
+        parts = [
+            self._hang(samples[band], uv.take(band, 0), points.take(band, 0))
+            for band in np.array_split(held, len(held) // BAND_PIXELS + 1)
+        ]
+        return held, Spokes(*(np.hstack(field) for field in zip(*parts, strict=True)))
+
+    def _hang(self, samples: np.ndarray, uv: np.ndarray, points: np.ndarray) -> list[np.ndarray]:
+        """The fields of the spokes of points, given the (n,) samples that are nearest to them."""
         flat, spatial, ends = self._tables
-        uv, points = (each.take(held, 0).T.astype(np.float32, "C") for each in (uv, points))
-        feet, (first, last) = samples[held].astype(np.float32), ends.take(samples[held], 1)
+        uv, points = (each.T.astype(np.float32, "C") for each in (uv, points))
+        feet, (first, last) = samples.astype(np.float32), ends.take(samples, 1)
 
         def at_feet(table: np.ndarray) -> np.ndarray:
             before = np.minimum(np.floor(feet), last - 1)
             index = before.astype(np.intp)
-            return table.take(index, 1) + (feet - before) * np.diff(table).take(index, 1)
+            values = table.take(index, 1)
+            return values + (feet - before) * (table.take(index + 1, 1) - values)
 
         for _ in range(PROJECTIONS):
             foot, slope = np.split(at_feet(flat), 2)
@@ -143,7 +152,7 @@ class Strips:
         centres, across, away, offsets, bends = np.split(at_feet(spatial), [3, 6, 9, 11])
         lengths = np.array([((points - centres) * vector).sum(0) for vector in (across, away)])
         hubs = points - lengths[0] * across - lengths[1] * away
-        return held, Spokes(hubs, across, away, lengths, offsets, bends)
+        return [hubs, across, away, lengths, offsets, bends]
 
     @cached_property
     def seams(self) -> np.ndarray:
