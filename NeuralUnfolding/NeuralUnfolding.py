@@ -163,7 +163,7 @@ class NeuralUnfoldingLogic(ScriptedLoadableModuleLogic):
         return self._updateDisplay()
 
     def applyFit(self, volumeNode: Any, path: str) -> Any:
-        """Read a volume out on the sheet in an export's fit.json. This needs no torch."""
+        """Read a volume out on the sheet in an export's fit.json."""
         self.workflow.chooseVolume(volumeNode)
         self.workflow.applyFitTask(path).run()
         return self._updateDisplay()

@@ -123,7 +123,7 @@ def unfold(
 
 
 def apply_fit(fit: Fit, volume: Volume, settings: ReadoutSettings | None = None) -> Unfolding:
-    """Read a volume out along an existing fit. This needs no torch.
+    """Read a volume out along an existing fit.
 
     Args:
         fit: From `Unfolding.fit` or `read_fit`.

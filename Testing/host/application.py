@@ -130,6 +130,7 @@ class Host:
             setattr(slicer.modules, name.lower(), SimpleNamespace(logic=lambda own=logic: own))
 
         scene.AddObserver(scene.NodeAddedEvent, self._addToHierarchy)
+        scene.AddObserver(scene.NodeAboutToBeRemovedEvent, self._removeFromHierarchy)
 
     @vtk.calldata_type(vtk.VTK_OBJECT)
     def _addToHierarchy(self, scene, _event, node):
@@ -138,6 +139,14 @@ class Host:
         if isData and not scene.IsImporting():
             hierarchy = scene.GetSubjectHierarchyNode()
             hierarchy.CreateItem(hierarchy.GetSceneItemID(), node)
+
+    @vtk.calldata_type(vtk.VTK_OBJECT)
+    def _removeFromHierarchy(self, scene, _event, node):
+        """And this. An item that outlived its node would be found for a new one at that address."""
+        if not (scene.IsClosing() or node.IsA("vtkMRMLSubjectHierarchyNode")):
+            hierarchy = scene.GetSubjectHierarchyNode()
+            if item := hierarchy.GetItemByDataNode(node):
+                hierarchy.RemoveItem(item, False, False)
 
     def _provideQt(self):
         def qtName(name):

@@ -178,7 +178,13 @@ def test_the_paper_method_waits_for_apply_shows_drafts_and_takes_new_weights(hos
     assert (settings.method, settings.target_weight) == ("paper", 20)
 
 
-def test_cancel_and_errors_leave_the_result_as_it_was(host, applied):
+@pytest.fixture
+def manyDrafts(monkeypatch):
+    """So that a quick fit is still running when its first draft shows."""
+    monkeypatch.setattr("neural_unfolding.jobs.fitting.SLICE_SECONDS", 0.002)
+
+
+def test_cancel_and_errors_leave_the_result_as_it_was(host, applied, manyDrafts):
     image, panel, ui = applied.result.node("Image"), applied.panel, applied.ui
     before, nodes = scenes.pixels(image), scenes.savedNodes()
     panel.form.controls["smoothness"].input.value += 30
@@ -196,7 +202,7 @@ def test_cancel_and_errors_leave_the_result_as_it_was(host, applied):
 
 
 @pytest.mark.parametrize("removed", ["volume", "curves", "scene"])
-def test_removing_things_during_a_run_is_harmless(host, chosen, removed):
+def test_removing_things_during_a_run_is_harmless(host, chosen, manyDrafts, removed):
     host.click(chosen.ui.applyButton)
     host.waitUntil(lambda: shownImage(host) is not None)
     for node in {"volume": [chosen.scan], "curves": chosen.arcs, "scene": []}[removed]:

@@ -1,7 +1,7 @@
 """The sheet through a lone upright curve that is seen squarely from the front or the side.
 
 One curve leaves the sheet free to turn about it. Sweeping the curve along a fixed direction gives a
-generalised cylinder, which unrolls with no distortion at all. It needs no torch.
+generalised cylinder, which unrolls with no distortion at all.
 """
 
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Where a sheet has had to part anatomy that lies together in the patient. It needs no torch."""
+"""Where a sheet has had to part anatomy that lies together in the patient."""
 
 from dataclasses import dataclass
 

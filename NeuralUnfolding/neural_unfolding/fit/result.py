@@ -1,4 +1,4 @@
-"""The result of a fit, by any method, and its stored form. It needs no torch."""
+"""The result of a fit, by any method, and its stored form."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass

@@ -1,4 +1,4 @@
-"""Sheets for surface targets, each of which is laid flat on its own. It needs no torch."""
+"""Sheets for surface targets, each of which is laid flat on its own."""
 
 import numpy as np
 

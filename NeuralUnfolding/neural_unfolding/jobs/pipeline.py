@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from neural_anatomy.core.threads import one_blas_thread
 from neural_anatomy.errors import InputError
 from neural_anatomy.progress import Job, Progress, portion, relayed
 from neural_unfolding.fit.image_loss import Images, check_images
@@ -90,6 +91,10 @@ class Pipeline:
 
     def run(self) -> Job[Unfolding]:
         """Run each stage. A progress report's `partial` is the first sheet so far, or None."""
+        with one_blas_thread():
+            return (yield from self._stages())
+
+    def _stages(self) -> Job[Unfolding]:
         seconds, is_new = {}, not self.fits
         if is_new:
             seconds["fit"] = yield from portion(self._fit_sheets(), 0.0, 0.8)

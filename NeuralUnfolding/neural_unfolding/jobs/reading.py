@@ -1,4 +1,4 @@
-"""Reading an unfolding: presets, views, slabs, other volumes and markups. It needs no torch."""
+"""Reading an unfolding: presets, views, slabs, other volumes and markups."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace

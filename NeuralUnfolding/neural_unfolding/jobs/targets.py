@@ -1,4 +1,4 @@
-"""The pipeline's first stage: targets from any mix of sources. It needs no torch.
+"""The pipeline's first stage: targets from any mix of sources.
 
 A source is a job that returns targets and notes. `files.sources` makes sources from files, and
 `scene.finder` from nodes. A new way to find targets is one more function here.

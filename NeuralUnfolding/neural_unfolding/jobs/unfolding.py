@@ -1,4 +1,4 @@
-"""The pipeline's result, and the stages that make it from fitted sheets. They need no torch."""
+"""The pipeline's result, and the stages that make it from fitted sheets."""
 
 import time
 from collections.abc import Sequence
@@ -95,6 +95,7 @@ class Unfolding:
         ]
 
 
+@one_blas_thread()
 def read_out_sheets(
     fits: Sequence[Fit], volume: Volume, settings: ReadoutSettings, view: str = "auto"
 ) -> Unfolding:
@@ -135,7 +136,7 @@ def _read_out_sheet(
     fit: Fit, volume: Volume, settings: ReadoutSettings, appearances: Sequence[Appearance | None]
 ) -> Unfolding:
     start = time.perf_counter()
-    with one_blas_thread(), ThreadPoolExecutor(1) as beside:
+    with ThreadPoolExecutor(1) as beside:
         tubes = beside.submit(find_tubes, fit, volume)
         cues = beside.submit(lambda: find_cues(fit, volume, tubes.result()))
         image = read_out(fit, volume, settings)

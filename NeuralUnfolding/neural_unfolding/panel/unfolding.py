@@ -37,7 +37,7 @@ from neural_unfolding.scene.targets import NO_TARGET
 from neural_unfolding.settings import FitSettings, ReadoutSettings
 
 ABLATIONS = ("sampler", "regulariser", "pair_distance")  # for the console and the command
-PAPER_ONLY = ("steps", "pairs", "stop_movement")
+PAPER_ONLY = ("device", "steps", "pairs", "stop_movement")
 MOST_WARNINGS = 3  # in the status line, so that the panel fits a laptop's screen
 MEASURE_COLOUR = (0.4, 0.85, 1.0)
 WHEEL = (vtk.vtkCommand.MouseWheelForwardEvent, vtk.vtkCommand.MouseWheelBackwardEvent)
