@@ -5,7 +5,6 @@ import sys
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +23,7 @@ from neural_anatomy.progress import Job, Progress, portion
 from neural_anatomy.settings import Settings
 from skull_rearrange.jobs.stages import STAGES
 from skull_rearrange.part_settings import NO_MOULD, PRESETS, ExportSettings, ShapeSettings
+from skull_rearrange.settings import CompleteSettings
 
 OTHER_FILES = (
     ("--ct", "CT", "the mask's own CT, to show where the part lies inside soft tissue"),
@@ -178,19 +178,29 @@ def _job(arguments: argparse.Namespace) -> Job[dict[str, Any]]:
     check_inputs_kept(input_paths(arguments), arguments.output)
 
     yield Progress("Reading", 0)
-    import_module("numpy")  # which two threads must not begin to import at once
-    loading_torch = ThreadPoolExecutor(1).submit(import_module, "torch")
+    # Imports keep one core busy, so each stretch of them runs beside work that needs no Python.
     from skull_rearrange.completion.sample import sample_skull
-    from skull_rearrange.files.part_edits import read_edits
-    from skull_rearrange.files.requests import read_request
-    from skull_rearrange.files.results import write_results
+    from skull_rearrange.completion.weights import shipped_weights
     from skull_rearrange.files.skulls import read_lesion, read_skull
-    from skull_rearrange.jobs.pipeline import Pipeline
 
-    choice = arguments.segment, arguments.series
+    with ThreadPoolExecutor(1) as beside:
+        choice = arguments.skull, arguments.segment, arguments.series
+        skull = (
+            beside.submit(sample_skull) if arguments.sample else beside.submit(read_skull, *choice)
+        )
+        weights = beside.submit(shipped_weights)
+        from skull_rearrange.completion.prepared import prepare
+
+        if not arguments.weights:  # an error there is raised again by the pipeline
+            beside.submit(prepare, weights.result(), settings_from(arguments, CompleteSettings))
+        from skull_rearrange.files.part_edits import read_edits
+        from skull_rearrange.files.requests import read_request
+        from skull_rearrange.files.results import write_results
+        from skull_rearrange.jobs.pipeline import Pipeline
+
     request = read_request(
         settings,
-        skull=sample_skull() if arguments.sample else read_skull(arguments.skull, *choice),
+        skull=skull.result(),
         weights=arguments.weights,
         template=arguments.template,
         fill_gaps=arguments.fill_gap,
@@ -202,7 +212,7 @@ def _job(arguments: argparse.Namespace) -> Job[dict[str, Any]]:
         earlier_skull=arguments.earlier_skull,
         flaps=arguments.flap or (),
     )
-    loading_torch.result()  # so that the design's seconds leave it out
+    del skull
 
     start = time.perf_counter()
     design = yield from portion(Pipeline().run(request), 0.2, 0.85)

@@ -67,9 +67,11 @@ class Aligner:
         scales = np.full((len(rotations), 3), MEAN_RADIUS_MM / radius)
         poses = rotations, scales, np.zeros_like(scales)
         for likelihood, count, steps, step_mm, kept in (
-            (self.rough, 400, 40, 3.0, 8),
+            (self.rough, 400, 12, 3.0, 24),
+            (self.rough, 400, 28, 3.0, 8),
             (self.medium, 1500, 30, 1.2, 3),
-            (self.sharp, POINTS, 40, 0.6, 1),
+            (self.sharp, POINTS // 6, 24, 0.6, 1),
+            (self.sharp, POINTS, 16, 0.2, 1),
         ):
             poses, scores = maximise_likelihood(likelihood, centred[:count], poses, steps, step_mm)
             # Reject poses scaled beyond the mean skull: their volume term has no upper bound.

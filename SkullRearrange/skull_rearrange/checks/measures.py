@@ -67,7 +67,6 @@ def _undercut_mm(part: Part) -> np.ndarray:
     depths = np.zeros(len(vertices))
     np.maximum.at(depths, nearest, reach_mm)
     for _ in range(3):  # a few vertices are nearest to all of it, so let their neighbours share
-        np.maximum.at(
-            depths, part.mesh.triangles, depths[part.mesh.triangles].max(1, keepdims=True)
-        )
+        deepest = depths.take(part.mesh.triangles.T).max(0)
+        np.maximum.at(depths, part.mesh.triangles[deepest > 0], deepest[deepest > 0, None])
     return depths

@@ -60,10 +60,7 @@ _spans: WeakKeyDictionary[Seat, Span] = WeakKeyDictionary()
 
 def check_shape(inspection: Inspection) -> tuple[Check, ...]:
     """The contour and its certainty, grooves, the brain's space, and the other side if sound."""
-    seat, surface = inspection.material.seat, inspection.surface
-    if seat not in _spans:
-        _spans[seat] = _span_maps(seat, inspection.repair)
-    span = _spans[seat]
+    surface, span = inspection.surface, span_maps(inspection.material.seat, inspection.repair)
     # The outer face, in millimetres along each cell's line, less what the user asked for. Its edge
     # and the part's side walls are left to the rim's checks.
     mesh, facing_out = (
@@ -92,6 +89,13 @@ def _uncertainty(inspection: Inspection, face: np.ndarray) -> tuple[Check, ...]:
         return ()
     bands_mm = values_at(uncertainty, points)
     return (UNCERTAINTY.at_most(bands_mm.mean(), MAX_UNCERTAINTY_MM, points[bands_mm.argmax()]),)
+
+
+def span_maps(seat: Seat, repair: Repair) -> Span:
+    """The span of sound bone on a seat's cells. It needs no part, and is worked out once."""
+    if seat not in _spans:
+        _spans[seat] = _span_maps(seat, repair)
+    return _spans[seat]
 
 
 def _span_maps(seat: Seat, repair: Repair) -> Span:

@@ -8,8 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg
-from scipy.interpolate import interpn
+from scipy import linalg, sparse
 from scipy.spatial.distance import cdist
 
 from neural_anatomy.core.sampling import values_at
@@ -133,23 +132,28 @@ def _population(rays: np.ndarray, known: int) -> Iterator[tuple[np.ndarray, ...]
     smooth_variance = _smooth_covariance(np.zeros(len(rays)), from_mirror) + off_chart**2
     taper, middle = matern(np.minimum(direct, across) / MODES_REACH_MM), _mean_skull_radii(rays)
 
-    def read(maps: np.ndarray, at: np.ndarray) -> np.ndarray:
-        """(n, count) from maps (count, row, column)."""
-        centres = (np.arange(CHART) + 0.5) * 2 / CHART - 1
-        return interpn(
-            (centres, centres),
-            maps.T.astype(np.float32),
-            rays_to_uv(at).clip(centres[0], centres[-1]),
-        )
+    here_and_there = [_chart_reader(at) for at in (rays, mirrored)]
 
     for surface, half_wall_mm in enumerate((HALF_WALL_MM, -HALF_WALL_MM)):
-        mean = read(weights["population.mean"][surface, None], rays)[:, 0]
+        mean = here_and_there[0] @ weights["population.mean"][surface].ravel()
         mean = on_chart * mean + (1 - on_chart) * (middle + half_wall_mm)
-        here, there = (read(weights["population.modes"][surface], at) for at in (rays, mirrored))
+        maps = weights["population.modes"][surface].reshape(-1, CHART**2).T.astype(np.float32)
+        here, there = (reader @ maps for reader in here_and_there)
         modes = np.hstack([here + there, here - there]) * (MODES_GAIN / 2 * on_chart[:, None])
         shape = (mean - VAULT_RADIUS_MM) * MEAN_SHAPE_VARIANCE**0.5
         covariance = smooth + modes[:known] @ modes.T * taper + np.outer(shape[:known], shape)
         yield mean, covariance, smooth_variance + (modes**2).sum(1) + shape**2
+
+
+def _chart_reader(rays: np.ndarray) -> sparse.csr_matrix:
+    """The matrix that interpolates flattened maps of the chart, bilinearly, on unit rays (n, 3)."""
+    cells = ((rays_to_uv(rays) + 1) * CHART / 2 - 0.5).clip(0, CHART - 1.001)
+    corners = cells.astype(int)[:, None] + [(0, 0), (1, 0), (0, 1), (1, 1)]
+    weights = (1 - np.abs(corners - cells[:, None])).prod(2)
+    starts = np.arange(0, weights.size + 1, 4)
+    return sparse.csr_matrix(
+        (weights.ravel(), (corners @ (1, CHART)).ravel(), starts), (len(rays), CHART**2)
+    )
 
 
 def _smooth_covariance(direct_mm: np.ndarray, across_mm: np.ndarray) -> np.ndarray:

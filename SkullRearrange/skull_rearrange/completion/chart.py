@@ -21,5 +21,10 @@ def rays_to_uv(rays: Any) -> Any:
 def matern(distance: Any) -> Any:
     """The Matérn 5/2 correlation at distances in length scales, in numpy or torch as given."""
     scaled = (5**0.5 * distance).clip(None, 30)  # smaller values would slow a CPU down
-    decay = np.exp(-scaled) if isinstance(scaled, np.ndarray) else (-scaled).exp()
-    return (1 + scaled + scaled**2 / 3) * decay
+    decay = np.exp(-scaled) if isinstance(scaled, np.ndarray) else (-scaled).exp_()
+    values = scaled / 3  # in place from here, since the arrays are large
+    values += 1
+    values *= scaled
+    values += 1
+    values *= decay
+    return values

@@ -1,14 +1,12 @@
 """The complete stage: estimate the lost bone at 2 mm."""
 
 from dataclasses import replace
-from threading import Lock
-from typing import Any
 
 import numpy as np
 import torch
 
 from neural_anatomy.core import grids
-from neural_anatomy.core.devices import choose_device, on_device
+from neural_anatomy.core.devices import on_device
 from neural_anatomy.core.volume import Volume, bounding_box, transform_points
 from neural_anatomy.errors import InputError
 from neural_anatomy.progress import Job, Progress
@@ -19,10 +17,8 @@ from skull_rearrange.bone.scanned_bone import ScannedBone
 from skull_rearrange.bone.slice_interpolation import interpolate_slices
 from skull_rearrange.completion.coarse_skull import CoarseSkull
 from skull_rearrange.completion.estimate import estimate_lost
-from skull_rearrange.completion.model import Model
 from skull_rearrange.completion.network_inputs import NetworkInputs
-from skull_rearrange.completion.posterior_fossa import PosteriorFossa
-from skull_rearrange.completion.prior import ShapePrior
+from skull_rearrange.completion.prepared import prepared
 from skull_rearrange.completion.radial_profile import read_chart
 from skull_rearrange.completion.remodelling.vault_map import VaultMap
 from skull_rearrange.completion.remodelling.zones import find_remodelling
@@ -32,8 +28,6 @@ from skull_rearrange.settings import CompleteSettings
 
 LEAST_VAULT_SHARE = 0.3
 LEAST_BASE_SHARE = 0.08
-
-_preparing, _last = Lock(), dict[str, Any]()
 
 
 def complete_skull(
@@ -45,7 +39,8 @@ def complete_skull(
 
     def run(device: torch.device) -> Job[CoarseSkull]:
         yield Progress("Spanning the defect", 0)
-        model, inputs, prior = _prepared(weights, device)
+        ready = prepared(weights, device)
+        model, inputs, prior, fossa = ready.model, ready.inputs, ready.prior, ready.fossa
         cleaned, bone = scanned, _coarse_bone(scanned, device)
         _check_skull_base(inputs, bone)
         profile = inputs.profile(bone)
@@ -75,7 +70,6 @@ def complete_skull(
         band *= model.band_scale
         if not lost.isfinite().all():  # which would otherwise read as an intact skull
             raise InputError("The skull could not be completed: the estimate is not finite.")
-        fossa = PosteriorFossa(inputs)
         completed = (sound + lost).clamp(max=1)
         spanned = fossa.span(model.fossa, bone, completed, _in_scan(scanned, fossa.points))
         if spanned is not None:
@@ -97,21 +91,6 @@ def complete_skull(
         )
 
     return (yield from on_device(settings.device, run))
-
-
-def prepare(weights: Weights, settings: CompleteSettings) -> None:
-    """Do the half second of work that needs no scan, as a caller may while it finds the bone."""
-    _prepared(weights, choose_device(settings.device))
-
-
-def _prepared(weights: Weights, device: torch.device) -> tuple[Model, NetworkInputs, ShapePrior]:
-    """The last result is kept, for a cohort's next case too."""
-    with _preparing:
-        if _last.get("weights") is not weights or _last["device"] != device:
-            model = Model.from_arrays(weights, device)
-            made = model, NetworkInputs(model.mean_skull), ShapePrior(model.population)
-            _last.update(weights=weights, device=device, made=made)
-        return _last["made"]
 
 
 def _check_skull_base(inputs: NetworkInputs, bone: torch.Tensor) -> None:

@@ -55,11 +55,12 @@ def missing_bone_mask(bone: Volume, defects: Iterable[Defect]) -> Volume:
     mask = bone.with_voxels(np.zeros(bone.voxels.shape, bool))
     for defect in defects:
         box = bounding_box(defect.missing.voxels > WALL_LEVEL, 1)
-        corners = grids.corners(defect.missing.crop(box))
-        box = grids.box_around(bone, corners, 0)
+        missing, completed = defect.missing.crop(box), defect.completed.crop(box)
+        lost = missing.with_voxels(
+            np.minimum(missing.voxels + (0.5 - WALL_LEVEL), completed.voxels)
+        )
+        box = grids.box_around(bone, grids.corners(lost), 0)
         for slab in slabs(bone.voxels[box].shape):
             near = mask.crop(box).crop(slab)
-            lost = grids.resample(defect.missing, near).voxels > WALL_LEVEL
-            lost &= grids.resample(defect.completed, near).voxels > 0.5
-            near.voxels[lost & ~bone.voxels[box][slab]] = True
+            near.voxels[...] |= (grids.resample(lost, near).voxels > 0.5) & ~bone.voxels[box][slab]
     return mask

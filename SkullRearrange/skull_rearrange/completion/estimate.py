@@ -2,15 +2,22 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
+from scipy import ndimage
 from torch import nn
 
+from neural_anatomy.core.volume import bounding_box
+from skull_rearrange.bone.head_frame import COARSE_MM
 from skull_rearrange.completion.model import channels_last, inference_arithmetic
 from skull_rearrange.completion.network_inputs import NetworkInputs
+from skull_rearrange.completion.networks import CompletionNetwork
 from skull_rearrange.completion.prior import ShapePrior
 from skull_rearrange.completion.radial_profile import RadialProfile, grow
+from skull_rearrange.completion.regions import FAINT_SHARE, SMALLEST_REGION_MM3
 
 LEAST_UNCERTAINTY_MM = 0.05
+MARGIN_VOXELS = 6  # that the second pass sees around the first one's answer
 UNCERTAIN_CELLS = 3  # around a defect. Further off, the surface was measured
 BEYOND_BOUND_MM, BOUND_NOISE_MM = 0.5, 0.8  # vague enough to give a level, and no slope
 
@@ -53,9 +60,30 @@ def estimate_lost(
     first = _predict(network, inputs.channels(bone, profile, posterior.maps))
     posterior = prior.condition(_raised(inputs.completed_profile(bone, first), bounds))
     channels = inputs.channels(bone, profile, posterior.maps, first)
-    lost = _predict(network, channels.flip(-1)).flip(-1)
+    lost = first.clone()
+    if box := _around_lost(first):
+        lost[box] = _predict(network, channels[(..., *box)].flip(-1)).flip(-1)
     wanted = grow(1 - profile.known[0], UNCERTAIN_CELLS)
     return Estimate(lost, prior.deviation(posterior, wanted) + LEAST_UNCERTAINTY_MM)
+
+
+def _around_lost(lost: torch.Tensor) -> tuple[slice, ...] | None:
+    """A box that the network can take, about all that could become a defect."""
+    shares = lost.cpu().numpy()
+    faint = shares > FAINT_SHARE
+    labels = ndimage.label(faint, np.ones((3, 3, 3)))[0][faint]
+    faint[faint.copy()] = (
+        np.bincount(labels, shares[faint])[labels] * COARSE_MM**3 > SMALLEST_REGION_MM3 / 2
+    )
+    if not faint.any():
+        return None
+    box = []
+    for side, size in zip(bounding_box(faint, MARGIN_VOXELS), faint.shape, strict=True):
+        spare = (side.start - side.stop) % CompletionNetwork.STRIDE
+        length = side.stop - side.start + spare
+        start = min(max(side.start - spare // 2, 0), size - length)
+        box.append(slice(start, start + length))
+    return tuple(box)
 
 
 def _raised(profile: RadialProfile, bounds: torch.Tensor) -> RadialProfile:

@@ -25,7 +25,7 @@ class Residual(nn.Module):
         return self._add_residual(features)
 
     def _add_residual(self, features: torch.Tensor) -> torch.Tensor:
-        return self.second(functional.silu(self.first(features))).add_(features)
+        return self.second(functional.silu(self.first(features), inplace=True)).add_(features)
 
 
 class Autoencoder(nn.Module):
@@ -60,6 +60,8 @@ LOGIT_GAIN = 4.0
 class CompletionNetwork(nn.Module):
     """From `NetworkInputs.channels` to the logit of the lost share of each 2 mm voxel."""
 
+    STRIDE = 16  # sizes are multiples of this, since it halves its grid four times
+
     def __init__(self) -> None:
         super().__init__()
         self.stem = nn.Conv3d(COARSE_CHANNELS, 16, 3, padding=1)
@@ -70,7 +72,7 @@ class CompletionNetwork(nn.Module):
 
     def forward(self, channels: torch.Tensor) -> torch.Tensor:
         """Logits (batch, 1, z, y, x) from channels (batch, 9, z, y, x)."""
-        features = self.body(functional.silu(self.stem(channels)))
+        features = self.body(functional.silu(self.stem(channels), inplace=True))
         with torch.autocast(channels.device.type, enabled=False):
             mixed = features.float().movedim(1, -1) @ self.head.weight.flatten(1).T
         correction = (mixed + self.head.bias).movedim(-1, 1)
@@ -91,7 +93,21 @@ class RearrangementNetwork(nn.Module):
 
     def forward(self, channels: torch.Tensor) -> torch.Tensor:
         """Logits (batch, 2, z, y, x) from 3 channels: fine bone, coarse bone, coarse lost bone."""
-        correction = self.head(self.body(functional.silu(self.stem(channels)))).float()
-        lost = channels[:, 2:]
-        upsampled = torch.cat([channels[:, 1:2] + lost, lost], 1)
-        return (correction + 2 * upsampled - 1) * LOGIT_GAIN
+        features = self.body(functional.silu(self.stem(channels), inplace=True))
+        logits = self._head(features).float()
+        logits.add_(channels[:, 2:], alpha=2)[:, 0].add_(channels[:, 1], alpha=2)
+        return logits.sub_(1).mul_(LOGIT_GAIN)
+
+    def _head(self, features: torch.Tensor) -> torch.Tensor:
+        """`head`, as a plain convolution for each corner of a 2x2x2 block, which is quicker."""
+        kernels = (
+            self.head.weight.view(-1, 2, *[2] * 6).flip(2, 4, 6).permute(1, 3, 5, 7, 0, 2, 4, 6)
+        )
+        bias = self.head.bias
+        assert bias is not None
+        corners = functional.conv3d(
+            features, kernels.flatten(0, 3), bias.repeat_interleave(8), padding=1
+        )
+        batch, _, *size = corners.shape
+        blocks = corners.view(batch, 2, 2, 2, 2, *size).permute(0, 1, 5, 2, 6, 3, 7, 4)
+        return blocks.reshape(batch, 2, *(2 * n for n in size))[..., 1:-1, 1:-1, 1:-1]

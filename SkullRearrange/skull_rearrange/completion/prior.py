@@ -10,7 +10,7 @@ from itertools import pairwise
 
 import torch
 
-from skull_rearrange.bone.fields import blur, constant
+from skull_rearrange.bone.fields import blur
 from skull_rearrange.completion.chart import CHART, VAULT_RADIUS_MM, matern
 from skull_rearrange.completion.radial_profile import SOFTEN, RadialProfile, chart_directions, grow
 
@@ -92,32 +92,38 @@ class ShapePrior:
     def _covariance(self, places: torch.Tensor) -> torch.Tensor:
         """Over (surface, side, ray). Each mirror part needs only the left side's rays."""
         count = len(places) // 2
-        direct, across = torch.cdist(
-            places[:count], places, compute_mode="donot_use_mm_for_euclid_dist"
-        ).split(count, 1)
-        parts = places.new_zeros(2, 2, count, 2, count)
+        direct, across = (
+            torch.cdist(places[:count], side, compute_mode="donot_use_mm_for_euclid_dist")
+            for side in places.chunk(2)
+        )
         levels = [blur(self.population.modes, SOFTEN, blurs) for blurs, _, _ in BANDS]
         bands = [level - broader for level, broader in pairwise(levels)] + levels[-1:]
-        for band, (_, gain, reach) in zip(bands, BANDS, strict=True):
-            taper = matern(direct / reach)[:, None] * gain**2
-            for part, modes in zip(parts, mirror_parts(band), strict=True):
-                part.addcmul_(self._products(modes), taper)
-        for part, modes in zip(parts, mirror_parts(pose_modes(self.population.mean)), strict=True):
-            part += self._products(modes)
-        for length, variances, outer in SMOOTH_TERMS:
-            near, mirrored = matern(direct / length), matern(across / length)
-            surfaces = constant([[outer, outer**2], [outer**2, 1]], places.device)[:, None, :, None]
-            for part, sign, variance in zip(parts, (1, -1), variances, strict=True):
-                part.addcmul_(surfaces, near.add(mirrored, alpha=sign)[:, None], value=variance)
-        whole = places.new_empty(2, 2, count, 2, 2, count)
-        whole[:, 0, :, :, 0] = whole[:, 1, :, :, 1] = parts[0] + parts[1]
-        whole[:, 0, :, :, 1] = whole[:, 1, :, :, 0] = parts[0] - parts[1]
-        return whole.view(4 * count, 4 * count)
+        # Each as (mirror part, surface, mode, ray).
+        pose, *bands = (
+            self._from_chart(torch.stack(mirror_parts(modes)))[..., :count].contiguous()
+            for modes in (pose_modes(self.population.mean), *bands)
+        )
+        tapers = [matern(direct / reach).mul_(gain**2) for _, gain, reach in BANDS]
+        smooth = [[matern(each / term[0]) for each in (direct, across)] for term in SMOOTH_TERMS]
 
-    def _products(self, modes: torch.Tensor) -> torch.Tensor:
-        """The sum of the modes' outer products on the left side, as (surface, ray) twice."""
-        left = self._from_chart(modes).chunk(2, -1)[0]
-        return torch.einsum("smi,tmj->sitj", left, left)
+        whole = places.new_empty(2, 2, count, 2, 2, count)
+        parts, products = places.new_empty(2, count, count), places.new_empty(count, count)
+        for first, second in ((0, 0), (0, 1), (1, 1)):  # one pair of surfaces fits in the cache
+            for index, (part, sign) in enumerate(zip(parts, (1, -1), strict=True)):
+                torch.mm(pose[index, first].T, pose[index, second], out=part)
+                for band, taper in zip(bands, tapers, strict=True):
+                    torch.mm(band[index, first].T, band[index, second], out=products)
+                    part.addcmul_(products, taper)
+                for (near, mirrored), (_, variances, outer) in zip(
+                    smooth, SMOOTH_TERMS, strict=True
+                ):
+                    variance = variances[index] * ((outer, outer**2), (outer**2, 1))[first][second]
+                    part.add_(near, alpha=variance).add_(mirrored, alpha=sign * variance)
+            block = whole[first, :, :, second]
+            block[1, :, 1] = torch.add(*parts, out=block[0, :, 0])
+            block[1, :, 0] = torch.sub(*parts, out=block[0, :, 1])
+        whole[1, :, :, 0] = whole[0, :, :, 1].permute(2, 3, 0, 1)
+        return whole.view(4 * count, 4 * count)
 
     def condition(self, profile: RadialProfile, observations: int = OBSERVATIONS) -> Posterior:
         """The posterior radii along every ray, by Gaussian process regression on the known ones."""

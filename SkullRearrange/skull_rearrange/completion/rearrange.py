@@ -32,30 +32,34 @@ def rearrange(model: Model, bone: np.ndarray, shares: np.ndarray) -> Job[np.ndar
     """
     stride, reach = RearrangementNetwork.STRIDE, RearrangementNetwork.REACH
     device = model.mean_skull.device
-    coarse = upsample(torch.from_numpy(shares).to(device))
-    channels = torch.cat([torch.from_numpy(bone).to(device)[None], coarse])
-    padding = [n for size in bone.shape[::-1] for n in (0, -size % stride)]
-    channels = functional.pad(channels[None], padding, mode="replicate")
+    sizes = [-(-size // stride) * stride for size in bone.shape]
+    channels = torch.empty(1, 3, *sizes, device=device)
+    inner = channels[0, :, : bone.shape[0], : bone.shape[1], : bone.shape[2]]
+    inner[0], inner[1:] = torch.from_numpy(bone), upsample(torch.from_numpy(shares).to(device))
+    for axis, size in enumerate(bone.shape, 2):  # the last plane fills up the stride
+        planes = channels.movedim(axis, 0)
+        planes[size:] = planes[size - 1]
+    fields = torch.empty(2, *bone.shape)
     depth = max(SLAB_VOXELS // bone[0].size // stride, 1) * stride
-    slabs = []
     for start in range(0, len(bone), depth):
         yield Progress("Rearranging voxels", start / len(bone))
-        low = max(start - reach, 0)
-        slab = channels[:, :, low : start + depth + reach]
+        low, slab = max(start - reach, 0), fields[:, start : start + depth]
         with inference_arithmetic(device):
-            logits = model.networks["rearrange"](channels_last(slab))
-        slabs.append(logits[0, :, start - low :][:, :depth].sigmoid().cpu())
-    fields = torch.cat(slabs, 1).numpy()
-    fields = np.ascontiguousarray(fields[:, : bone.shape[0], : bone.shape[1], : bone.shape[2]])
-    return _fill_grooves(fields, bone, *coarse.cpu().numpy())
+            logits = model.networks["rearrange"](
+                channels_last(channels[:, :, low : start + depth + reach])
+            )
+        slab[:] = logits[0, :, start - low :][:, : slab.shape[1], : bone.shape[1], : bone.shape[2]]
+    return _fill_grooves(fields.sigmoid_().numpy(), *inner.cpu().numpy())
 
 
 def _fill_grooves(
     fields: np.ndarray, bone: np.ndarray, coarse_bone: np.ndarray, coarse_lost: np.ndarray
 ) -> np.ndarray:
     """Restore what is solid in the coarse skull: the network can cut a groove by a sharp rim."""
-    solid = (0.5 + (coarse_bone + coarse_lost - SOLID_SHARE) * SHARPNESS).clip(0, 1)
-    solid *= (coarse_lost / LEAST_LOST_SHARE - 1).clip(0, 1)  # pores in sound bone stay open
-    np.maximum(fields[0], solid, out=fields[0])
-    np.maximum(fields[1], solid - bone, out=fields[1])
+    near = coarse_lost > LEAST_LOST_SHARE  # pores in sound bone stay open
+    lost = coarse_lost[near]
+    solid = (0.5 + (coarse_bone[near] + lost - SOLID_SHARE) * SHARPNESS).clip(0, 1)
+    solid *= (lost / LEAST_LOST_SHARE - 1).clip(0, 1)
+    for field, least in zip(fields, (solid, solid - bone[near]), strict=True):
+        field[near] = np.maximum(field[near], least)
     return fields

@@ -1,7 +1,6 @@
 """The four methods of upsampling the coarse skull: learned, spline, hash and kdtree."""
 
 from collections.abc import Callable
-from functools import cache, partial
 
 import numpy as np
 import torch
@@ -14,7 +13,7 @@ from neural_anatomy.progress import Job, Progress
 from skull_rearrange.bone.head_frame import FINE_MM
 from skull_rearrange.bone.segmentation import bone_of
 from skull_rearrange.completion.coarse_skull import CoarseSkull
-from skull_rearrange.completion.model import Model
+from skull_rearrange.completion.prepared import prepared
 from skull_rearrange.completion.rearrange import rearrange, upsample
 from skull_rearrange.completion.synthesis.pyramid import climb_pyramid, resize, template_levels
 from skull_rearrange.completion.weights import Weights
@@ -35,12 +34,11 @@ def choose_refiner(
     Hash and kdtree match patches against `template`, a CT or mask of a skull, or against the
     patient's own bone if it is None. The other methods refuse a template.
     """
-    model_on = cache(partial(Model.from_arrays, weights))  # once for all the defects
 
     def learned(bone: np.ndarray, shares: np.ndarray) -> Job[np.ndarray]:
         return on_device(
             "cpu" if coarse.device == "cpu" else "auto",
-            lambda device: rearrange(model_on(device), bone, shares),
+            lambda device: rearrange(prepared(weights, device).model, bone, shares),
         )
 
     def spline(bone: np.ndarray, shares: np.ndarray) -> Job[np.ndarray]:

@@ -10,7 +10,7 @@ from neural_anatomy.core.meshes import Mesh
 from neural_anatomy.files.drawing import BACKGROUND, Colour
 from skull_rearrange.bone.head_pose import head_axes
 from skull_rearrange.checks.design import Design
-from skull_rearrange.files.shading import SAME_SURFACE_MM, PointCloud, shaded_view
+from skull_rearrange.files.shading import SAME_SURFACE_MM, PointCloud, ShadedView
 from skull_rearrange.files.surfaces import (
     BONE,
     GUIDE_COLOUR,
@@ -88,10 +88,12 @@ class HeadViews:
         # Set back, or the skull would show through a thin flange.
         skull = replace(self.skull, points=self.skull.points - np.float32(SAME_SURFACE_MM * eye))
         arrays = ((one.points, one.normals, one.colours) for one in (skull, *others))
-        cloud = PointCloud(*map(np.concatenate, zip(*arrays, strict=True)))
+        points, normals, colours = map(np.concatenate, zip(*arrays, strict=True))
         pixels = int(self.side_mm / PIXEL_MM) + 2
-        view = shaded_view(cloud, eye, up, self.side_mm, pixels, background=background)
-        return view.resize((TILE, TILE), Image.Resampling.BICUBIC)
+        view = ShadedView(points, normals, eye, up, self.side_mm, pixels)
+        return view.picture(colours, background=background).resize(
+            (TILE, TILE), Image.Resampling.BICUBIC
+        )
 
     def pixel_of(self, point: np.ndarray, eye: np.ndarray, up: np.ndarray) -> np.ndarray:
         """Where an LPS point (3,) lies on such a tile: x, y, and millimetres towards the eye."""

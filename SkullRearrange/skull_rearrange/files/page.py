@@ -20,7 +20,7 @@ from skull_rearrange.files.head_views import upright_for
 from skull_rearrange.files.paper import BAD, GREY, INK, PAGE_INCHES, PAPER, WIDTH, Line, Row
 from skull_rearrange.files.preview import BORDER, SharedPictures
 from skull_rearrange.files.removal import set_aside_sentence
-from skull_rearrange.files.shading import PointCloud, mark_directions, shaded_view
+from skull_rearrange.files.shading import ShadedView, mark_directions
 from skull_rearrange.files.sign_off import footnote, heading, sign_off_page
 
 MAPS_ACROSS = 7
@@ -130,11 +130,11 @@ def _maps(design: Design, implant: Implant) -> Image.Image:
     side_mm = 2.45 * np.abs(points @ np.array([up, np.cross(up, eye)]).T).max()
     pixels = min(int(side_mm / MAP_PIXEL_MM) + 2, MAP_TILE)
 
+    outside, inside = (ShadedView(points, normals, way, up, side_mm, pixels) for way in (eye, -eye))
+
     def tile(colours: ColourMap) -> Image.Image:
         towards = -eye if colours.from_inside else eye
-        view = shaded_view(
-            PointCloud(points, normals, colours.rgb()), towards, up, side_mm, pixels, 0.6
-        )
+        view = (inside if colours.from_inside else outside).picture(colours.rgb(), 0.6)
         view = view.resize((MAP_TILE, MAP_TILE), Image.Resampling.BICUBIC)
         mark_directions(view, np.cross(up, towards), up)
         picture = Image.new("RGB", (MAP_TILE, MAP_TILE + LEGEND_HEIGHT), BACKGROUND)

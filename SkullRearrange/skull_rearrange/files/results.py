@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from neural_anatomy.core.polylines import resample
+from neural_anatomy.core.threads import one_blas_thread
 from neural_anatomy.files.folders import result_folder
 from neural_anatomy.files.volumes import write_union, write_volume
 from skull_rearrange.bone.head_pose import head_figures
@@ -35,6 +36,7 @@ MODEL = "plan.glb"
 OWN_INPUTS = ("weights", "template")  # listed among the settings, where the user gave them
 
 
+@one_blas_thread()
 def write_results(
     design: Design,
     folder: str | Path,

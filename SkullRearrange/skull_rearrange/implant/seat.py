@@ -1,5 +1,6 @@
 """What a defect's parts share whatever their settings. It is worked out once for each repair."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
@@ -54,23 +55,24 @@ def _find_seat(defect: Defect, repair: Repair, margin_mm: float) -> Seat | None:
     if not len(inside):
         return None
     sample = np.random.default_rng(0).choice(inside, SAMPLE_POINTS)
-    bone = bone_near(repair, sample)
-    surface = outer_surface(defect, repair, bone, inside, margin_mm)
+    with ThreadPoolExecutor(1) as beside:
+        body = beside.submit(_smooth_body, defect, repair.bone)
+        bone = bone_near(repair, sample)
+        surface = outer_surface(defect, repair, bone, inside, margin_mm)
     removable, centre = (
         Removable.around(repair, bone, surface),
         np.linalg.inv(repair.lps_to_head)[:3, 3],
     )
     axes = frame_around(best_direction(without(bone, removable.grown), sample, centre), sample)
-    body, catheters = _smooth_body(defect, repair.bone), repair.set_aside.catheters
     return Seat(
         surface,
         axes,
         sample,
-        body,
+        body.result(),
         defect.completed,
         bone,
         removable,
-        catheters,
+        repair.set_aside.catheters,
         repair.lps_to_head,
     )
 

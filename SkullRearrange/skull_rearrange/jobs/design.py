@@ -1,6 +1,7 @@
 """From a repaired skull to checked parts. Needs no torch, and never completes the skull again."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +12,7 @@ from skull_rearrange.checks.design import CHECKS_VERSION, Design, Implant
 from skull_rearrange.checks.finished import check_finished
 from skull_rearrange.checks.inlay import CheckResults, check_part
 from skull_rearrange.checks.measures import surface_measures
+from skull_rearrange.checks.shape import span_maps
 from skull_rearrange.completion.repair import Defect, Repair
 from skull_rearrange.implant.bridging import defects_to_close
 from skull_rearrange.implant.engraving import DEPTH_MM, SHEET_DEPTH_MM, engrave
@@ -53,10 +55,12 @@ def design_parts(
     implants, share = [], 0.7 / max(len(materials), 1)
     for index, (number, material) in enumerate(materials.items()):
         yield Progress(f"Shaping implant {number}", 0.3 + share * index)
-        if settings.is_onlay:
-            part = shape_onlay(material, soft_tissue)
-        else:
-            part = shape_part(material, np.empty((0, 3)))
+        with ThreadPoolExecutor(1) as beside:  # an error there is raised again by the checks
+            beside.submit(span_maps, material.seat, repair)
+            if settings.is_onlay:
+                part = shape_onlay(material, soft_tissue)
+            else:
+                part = shape_part(material, np.empty((0, 3)))
         if not part:
             continue
         yield Progress(f"Checking implant {number}", 0.3 + share * (index + 0.5), part)

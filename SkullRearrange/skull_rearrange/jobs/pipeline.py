@@ -8,6 +8,7 @@ import numpy as np
 
 from neural_anatomy.core.hounsfield import is_ct
 from neural_anatomy.core.provenance import Provenance
+from neural_anatomy.core.threads import one_blas_thread
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.errors import InputError
 from neural_anatomy.progress import Job, Progress, portion
@@ -91,6 +92,10 @@ class Pipeline:
             earlier: A design whose repair, with its edits, is kept if its inputs and settings
                 are unchanged. Torch is then not imported.
         """
+        with one_blas_thread():  # numpy's idle threads would spin on torch's cores
+            return (yield from self._stages(request, earlier))
+
+    def _stages(self, request: Request, earlier: Design | None) -> Job[Design]:
         wanted = request.provenance
         if earlier and are_current(REPAIR_STAGES, earlier.provenance, wanted):
             repair, edits, start = earlier.repair, earlier.provenance.edits, 0.0
@@ -145,7 +150,8 @@ class Pipeline:
     def repair(self, request: Request) -> Job[Repair]:
         """Complete the skull at 2 mm, unless the last completion holds, and refine it."""
         # These import torch, which reshaping does without.
-        from skull_rearrange.completion.complete import complete_skull, prepare
+        from skull_rearrange.completion.complete import complete_skull
+        from skull_rearrange.completion.prepared import prepare
         from skull_rearrange.completion.refine import refine_skull
 
         wanted, weights = request.provenance, request.weights or shipped_weights()

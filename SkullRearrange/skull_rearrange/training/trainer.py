@@ -14,6 +14,7 @@ from skull_rearrange.bone.head_frame import COARSE_SHAPE, COARSE_TO_HEAD
 from skull_rearrange.completion.chart import OVERSAMPLING
 from skull_rearrange.completion.estimate import estimate_lost
 from skull_rearrange.completion.model import Model, channels_last, new_networks, place
+from skull_rearrange.completion.networks import CompletionNetwork
 from skull_rearrange.completion.posterior_fossa import PosteriorFossa
 from skull_rearrange.completion.weights import STEM, WEIGHTS_VERSION, widened_stem
 from skull_rearrange.training.examples import Example, ExampleMaker
@@ -28,7 +29,6 @@ REPLAY_STEPS = 40
 DEFECTS_PER_HELD_OUT = 24
 SMALL_DEFECT_VOXELS = 3000  # keeps the loss of a small or absent defect in proportion
 WHOLE_HEAD_SHARE = 0.1  # of the CPU's examples: they teach that orbits and foramina are no defects
-WINDOW_STEP = 16  # the completion network halves its grid four times
 
 Box = tuple[slice, ...]  # over batch, channel, z, y and x
 EVERYWHERE: Box = (slice(None),)
@@ -180,7 +180,7 @@ def window(example: Example, random: np.random.Generator) -> Box:
         return EVERYWHERE
     box = [slice(None), slice(None)]
     for side, size in zip(bounding_box(lost, 4), lost.shape, strict=True):
-        length = -((side.start - side.stop) // WINDOW_STEP) * WINDOW_STEP
+        length = side.stop - side.start + (side.start - side.stop) % CompletionNetwork.STRIDE
         start = random.integers(max(side.stop - length, 0), min(side.start, size - length) + 1)
         box.append(slice(start, start + length))
     return tuple(box)
