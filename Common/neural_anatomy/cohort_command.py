@@ -19,8 +19,8 @@ from neural_anatomy.command import (
     CHECK_FAILED,
     SUCCESS,
     Parser,
-    collect_garbage_rarely,
     one_line,
+    tune_memory,
 )
 from neural_anatomy.errors import InputError
 from neural_anatomy.files.cohorts import SUMMARY, Case, Row, read_cases, write_summary
@@ -168,7 +168,7 @@ def _attempt(
     run: Callable[[argparse.Namespace, str], Outcome], arguments: argparse.Namespace, name: str
 ) -> _Attempt:
     """Run one case, and hold back what it prints, which would mingle with the others' lines."""
-    collect_garbage_rarely()
+    tune_memory()
     gc.collect()  # the last case's arrays may be in cycles
     start = time.perf_counter()
     with redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()) as errors:

@@ -5,6 +5,7 @@ Nothing heavy is imported here, so that `--help` answers at once.
 
 import argparse
 import atexit
+import ctypes
 import gc
 import io
 import signal
@@ -23,6 +24,7 @@ SUCCESS = 0
 BAD_INPUT = 2
 CHECK_FAILED = 3  # the files were written, but must not be relied on
 INTERRUPTED = 130
+MALLOC_OPTIONS = {-1: 2**30, -3: 2**28, -8: 1}  # M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX
 
 
 class Parser(argparse.ArgumentParser):
@@ -126,10 +128,15 @@ def _interruptible() -> Iterator[None]:
         yield
 
 
-def collect_garbage_rarely() -> None:
-    """Searching the libraries' own objects takes a third of the time to load them, and to exit."""
+def tune_memory() -> None:
+    """Make memory cheap in a process that is our own, which Slicer's or a library user's is not."""
+    # Searching the libraries' own objects takes a third of the time to load them, and to exit.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    # glibc would hand each large array back to the system, which clears it again for the next.
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        for option, value in MALLOC_OPTIONS.items():
+            mallopt(option, value)
 
 
 def run_command(
@@ -138,7 +145,7 @@ def run_command(
     """Parse the arguments, call `action` with them, and return the exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # a Windows pipe cannot encode every name
         sys.stdout.reconfigure(errors="backslashreplace")
-    collect_garbage_rarely()
+    tune_memory()
     try:
         with _interruptible():
             return action(parser.parse_args(argv))

@@ -17,7 +17,7 @@ from skull_rearrange.completion.radial_profile import RadialProfile, grow
 from skull_rearrange.completion.regions import FAINT_SHARE, SMALLEST_REGION_MM3
 
 LEAST_UNCERTAINTY_MM = 0.05
-MARGIN_VOXELS = 6  # that the second pass sees around the first one's answer
+MARGIN_VOXELS = 4  # the least that the second pass sees around the first one's answer
 UNCERTAIN_CELLS = 3  # around a defect. Further off, the surface was measured
 BEYOND_BOUND_MM, BOUND_NOISE_MM = 0.5, 0.8  # vague enough to give a level, and no slope
 
@@ -77,13 +77,13 @@ def _around_lost(lost: torch.Tensor) -> tuple[slice, ...] | None:
     )
     if not faint.any():
         return None
-    box = []
-    for side, size in zip(bounding_box(faint, MARGIN_VOXELS), faint.shape, strict=True):
-        spare = (side.start - side.stop) % CompletionNetwork.STRIDE
-        length = side.stop - side.start + spare
-        start = min(max(side.start - spare // 2, 0), size - length)
-        box.append(slice(start, start + length))
-    return tuple(box)
+    step = (
+        CompletionNetwork.STRIDE
+    )  # so that its coarser levels fall where they do on the whole grid
+    return tuple(
+        slice(side.start // step * step, -(-side.stop // step) * step)
+        for side in bounding_box(faint, MARGIN_VOXELS)
+    )
 
 
 def _raised(profile: RadialProfile, bounds: torch.Tensor) -> RadialProfile:
