@@ -61,7 +61,7 @@ def _annotations(frame: Unfolding, caption: str, zoom: int) -> tuple[np.ndarray,
     notes = [caption, *(text for text, _colour in notes_legend(frame, "Hatched"))]
     legend = [[("NOT FOR MEASUREMENT", drawing.WHITE)], [(n, drawing.WHITE) for n in notes]]
     page, (left, top) = with_frame(picture, frame, [*legend, marks_legend(frame)])
-    ink = np.array(page).max(-1) > 110
+    ink = np.any([np.array(channel) > 110 for channel in page.split()], axis=0)
     return ink, (slice(top, top + rows), slice(left, left + columns))
 
 
@@ -79,11 +79,11 @@ def _pixels(
         return np.rint((np.asarray(values, float) - intercept) / slope).clip(1, 2**16 - 1)
 
     zoom = -(-LEAST_PIXELS // max(images[0].raster.shape))  # whole, so that values stay exact
+    hatch = np.add.outer(*(np.arange(zoom * n) for n in images[0].raster.shape)) % HATCH_PIXELS == 0
     pages = []
     for (caption, frame), image in zip(frames, images, strict=True):
         ink, place = _annotations(frame, caption, zoom)
         values = (stored(image.values) * image.inside).repeat(zoom, 0).repeat(zoom, 1)
-        hatch = np.add.outer(*map(np.arange, values.shape)) % HATCH_PIXELS == 0
         values[(values == 0) & hatch] = stored(sum(limits) / 2)
         page = np.zeros(ink.shape, "<u2")
         page[place] = values

@@ -115,12 +115,15 @@ class StressMajorisation:
         layouts, flats = [], uv[..., :2].astype(float)
         for flat, stress in zip(flats, stresses, strict=True):
             crossings = find_crossings(self.graph, flat)
-            stress = stress * (1 + CROSSING_FACTOR * len(crossings))
+            stress *= 1 + CROSSING_FACTOR * len(crossings)
             layouts.append(Layout(flat, stress, crossings))
         return layouts
 
     def _pull(self, left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, float]:
-        """The pairs' pulls times `right`, and the stress, of one layout: more leave the cache."""
+        """For each node of one layout, its pairs' pulls times their rows of `right`; the stress.
+
+        One layout's matrices stay in the processor's cache, which those of all at once do not.
+        """
         apart = np.sqrt(np.abs(left @ right.T) + 1e-4)
         error = apart - self.distances
         over = error * (error > 0)

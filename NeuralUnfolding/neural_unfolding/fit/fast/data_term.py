@@ -163,5 +163,5 @@ class DataTerm:
         gradient += tethers[:, None] * (uv - rest_uv)
         gradient = gradient.take(self.order, 0).ravel()
         gradient += np.bincount(self.edge_slots, np.concatenate([forces, -forces]), uv.size)
-        step = linalg.solveh_banded(band.T, -gradient, True, lower=True, check_finite=False)
+        step = linalg.solveh_banded(band.T, -gradient, lower=True, check_finite=False)
         return step.reshape(-1, 2).take(self.rank, 0)

@@ -55,6 +55,7 @@ class Axis:
         self.bases = [single(basis(at, cells, order) / cell**order) for order in range(3)]
         self.value, self.slope, _ = self.bases
         self.integrals = [banded_products(one, one, lowest).sum(1) for one in self.bases]
+        # Value with value, value with slope, slope with value, and slope with slope.
         self.pairs = [
             sparse.csr_matrix(banded_products(one, other, lowest))
             for one, other in product((self.value, self.slope), repeat=2)
@@ -160,9 +161,8 @@ class StrainEnergy:
         blocks[:, ::4] += (stress * np.array([rr + spread, dr, dr, dd + spread]))[:, None]
         stencils = []
         for block in blocks.swapaxes(0, 1):
-            halves = [
-                products @ part for products, part in zip(self.down.pairs, block, strict=True)
-            ]
+            halves = [pair @ part for pair, part in zip(self.down.pairs, block, strict=True)]
+            # A tangent has its slope along one axis and its value along the other, hence reversed.
             stencils.append((self.right.all_pairs @ np.hstack(halves[::-1]).T).T)
         return np.array(stencils)
 
