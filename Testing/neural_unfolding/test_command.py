@@ -104,12 +104,12 @@ def test_bad_input_gives_one_line_and_no_folder(tmp_path, capsys, arguments):
     assert not (tmp_path / "out").exists()
 
 
-def test_only_the_papers_method_needs_torch():
+def test_unfolding_curves_loads_no_slow_library_that_it_does_not_need():
     script = (
         "import sys; from neural_unfolding import api, command;"
         "from Testing.neural_unfolding.shapes import arches, ramp_volume;"
         "api.unfold(ramp_volume(), arches());"
-        "assert 'torch' not in sys.modules"
+        "assert not {'torch', 'vtkmodules', 'pydicom', 'scipy.optimize'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True, cwd=Path(__file__).parents[2])
 

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from neural_anatomy.core.grids import box_around, corners, grid_around, padded, resample
 from neural_anatomy.core.hounsfield import check_hounsfield, is_ct
 from neural_anatomy.core.sampling import downsampled
 from neural_anatomy.core.volume import Volume
@@ -54,6 +53,8 @@ def is_chest_ct(scan: Volume) -> bool:
 
 def find_chest(scan: Volume) -> Chest:
     """Cut the chest out of a CT. Raises InputError if it is no CT, or shows no lungs."""
+    from neural_anatomy.core import grids  # VTK is slow to load
+
     check_hounsfield(scan, "the scan")
     if not is_ct(scan):
         raise InputError(
@@ -64,24 +65,24 @@ def find_chest(scan: Volume) -> Chest:
     enlarge = np.diag([1 / found.scale] * 3 + [1])
     scan, lungs = (Volume(each.voxels, enlarge @ each.ijk_to_lps) for each in (scan, found.mask))
     trunk = found.trunk / found.scale
-    middle, apex = trunk.mean(0), float(corners(lungs)[:, 2].max())
+    middle, apex = trunk.mean(0), float(grids.corners(lungs)[:, 2].max())
     low = np.maximum(trunk.min(0), middle - AROUND_LUNGS_MM)
     high = np.minimum(trunk.max(0), middle + AROUND_LUNGS_MM)
-    heights = corners(scan)[:, 2]
+    heights = grids.corners(scan)[:, 2]
     low[2] = max(apex - CAGE_HEIGHT_MM, heights.min())
     high[2] = min(apex + ABOVE_LUNGS_MM, heights.max())
-    grid = grid_around(np.array([low, high]), np.eye(3), VOXEL_MM, 0)
+    grid = grids.grid_around(np.array([low, high]), np.eye(3), VOXEL_MM, 0)
 
     # Averaging first quiets noise. Clipping next keeps a thin cortex from drowning in the lung.
-    fine = downsampled(scan.crop(box_around(scan, corners(grid), 0)), 0.7 * VOXEL_MM)
-    bone = resample(fine.with_voxels(fine.voxels.clip(SOFT_HU) - SOFT_HU), grid)
+    fine = downsampled(scan.crop(grids.box_around(scan, grids.corners(grid), 0)), 0.7 * VOXEL_MM)
+    bone = grids.resample(fine.with_voxels(fine.voxels.clip(SOFT_HU) - SOFT_HU), grid)
     _dim_metal(bone.voxels)
     bone.voxels.clip(max=DENSE_HU - SOFT_HU, out=bone.voxels)
     rods = ndimage.gaussian_filter(bone.voxels, 2.2 / VOXEL_MM, truncate=2.5)
     ridges = rods - ndimage.uniform_filter(rods, 9)
-    lungs = padded(lungs, 4)
+    lungs = grids.padded(lungs, 4)
     near = ndimage.gaussian_filter(lungs.voxels, 5 / lungs.spacing[0], output=np.float32)
-    pleura = resample(lungs.with_voxels((near / 0.12).clip(0, 1)), grid)
+    pleura = grids.resample(lungs.with_voxels((near / 0.12).clip(0, 1)), grid)
     return Chest(found.scale, bone, bone.with_voxels(ridges), pleura, apex, middle, scan)
 
 

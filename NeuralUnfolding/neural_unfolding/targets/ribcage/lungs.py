@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from neural_anatomy.core.grids import corners, grid_around, resample
 from neural_anatomy.core.sampling import block_sizes
 from neural_anatomy.core.volume import Volume, bounding_box
 from neural_anatomy.errors import InputError
@@ -40,6 +39,8 @@ class Lungs:
 
 def find_lungs(scan: Volume) -> Lungs:
     """Find the large, spongy spaces of air in the body. Raises InputError if there are none."""
+    from neural_anatomy.core.grids import corners, grid_around, resample  # VTK is slow to load
+
     extent = np.ptp(corners(scan), axis=0)
     if extent.prod() > LARGEST_SCAN_MM3:
         raise InputError(
