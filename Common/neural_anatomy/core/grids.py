@@ -9,6 +9,7 @@ from vtkmodules.vtkCommonDataModel import vtkImageData
 from vtkmodules.vtkCommonMath import vtkMatrix4x4
 from vtkmodules.vtkImagingCore import vtkImageReslice
 
+from neural_anatomy.core.sampling import array_indices
 from neural_anatomy.core.volume import Volume
 
 
@@ -21,8 +22,8 @@ def grid_around(points: np.ndarray, axes: np.ndarray, step_mm: float, margin_mm:
         step_mm: The voxel size.
         margin_mm: The space left on every side of the points.
     """
-    along = points @ axes.T
-    low, high = along.min(0) - margin_mm, along.max(0) + margin_mm
+    along = axes @ points.T  # numpy finds the extremes of long rows far quicker
+    low, high = along.min(1) - margin_mm, along.max(1) + margin_mm
     ijk_to_lps = np.eye(4)
     ijk_to_lps[:3] = axes.T @ np.column_stack([np.eye(3) * step_mm, low])
     return empty_grid(np.ceil((high - low) / step_mm).astype(int)[::-1] + 1, ijk_to_lps)
@@ -47,10 +48,10 @@ def corners(volume: Volume) -> np.ndarray:
 
 def box_around(volume: Volume, points: np.ndarray, margin_mm: float) -> tuple[slice, ...]:
     """The (k, j, i) slices, never empty, that hold LPS points (n, 3) and a margin around them."""
-    ijk, last = volume.to_ijk(points), np.array(volume.voxels.shape[::-1]) - 1
+    ijk, last = array_indices(volume, points)[::-1], np.array(volume.voxels.shape[::-1]) - 1
     margin = margin_mm * np.linalg.norm(np.linalg.inv(volume.ijk_to_lps)[:3, :3], axis=1) + 1
     low, high = (
-        end.clip(0, last).astype(int) for end in (ijk.min(0) - margin, ijk.max(0) + margin)
+        end.clip(0, last).astype(int) for end in (ijk.min(1) - margin, ijk.max(1) + margin)
     )
     return tuple(map(slice, low[::-1], high[::-1] + 2))
 

@@ -1,7 +1,5 @@
 """Reading a volume between its voxels, and averaging it in blocks."""
 
-from functools import reduce
-
 import numpy as np
 from scipy import ndimage
 
@@ -86,11 +84,13 @@ def block_mean(volume: Volume, sizes: np.ndarray, above: float | None = None) ->
     def block_sums(voxels: np.ndarray) -> np.ndarray:
         sums = voxels if above is None else voxels > above
         fits_a_byte = sums.dtype == bool and sizes.prod() < 256
-        sums = sums.view(np.uint8) if fits_a_byte else sums.astype(np.float32)
-        sums = np.pad(sums, [(0, extra) for extra in -np.array(sums.shape) % sizes[::-1]])
+        sums, kind = (sums.view(np.uint8), np.uint8) if fits_a_byte else (sums, np.float32)
         for axis, size in enumerate(sizes[::-1]):
             along = sums.swapaxes(0, axis)
-            sums = reduce(np.add, (along[start::size] for start in range(size))).swapaxes(0, axis)
+            total = along[::size].astype(kind)
+            for planes in (along[start::size] for start in range(1, size)):
+                total[: len(planes)] += planes
+            sums = total.swapaxes(0, axis)
         return sums
 
     boxes = slabs(volume.voxels.shape, int(sizes[2]))

@@ -13,7 +13,9 @@ SLAB_VOXELS = 2**22
 
 def transform_points(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
     """Apply a 4x4 affine matrix to points of shape (..., 3)."""
-    return points @ matrix[:3, :3].T + matrix[:3, 3]
+    moved = points @ np.ascontiguousarray(matrix[:3, :3].T)
+    moved += matrix[:3, 3]
+    return moved
 
 
 def blocks_to_voxels(sizes: np.ndarray) -> np.ndarray:
@@ -59,8 +61,11 @@ class Volume:
 
     def centres(self, where: np.ndarray) -> np.ndarray:
         """The LPS points of the true voxels of `where`, in the order of `voxels[where]`."""
-        kji = np.unravel_index(np.flatnonzero(where), where.shape)
-        return self.to_lps(np.stack(kji[::-1], 1))
+        indices, (_, height, width) = np.flatnonzero(where), where.shape
+        rows = indices // width
+        planes = rows // height
+        ijk = [indices - rows * width, rows - planes * height, planes, np.ones_like(planes)]
+        return np.array(ijk, float).T @ self.ijk_to_lps[:3].T
 
     def with_voxels(self, voxels: np.ndarray) -> "Volume":
         """A volume with other voxels [k, j, i] on the same grid."""

@@ -57,14 +57,14 @@ def find_bone(
         catheters = without_catheters(ct, pose.lps_to_head, threshold_hu)
         hardware = without_hardware(ct, pose.lps_to_head, threshold_hu)
         if len(hardware) or len(catheters):  # what they held to the skull is now loose
-            head.voxels[:] = ct.voxels >= threshold_hu
+            np.greater_equal(ct.voxels, threshold_hu, out=head.voxels)
             on_skull, pieces = pieces.points(skull, 100), Pieces.of(head)
             skull = pieces.label_at(on_skull)
     strays = pieces.strays(
         skull, Volume(placed.numpy(), pose.head_to_lps @ COARSE_TO_HEAD), pose.lps_to_head
     )
     loose = take_out(head, strays.with_voxels(dilate(strays.voxels, 1)))
-    fraction = bone_fraction(ct, head.voxels.copy(), threshold_hu) if from_ct else None
+    fraction = bone_fraction(ct, head.voxels, threshold_hu) if from_ct else None
 
     warnings, failures = [], []
     for fault in header_faults(pose.lps_to_head, scan):

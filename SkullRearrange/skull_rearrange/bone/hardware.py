@@ -50,13 +50,15 @@ def without_hardware(ct: Volume, lps_to_head: np.ndarray, threshold_hu: float) -
     is_metal = _find_metal(rays, lps_to_head)
     if not is_metal.any():
         return np.empty((0, 3), np.float32)
+    reach_mm = 2.2 + ct.spacing.max()
+    reach = np.ceil(reach_mm / ct.spacing[::-1]).astype(int)
+    box = bounding_box(is_metal, reach + 1)
+    ct, is_metal = ct.crop(box), is_metal[box]  # views
     metal = ct.centres(is_metal)
     faces = _plate_faces(rays, metal)
     is_screw = faces[0] - rays.radii(metal) > 1.5 * rays.blur_mm(metal)
 
-    reach_mm = 2.2 + ct.spacing.max()
-    glowing = dilate(is_metal, np.ceil(reach_mm / ct.spacing[::-1]).astype(int))
-    glowing &= ct.voxels >= threshold_hu
+    glowing = dilate(is_metal, reach) & (ct.voxels >= threshold_hu)
     points, seen = ct.centres(glowing), ct.voxels[glowing]
     distances, nearest = cKDTree(metal).query(points, range(1, min(len(metal), 4) + 1))
     values = _without_plates(rays, points, np.median(faces[:, nearest], axis=2), threshold_hu)
@@ -124,7 +126,10 @@ def _find_metal(rays: Rays, lps_to_head: np.ndarray) -> np.ndarray:
     ct = rays.ct
     indices = np.flatnonzero(ct.voxels >= FAINTEST_METAL_HU)
     densest_hu = _densest_bone_hu(ct, indices[:: 1 + len(indices) // MOST_SAMPLES], lps_to_head)
-    indices = indices[(ct.voxels.ravel()[indices] > densest_hu) | _is_thin(ct, indices)]
+    batches = np.array_split(indices, len(indices) // MOST_SAMPLES + 1)  # that fit in the cache
+    indices = np.concatenate(
+        [some[(ct.voxels.take(some) > densest_hu) | _is_thin(ct, some)] for some in batches]
+    )
     values = ct.voxels.ravel()[indices]
     points = _centres(ct, indices)
 

@@ -7,12 +7,14 @@ from scipy import ndimage
 
 from neural_anatomy.core.hounsfield import check_hounsfield, is_ct
 from neural_anatomy.core.sampling import downsampled, values_at
-from neural_anatomy.core.volume import Volume, bounding_box, transform_points
+from neural_anatomy.core.threads import map_in_threads
+from neural_anatomy.core.volume import Volume, bounding_box, slabs, transform_points
 from neural_anatomy.errors import InputError
 from skull_rearrange.bone.morphology import dilate
 from skull_rearrange.settings import BONE_HU
 
 NOT_IN_HU = "If it is a CT, its values may be shifted, scaled or windowed."
+THREADS = 2
 PIECE_STEP_MM = 1.0
 ATTACHED_MM = 3  # a fragment this near the skull is taken as a part of it
 SMALLEST_FLAP_MM3 = 8000
@@ -50,26 +52,36 @@ def bone_fraction(ct: Volume, bone: np.ndarray, threshold_hu: float) -> Volume:
         bone: Bool [k, j, i]: those of the voxels that reach the threshold which are bone.
         threshold_hu: Where bone begins.
     """
-    at_surface = np.zeros_like(bone)
-    for axis in range(3):
-        differs, marks = np.diff(bone.swapaxes(0, axis), axis=0), at_surface.swapaxes(0, axis)
-        marks[1:] |= differs
-        marks[:-1] |= differs
-    indices, (_, height, width) = np.flatnonzero(at_surface), bone.shape
+    fraction, (_, height, width) = np.empty(bone.shape, np.uint8), bone.shape
+    strides = (1, width, width * height)
 
-    def excess_hu(at: np.ndarray) -> np.ndarray:
-        excess = ct.voxels.take(at, mode="clip") - np.float32(threshold_hu)
-        # What was set aside reads as far from bone.
-        return np.where(bone.take(at, mode="clip") == (excess >= 0), excess, -threshold_hu)
+    def fill(slab: tuple[slice, ...]) -> None:
+        first = max(slab[0].start - 1, 0)  # with a plane to either side
+        hu, is_bone = (each[first : slab[0].stop + 1].ravel() for each in (ct.voxels, bone))
+        at_surface = np.zeros_like(is_bone)
+        for stride in strides:
+            differs = is_bone[stride:] != is_bone[:-stride]
+            at_surface[stride:] |= differs
+            at_surface[:-stride] |= differs
+        indices = np.flatnonzero(at_surface)
 
-    # Both voxels of a crossing are scaled by the jump between them, which keeps its place.
-    own, jump = excess_hu(indices), np.ones(len(indices), np.float32)
-    for step in np.outer((-1, 1), (1, width, width * height)).flat:
-        other = excess_hu(indices + step)
-        jump = np.maximum(jump, np.abs(other - own) * ((other >= 0) != (own >= 0)))
-    fraction = bone * np.uint8(255)
-    fraction.ravel()[indices] = np.floor(128 + 128 * own / jump).clip(0, 255)
-    fraction[(ct.voxels >= threshold_hu) & ~bone] = 0
+        def excess_hu(at: np.ndarray) -> np.ndarray:
+            excess = hu.take(at, mode="clip") - np.float32(threshold_hu)
+            # What was set aside reads as far from bone.
+            return np.where(is_bone.take(at, mode="clip") == (excess >= 0), excess, -threshold_hu)
+
+        # Both voxels of a crossing are scaled by the jump between them, which keeps its place.
+        own, jump = excess_hu(indices), np.ones(len(indices), np.float32)
+        for step in np.outer((-1, 1), strides).flat:
+            other = excess_hu(indices + step)
+            jump = np.maximum(jump, np.abs(other - own) * ((other >= 0) != (own >= 0)))
+        shares = is_bone * np.uint8(255)
+        was_set_aside = (hu[indices] >= threshold_hu) & ~is_bone[indices]
+        shares[indices] = np.floor(128 + 128 * own / jump).clip(0, 255) * ~was_set_aside
+        planes = shares.reshape(-1, height, width)[slab[0].start - first :]
+        fraction[slab] = planes[: len(fraction[slab])]
+
+    list(map_in_threads(fill, slabs(bone.shape), THREADS))
     return ct.with_voxels(fraction)
 
 

@@ -1,5 +1,6 @@
 """Every check of a finished part, whatever its kind."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from neural_anatomy.core.meshes import Mesh
@@ -29,15 +30,23 @@ def check_finished(
         plain: The results of `check_part` for an inlay's body, if they are known.
     """
     settings, seated = material.settings, fixation.Seated(part, material, defect, repair)
-    checks: list[Check] = []
     if not settings.is_onlay:
         body = replace(part, mesh=part.body or part.mesh)
         plain = plain or check_part(body, material, defect, repair)
         nearest = tree_of(part.body.vertices).query(part.mesh.vertices)[1] if part.body else ...
         seated.measures.update({name: mm[nearest] for name, mm in plain.measures.items()})
-    if settings.is_onlay or part.body:
-        checks += check_solid(part.mesh), _check_crossings(part, material)
+    with ThreadPoolExecutor(1) as beside:
+        is_new = settings.is_onlay or part.body
+        of_mesh = beside.submit(_check_mesh, part, material) if is_new else None
+        of_fixation = _check_fixation(seated)
+    results = CheckResults.of(seated, (*(of_mesh.result() if of_mesh else ()), *of_fixation))
+    # Where both were checked, the finished mesh's verdict stands in place of the body's.
+    by_name = {check.name: check for each in (plain, results) if each for check in each.checks}
+    return replace(results, checks=tuple(by_name.values()))
 
+
+def _check_fixation(seated: fixation.Seated) -> list[Check]:
+    material, settings, checks = seated.material, seated.settings, list[Check]()
     if settings.is_onlay:
         checks += check_onlay(seated)
     if material.wider:
@@ -51,15 +60,12 @@ def check_finished(
         checks.append(fixation.check_engraving(seated))
     if material.edits.keep_away:
         checks.append(fixation.check_keep_away(seated))
-    results = CheckResults.of(seated, checks)
-    # Where both were checked, the finished mesh's verdict stands in place of the body's.
-    by_name = {check.name: check for each in (plain, results) if each for check in each.checks}
-    return replace(results, checks=tuple(by_name.values()))
+    return checks
 
 
-def _check_crossings(part: Part, material: Material) -> Check:
-    """Leaves out the engraving's many triangles. They lie side by side, and its wall is checked."""
+def _check_mesh(part: Part, material: Material) -> tuple[Check, Check]:
+    """Crossings are not sought among the engraving's many triangles, whose wall is checked."""
     vertices, triangles = part.mesh.vertices, part.mesh.triangles
     if material.label:
         triangles = triangles[(material.label.outside_mm(vertices) > 0)[triangles].any(1)]
-    return check_crossings(Mesh(vertices, triangles), part.ijk_to_lps)
+    return check_solid(part.mesh), check_crossings(Mesh(vertices, triangles), part.ijk_to_lps)

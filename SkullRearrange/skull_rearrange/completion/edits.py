@@ -103,6 +103,8 @@ def _defect(repair: Repair, island: Volume, erased: np.ndarray) -> Defect:
         bounding_box(island.voxels, np.ceil(_margin_mm(repair) / island.spacing[::-1]))
     )
     grid = grids.finer_grid(island, STEP_MM)
+    strides = (STEP_MM / grid.spacing[::-1]).astype(int).clip(1)  # finer voxels would only be slow
+    grid = grid.crop(tuple(slice(None, None, stride) for stride in strides))
 
     def on_grid(volume: Volume) -> np.ndarray:
         return grids.resample(volume, grid).voxels
@@ -110,17 +112,22 @@ def _defect(repair: Repair, island: Volume, erased: np.ndarray) -> Defect:
     changed = island.voxels ^ (grids.resample(repair.missing_bone, island).voxels > 0.5)
     unchanged = (1 - CHANGE_GAIN * on_grid(island.with_voxels(changed))).clip(0)
     # On a remodelled rim the earlier contour holds, since the bone there has left it.
-    on_rim = unchanged * on_grid(repair.remodelled) if repair.remodelled else 0
+    on_rim = unchanged * (on_grid(repair.remodelled) if repair.remodelled else 0)
     unchanged *= on_grid(island.with_voxels(dilate(island.voxels, 1)))
     missing = on_grid(island)
     completed = np.minimum(missing + on_grid(repair.bone), 1)
     uncertainty, most_shared = None, 0.0
+    kept = (unchanged > 0) | (on_rim > 0)
+    points, unchanged, on_rim = grid.centres(kept), unchanged[kept], on_rim[kept]
     for earlier in repair.defects:
         reaches = earlier.missing.with_voxels(dilate(earlier.missing.voxels > 0.5, REACH_VOXELS))
-        share = unchanged * on_grid(reaches)
-        missing += share * (on_grid(earlier.missing) - missing)
-        within = on_grid(earlier.missing.with_voxels(np.ones(earlier.missing.voxels.shape, bool)))
-        completed += np.maximum(share, on_rim * within) * (on_grid(earlier.completed) - completed)
+        share = unchanged * values_at(reaches, points)
+        within = values_at(reaches.with_voxels(np.ones_like(reaches.voxels)), points)
+        for field, old, weight in (
+            (missing, earlier.missing, share),
+            (completed, earlier.completed, np.maximum(share, on_rim * within)),
+        ):
+            field[kept] += weight * (values_at(old, points) - field[kept])
         if share.sum() > most_shared:
             uncertainty, most_shared = earlier.uncertainty, share.sum()
     fields = grid.with_voxels(missing), grid.with_voxels(completed)

@@ -77,9 +77,7 @@ def _around_lost(lost: torch.Tensor) -> tuple[slice, ...] | None:
     )
     if not faint.any():
         return None
-    step = (
-        CompletionNetwork.STRIDE
-    )  # so that its coarser levels fall where they do on the whole grid
+    step = CompletionNetwork.STRIDE  # keeps its coarser levels where they were trained
     return tuple(
         slice(side.start // step * step, -(-side.stop // step) * step)
         for side in bounding_box(faint, MARGIN_VOXELS)

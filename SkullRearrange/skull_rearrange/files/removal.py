@@ -1,8 +1,11 @@
 """What must come out of the patient, and what was set aside, as masks, volumes and sentences."""
 
+from weakref import WeakKeyDictionary
+
 import numpy as np
 
 from neural_anatomy.core import grids
+from neural_anatomy.core.sampling import array_indices
 from neural_anatomy.core.volume import Volume, transform_points
 from neural_anatomy.files.drawing import Colour
 from skull_rearrange.bone.head_frame import within_vault
@@ -36,7 +39,7 @@ def all_set_aside(repair: Repair | ScannedBone) -> np.ndarray:
 def mask_of(points: np.ndarray, grid: Volume) -> Volume:
     """A bool mask of the voxels of a grid whose LPS centres (n, 3) are given."""
     voxels = np.zeros(grid.voxels.shape, bool)
-    kji = np.rint(grid.to_ijk(points)).astype(int).T[::-1]
+    kji = np.rint(array_indices(grid, points)).astype(int)
     voxels.ravel()[np.ravel_multi_index(kji, voxels.shape, "clip")] = True
     return grid.with_voxels(voxels)
 
@@ -46,15 +49,33 @@ def tight_mask_of(points: np.ndarray, grid: Volume) -> Volume | None:
     return mask_of(points, grid.crop(grids.box_around(grid, points, 1))) if len(points) else None
 
 
+_masks: WeakKeyDictionary[Design, Volume | None] = WeakKeyDictionary()
+
+
+def removal_mask(design: Design) -> Volume | None:
+    """`tight_mask_of` all that must come out. It is made once, for every picture and sentence."""
+    if design not in _masks:
+        _masks[design] = tight_mask_of(to_remove(design), design.repair.bone)
+    return _masks[design]
+
+
+def removal_mm3(design: Design) -> float:
+    """The volume of all that must come out."""
+    return _filled_mm3(removal_mask(design))
+
+
 def volume_mm3(points: np.ndarray, grid: Volume) -> float:
     """The volume of the voxels with these LPS centres (n, 3), each counted once."""
-    mask = tight_mask_of(points, grid)
-    return np.count_nonzero(mask.voxels) * grid.voxel_mm3 if mask else 0.0
+    return _filled_mm3(tight_mask_of(points, grid))
+
+
+def _filled_mm3(mask: Volume | None) -> float:
+    return np.count_nonzero(mask.voxels) * mask.voxel_mm3 if mask else 0.0
 
 
 def removal_sentence(design: Design) -> str:
     """Says how much must come out, or is empty."""
-    if not (mm3 := volume_mm3(to_remove(design), design.repair.bone)):
+    if not (mm3 := removal_mm3(design)):
         return ""
     return f"{_amount(mm3)} of bone or metal (green) must come out before the part goes in."
 

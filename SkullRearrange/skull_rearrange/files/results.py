@@ -7,8 +7,6 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from neural_anatomy.core.polylines import resample
 from neural_anatomy.core.threads import one_blas_thread
 from neural_anatomy.files.folders import result_folder
@@ -18,7 +16,6 @@ from skull_rearrange.bone.outlines import POINT_SPACING_MM
 from skull_rearrange.checks.design import Design, Implant
 from skull_rearrange.checks.prints import Print, bone_print, mould
 from skull_rearrange.completion.edits import open_gaps
-from skull_rearrange.completion.repair import Repair
 from skull_rearrange.files import removal
 from skull_rearrange.files.figures import defect_figures, implant_figures, resection_figures
 from skull_rearrange.files.glb import write_glb
@@ -58,7 +55,6 @@ def write_results(
     settings = {**provenance.settings, **asdict(design.settings), "trim_curves": len(design.trims)}
     settings |= {name: "the user's" for name in OWN_INPUTS if name in provenance.fingerprints}
     with_parts = {number for implant in design.implants for number in implant.closes}
-    to_remove = removal.to_remove(design)
     report: dict[str, Any] = {
         "tool": "skull-rearrange",
         "case_id": export.case_id,
@@ -75,7 +71,7 @@ def write_results(
         "small_gaps": [
             {"number": number, **defect_figures(gap)} for number, gap in open_gaps(repair).items()
         ],
-        "to_remove_mm3": removal.volume_mm3(to_remove, repair.bone),
+        "to_remove_mm3": removal.removal_mm3(design),
         "set_aside_mm3": {
             kind: len(points) * repair.bone.voxel_mm3
             for kind, points in removal.set_aside(repair).items()
@@ -87,7 +83,7 @@ def write_results(
     }
     with result_folder(folder, report) as staging, ThreadPoolExecutor(1) as beside:
         shared = beside.submit(SharedPictures.of, design)
-        masks = beside.submit(_write_masks, repair, to_remove, staging)
+        masks = beside.submit(_write_masks, design, staging)
         for implant in design.implants:
             _write_implant(design, implant, export, staging, report)
         _write_resections(design, export, staging, report)
@@ -102,7 +98,8 @@ def write_results(
     return report
 
 
-def _write_masks(repair: Repair, to_remove: np.ndarray, folder: Path) -> None:
+def _write_masks(design: Design, folder: Path) -> None:
+    repair, to_remove = design.repair, removal.to_remove(design)
     write_volume(repair.missing_bone, folder / "missing-bone.nrrd")
     write_union([repair.bone, repair.missing_bone], folder / "completed-skull.nrrd")
     write_volume(removal.mask_of(to_remove, repair.bone), folder / "to-remove.nrrd")

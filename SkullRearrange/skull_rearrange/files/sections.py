@@ -13,8 +13,8 @@ from skull_rearrange.files.removal import (
     SET_ASIDE_COLOUR,
     TO_REMOVE_COLOUR,
     all_set_aside,
+    removal_mask,
     tight_mask_of,
-    to_remove,
 )
 from skull_rearrange.files.surfaces import BONE, full_value, scanned_bone
 from skull_rearrange.implant.part import Part
@@ -32,7 +32,7 @@ class Sections:
         self._part, self._colour, self._greys = part, colour, design.ct_greys
         self._bone = scanned_bone(repair)
         self._set_aside = tight_mask_of(all_set_aside(repair), repair.bone)
-        self._to_remove = tight_mask_of(to_remove(design), repair.bone)
+        self._to_remove = removal_mask(design)
 
     def picture(
         self, centre: np.ndarray, axes: np.ndarray, pixel_mm: float, size: tuple[int, int]

@@ -14,8 +14,8 @@ from skull_rearrange.files.removal import (
     SET_ASIDE_COLOUR,
     TO_REMOVE_COLOUR,
     all_set_aside,
+    removal_mask,
     tight_mask_of,
-    to_remove,
 )
 
 BONE: Colour = (232, 222, 200)
@@ -59,8 +59,8 @@ def smooth_shares(shares: Volume, step_mm: float) -> Volume:
 
 def marked_surfaces(design: Design) -> dict[str, tuple[Mesh, Colour]]:
     """The surfaces "to remove" and "set aside" with their colours, unless they are specks."""
-    grid, taken, aside = design.repair.bone, to_remove(design), all_set_aside(design.repair)
-    if taken_mask := tight_mask_of(taken, grid):
+    grid, aside = design.repair.bone, all_set_aside(design.repair)
+    if taken_mask := removal_mask(design):
         aside = aside[values_at(taken_mask, aside) < 0.5]
     surfaces: dict[str, tuple[Mesh, Colour]] = {}
     for name, mask, colour in (

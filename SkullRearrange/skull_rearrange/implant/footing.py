@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import ndimage
@@ -65,16 +66,22 @@ class Footing:
         return free
 
 
+_smoothed: WeakKeyDictionary[Seat, tuple[np.ndarray, Volume]] = WeakKeyDictionary()
+
+
 def bearing_bone(seat: Seat, removed: np.ndarray) -> Volume:
     """The bone around a seat, without hardware and the voxels at the LPS points `removed`.
 
     A mask's stair steps are no part of the bone, and are smoothed away.
     """
+    if seat in _smoothed and np.array_equal(_smoothed[seat][0], removed):
+        return _smoothed[seat][1]
     bone = seat.removable.what_stays(seat.bone, np.concatenate([removed, seat.removable.pieces]))
     if bone.voxels.dtype != bool:
         return bone
     smooth = ndimage.gaussian_filter(bone.voxels, MASK_BLUR_VOXELS, output=np.float32, truncate=3)
-    return bone.with_voxels(smooth)
+    _smoothed[seat] = removed, bone.with_voxels(smooth)
+    return _smoothed[seat][1]
 
 
 def find_footing(seat: Seat, lift: np.ndarray, removed: np.ndarray, bridge_mm: float) -> Footing:

@@ -28,27 +28,23 @@ def bone_near(repair: Repair, points: np.ndarray) -> Volume:
     if not repair.bone_fraction:
         return near.with_voxels(near.voxels.copy())
     # The completion may have set more aside than the bone stage did.
-    fractions = near.with_voxels(near.voxels * np.float32(1 / 255))
-    return without(fractions, repair.set_aside.loose)
+    return near.with_voxels(without(near, repair.set_aside.loose).voxels * np.float32(1 / 255))
 
 
 def without(bone: Volume, points: np.ndarray) -> Volume:
     """The bone with the voxels at LPS points (n, 3) emptied."""
-    return _filled(bone, points, 0)
+    return _filled(bone, (points, 0))
 
 
-def with_points(bone: Volume, points: np.ndarray) -> Volume:
-    """The bone with the voxels at LPS points (n, 3) filled."""
-    return _filled(bone, points, 1)
-
-
-def _filled(bone: Volume, points: np.ndarray, value: int) -> Volume:
-    ijk = np.rint(bone.to_ijk(points)).astype(np.intp)
-    ijk = ijk[((ijk >= 0) & (ijk < bone.voxels.shape[::-1])).all(1)]
-    if not len(ijk):
-        return bone
-    voxels = bone.voxels.copy()
-    voxels[tuple(ijk.T[::-1])] = value
+def _filled(bone: Volume, *changes: tuple[np.ndarray, int]) -> Volume:
+    """The bone with the voxels at each set of LPS points given a value, in turn."""
+    voxels = bone.voxels
+    for points, value in changes:
+        ijk = np.rint(bone.to_ijk(points)).astype(np.intp)
+        ijk = ijk[((ijk >= 0) & (ijk < voxels.shape[::-1])).all(1)]
+        if len(ijk):
+            voxels = voxels.copy() if voxels is bone.voxels else voxels
+            voxels[tuple(ijk.T[::-1])] = value
     return bone.with_voxels(voxels)
 
 
@@ -72,15 +68,16 @@ class Removable:
         obscured = glow[(values_at(bone, glow[:, None] + steps) > 0.5).any(1)]
         if repair.new_bone is None:
             return cls(np.empty((0, 3)), pieces, obscured)
-        zone = grids.resample(repair.new_bone, bone).voxels > 0.5
-        points = bone.centres(zone & (bone.voxels > 0))
+        near = bone.crop(grids.box_around(bone, grids.corners(repair.new_bone), 0))
+        points = near.centres(near.voxels > 0)
+        points = points[values_at(repair.new_bone, points) > 0.5]
         projected = surface.project(points)
         grown = surface.grown[projected.cells] | (projected.depth_mm < -HEAP_MM)
         return cls(points[grown], pieces, obscured)
 
     def what_stays(self, bone: Volume, removed: np.ndarray) -> Volume:
         """The bone and the pieces, less the voxels at the LPS points (n, 3) that are removed."""
-        return with_points(without(with_points(bone, self.pieces), removed), self.obscured)
+        return _filled(bone, (self.pieces, 1), (removed, 0), (self.obscured, 1))
 
     def in_the_way(self, body: Volume, margin_mm: float) -> np.ndarray:
         """The LPS points within a margin of a part, in its place or on its way out.
