@@ -54,6 +54,7 @@ set(MODULE_PYTHON_SCRIPTS
   skull_rearrange/completion/network_inputs.py
   skull_rearrange/completion/networks.py
   skull_rearrange/completion/posterior_fossa.py
+  skull_rearrange/completion/prepared.py
   skull_rearrange/completion/prior.py
   skull_rearrange/completion/radial_profile.py
   skull_rearrange/completion/rearrange.py

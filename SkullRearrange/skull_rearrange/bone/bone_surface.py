@@ -24,7 +24,7 @@ class BoneSurface:
 
     def signed_distance(self, points: np.ndarray) -> np.ndarray:
         """Millimetres from LPS points (n, 3) to the bone: negative inside, clipped to the reach."""
-        to_points = self._tree.query(points, distance_upper_bound=self.reach_mm)[0]
+        to_points = self._tree.query(points, distance_upper_bound=self.reach_mm, workers=2)[0]
         # The nearest vertex overestimates small distances, so also estimate from the mask's
         # value. That is exact on the surface, and grows without bound where the mask is flat.
         air = 1 - 2 * values_at(self.bone, points)

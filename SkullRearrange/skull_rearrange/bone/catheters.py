@@ -6,7 +6,7 @@ from scipy.spatial import cKDTree
 
 from neural_anatomy.core import grids
 from neural_anatomy.core.sampling import values_at
-from neural_anatomy.core.volume import Volume, bounding_box, transform_points
+from neural_anatomy.core.volume import Volume, bounding_box, slabs, transform_points
 from skull_rearrange.bone.hardware import TISSUE_HU, rings
 
 # An ellipsoid in the head's frame that is all brain, about 12 mm clear of the vault.
@@ -50,7 +50,8 @@ def _seeds(
     corners = BRAIN_CENTRE_MM + BRAIN_RADII_MM * (2 * np.argwhere(np.ones((2, 2, 2))) - 1)
     near = ct.crop(grids.box_around(ct, transform_points(np.linalg.inv(lps_to_head), corners), 0))
     dense = near.voxels >= threshold_hu
-    dense[dense.copy()] = _reach(near.centres(dense), lps_to_head) < 1
+    for slab in map(near.with_voxels(dense).crop, slabs(dense.shape)):
+        slab.voxels[slab.voxels.copy()] = _reach(slab.centres(slab.voxels), lps_to_head) < 1
     if not dense.any():
         return []
     near = near.with_voxels(dense).crop(bounding_box(dense))

@@ -43,12 +43,12 @@ def find_bone(
     yield Progress("Finding the skull", 0)
     settings = settings or BoneSettings()
     threshold_hu, placed = settings.threshold_hu, torch.from_numpy(mean_skull).float()
-    dense, from_ct = bone_of(scan, threshold_hu=threshold_hu), is_ct(scan)
-    box, pieces, skull, pose = _find_head(dense, Aligner(placed))
-    mask = scan.with_voxels(np.zeros(scan.voxels.shape, bool))
-    head = mask.crop(box)  # a view, through which the mask is filled
-    head.voxels[:] = dense.voxels[box]
-    del dense
+    mask, from_ct = bone_of(scan, threshold_hu=threshold_hu), is_ct(scan)
+    box, pieces, skull, pose = _find_head(mask, Aligner(placed))
+    head = mask.crop(box)  # a view, through which the mask is changed
+    for axis, side in enumerate(box):
+        planes = mask.voxels.swapaxes(0, axis)
+        planes[: side.start] = planes[side.stop :] = False
 
     hardware = catheters = no_points()
     if from_ct:

@@ -1,5 +1,6 @@
 """From a mask or a CT to bone, and telling the skull from what merely lies near it."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,7 +35,8 @@ def bone_of(scan: Volume, role: str = "image", threshold_hu: int = BONE_HU) -> V
     low, high = float(voxels.min()), float(voxels.max())
     if low == high:
         raise InputError(f"The {role} holds no skull: every voxel is {low:g}.")
-    filled = voxels > (low + high) / 2
+    middle = (low + high) / 2
+    filled = voxels > (middle if voxels.dtype.kind == "f" else math.floor(middle))  # no conversion
     is_fraction = low >= 0 and high <= 1
     if not is_fraction and not all(((s == low) | (s == high)).all() for s in voxels):
         raise InputError(

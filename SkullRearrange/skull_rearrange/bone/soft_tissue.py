@@ -38,4 +38,7 @@ def greys_of(ct: Volume, bone: Volume) -> Volume:
     corners = grids.corners(bone.crop(bounding_box(bone.voxels)))
     head = downsampled(ct.crop(grids.box_around(ct, corners, GREY_MARGIN_MM)), GREY_STEP_MM)
     low, high = GREY_WINDOW_HU
-    return head.with_voxels(((head.voxels - low) * (255 / (high - low))).clip(0, 255).astype("u1"))
+    greys = head.voxels  # worked on in place, since it is large
+    greys -= low
+    greys *= 255 / (high - low)
+    return head.with_voxels(greys.clip(0, 255, out=greys).astype(np.uint8))

@@ -81,7 +81,7 @@ def check_walls(inspection: Inspection) -> tuple[Check, Check]:
     measured = opposed | (met < 0)
     if measured.any():
         points, inward, through = points[measured], inward[measured], through[measured]
-    inspection.measures["thickness"] = through[tree_of(points).query(mesh.vertices)[1]]
+    inspection.measures["thickness"] = through[tree_of(points).query(mesh.vertices, workers=2)[1]]
 
     limit = settings.min_wall_mm - WALL_TOLERANCE_MM
     thin = through < limit

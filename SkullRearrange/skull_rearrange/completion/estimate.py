@@ -62,7 +62,7 @@ def estimate_lost(
     channels = inputs.channels(bone, profile, posterior.maps, first)
     lost = first.clone()
     if box := _around_lost(first):
-        lost[box] = _predict(network, channels[(..., *box)].flip(-1)).flip(-1)
+        lost[box] = _predict(network, channels[(slice(None), *box)].flip(-1)).flip(-1)
     wanted = grow(1 - profile.known[0], UNCERTAIN_CELLS)
     return Estimate(lost, prior.deviation(posterior, wanted) + LEAST_UNCERTAINTY_MM)
 

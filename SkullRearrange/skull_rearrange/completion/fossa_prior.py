@@ -105,5 +105,5 @@ def _covariance(
     covariance = first.T @ second * np.tile(matern(direct / MODES_REACH_MM), (2, 2))
     for length_mm, variance, surfaces, sides in TERMS:
         near = variance * (matern(direct / length_mm) + sides * matern(mirrored / length_mm))
-        covariance += np.kron([[1, surfaces], [surfaces, 1]], near)
+        covariance += np.block([[near, surfaces * near], [surfaces * near, near]])
     return covariance

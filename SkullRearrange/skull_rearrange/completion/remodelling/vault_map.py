@@ -63,7 +63,11 @@ class VaultMap:
     def mm_from(self, region: np.ndarray) -> np.ndarray:
         """Millimetres from a bool map's region, on the mean head, since the chart is stretched."""
         outline = region & ~ndimage.binary_erosion(region, border_value=1)
-        return np.where(region, 0, cKDTree(self.points[outline]).query(self.points)[0])
+        from_region_mm = np.zeros(region.shape)
+        from_region_mm[~region] = cKDTree(self.points[outline]).query(
+            self.points[~region], workers=2
+        )[0]
+        return from_region_mm
 
     def span_without(self, doubted: np.ndarray) -> Posterior:
         """The shape prior, fitted to the bone outside a bool map's region."""
