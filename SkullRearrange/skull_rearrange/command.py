@@ -183,20 +183,17 @@ def _job(arguments: argparse.Namespace) -> Job[dict[str, Any]]:
     from skull_rearrange.completion.weights import shipped_weights
     from skull_rearrange.files.skulls import read_lesion, read_skull
 
-    with ThreadPoolExecutor(1) as beside:
-        choice = arguments.skull, arguments.segment, arguments.series
-        skull = (
-            beside.submit(sample_skull) if arguments.sample else beside.submit(read_skull, *choice)
-        )
-        weights = beside.submit(shipped_weights)
-        from skull_rearrange.completion.prepared import prepare
+    beside, choice = ThreadPoolExecutor(1), (arguments.skull, arguments.segment, arguments.series)
+    skull = beside.submit(sample_skull) if arguments.sample else beside.submit(read_skull, *choice)
+    weights = beside.submit(shipped_weights)
+    from skull_rearrange.completion.prepared import prepare
 
-        if not arguments.weights:  # an error there is raised again by the pipeline
-            beside.submit(prepare, weights.result(), settings_from(arguments, CompleteSettings))
-        from skull_rearrange.files.part_edits import read_edits
-        from skull_rearrange.files.requests import read_request
-        from skull_rearrange.files.results import write_results
-        from skull_rearrange.jobs.pipeline import Pipeline
+    if not arguments.weights:  # an error there is raised again by the pipeline
+        beside.submit(prepare, weights.result(), settings_from(arguments, CompleteSettings))
+    from skull_rearrange.files.part_edits import read_edits
+    from skull_rearrange.files.requests import read_request
+    from skull_rearrange.files.results import write_results
+    from skull_rearrange.jobs.pipeline import Pipeline
 
     request = read_request(
         settings,

@@ -87,7 +87,7 @@ def block_mean(volume: Volume, sizes: np.ndarray, above: float | None = None) ->
         sums, kind = (sums.view(np.uint8), np.uint8) if fits_a_byte else (sums, np.float32)
         for axis, size in enumerate(sizes[::-1]):
             along = sums.swapaxes(0, axis)
-            total = along[::size].astype(kind)
+            total: np.ndarray = along[::size].astype(kind)
             for planes in (along[start::size] for start in range(1, size)):
                 total[: len(planes)] += planes
             sums = total.swapaxes(0, axis)

@@ -100,7 +100,7 @@ def _covariance(
     """Between the cells of two bool maps, each in the order (surface, cell)."""
     direct, mirrored = (cdist(points[rows] * (side, 1, 1), points[columns]) for side in (1, -1))
     first, second = (
-        np.hstack(population.modes[..., each]).astype(float) for each in (rows, columns)
+        np.concatenate(population.modes[..., each], 1).astype(float) for each in (rows, columns)
     )
     covariance = first.T @ second * np.tile(matern(direct / MODES_REACH_MM), (2, 2))
     for length_mm, variance, surfaces, sides in TERMS:
