@@ -37,7 +37,8 @@ MAX_ASYMMETRY_MM = 4.0  # beyond that of the patient's own bone around the defec
 RIM_MM = 6.0  # a mirror image this near the defect itself says nothing
 ASYMMETRY_PERCENTILE = 90
 LEAST_MIRRORED_SHARE = 0.3  # of the part. With less, the defect lies across the midline
-MAX_UNCERTAINTY_MM = 2.6  # beyond it, over one estimate in twenty is 2 mm off on average
+# On a head of the mean size. Beyond it, over one estimate in fifty is 2 mm off on average.
+MAX_UNCERTAINTY_MM = 2.4
 MEASURED_MM = 6.0  # this near the rim, the contour is the bone's own
 
 ADVICE = "Compare the part with the CT there, and correct the missing bone or resect more."
@@ -88,7 +89,9 @@ def _uncertainty(inspection: Inspection, face: np.ndarray) -> tuple[Check, ...]:
     if uncertainty is None or not len(points):
         return ()
     bands_mm = values_at(uncertainty, points)
-    return (UNCERTAINTY.at_most(bands_mm.mean(), MAX_UNCERTAINTY_MM, points[bands_mm.argmax()]),)
+    head_size = abs(np.linalg.det(inspection.repair.lps_to_head)) ** (-1 / 3)
+    limit = round(MAX_UNCERTAINTY_MM * head_size, 2)
+    return (UNCERTAINTY.at_most(bands_mm.mean(), limit, points[bands_mm.argmax()]),)
 
 
 def span_maps(seat: Seat, repair: Repair) -> Span:

@@ -33,7 +33,7 @@ FADE = (0.85, 0.98)  # of the chart's radius: where the population gives way to 
 MEAN_SHAPE_VARIANCE = 0.002  # of the factor by which the head follows the mean shape
 NOISE_MM2 = 0.05
 NEIGHBOURS = 7
-HALF_WALL_MM = 3.0
+HALF_WALL_MM = (3.0, 8.0)  # the least and the most
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +99,7 @@ def _wall_radii(bone: Volume, rays: np.ndarray) -> np.ndarray:
     """(rays, 2): the outer and inner radius of the wall on each ray, across any sinus, or NaN."""
     solid = values_at(bone, rays[:, None] * RADII_MM[:, None]) > 0.5
     # Where it can, take the wall that the population has, and not an orbit's roof before it.
-    usual = solid & (np.abs(RADII_MM - _mean_skull_radii(rays)[:, None]) < WINDOW_MM)
+    usual = solid & (np.abs(RADII_MM - _mean_skull_wall(rays)[0][:, None]) < WINDOW_MM)
     solid = np.where(usual.any(1, keepdims=True), usual, solid)
     first = solid.argmax(1)
     solid &= RADII_MM[first, None] + 2 * WINDOW_MM > RADII_MM
@@ -107,12 +107,15 @@ def _wall_radii(bone: Volume, rays: np.ndarray) -> np.ndarray:
     return np.where(steps > 0, RADII_MM[steps] - STEP_MM / 2, np.nan)
 
 
-def _mean_skull_radii(rays: np.ndarray) -> np.ndarray:
-    """The radius at which most of the population has bone."""
+def _mean_skull_wall(rays: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The radius at which most of the population has bone, and half the mean wall there."""
     mean_skull = Volume(shipped_weights()["mean_skull"].astype(np.float32), COARSE_TO_HEAD)
     radii = RADII_MM[::2]
-    weights = values_at(mean_skull, rays[:, None] * radii[:, None]).astype(float) ** 4 + 1e-12
-    return weights @ radii / weights.sum(1)
+    shares = values_at(mean_skull, rays[:, None] * radii[:, None]).astype(float)
+    weights = shares**4 + 1e-12
+    middle = weights @ radii / weights.sum(1)
+    in_wall = np.abs(radii - middle[:, None]) < WINDOW_MM
+    return middle, ((shares * in_wall).sum(1) * STEP_MM).clip(*HALF_WALL_MM)
 
 
 def _population(rays: np.ndarray, known: int) -> Iterator[tuple[np.ndarray, ...]]:
@@ -130,13 +133,14 @@ def _population(rays: np.ndarray, known: int) -> Iterator[tuple[np.ndarray, ...]
     smooth = _smooth_covariance(direct, across)
     smooth += np.outer(off_chart[:known], off_chart) * matern(direct / OFF_CHART_REACH_MM)
     smooth_variance = _smooth_covariance(np.zeros(len(rays)), from_mirror) + off_chart**2
-    taper, middle = matern(np.minimum(direct, across) / MODES_REACH_MM), _mean_skull_radii(rays)
+    taper = matern(np.minimum(direct, across) / MODES_REACH_MM)
+    middle, half_wall_mm = _mean_skull_wall(rays)
 
     here_and_there = [_chart_reader(at) for at in (rays, mirrored)]
 
-    for surface, half_wall_mm in enumerate((HALF_WALL_MM, -HALF_WALL_MM)):
+    for surface, way in enumerate((1, -1)):
         mean = here_and_there[0] @ weights["population.mean"][surface].ravel()
-        mean = on_chart * mean + (1 - on_chart) * (middle + half_wall_mm)
+        mean = on_chart * mean + (1 - on_chart) * (middle + way * half_wall_mm)
         maps = weights["population.modes"][surface].reshape(-1, CHART**2).T.astype(np.float32)
         here, there = (reader @ maps for reader in here_and_there)
         modes = np.hstack([here + there, here - there]) * (MODES_GAIN / 2 * on_chart[:, None])

@@ -59,7 +59,7 @@ def test_a_groove_in_a_stored_design_fails_todays_checks(wide):
     assert set(failed(rechecked(stored))) == {"groove_mm"}
 
 
-@pytest.mark.parametrize(("band_mm", "failures"), [(2.4, set()), (2.8, {"uncertainty_mm"})])
+@pytest.mark.parametrize(("band_mm", "failures"), [(2.2, set()), (2.6, {"uncertainty_mm"})])
 def test_a_contour_that_the_bone_does_not_settle_fails(wide, band_mm, failures):
     (implant,) = wide.implants
     grid = implant.defect.missing
