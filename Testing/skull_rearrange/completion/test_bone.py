@@ -154,3 +154,12 @@ def test_the_pose_is_told_in_the_patients_terms():
 def test_a_real_head_is_found_and_loses_no_bone_as_metal(shared, name):
     bone = found(read_scan(shared / f"data/skulls/unscored/{name}-ct.nii.gz"))
     assert not (bone.failures or len(bone.set_aside.hardware) or len(bone.set_aside.catheters))
+
+
+def test_the_bones_fraction_does_not_depend_on_the_slabs(monkeypatch):
+    hu = np.random.default_rng(0).normal(200, 400, (12, 9, 10)).astype(np.int16)
+    ct, bone = Volume(hu, np.eye(4)), hu >= 200
+    at_once = bone_fraction(ct, bone, 200).voxels
+    monkeypatch.setattr("neural_anatomy.core.volume.SLAB_VOXELS", 2 * hu[0].size)
+    assert np.array_equal(bone_fraction(ct, bone, 200).voxels, at_once)
+    assert np.array_equal(at_once > 127, bone)

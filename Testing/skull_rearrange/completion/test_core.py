@@ -139,3 +139,15 @@ def test_shipped_weights_are_plain_half_precision_arrays(model):
     stored = shipped_weights()
     assert all(stored[name].dtype == np.float16 for name in model.networks.state_dict())
     assert all(np.array_equal(values, stored[name]) for name, values in model.to_arrays().items())
+
+
+def test_the_quick_form_of_the_last_layer_is_the_transposed_convolution(model):
+    network = model.networks["rearrange"]
+    features = torch.randn(2, 24, 5, 6, 7, generator=torch.Generator().manual_seed(0))
+    assert torch.allclose(network._head(features), network.head(features), atol=1e-4)
+
+
+def test_the_priors_covariance_is_symmetric_and_the_same_in_the_mirror(prior):
+    blocks = prior.covariance.view(2, 2, -1, 2, 2, len(prior.cells) // 2)
+    assert torch.allclose(prior.covariance, prior.covariance.T, atol=1e-4)
+    assert torch.equal(blocks, blocks.flip(1, 4))
