@@ -8,7 +8,7 @@ import numpy as np
 from neural_anatomy.core.sampling import values_at
 from neural_anatomy.core.volume import Volume
 from skull_rearrange.checks.fit import WALL_TOLERANCE_MM, check_insertion
-from skull_rearrange.checks.inspection import Inspection, one_in_each_cell, tree_of
+from skull_rearrange.checks.inspection import Inspection, first_rise_mm, one_in_each_cell, tree_of
 from skull_rearrange.checks.verdicts import Check, Criterion
 from skull_rearrange.implant.footing import Footing, bearing_bone, find_footing
 from skull_rearrange.implant.insertion import frame_around
@@ -19,8 +19,7 @@ from skull_rearrange.implant.tabs import SUTURE_MM
 
 MAX_SEAT_GAP_MM, SEAT_PERCENTILE = 0.3, 95
 MAX_PRESS_MM = 0.2  # into the bone, whose surface is no more exact than that
-GAP_STEP_MM = 0.04
-GAPS_MM = np.arange(-1.0, 2.01, GAP_STEP_MM)
+GAPS_MM = np.arange(-1.0, 2.01, 0.1)
 FEWEST_FIXINGS, WIDEST_ARC_DEGREES = 3, 180.0
 LEAST_ROUND_HOLE_MM = 1.0
 RINGS_MM = np.array([0.5, 1.0, 1.5])  # outside a hole: where material is sought
@@ -81,8 +80,7 @@ def check_seat(seated: Seated) -> tuple[Check, Check, Check]:
     even = np.flatnonzero(under)[one_in_each_cell(vertices[under], 1.0)]
     points = vertices[even]
     path = points[:, None] - projected.normals[even, None] * GAPS_MM[:, None]
-    solid = values_at(seated.bone, path) > 0.5
-    gaps_mm = np.where(solid.any(1), GAPS_MM[solid.argmax(1)] - GAP_STEP_MM / 2, GAPS_MM[-1])
+    gaps_mm = np.nan_to_num(first_rise_mm(values_at(seated.bone, path), GAPS_MM), nan=GAPS_MM[-1])
     nearest = tree_of(points).query(vertices, distance_upper_bound=seated.settings.held_mm + 1)[1]
     seated.measures["seat"] = np.append(gaps_mm, np.nan)[nearest]
     gap_mm = np.percentile(np.abs(gaps_mm), SEAT_PERCENTILE)

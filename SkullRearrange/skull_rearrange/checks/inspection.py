@@ -83,3 +83,12 @@ def one_in_each_cell(points: np.ndarray, cell_mm: float) -> np.ndarray:
     """The indices of an even sample of points (n, 3): the first in each cube of a grid."""
     cells = ((points - points.min(0)) / cell_mm).astype(np.intp)
     return np.unique(np.ravel_multi_index(tuple(cells.T), cells.max(0) + 1), return_index=True)[1]
+
+
+def first_rise_mm(values: np.ndarray, depths_mm: np.ndarray) -> np.ndarray:
+    """Where each row of samples (n, m) at evenly spaced depths (m,) first passes 0.5, or NaN."""
+    solid = values > 0.5
+    rows, step = np.arange(len(values)), solid.argmax(1)
+    before, after = values[rows, (step - 1).clip(0)], values[rows, step]
+    back = ((after - 0.5) / (after - before).clip(1e-6)).clip(0, 1) * (depths_mm[1] - depths_mm[0])
+    return np.where(solid.any(1), depths_mm[step] - back, np.nan)

@@ -15,7 +15,7 @@ from neural_anatomy.core import grids
 from neural_anatomy.core.meshes import Mesh, contour
 from neural_anatomy.core.sampling import downsampled, values_at
 from neural_anatomy.core.volume import Volume
-from skull_rearrange.checks.inspection import Inspection, one_in_each_cell, tree_of
+from skull_rearrange.checks.inspection import Inspection, first_rise_mm, one_in_each_cell, tree_of
 from skull_rearrange.checks.verdicts import Check, Criterion
 from skull_rearrange.implant.seat import Seat
 
@@ -70,7 +70,7 @@ def check_rim(inspection: Inspection) -> tuple[Check, ...]:
     if seat not in _samples:
         _samples[seat] = _sample_rim(seat)
     samples = _samples[seat]
-    bone_mm = _first_depth_mm(samples.along_normals(inspection.bone, DEPTHS_MM))
+    bone_mm = first_rise_mm(samples.along_normals(inspection.bone, DEPTHS_MM), DEPTHS_MM)
     is_open = ~(bone_mm < settings.clearance_mm + OPEN_DEPTH_MM)
     wanted = is_open & _needs_a_part(inspection, samples)
     beside_bone = tree_of(samples.points[~is_open]).query(samples.points[wanted])[0] < NEIGHBOUR_MM
@@ -142,15 +142,6 @@ def _sample_rim(seat: Seat) -> RimSamples:
         return RimSamples(points, normals, on_vault)
     even = one_in_each_cell(points, 0.7 * SAMPLE_MM)
     return RimSamples(points[even], normals[even], on_vault[even])
-
-
-def _first_depth_mm(values: np.ndarray) -> np.ndarray:
-    """Where each row of samples at `DEPTHS_MM` first rises through 0.5, or NaN."""
-    solid = values > 0.5
-    rows, step = np.arange(len(values)), solid.argmax(1)
-    before, after = values[rows, (step - 1).clip(0)], values[rows, step]
-    back = ((after - 0.5) / (after - before).clip(1e-6)).clip(0, 1) * (DEPTHS_MM[1] - DEPTHS_MM[0])
-    return np.where(solid.any(1), DEPTHS_MM[step] - back, np.nan)
 
 
 def _needs_a_part(inspection: Inspection, samples: RimSamples) -> np.ndarray:
