@@ -38,8 +38,9 @@ class qMRMLWidget(StandIn, QtWidgets.QWidget):
 
 
 class ctkCollapsibleButton(StandIn, QtWidgets.QAbstractButton):
+    contentsCollapsed = Signal("bool")
     collapsed = stored("collapsed", False, "_fold")
-    _BAR = 24
+    _BAR, _wasCollapsed = 24, False
 
     def __init__(self, parent=None):
         super().__init__(parent)
@@ -47,6 +48,9 @@ class ctkCollapsibleButton(StandIn, QtWidgets.QAbstractButton):
 
     def _fold(self):
         self.setMaximumHeight(self._BAR if self.collapsed else QtWidgets.QWIDGETSIZE_MAX)
+        if self.collapsed != self._wasCollapsed:
+            self._wasCollapsed = self.collapsed
+            self.contentsCollapsed.emit(self.collapsed)
 
     def paintEvent(self, _event):
         painter, bar = QtGui.QPainter(self), QtCore.QRect(0, 0, self.width(), self._BAR)

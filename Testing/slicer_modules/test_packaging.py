@@ -37,7 +37,7 @@ else:
         selector.setCurrentNode(sample)
         host.settle(panel)
         status = panel.ui.statusLabel.text.split("\\n")[0]
-        assert status.endswith("Every check passed." if isSkull else "PU."), status
+        assert status.endswith("Every check passed." if isSkull else "is ready."), status
         before = panel.workflow.result()["storedChecksum"]
         panel.form.controls[setting].input.value = 0.8
         host.settle(panel)

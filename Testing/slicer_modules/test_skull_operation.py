@@ -9,6 +9,7 @@ from scipy.spatial import cKDTree
 
 from neural_anatomy.core.sampling import values_at
 from neural_anatomy.scene.nodes import FLIP, findHelper
+from skull_rearrange.checks import shape
 from skull_rearrange.scene import markups
 from Testing.host.pythonqt import unwrap
 from Testing.slicer_modules import scenes
@@ -162,19 +163,26 @@ def test_a_revision_with_a_handle_and_a_failing_screw(host, head):
     assert host.view("Red").node.GetSliceOffset() == pytest.approx(row.check.place[2], abs=0.01)
 
 
-def test_a_painted_lesion_an_earlier_scan_and_a_shunt(host, head):
+def test_a_painted_lesion_an_earlier_scan_and_a_shunt(host, head, monkeypatch):
+    monkeypatch.setattr(shape, "MAX_UNCERTAINTY_MM", 0.1)
     panel, ui, logic = openOn(host, head.withTumour())
     painted = head.skull.with_voxels(head.tumour())
     ui.lesionSelector.setCurrentNode(scenes.addSegmentation({"Tumour": painted})[0])
     panel.form.controls["margin_mm"].input.value = 8
+    press(host, panel, ui.applyButton)
+    assert "Take the contour from a scan" in ui.statusLabel.text and ui.statusLabel.styleSheet
+    assert panel.review.checks.rows[1].check.name == "uncertainty_mm" and height(panel) <= LAPTOP
     choose(host, panel, panel.form.controls["contour_source"].input, "The earlier scan")
     assert "Choose the earlier scan" in ui.statusLabel.text and not ui.applyButton.enabled
     ui.earlierSelector.setCurrentNode(
         earlier := scenes.addVolume(head.asCT(head.skull.voxels), "Before")
     )
     earlier.SetAndObserveTransformNodeID(scenes.addTurn(10).GetID())
+    host.settle(panel)
+    assert "will follow the earlier scan" in ui.statusLabel.text
     press(host, panel, ui.applyButton)
     assert not host.dialogs and "The contour follows the earlier scan" in ui.notesBox.plainText
+    assert "Every check passed" in ui.statusLabel.text
     choose(host, panel, ui.colourBox, "Outside our estimate by")
     (resection,) = logic.design().repair.set_aside.resections
     assert 7 < resection.cut.inside_mm(painted.centres(painted.voxels)).min() < 13

@@ -42,6 +42,12 @@ def test_one_click_finds_the_ribs_and_one_corrects_them(host):
     assert height(panel) <= LAPTOP and not ui.statusLabel.styleSheet
     for box in unwrap(panel.widget).findChildren(QtWidgets.QDoubleSpinBox):
         assert box.text() != "0.00" or box.minimum() < 0, "0 must not stand for automatic"
+    for section in (ui.checkSection, ui.fitSection, ui.advancedSection, ui.curvesSection):
+        section.collapsed = False
+        host.settle(panel)
+        assert height(panel) <= LAPTOP and ui.readSection.collapsed and not section.collapsed
+    ui.curvesSection.collapsed = True
+    assert not ui.readSection.collapsed
 
     def names(side):
         return {name for name in logic.workflow.result()["names"] if name.startswith(side)}
@@ -210,3 +216,16 @@ def test_a_scan_that_slicer_misread_from_its_neighbour_is_refused(host, tmp_path
     panel.ui.volumeSelector.setCurrentNode(loaded)
     host.settle(panel)
     assert not panel.ui.applyButton.enabled and "scan.nii" in panel.ui.statusLabel.text
+
+
+def test_only_the_cause_of_a_failure_is_red(host):
+    widget = host.select("NeuralUnfolding")
+    panel, ui, logic = widget.panel, widget.panel.ui, widget.logic
+    volume, segmentation = logic.loadSample()
+    ribs = logic.findCurves(segmentation, ["Right rib 6", "Right rib 7"])
+    volume.SetAndObserveTransformNodeID(scenes.addTurn(0, (8, 8, 8)).GetID())
+    logic.unfold(volume, ribs)
+    host.settle(panel)
+    status = ui.statusLabel
+    assert status.styleSheet and status.text.startswith("FAILED") and "register" in status.text
+    assert "Right rib 6" in ui.warningsLabel.text and height(panel) <= LAPTOP

@@ -71,7 +71,7 @@ def test_from_the_sample_to_a_fracture_in_the_scan(host, tmp_path):
     result, flat = widget.logic.workflow.result(), host.view(FLAT)
     assert shownImage(host) is result.node("Image")
     assert host.view("Red").logic.GetBackgroundLayer().GetVolumeNode() is result.node("Input")
-    assert "Fitted on the" in ui.statusLabel.text
+    assert "is ready" in ui.statusLabel.text and "CPU" not in ui.statusLabel.text
     table = ui.curveTable.mrmlTableNode()
     assert table.GetNumberOfRows() == 24 and table.GetCellText(4, 0) == "Right rib 5"
     assert float(table.GetCellText(4, 2)) < 1 and abs(float(table.GetCellText(4, 3))) < 2

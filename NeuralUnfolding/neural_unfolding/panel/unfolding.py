@@ -19,6 +19,7 @@ from neural_anatomy.scene.nodes import Node, addNode, changeEvents
 from neural_anatomy.scene.observer import Observer
 from neural_anatomy.scene.results import Result
 from neural_unfolding.panel import flat_view
+from neural_unfolding.panel.accordion import Accordion
 from neural_unfolding.panel.annotations import annotations
 from neural_unfolding.panel.curves import CurvesSection
 from neural_unfolding.panel.flat_pose import flatPose
@@ -56,6 +57,10 @@ class UnfoldingPanel(Panel):
         self._setUpInputs()
         self._setUpSettings()
         self._setUpButtons()
+        others = ("curves", "profile", "check", "export", "fit", "advanced")
+        self._accordion = Accordion(
+            self.ui.readSection, [getattr(self.ui, f"{name}Section") for name in others]
+        )
         crosshair = self.pointer.crosshair
         self.addObserver(crosshair, crosshair.CursorPositionModifiedEvent, self.pointer.onMoved)
         registerLayout()
@@ -108,6 +113,10 @@ class UnfoldingPanel(Panel):
         add(ui.weightsBox, "image_loss", _("Image loss:"))
         add(ui.weightsBox, "second_sheet", _("Further sheets:"))
         add(ui.advancedBox, "view", _("Seen from:"))
+        add(ui.advancedBox, "pixel", _("Pixel (mm):"))
+        add(ui.advancedBox, "margin", _("Margin (mm):"))
+        keepAll = partial(number, zeroText=_("Keep all"))
+        add(ui.advancedBox, "min_length", _("Shortest branch (mm):"), keepAll)
         kinds = (CenterlineSettings, FitSettings, ReadoutSettings, ViewSettings)
         self.form.addRest(ui.advancedBox, *kinds, without=ABLATIONS)
         # Only a choice by the user brings the preset's settings, and not a loaded scene.
@@ -183,7 +192,7 @@ class UnfoldingPanel(Panel):
         tiles = self.workflow.mosaic().tiles if result else ()
         hasVolume = parameters.node("Volume") is not None
         isVault = bool(tiles) and all(tile.fitted.vault_view for tile in tiles)
-        for section in (ui.readSection, ui.checkSection, ui.exportSection):
+        for section in (ui.readSection, ui.resultRow, ui.checkSection, ui.exportSection):
             section.visible = result is not None
         ui.fitSection.visible, ui.advancedSection.visible = hasVolume and not isVault, hasVolume
         for name in ("spin", "sections"):
@@ -228,7 +237,7 @@ class UnfoldingPanel(Panel):
             elif widget and not self._shown:
                 widget.mrmlSliceNode().Modified()  # or segments are drawn as before the loading
             if not self._shown or result != self._shown[0]:
-                ui.curvesSection.collapsed = True  # from now on the user reads
+                ui.readSection.collapsed = False  # from now on the user reads
             self._shown = shown
         isLinked = showsScan and ui.pointerCheckBox.checked
         self.pointer.follow(self.workflow.mosaic() if isLinked else None)
@@ -279,15 +288,19 @@ class UnfoldingPanel(Panel):
     def summary(self) -> tuple[str, bool]:
         if (result := self.workflow.result()) is None:
             return "", False
-        error = self.scroller.error
-        fitted = _("Fitted on {device}.").format(device=deviceName(result["device"]))
+        if error := self.scroller.error:
+            return str(error), True
+        if not result["isWhole"]:
+            return _failure(result), True
+        state = "" if self.missing() or self.plan() else _("The flat image is ready.")
+        if result["settings"]["method"] == "paper":
+            state += " " + _("Fitted on {device}.").format(device=deviceName(result["device"]))
         warnings = result["warnings"]
         if len(warnings) > MOST_WARNINGS:
             more = _("{count} more warnings are under Check each curve.")
             shown = MOST_WARNINGS - 1
             warnings = [*warnings[:shown], more.format(count=len(warnings) - shown)]
-        lines = [str(error or ""), fitted, *warnings, result["otherWarning"]]
-        return "\n".join(filter(None, lines)), bool(error) or not result["isWhole"]
+        return "\n".join(filter(None, [state.strip(), *warnings, result["otherWarning"]])), False
 
     # The user's actions
 
@@ -362,3 +375,15 @@ class UnfoldingPanel(Panel):
 
     def _showEverything(self) -> None:
         flat_view.showEverything(self.viewing)
+
+
+def _failure(result: Result) -> str:
+    """Why a result failed. Its lesser warnings stay out of the status line, which is then red."""
+    if result["astray"]:
+        reason = _(
+            "FAILED: what is outlined in red lies on no structure in the scan. Check that the "
+            "curves are this scan's, and in register with it."
+        )
+    else:
+        reason = _("FAILED: a target is torn or off the sheet, on every sheet that holds it.")
+    return f"{reason} {_('The names and all warnings are under Check each curve.')}"

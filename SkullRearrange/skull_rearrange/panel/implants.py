@@ -179,7 +179,9 @@ class ImplantPanel(Panel):
         elif self.resect.isPlanned():
             plan = _("Apply will resect the bone, and design its implant and a cutting guide.")
         else:
-            plan = _("Apply will find each defect, and design and check an implant for it.")
+            plan = _("Apply will find each defect, and design and check its implant.")
+        if stage == REPAIR:
+            plan = f"{plan} {self.shape.contourPlan()}".strip()
         return f"{_('The implants are out of date.')} {plan}" if self.workflow.result() else plan
 
     def summary(self) -> tuple[str, bool]:

@@ -44,6 +44,7 @@ class ResectStep:
         self.lesionSegments.refresh()
         panel.form.setVisible("margin_mm", self.parameters.node("Lesion") is not None)
         panel.form.setVisible("saw_mm", self.isPlanned())
+        ui.resectNoteLabel.visible = self.isPlanned() or bool(self.parameters.node(FLAP.role))
         ui.cutButtons.enabled = not (panel.runner.busy or panel.missing())
 
     def onDraw(self) -> None:

@@ -53,6 +53,17 @@ class ShapeStep:
         form.setVisible("handle_reach_mm", bool(self.parameters.nodes(HANDLES.role)))
         form.setVisible("keep_away_mm", bool(self.parameters.nodes(KEEP_AWAY.role)))
 
+    def contourPlan(self) -> str:
+        """What Apply will do with the other side or an earlier scan, or nothing."""
+        source, hasEarlier = self.parameters["contour_source"], self.parameters.node("Earlier")
+        if source == "earlier":
+            return _("The contour will follow the earlier scan.")
+        if source == "mirror":
+            return _("The contour will follow the other side.")
+        if hasEarlier:
+            return _("The earlier scan is only compared: to follow it, set Contour from.")
+        return ""
+
     def sketch(self) -> None:
         """Show the parts in grey under the wanted contour, if that is not the design's."""
         design, result = self.workflow.design(), self.workflow.existing()

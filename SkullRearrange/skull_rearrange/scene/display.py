@@ -113,6 +113,6 @@ def _writeLegend(result: Result, colours: ColourMap, place: np.ndarray) -> None:
     legend.SetTitleText(textwrap.fill(f"{colours.title}, mm", 20))
     legend.SetLabelFormat("%g")
     legend.SetNumberOfLabels(5)
-    legend.SetSize(0.04, 0.4)  # the text is scaled to fill it
-    legend.SetPosition(0.98, 0.6)
+    legend.SetSize(0.03, 0.24)  # the text is scaled to fill it
+    legend.SetPosition(0.98, 0.8)
     legend.SetVisibility(True)
