@@ -57,6 +57,7 @@ set(MODULE_PYTHON_SCRIPTS
   neural_unfolding/jobs/targets.py
   neural_unfolding/jobs/unfolding.py
   neural_unfolding/panel/__init__.py
+  neural_unfolding/panel/accordion.py
   neural_unfolding/panel/annotations.py
   neural_unfolding/panel/curves.py
   neural_unfolding/panel/flat_pose.py
