@@ -101,7 +101,7 @@ def test_options_maps_and_views(host, tmp_path):
         view.mouse(top * FLIP, event)
     host.settle(panel)
     assert np.linalg.norm(meshOf(model).vertices - top, axis=1).min() > 4
-    assert rows(ui.curveList) == ["Trim along Trim"] and ui.exportButton.enabled
+    assert rows(ui.curveList) == ["Trim along 'Trim'"] and ui.exportButton.enabled
 
     # A CT in which 8 mm of tissue covers the whole skull.
     whole = coarse()

@@ -61,6 +61,7 @@ class FixationStep:
         isOnlay, hasScrews = fixation == "onlay", fixation in ("tabs", "onlay")
         isOwn = hasScrews and screws.usersScrews(result) is not None
         for name, isUsed in {
+            "clearance_mm": not isOnlay,  # a sheet lies on the bone
             "thickness_mm": not isOnlay,
             "sheet_mm": isOnlay,
             "flange_mm": isOnlay,

@@ -25,7 +25,7 @@ class ResectStep:
     def __init__(self, panel: "ImplantPanel") -> None:
         self.panel, self.workflow, self.parameters = panel, panel.workflow, panel.parameters
         ui = panel.ui
-        self.outlines = CurveList(panel, ui.outlineList, {OUTLINE: _("Resect inside {name}")})
+        self.outlines = CurveList(panel, ui.outlineList, {OUTLINE: _("Resect inside '{name}'")})
         self.lesionSegments = panel.bindImage("Lesion")
         panel.form.add(ui.resectBox, "margin_mm", _("Margin (mm):"))
         panel.form.add(ui.resectBox, "saw_mm", _("Saw's width (mm):"))

@@ -27,7 +27,7 @@ class ShapeStep:
         self.panel, self.workflow, self.parameters = panel, panel.workflow, panel.parameters
         ui, add = panel.ui, panel.form.add
         self.sketcher: Sketcher | None = None
-        texts = {TRIM: _("Trim along {name}"), KEEP_AWAY: _("Keep away from {name}")}
+        texts = {TRIM: _("Trim along '{name}'"), KEEP_AWAY: _("Keep away from '{name}'")}
         self.curves = CurveList(panel, ui.curveList, texts)
         sources = {
             "estimate": _("Our estimate"),
