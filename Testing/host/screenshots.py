@@ -7,11 +7,7 @@ from Testing.host.application import Host
 from Testing.host.packaging import FOLDERS, ROOT
 from Testing.host.pythonqt import unwrap
 
-PANEL_WIDTH, HEIGHT, LAPTOP = 440, 880, 800
-FOUR_UP = {
-    name: (500 * (n % 2), 500 * (n // 2), 500, 500)
-    for n, name in enumerate(("Red", "3D", "Green", "Yellow"))
-}
+PANEL_WIDTH, HEIGHT = 440, 800
 LARGE_3D = {"3D": (0, 0, 700, 800), "Red": (700, 0, 300, 400), "Green": (700, 400, 300, 400)}
 
 
@@ -20,16 +16,16 @@ def arrange(host, places):
         host.view(name).resize((width - 2, height - 2))
 
 
-def screenshot(host, widget, places, height=HEIGHT):
+def screenshot(host, widget, places):
     """The panel, and beside it each view at its (left, top, width, height)."""
     panel = unwrap(widget.parent)
-    panel.setFixedSize(PANEL_WIDTH, height)
+    panel.setFixedSize(PANEL_WIDTH, HEIGHT)
     panel.show()
     host.settle(widget.panel)
     grabbed = panel.grab().toImage().convertToFormat(17)  # RGBA, a byte each
     pixels = np.frombuffer(grabbed.bits().asstring(grabbed.byteCount()), np.uint8)
-    window = Image.new("RGB", (PANEL_WIDTH + 1000, height), (120, 120, 120))
-    window.paste(Image.fromarray(pixels.reshape(height, PANEL_WIDTH, 4)))
+    window = Image.new("RGB", (PANEL_WIDTH + 1000, HEIGHT), (120, 120, 120))
+    window.paste(Image.fromarray(pixels.reshape(HEIGHT, PANEL_WIDTH, 4)))
     for name, (left, top, _width, _height) in places.items():
         window.paste(Image.fromarray(host.view(name).picture()), (PANEL_WIDTH + left + 1, top + 1))
     return window
@@ -44,7 +40,7 @@ def main():
     from Testing.slicer_modules.test_skull_operation import choose, clickAt, openOn, press
 
     def save(path, places=LARGE_3D):
-        screenshot(host, host.select("SkullRearrange"), places, LAPTOP).save(ROOT / path)
+        screenshot(host, host.select("SkullRearrange"), places).save(ROOT / path)
 
     head = Head(0.7)
     arrange(host, LARGE_3D)

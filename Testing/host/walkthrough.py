@@ -7,7 +7,7 @@ from Testing.host.application import Host
 from Testing.host.packaging import FOLDERS, ROOT
 from Testing.host.screenshots import arrange, screenshot
 
-FLAT, HEIGHT = "NeuralUnfoldingFlat", 800
+FLAT = "NeuralUnfoldingFlat"
 PATIENT_VIEWS = ("Red", "Green", "Yellow", "3D")
 VIEWS = {
     FLAT: (0, 0, 1000, 540),
@@ -35,7 +35,7 @@ def walk(host):
     broken = slicer.util.arrayFromVolume(image)[0, rows, columns].argmin()
     flat.mouse(along[broken])
     screenshots = ROOT / "Resources" / "Screenshots"
-    screenshot(host, widget, VIEWS, HEIGHT).save(screenshots / "neural-unfolding.png")
+    screenshot(host, widget, VIEWS).save(screenshots / "neural-unfolding.png")
 
     flat.node.SetFieldOfView(300, 300 * 538 / 998, 1)
     flat.node.JumpSliceByCentering(*along[broken // 2])
@@ -47,7 +47,7 @@ def walk(host):
     for event in ("RightButtonPressEvent", "RightButtonReleaseEvent"):
         flat.mouse(along[broken], event)
     panel.form.controls["spin"].input.value = 60
-    screenshot(host, widget, VIEWS, HEIGHT).save(ROOT / "docs/images/slicer-measuring.png")
+    screenshot(host, widget, VIEWS).save(ROOT / "docs/images/slicer-measuring.png")
 
 
 if __name__ == "__main__":
