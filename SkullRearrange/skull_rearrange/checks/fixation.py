@@ -36,7 +36,7 @@ ARC = Criterion(
     "unfixed_degrees",
     "The widest arc of the rim with nothing to fix it",
     "degrees",
-    "Add a fixing there, or choose a shorter screw, which finds more bone that is thick enough.",
+    "Add a fixing, or choose a shorter screw, which finds more bone that is thick enough.",
 )
 ROUND_HOLE = Criterion(
     "round_hole_mm", "The least material round a fixing's hole", "mm", "Move it from the edge."

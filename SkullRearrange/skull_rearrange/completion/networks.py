@@ -100,9 +100,8 @@ class RearrangementNetwork(nn.Module):
 
     def _head(self, features: torch.Tensor) -> torch.Tensor:
         """`head`, as a plain convolution for each corner of a 2x2x2 block, which is quicker."""
-        kernels = (
-            self.head.weight.view(-1, 2, *[2] * 6).flip(2, 4, 6).permute(1, 3, 5, 7, 0, 2, 4, 6)
-        )
+        taps = self.head.weight.view(-1, 2, *[2] * 6)  # in, out, then (tap, corner) for z, y and x
+        kernels = taps.flip(2, 4, 6).permute(1, 3, 5, 7, 0, 2, 4, 6)
         bias = self.head.bias
         assert bias is not None
         corners = functional.conv3d(

@@ -7,7 +7,6 @@ from importlib.resources import files
 import numpy as np
 
 from neural_anatomy.errors import InputError
-from skull_rearrange.completion.chart import CHART, OVERSAMPLING
 
 Weights = Mapping[str, np.ndarray]
 WEIGHTS_VERSION = 3
@@ -20,15 +19,14 @@ def upgraded(weights: Weights) -> Weights:
     """Weights of any released version, in today's form."""
     if weights.get("version") not in range(1, WEIGHTS_VERSION + 1):
         raise InputError("These are not SkullRearrange weights that this version can read.")
-    for upgrade in (_with_inner_radii, _with_plain_fossa)[int(weights["version"]) - 1 :]:
+    for upgrade in (_with_inner_radii, _with_shipped_fossa)[int(weights["version"]) - 1 :]:
         weights = {**upgrade(weights), "version": np.array(WEIGHTS_VERSION)}
     return weights
 
 
-def _with_plain_fossa(weights: Weights) -> Weights:
-    """Version 2 had no statistics of the posterior fossa, which is then only spanned smoothly."""
-    mean = np.zeros((2, *[OVERSAMPLING * CHART] * 2), np.float16)
-    return {**weights, "fossa.mean": mean, "fossa.modes": mean[:, None]}
+def _with_shipped_fossa(weights: Weights) -> Weights:
+    """Version 2 had no statistics of the posterior fossa. Without any, its span would seem sure."""
+    return {**weights, **{name: shipped_weights()[name] for name in ("fossa.mean", "fossa.modes")}}
 
 
 def _with_inner_radii(weights: Weights) -> Weights:

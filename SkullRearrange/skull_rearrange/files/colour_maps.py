@@ -10,7 +10,7 @@ from skull_rearrange.checks.design import Design, Implant
 from skull_rearrange.checks.fit import MAX_JAM_MM
 from skull_rearrange.checks.fixation import MAX_SEAT_GAP_MM
 from skull_rearrange.checks.rim import MAX_EXTRA_GAP_MM, MAX_LAP_EDGE_MM, MAX_STEP_MM
-from skull_rearrange.checks.shape import MAX_GROOVE_MM
+from skull_rearrange.checks.shape import MAX_GROOVE_MM, MAX_UNCERTAINTY_MM
 from skull_rearrange.completion.contours import ComparedDefect
 
 UNMEASURED: Colour = (135, 138, 145)
@@ -64,7 +64,7 @@ def colour_maps(design: Design, implant: Implant) -> dict[str, ColourMap]:
         "opening": ("Distance to an opening", (0, 10), RISING[::-1]),
         "thickened": ("Thickened inward by", (0, design.settings.wall_mm), FROM_NONE, True),
         "undercut": ("Undercut taken off", (0, 3), FROM_NONE, True),
-        "uncertainty": ("Uncertainty, half the 90% band", (0, 4), RISING),
+        "uncertainty": ("Uncertainty, half the 90% band", (0, 2 * MAX_UNCERTAINTY_MM), RISING),
         "asymmetry": ("Outside the other side by", (-5, 5), SIGNED),
         "soft_tissue": ("Soft tissue outside the part", (0, 20), RISING),
     }

@@ -57,11 +57,10 @@ def test_the_population_holds_the_mean_and_spread_of_its_heads(fossa):
     assert np.linalg.norm(population.modes[0, :, *cell]) == pytest.approx(2, abs=0.1)
 
 
-def test_weights_of_version_2_open_and_span_the_fossa_smoothly(fossa, tmp_path):
+def test_weights_of_version_2_open_and_borrow_the_fossas_prior(tmp_path):
     stored = {name: values for name, values in shipped_weights().items() if "fossa" not in name}
     np.savez(tmp_path / "own.npz", **stored | {"version": np.array(2)})
     weights = read_weights(tmp_path / "own.npz")
     assert all(np.array_equal(weights[name], stored[name]) for name in stored)
     assert upgraded(weights) is weights
-    errors_mm = spanned(fossa, population_of(weights), np.ones(fossa.mean.shape))[1]
-    assert np.abs(errors_mm).max() < 0.2
+    assert np.array_equal(weights["fossa.modes"], shipped_weights()["fossa.modes"])

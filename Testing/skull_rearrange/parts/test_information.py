@@ -51,12 +51,12 @@ def test_a_ct_of_something_else_is_refused(a_design):
 
 
 def test_uncertainty_is_coloured_on_the_part_and_outlasts_an_edit(a_design):
-    band = shells.mask(lambda points: (5 - shells.from_line(points, AXIS) / 5).astype(np.float32))
+    band = shells.mask(lambda points: (6 - shells.from_line(points, AXIS) / 5).astype(np.float32))
     defects = (replace(a_design.repair.defects[0], uncertainty=band),)
     design = replace(a_design, repair=replace(a_design.repair, defects=defects))
     design = reshape(design, missing_bone=design.repair.missing_bone)
     (implant,) = design.implants
     colours = colour_maps(design, implant)["uncertainty"]
     aside_mm = shells.from_line(implant.part.mesh.vertices - CENTRE)
-    assert colours.values == pytest.approx(5 - aside_mm / 5, abs=0.1)
+    assert colours.values == pytest.approx(6 - aside_mm / 5, abs=0.1)
     assert (colours.rgb()[aside_mm < 4] == RED).all()
