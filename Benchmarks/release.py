@@ -22,7 +22,7 @@ COMMANDS = {
         *("--segment", "92-115"),
     ),
 }
-RUNS = 3
+RUNS = 7
 
 
 def seconds(checkout: Path, package: str, *arguments: str | Path) -> float:

@@ -39,7 +39,7 @@ def main() -> None:
         mask, targets = api.read_mask(path / "mask.nii.gz"), curves(path.name)
         vessels = [target for target in targets if "pancrea" not in target.name]
         for kind, chosen in (("without the organ's own", vessels), ("all", targets)):
-            results = both(mask, chosen, "mask", mask)
+            results = both(scan(path.name), chosen, "mask", mask)
             off, on = (
                 float((values_at(mask, r.image.positions) > 0.5).sum() * r.image.raster.pixel**2)
                 for r in results
