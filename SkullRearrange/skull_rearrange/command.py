@@ -209,11 +209,11 @@ def _job(arguments: argparse.Namespace) -> Job[dict[str, Any]]:
         earlier_skull=arguments.earlier_skull,
         flaps=arguments.flap or (),
     )
-    del skull
+    designing = Pipeline().run(request)
+    del skull, request  # so that the pipeline can free the scan
 
     start = time.perf_counter()
-    design = yield from portion(Pipeline().run(request), 0.2, 0.85)
-    del request  # writing needs its memory
+    design = yield from portion(designing, 0.2, 0.85)
     seconds = {"design": time.perf_counter() - start}
     yield Progress("Writing", 0.85)
     return write_results(design, arguments.output, export, seconds)

@@ -92,8 +92,10 @@ class Pipeline:
             earlier: A design whose repair, with its edits, is kept if its inputs and settings
                 are unchanged. Torch is then not imported.
         """
+        stages = self._stages(request, earlier)
+        del request  # so that the stages can free its scan
         with one_blas_thread():  # numpy's idle threads would spin on torch's cores
-            return (yield from self._stages(request, earlier))
+            return (yield from stages)
 
     def _stages(self, request: Request, earlier: Design | None) -> Job[Design]:
         wanted = request.provenance
@@ -116,6 +118,8 @@ class Pipeline:
             ct = request.ct or (request.skull if request.skull and is_ct(request.skull) else None)
             soft_tissue = soft_tissue_of(ct, repair.bone) if ct else None
             greys = greys_of(ct, repair.bone) if ct else None
+            del ct
+        request = replace(request, skull=None, ct=None)  # shaping needs their memory
 
         shape = wanted.settings_of(ShapeSettings)
         job = design_parts(repair, shape, request.trims, soft_tissue, request.edits)
