@@ -105,7 +105,9 @@ def test_a_case_that_reads_anothers_result_waits_for_it(tmp_path):
 def test_an_interruption_stops_the_workers_and_leaves_only_whole_results(
     tmp_path, name, is_to_group
 ):
-    script = f"import sys; from {__name__} import main; sys.exit(main(sys.argv[1:]))"
+    # A shell's background job, as this run may be, hands down an ignored SIGINT.
+    script = "import signal, sys; signal.signal(signal.SIGINT, signal.default_int_handler); "
+    script += f"from {__name__} import main; sys.exit(main(sys.argv[1:]))"
     words = [sys.executable, "-c", script, *cohort(tmp_path, ["a", "endless1", "endless2", "b"], 2)]
     with subprocess.Popen(
         words, cwd=Path(__file__).parents[2], stderr=subprocess.PIPE, start_new_session=True
