@@ -10,7 +10,7 @@ import numpy as np
 from neural_anatomy.core.volume import Volume
 from neural_anatomy.settings import Settings
 
-RELEASE = "0.1.0"  # as in pyproject.toml. Inside Slicer there is no package metadata to ask.
+RELEASE = "0.2.0"  # as in pyproject.toml. Inside Slicer there is no package metadata to ask.
 SAME_PLACE_MM = 0.01  # saving a scene rounds coordinates by less than this
 PROBES = np.moveaxis(np.indices((4, 4, 4)), 0, -1).reshape(-1, 3) / 3  # as shares of a grid
 
