@@ -61,7 +61,11 @@ class Volume:
 
     def centres(self, where: np.ndarray) -> np.ndarray:
         """The LPS points of the true voxels of `where`, in the order of `voxels[where]`."""
-        indices, (_, height, width) = np.flatnonzero(where), where.shape
+        return self.with_voxels(where).centres_at(np.flatnonzero(where))
+
+    def centres_at(self, indices: np.ndarray) -> np.ndarray:
+        """The LPS centres (n, 3) of voxels, from their indices (n,) into the flattened array."""
+        _, height, width = self.voxels.shape[:3]
         rows = indices // width
         planes = rows // height
         ijk = [indices - rows * width, rows - planes * height, planes, np.ones_like(planes)]

@@ -131,7 +131,7 @@ def _find_metal(rays: Rays, lps_to_head: np.ndarray) -> np.ndarray:
         [some[(ct.voxels.take(some) > densest_hu) | _is_thin(ct, some)] for some in batches]
     )
     values = ct.voxels.ravel()[indices]
-    points = _centres(ct, indices)
+    points = ct.centres_at(indices)
 
     in_head = transform_points(lps_to_head, points)
     left, back, up = in_head.T
@@ -164,17 +164,12 @@ def _spans_defect(rays: Rays, points: np.ndarray, lps_to_head: np.ndarray) -> np
     return is_alone & within_vault(transform_points(lps_to_head, points))
 
 
-def _centres(ct: Volume, indices: np.ndarray) -> np.ndarray:
-    """The LPS centres (n, 3) of voxels, from their flat indices."""
-    return ct.to_lps(np.stack(np.unravel_index(indices, ct.voxels.shape)[::-1], 1))
-
-
 def _densest_bone_hu(ct: Volume, indices: np.ndarray, lps_to_head: np.ndarray) -> float:
     """How dense this scan's bone may be, from the peaks of patches of the vault, about 18 mm wide.
 
     A sharp kernel raises the peaks everywhere, and metal only where it lies.
     """
-    points = transform_points(lps_to_head, _centres(ct, indices))
+    points = transform_points(lps_to_head, ct.centres_at(indices))
     radii = np.linalg.norm(points, axis=1)
     in_vault = (points[:, 2] > ORBIT_ROOF_MM) & (radii > 50) & (radii < 100)
     patches = np.rint(4 * points[in_vault] / radii[in_vault, None] + 4).astype(int) @ (1, 9, 81)

@@ -109,7 +109,7 @@ class Pieces:
         indices = np.flatnonzero(self.labels.voxels == label)
         shares = self.shares.ravel()[indices].astype(float)
         chosen = np.random.default_rng(0).choice(indices, count, p=shares / shares.sum())
-        return self.labels.to_lps(np.stack(np.unravel_index(chosen, self.shares.shape)[::-1], 1))
+        return self.labels.centres_at(chosen)
 
     def label_at(self, points: np.ndarray) -> int:
         """The piece on which most of some LPS points (n, 3) lie."""
